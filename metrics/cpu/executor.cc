@@ -23,10 +23,9 @@ void Executor::RunningSums(const uint64_t* keys, int shift, Mass* values, uint32
   }
 }
 
-Descending Executor::Descend(CountedRows rows, uint32_t n) {
+CountedRows Executor::SortDown(CountedRows rows, uint32_t n) {
   auto* keys = Take<uint32_t>(n);
   auto* outcomes = Take<Outcome>(n);
-  auto* running = Take<Mass>(n);
   const Frame frame(*this);
   auto* unsorted = Take<RankedRow>(n);
   auto* sorted = Take<RankedRow>(n);
@@ -36,10 +35,8 @@ Descending Executor::Descend(CountedRows rows, uint32_t n) {
   ForEach(n, [&](uint32_t i) {
     keys[i] = ~sorted[i].rank_key;
     outcomes[i] = sorted[i].outcome;
-    running[i] = MassOf(sorted[i].outcome);
   });
-  RunningSums(nullptr, 0, running, n);
-  return {{rows.kind, keys, outcomes}, running};
+  return {rows.kind, keys, outcomes};
 }
 
 }  // namespace recmeter::cpu

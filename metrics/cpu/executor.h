@@ -40,7 +40,7 @@ class Executor : public Carver {
 
   void Sort(uint64_t* keys, uint32_t* rows, uint32_t n, int bits);
   void RunningSums(const uint64_t* keys, int shift, Mass* values, uint32_t n) const;
-  Descending Descend(CountedRows rows, uint32_t n);
+  CountedRows SortDown(CountedRows rows, uint32_t n);
 
  private:
   int threads_;

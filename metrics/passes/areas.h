@@ -2,6 +2,7 @@
 
 // Areas under curves, and the curves themselves.
 
+#include "metrics/passes/descending.h"
 #include "metrics/passes/order.h"
 
 namespace recmeter {
@@ -15,16 +16,13 @@ RECMETER_HOST_DEVICE inline double PrecisionTerm(Mass before, Mass through) {
 // Sets `*out` to the positive mass, the negative mass and the sum of the precision terms.
 template <typename X>
 void SumPrecision(X& x, CountedRows rows, uint32_t n, Sums* out) {
-  const Descending sorted = x.Descend(rows, n);
+  const Descending sorted = Descend(x, rows, n);
   Total(
-      x, n,
-      [=] RECMETER_HOST_DEVICE(uint32_t i) {
-        if (i + 1 < n && sorted.rows.keys[i + 1] == sorted.rows.keys[i]) return Sums{};
-        const uint32_t begin = RunBegin(sorted.rows.keys, i);
-        const Mass through = sorted.running[i];
-        const Mass all = i + 1 == n ? through : Mass{};
-        return Sums{
-            {all.positive, all.negative, PrecisionTerm(begin == 0 ? Mass{} : sorted.running[begin - 1], through)}};
+      x, sorted.Strides(),
+      [=] RECMETER_HOST_DEVICE(uint32_t stride) {
+        const Mass all = stride == 0 ? sorted.MassOfFirst(n) : Mass{};
+        const auto term = [](Mass before, Mass through) { return PrecisionTerm(before, through); };
+        return Sums{{all.positive, all.negative, sorted.SumTies(stride, term)}};
       },
       out);
 }
@@ -61,7 +59,7 @@ void SumBinarizedPairs(X& x, CountedRows rows, float threshold, uint32_t n, Sums
 // negative and predicted mass from the highest score through that bucket, and its lowest score. Cuts may repeat.
 template <typename X>
 void CutCurve(X& x, CountedRows rows, uint32_t n, uint32_t cuts, Sums* out) {
-  const Descending sorted = x.Descend(rows, n);
+  const Descending sorted = Descend(x, rows, n);
   Mass* predicted = x.template Take<Mass>(n);
   x.ForEach(n, [=] RECMETER_HOST_DEVICE(uint32_t i) {
     const Row row = sorted.rows.At(i);
@@ -69,12 +67,15 @@ void CutCurve(X& x, CountedRows rows, uint32_t n, uint32_t cuts, Sums* out) {
   });
   x.RunningSums(nullptr, 0, predicted, n);
   x.ForEach(cuts, [=] RECMETER_HOST_DEVICE(uint32_t cut) {
-    const auto weight_through = [&](uint32_t i) { return sorted.running[i].positive + sorted.running[i].negative; };
+    const auto weight_through = [&](uint32_t i) {
+      const Mass mass = sorted.MassOfFirst(i + 1);
+      return mass.positive + mass.negative;
+    };
     const double wanted = weight_through(n - 1) * (cut + 1) / cuts;
     uint32_t last = n - 1;
     if (cut + 1 < cuts) last = PartitionPoint(0, last, [&](uint32_t i) { return weight_through(i) < wanted; });
     last = RunEnd(sorted.rows.keys, last, n) - 1;
-    const Mass through = sorted.running[last];
+    const Mass through = sorted.MassOfFirst(last + 1);
     out[cut] = {{through.positive, through.negative, predicted[last].positive, sorted.rows.At(last).prediction}};
   });
 }

@@ -13,7 +13,7 @@
 //   Sort(keys, rows, n, bits)      stable, in place, by the low `bits` of the uint64_t keys; moves `rows` along.
 //   RunningSums(keys, shift, v, n) turns each Mass of `v` into the sum through it, starting afresh where key >> shift
 //                                  changes. Without keys it never does.
-//   Descend(rows, n)               returns a Descending of CountedRows.
+//   SortDown(rows, n)              returns a copy of CountedRows from the highest key down, the ignored ones first.
 
 #include <cstdint>
 #include <vector>
@@ -41,12 +41,6 @@ struct WindowRows {
   bool has_keys;
   const uint64_t* keys;
   uint32_t places;  // At least 1.
-};
-
-// Rows from the highest key down, so the ignored ones come first.
-struct Descending {
-  CountedRows rows;
-  const Mass* running;  // Summed through each row.
 };
 
 // Sets `out[place]` to the sum of f(i).

@@ -70,6 +70,7 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status MakeRoom(int64_t rows) {
+    workspace_.reset();
     const int64_t held = int64_t{rows_} + gatherer_.gathered_rows();
     if (rows > plan_.window_rows - held) {
       return absl::ResourceExhaustedError(absl::StrFormat(
@@ -134,8 +135,9 @@ class GpuEvaluation final : public Evaluation {
     // Not the runtime's scratch: moving that would make the graphs of every window stale.
     Carver sizer;
     RECMETER_RETURN_IF_ERROR(CarveWorkspace(sizer, rows_).status());
-    RECMETER_ASSIGN_OR_RETURN(const DeviceBuffer buffer, runtime_.pool().Allocate(sizer.bytes()));
-    Carver carver(buffer.get());
+    workspace_.reset();
+    RECMETER_ASSIGN_OR_RETURN(workspace_, runtime_.pool().Allocate(sizer.bytes()));
+    Carver carver(workspace_.get());
     RECMETER_ASSIGN_OR_RETURN(const Workspace workspace, CarveWorkspace(carver, rows_));
 
     cudaStream_t stream = runtime_.stream();
@@ -163,6 +165,7 @@ class GpuEvaluation final : public Evaluation {
   Ledger ledger_;
   RunMemory memory_;
   BankMemory bank_;
+  DeviceBuffer workspace_;  // Of the last seal. Giving it back is slow, so the totals do not wait for that.
   ResultSlots results_;
   RowGatherer gatherer_;
 };

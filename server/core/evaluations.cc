@@ -188,7 +188,6 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
 }
 
 void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>> result) {
-  open.store.reset();
   const std::string run = "run " + Quote(run_.run->name);
   if (result.ok()) {
     Log(LogLevel::kInfo, absl::StrCat(run, " sealed ", Describe(open.id), " with ", open.rows, " rows",
@@ -200,6 +199,7 @@ void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>>
   // What a device fault has cost comes back from the log.
   if (runtime_.fault().ok() && journal_.Write({.ended_evaluations = {StoreEnded(ended_.back())}})) Publish();
   for (const Reply<Reading>& reply : open.waiting) Answer(reply, ended_.back());
+  open.store.reset();  // Last, since it can take longer than the seal.
 }
 
 void Evaluations::Remember(Ended ended) {

@@ -156,6 +156,22 @@ __device__ double PairsWith(const Span& span, const Runs& runs) {
   return pairs;
 }
 
+template <typename T>
+__device__ void PrefetchToL2(const T* values, uint32_t count) {
+  constexpr uint32_t kLineValues = 128 / sizeof(T);
+  for (uint32_t i = threadIdx.x * kLineValues; i < count; i += kThreads * kLineValues) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(values + i));
+  }
+}
+
+// Asks for a span ahead of its turn, unless it is so long that most of it will not be read.
+__device__ void Prefetch(const Span& span) {
+  const uint32_t count = span.bounds[1] - span.bounds[0];
+  if (count > kSampleKeys) return;
+  PrefetchToL2(span.level.keys + span.bounds[0], count);
+  PrefetchToL2(span.level.mass + span.bounds[0], count);
+}
+
 // The pairs between `runs`, whose keys lie in [low_key, high_key] across the block, and the block's earlier levels.
 __device__ double PairsWithEarlierLevels(const ReplayHeader& header, const TaskView& task, const Runs& runs,
                                          uint32_t low_key, uint32_t high_key) {
@@ -178,7 +194,10 @@ __device__ double PairsWithEarlierLevels(const ReplayHeader& header, const TaskV
     }
     __syncthreads();
     const uint32_t levels = min(DivideUp(new_level - first_level, gridDim.z), kLevelsAtOnce);
-    for (uint32_t i = 0; i < levels; ++i) pairs += PairsWith(spans[i], runs);
+    for (uint32_t i = 0; i < levels; ++i) {
+      if (i + 1 < levels) Prefetch(spans[i + 1]);
+      pairs += PairsWith(spans[i], runs);
+    }
   }
   return pairs;
 }

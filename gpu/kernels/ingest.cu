@@ -1,7 +1,7 @@
 // Moves staged rows into the ring and sorts the change that they make.
 //
 // A delta is too small for a device-wide radix sort, whose passes would each be mostly launch latency. Instead each
-// block sorts a tile in shared memory, and a few eight-way merges follow.
+// block sorts a tile in shared memory, and a few four-way merges follow.
 
 #include <cub/block/block_merge_sort.cuh>
 #include <utility>
@@ -173,9 +173,8 @@ absl::StatusOr<SortedRows> EnqueueMergeTiles(const RunView& run, uint32_t tiles,
   Carver carver(scratch);
   SortedRows current = CarveDelta(carver, run.task_count, tiles);
   SortedRows spare = CarveDelta(carver, run.task_count, tiles);
-  for (uint32_t run_entries = kTileEntries; run_entries < current.stride; run_entries *= 8) {
-    const uint32_t runs = current.stride / run_entries;
-    const auto merge = runs == 2 ? MergeRuns<2> : runs == 4 ? MergeRuns<4> : MergeRuns<8>;
+  for (uint32_t run_entries = kTileEntries; run_entries < current.stride; run_entries *= 4) {
+    const auto merge = current.stride == 2 * run_entries ? MergeRuns<2> : MergeRuns<4>;
     merge<<<dim3(current.stride / kThreads, run.task_count), kThreads, 0, stream>>>(run, current, spare, run_entries);
     RECMETER_RETURN_IF_ERROR(Launched("MergeRuns"));
     std::swap(current, spare);

@@ -55,6 +55,9 @@ add_subdirectory(access)
 add_subdirectory(exporter)
 add_subdirectory(history)
 
+add_library(recmeter_allocator STATIC allocator.cc)
+recmeter_expose_folder(recmeter_allocator server)
+
 add_library(
   recmeter_server STATIC
   address.cc
@@ -67,7 +70,7 @@ add_library(
   rpc/service.cc
   serve.cc
   stop_watcher.cc)
-target_link_libraries(recmeter_server PUBLIC recmeter_core
+target_link_libraries(recmeter_server PUBLIC recmeter_allocator recmeter_core
                       PRIVATE recmeter_access recmeter_exporter recmeter_gpu recmeter_health_proto recmeter_history
                               recmeter_proto gRPC::grpc++_reflection)
 

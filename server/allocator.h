@@ -1,16 +1,15 @@
 #pragma once
 
-#include <malloc.h>
+#include <chrono>
+#include <thread>
 
 namespace recmeter::server {
 
 // Left alone, glibc hands the memory of each large message back to the system, and the next message faults it in again
-// page by page. Call this before starting threads.
-inline void KeepFreedMessageMemory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-#endif
-}
+// page by page. This makes it keep freed memory. Call it before starting threads.
+void KeepFreedMessageMemory();
+
+// Hands freed memory back once per `period`, until the thread is destroyed, so that a burst's does not stay for good.
+std::jthread StartReturningMemory(std::chrono::milliseconds period);
 
 }  // namespace recmeter::server

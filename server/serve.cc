@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
+#include "server/allocator.h"
 #include "server/core/log.h"
 
 namespace recmeter::server {
@@ -46,6 +47,7 @@ int Serve(DaemonOptions options, const StopOptions& stop) {
   RaiseDescriptorLimit(options, stop);
   const absl::StatusOr<StopWatcher> watcher = StopWatcher::Create(stop);
   if (!watcher.ok()) return Fail(watcher.status());
+  const std::jthread memory_returner = StartReturningMemory(std::chrono::seconds(10));
 
   std::atomic<bool> faulted = false;
   options.on_fault = [&](const absl::Status& /*fault*/) {

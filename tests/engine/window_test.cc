@@ -1,12 +1,10 @@
 // Which rows a window holds, and what its calls promise.
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 #include <utility>
 
 #include "tests/engine/engine_fixture.h"
+#include "tests/engine/resident.h"
 
 namespace recmeter::test {
 namespace {
@@ -247,13 +245,6 @@ TEST_P(WindowTest, WindowsOfOneEngineComeAndGoIndependently) {
   other.reset();
   Require(window->Append(rows.View(end, rows.Count())));
   EXPECT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kFull)));
-}
-
-int64_t ResidentBytes() {
-  int64_t mapped_pages = 0;
-  int64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
 TEST_P(LargeWindowTest, MemoryStaysFlatIfItIsNeverRead) {

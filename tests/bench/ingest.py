@@ -17,14 +17,18 @@ def ingest(sizes: Sizes) -> Results:
     """For each kind of score, the results by name."""
     wire = {
         "one_stream": _case(sizes, 120, streams=1),
-        "eight_streams": _case(sizes, 50, streams=8),
+        "eight_streams": _case(sizes, 80, streams=8),
         "round_trip": _case(sizes, 40, round_trip=True),
-        "many_runs": _case(sizes, 8, runs=MANY_RUNS, streams=MANY_RUNS, window_rows=sizes.window_rows // 10),
+        "many_runs": _case(sizes, 24, runs=MANY_RUNS, streams=MANY_RUNS, window_rows=sizes.window_rows // 10),
     }
     with_keys = _case(sizes, 40, streams=8, groups=sizes.window_rows // 1000)
     cases = wire | {"keys": with_keys, "keys_and_pollers": {**with_keys, "pollers": 20}}
     results = []
     with Daemon(backend=sizes.backend) as daemon, copy_server() as floor:
+        # Not timed: on a virtual machine, memory is several times as slow the first time that it is touched.
+        warm_up = {**wire["many_runs"], "laps": sizes.repeats(8)}
+        run_ingest_case(daemon.address, warm_up)
+        run_ingest_case(floor, {**warm_up, "copy_only": True})
         for scores in SCORES:
             result: dict[str, Any] = {"scores": scores}
             for name, case in cases.items():

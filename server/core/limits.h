@@ -38,7 +38,7 @@ struct Limits {
   Duration evaluation_idle = std::chrono::hours(1);
 
   // Past one of these, a stream's next read is delayed.
-  int64_t stream_queue_bytes = int64_t{16} << 20;
+  int64_t stream_queue_bytes = int64_t{4} << 20;  // A deeper queue is slower: its batches leave the caches.
   int64_t stream_queue_messages = 256;
   int64_t unsent_refusals = 1'024;
 };

@@ -12,7 +12,8 @@ namespace recmeter::server {
 //
 // A pass that held up no batch costs ingest nothing, and the next may follow at once. After one that did, ingest has
 // the worker for several times as long, unless it falls quiet. An empty queue alone is not quiet: a writer that was
-// held back needs a moment to fill it again.
+// held back needs a moment to fill it again. A long wait also ends once the worker has had time to spare, or a steady
+// trickle of batches would keep snapshots seconds old.
 class Pacer {
  public:
   // These two are for any thread, and the rest for the worker.
@@ -28,6 +29,13 @@ class Pacer {
     const Duration cost = end - start;
     reserved_until_ = waiting_batches_ > 0 ? end + kIngestShare * cost : end;
     quiet_ = std::min(cost, kLongestQuiet);
+    idle_wanted_ = std::max(cost / 2, kLeastIdle);
+  }
+
+  // The worker had nothing to do for that long.
+  void Idled(Duration idle) {
+    idle_wanted_ -= std::min(idle, idle_wanted_);
+    if (idle_wanted_ == Duration::zero()) reserved_until_ = {};
   }
 
   // As things stand, when the next pass may start.
@@ -38,11 +46,13 @@ class Pacer {
  private:
   static constexpr int kIngestShare = 8;
   static constexpr Duration kLongestQuiet = std::chrono::milliseconds(50);
+  static constexpr Duration kLeastIdle = std::chrono::milliseconds(100);
 
   std::atomic<int64_t> waiting_batches_ = 0;
   Time last_batch_;
   Time reserved_until_;
   Duration quiet_{};
+  Duration idle_wanted_{};
 };
 
 }  // namespace recmeter::server

@@ -196,6 +196,11 @@ void Run::Post(Task task) {
   if (first) runtime().Wake(shared_from_this());
 }
 
+bool Run::HasTasks() const {
+  const std::lock_guard lock(mu_);
+  return !tasks_.empty();
+}
+
 Needs Run::TakeTurn() {
   if (!state_) return {};
   const Time end = Clock::now() + kTurn;

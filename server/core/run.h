@@ -56,6 +56,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
 
   // For streams, each of which bounds what it has queued.
   void Post(Task task);
+  bool HasTasks() const;
 
   Needs TakeTurn() override;
   void TakePass() override;

@@ -65,6 +65,9 @@ class RunState {
 
   Reads& reads() { return reads_; }
 
+  // Starts the engine on the batches so far, ahead of the end of the turn. An error is a device fault.
+  absl::Status Launch() { return window_.Flush(); }
+
   // Starts the engine on the turn's batches, and does what they, the sync thread and the passing of time have made due.
   Needs EndTurn();
 

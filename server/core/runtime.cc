@@ -95,6 +95,7 @@ void Runtime::Work() {
     } else {
       wake_.wait_until(lock, next);
     }
+    pacer_.Idled(Clock::now() - start);
   }
   lock.unlock();
   engine_.reset();

@@ -76,9 +76,12 @@ void Stream::QueueBatch(std::shared_ptr<Batch> batch) {
   CountQueued(*runtime, 1, bytes);
   const auto self = shared_from_this();
   run_->Post({.work =
-                  [self, runtime, bytes, batch = std::move(batch)](RunState& state) {
+                  [self, run = run_.get(), runtime, bytes, batch = std::move(batch)](RunState& state) {
                     CountQueued(*runtime, -1, -bytes);
-                    self->Answer(state.Ingest(*self, *batch), bytes, /*of_progress=*/false);
+                    std::optional<Acknowledgement> acknowledgement = state.Ingest(*self, *batch);
+                    // With no batch left to join this one, the device can work while the answer is written.
+                    if (acknowledgement && state.Sound() && !run->HasTasks()) state.Launch().IgnoreError();
+                    self->Answer(std::move(acknowledgement), bytes, /*of_progress=*/false);
                     runtime->pacer().BatchDone(Clock::now());
                   },
               .fail =

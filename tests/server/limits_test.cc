@@ -191,7 +191,7 @@ TEST_F(CoreTest, EvaluationsAreLimited) {
   const Reading result = Finish(*run, "valid", 0, 8).Get().value();
   EXPECT_TRUE(result.incomplete);
   EXPECT_EQ(result.snapshot.coverage().dropped.rows, 4);
-  EXPECT_EQ(device_.Calls("~Evaluation").size(), 1);
+  device_.AwaitCalls("~Evaluation", 1);
   EXPECT_TRUE(Finish(*run, "valid", 1, 0).Get().ok());
   EXPECT_TRUE(run->GetEvaluation({.ordinal = 0}).ok());
   EXPECT_TRUE(Finish(*run, "valid", 2, 0).Get().ok());

@@ -188,6 +188,21 @@ TEST(PacerTest, SpacesOnlyPassesThatHeldUpABatch) {
   EXPECT_EQ(pacer.NextPass(), at(1000));
 }
 
+TEST(PacerTest, TimeToSpareEndsALongWaitThoughBatchesKeepComing) {
+  const auto at = [](int ms) { return Time(milliseconds(ms)); };
+  Pacer pacer;
+  pacer.BatchQueued();
+  pacer.PassEnded(at(0), at(300));
+  pacer.Idled(milliseconds(100));
+  EXPECT_EQ(pacer.NextPass(), at(2700));
+  pacer.Idled(milliseconds(50));
+  EXPECT_LE(pacer.NextPass(), at(300));
+
+  pacer.PassEnded(at(1000), at(1020));
+  pacer.Idled(milliseconds(99));
+  EXPECT_EQ(pacer.NextPass(), at(1180)) << "a short pass waits for more than its half";
+}
+
 TEST_F(CoreTest, OneAcknowledgementStandsForSeveralBatchesOfABacklog) {
   const auto run = Open();
   FakeWriter writer = Writer();

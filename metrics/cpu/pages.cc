@@ -15,6 +15,8 @@
 namespace recmeter::cpu {
 namespace {
 
+constexpr int64_t kHugePageBytes = 2 << 20;
+
 // The lowest of `limit` and the numbers in `file` of a control group and of its ancestors.
 int64_t LowestLimit(int64_t limit, const std::string& root, std::string group, const std::string& file) {
   while (true) {
@@ -86,9 +88,15 @@ bool Pages::Remap(int64_t bytes) {
   if (bytes == 0) {
     munmap(data_, bytes_);
   } else {
-    data = data_ == nullptr ? mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                            : mremap(data_, bytes_, bytes, MREMAP_MAYMOVE);
+    // Linux aligns a mapping for huge pages only if its size is a multiple of theirs, and a move that loses the
+    // alignment splits them. So a mapping grows to such a size, and is then cut back in place.
+    const int64_t padded = bytes > std::max(bytes_, kHugePageBytes)
+                               ? (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes
+                               : bytes;
+    data = data_ == nullptr ? mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                            : mremap(data_, bytes_, padded, MREMAP_MAYMOVE);
     if (data == MAP_FAILED) return false;
+    if (padded > bytes) mremap(data, padded, bytes, 0);
     // Huge pages spare a sort most of its page faults and TLB misses, but would fill the gaps of a sparse table.
     madvise(data, bytes, use_ == Use::kDense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }

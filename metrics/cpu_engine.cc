@@ -20,7 +20,7 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
 class CpuWindow final : public Window {
  public:
   CpuWindow(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan), threads_(threads), state_(plan_, /*keeps_histograms=*/true, scratch, threads) {}
+      : plan_(plan), threads_(threads), state_(plan_, cpu::Purpose::kWindow, scratch, threads) {}
 
   absl::Status Allocate() {
     const absl::Status status = state_.Grow(plan_.window_rows);
@@ -65,7 +65,7 @@ class CpuWindow final : public Window {
 class CpuEvaluation final : public Evaluation {
  public:
   CpuEvaluation(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan), state_(plan_, /*keeps_histograms=*/false, scratch, threads) {}
+      : plan_(plan), state_(plan_, cpu::Purpose::kEvaluation, scratch, threads) {}
 
   absl::Status Reserve(int64_t rows) override {
     if (rows < 0) {

@@ -54,4 +54,11 @@ void ForEachPiece(int64_t rows, int threads, const Work& work) {
               [&](int64_t index) { work(Piece{index, index * kPieceRows, std::min(rows, (index + 1) * kPieceRows)}); });
 }
 
+// Gives each thread one run of the rows, for passes whose result does not depend on where they are cut.
+template <typename Work>
+void ForEachShare(int64_t rows, int threads, const Work& work) {
+  ParallelFor(threads, threads,
+              [&](int64_t index) { work(Piece{index, rows * index / threads, rows * (index + 1) / threads}); });
+}
+
 }  // namespace recmeter::cpu

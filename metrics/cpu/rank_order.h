@@ -11,12 +11,6 @@
 
 namespace recmeter::cpu {
 
-// One task's rows, by slot.
-struct RingColumns {
-  const uint32_t* rank_keys;
-  const Outcome* outcomes;
-};
-
 // The rows of a window that count, kept in the order of their scores from one read to the next.
 class RankOrder {
  public:

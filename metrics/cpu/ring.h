@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "metrics/row.h"
+
 namespace recmeter::cpu {
 
 // Which rows a ring holds, and where. Rows are numbered from the start of the stream.
@@ -24,6 +26,12 @@ struct Ring {
       begin += count;
     }
   }
+};
+
+// One task's rows, by slot.
+struct RingColumns {
+  const uint32_t* rank_keys;
+  const Outcome* outcomes;
 };
 
 }  // namespace recmeter::cpu

@@ -7,9 +7,9 @@
 
 namespace recmeter::cpu {
 
-RunState::RunState(const Plan& plan, bool keeps_histograms, Scratch& scratch, int threads)
+RunState::RunState(const Plan& plan, Purpose purpose, Scratch& scratch, int threads)
     : scratch_(scratch), threads_(threads), keeps_keys_(plan.NeedsKeys()) {
-  for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, keeps_histograms);
+  for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, purpose);
   if (!plan.accumulators.empty()) accumulators_.emplace(plan);
 }
 
@@ -18,7 +18,7 @@ absl::Status RunState::Grow(int64_t capacity) {
   int64_t scratch_bytes = 0;
   for (TaskState& task : tasks_) {
     task.ListNeeds(capacity, needs);
-    scratch_bytes = std::max(scratch_bytes, task.ScratchBytes(capacity));
+    scratch_bytes = std::max(scratch_bytes, task.ScratchBytes(capacity, threads_));
   }
   if (keeps_keys_) needs.push_back(NeedFor<uint64_t>(grouping_keys_, capacity));
   if (accumulators_) {

@@ -20,7 +20,7 @@ namespace recmeter::cpu {
 class RunState {
  public:
   // Has room for no rows until Grow. `plan` and `scratch` must outlive it.
-  RunState(const Plan& plan, bool keeps_histograms, Scratch& scratch, int threads);
+  RunState(const Plan& plan, Purpose purpose, Scratch& scratch, int threads);
   RunState(const RunState&) = delete;
   RunState& operator=(const RunState&) = delete;
   ~RunState() { scratch_.Release(this); }

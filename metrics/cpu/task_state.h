@@ -10,20 +10,24 @@
 #include "metrics/cpu/ring.h"
 #include "metrics/cpu/score_histogram.h"
 #include "metrics/cpu/scratch.h"
+#include "metrics/cpu/sift.h"
 #include "metrics/passes/executor.h"
 #include "metrics/plan.h"
 #include "metrics/totals.h"
 
 namespace recmeter::cpu {
 
+// A window is read again and again. An evaluation is usually read once, and has no lifetime beyond its rows.
+enum class Purpose : uint8_t { kWindow, kEvaluation };
+
 // Everything kept for one task: its columns of the ring, its sums, its histogram and its sorted order.
 class TaskState {
  public:
-  TaskState(TaskPlan plan, bool keeps_histogram);
+  TaskState(TaskPlan plan, Purpose purpose);
 
   // Adds what a ring of `capacity` rows needs to `needs`, which must be met before the calls below.
   void ListNeeds(int64_t capacity, std::vector<Need>& needs);
-  int64_t ScratchBytes(int64_t capacity) const;
+  int64_t ScratchBytes(int64_t capacity, int threads) const;
 
   // Puts `rows` rows after the end of `ring`, which the caller then advances.
   void Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows);
@@ -42,7 +46,7 @@ class TaskState {
   void Clear();
 
  private:
-  // Appends rows that all fall in one block.
+  // Appends rows that all fall in one block and do not wrap around the ring.
   void AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row, int64_t rows);
 
   Sums& BlockSums(const Ring& ring, int64_t block) const;
@@ -54,13 +58,10 @@ class TaskState {
   Pages outcomes_;
   // The stream is cut into blocks by row number, so no sum depends on how rows were cut into batches.
   Pages block_sums_;  // A ring of the latest whole blocks.
-  Sums open_block_{};
-  // The lifetime is these two. The second differs from `open_block_` only just after a restore.
-  Sums lifetime_head_{};
-  Sums lifetime_tail_{};
-  InvalidRows invalid_rows_{};
+  Tally tally_{};
+  Sums lifetime_head_{};                       // The lifetime is this and the tally's tail.
   std::unique_ptr<ScoreHistogram> histogram_;  // Null without lifetime AUC.
-  RankOrder order_;
+  std::unique_ptr<RankOrder> order_;           // Null unless groups or later reads gain from it.
 };
 
 }  // namespace recmeter::cpu

@@ -1,0 +1,53 @@
+#include "metrics/cpu/sift.h"
+
+namespace recmeter::cpu {
+namespace {
+
+// With the kind a constant, the first loop can be vectorised and the last can keep its sums in registers.
+template <TaskKind kKind>
+void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Outcome* __restrict outcomes,
+              Tally& tally) {
+  const auto row_at = [&](int64_t i) { return Row{rows.predictions[i], rows.labels[i], rows.weights[i]}; };
+  uint32_t any_invalid = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Row row = row_at(i);
+    const bool counts = Classify(kKind, row) == RowState::kCounts;
+    rank_keys[i] = counts ? RankKey(row.prediction) : kIgnoredKey;
+    outcomes[i].label = counts ? row.label : 0.0F;
+    outcomes[i].weight = counts ? row.weight : 0.0F;
+    any_invalid |= counts || row.weight == 0.0F ? 0 : 1;
+  }
+  for (int64_t i = 0; any_invalid != 0 && i < count; ++i) tally.invalid_rows.Count(Classify(kKind, row_at(i)));
+
+  Sums block = tally.open_block;
+  Sums tail = tally.lifetime_tail;
+  for (int64_t i = 0; i < count; ++i) {
+    if (rank_keys[i] == kIgnoredKey) continue;
+    const Sums terms = RowTerms(kKind, row_at(i));
+    block = block + terms;
+    tail = tail + terms;
+  }
+  tally.open_block = block;
+  tally.lifetime_tail = tail;
+}
+
+}  // namespace
+
+void Sift(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally) {
+  switch (kind) {
+    case TaskKind::kProbability:
+      return SiftKind<TaskKind::kProbability>(rows, count, rank_keys, outcomes, tally);
+    case TaskKind::kLogit:
+      return SiftKind<TaskKind::kLogit>(rows, count, rank_keys, outcomes, tally);
+    case TaskKind::kScore:
+      return SiftKind<TaskKind::kScore>(rows, count, rank_keys, outcomes, tally);
+    case TaskKind::kRegression:
+      return SiftKind<TaskKind::kRegression>(rows, count, rank_keys, outcomes, tally);
+    case TaskKind::kMulticlass:
+      return SiftKind<TaskKind::kMulticlass>(rows, count, rank_keys, outcomes, tally);
+    case TaskKind::kMultilabel:
+      return SiftKind<TaskKind::kMultilabel>(rows, count, rank_keys, outcomes, tally);
+  }
+}
+
+}  // namespace recmeter::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "metrics/batch.h"
+#include "metrics/row.h"
+#include "metrics/sums.h"
+
+namespace recmeter::cpu {
+
+// What every row of a task adds to.
+struct Tally {
+  Sums open_block;
+  Sums lifetime_tail;  // Differs from `open_block` only just after a restore.
+  InvalidRows invalid_rows;
+};
+
+// Writes `count` rows in the form that a ring keeps, and adds them to `tally` one by one. No two arrays overlap.
+void Sift(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally);
+
+}  // namespace recmeter::cpu

@@ -1,7 +1,7 @@
 #include "metrics/cpu/pair_scan.h"
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -10,43 +10,42 @@
 namespace recmeter::cpu {
 namespace {
 
-// The rows of a stretch that have one score.
-struct Tie {
-  uint32_t rank_key;
-  Mass mass;
-};
+// A Mass in one register, the positive part first.
+using Lanes = double __attribute__((vector_size(16)));
+using LaneBits = int64_t __attribute__((vector_size(16)));
 
-// Some consecutive sorted rows, at least one. A tie may go on past either end. Summing by stretches lets threads share
-// a scan, and keeps its rounding error from growing with the number of rows.
-struct Stretch {
-  PairSums pairs;
-  Tie lowest;
-  Tie highest;
-};
+Lanes LanesOf(Mass mass) { return Lanes{mass.positive, mass.negative}; }
 
 template <typename T>
 Stretch Scan(std::span<const T> rows) {
-  // Scores tie unpredictably, so the loop multiplies by one of these instead of branching.
-  static constexpr std::array<double, 2> kFactor = {0.0, 1.0};
+  static constexpr LaneBits kMasks[] = {{0, 0}, {-1, -1}};
   Tie lowest{rows.front().rank_key, {}};
   size_t next = 0;
   for (; next < rows.size() && rows[next].rank_key == lowest.rank_key; ++next) {
     lowest.mass = lowest.mass + MassOf(rows[next].outcome);
   }
-  PairSums pairs = TiedPairs(lowest.mass);
-  Tie tie = lowest;
-  double negative_below = 0.0;
+  Lanes all = LanesOf(lowest.mass);
+  Lanes tie = all;
+  uint32_t rank_key = lowest.rank_key;
+  // Sums of each row's mass times some of the other class's: that of all earlier rows twice and its own once, and that
+  // of the earlier rows of its tie.
+  Lanes with_all = {0.0, lowest.mass.positive * lowest.mass.negative};
+  Lanes with_tie = {};
   for (const T& row : rows.subspan(next)) {
-    const size_t tied = row.rank_key == tie.rank_key ? 1 : 0;
-    const Mass mass = MassOf(row.outcome);
-    const Mass before = {kFactor[tied] * tie.mass.positive, kFactor[tied] * tie.mass.negative};
-    negative_below += kFactor[1 - tied] * tie.mass.negative;
-    tie = {row.rank_key, before + mass};
-    pairs.positive += mass.positive;
-    pairs.ordered += mass.positive * (negative_below + 0.5 * tie.mass.negative) + 0.5 * before.positive * mass.negative;
+    const Lanes mass = LanesOf(MassOf(row.outcome));
+    const Lanes crossed = {mass[1], mass[0]};
+    // Scores tie unpredictably, so a mask stands in for a branch.
+    tie = std::bit_cast<Lanes>(std::bit_cast<LaneBits>(tie) & kMasks[row.rank_key == rank_key ? 1 : 0]);
+    rank_key = row.rank_key;
+    with_tie += crossed * tie;
+    tie += mass;
+    const Lanes before = all;
+    all += mass;
+    with_all += crossed * (before + all);
   }
-  pairs.negative = negative_below + tie.mass.negative;
-  return {pairs, lowest, tie};
+  // A tied pair counts half, whichever of its rows came first.
+  const double ordered = 0.5 * (with_all[1] - with_tie[1] + with_tie[0]);
+  return {{all[0], all[1], ordered}, lowest, {rank_key, {tie[0], tie[1]}}};
 }
 
 Stretch Join(const Stretch& lower, const Stretch& higher) {
@@ -69,7 +68,7 @@ PairSums SumSorted(std::span<const T> rows, int threads) {
   std::vector<Stretch> stretches(PieceCount(std::ssize(rows)));
   ForEachPiece(std::ssize(rows), threads,
                [&](Piece piece) { stretches[piece.index] = Scan(rows.subspan(piece.begin, piece.end - piece.begin)); });
-  return std::accumulate(stretches.begin() + 1, stretches.end(), stretches.front(), Join).pairs;
+  return SumStretches(stretches);
 }
 
 // The first row from `begin` on, and before `end`, that has another grouping key than the row before `begin`.
@@ -80,6 +79,13 @@ int64_t SkipGroup(std::span<const GroupedRow> rows, int64_t begin, int64_t end) 
 }
 
 }  // namespace
+
+Stretch ScanStretch(std::span<const RankedRow> rows) { return Scan(rows); }
+
+PairSums SumStretches(std::span<const Stretch> stretches) {
+  if (stretches.empty()) return {};
+  return std::accumulate(stretches.begin() + 1, stretches.end(), stretches.front(), Join).pairs;
+}
 
 PairSums SumPairs(std::span<const RankedRow> rows, int threads) { return SumSorted(rows, threads); }
 

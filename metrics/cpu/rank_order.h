@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/radix_sort.h"
@@ -16,12 +15,12 @@ class RankOrder {
  public:
   // What a ring of `capacity` rows needs before any other call.
   Need Memory(int64_t capacity) { return NeedFor<RankedRow>(sorted_, capacity); }
-  static int64_t ScratchBytes(int64_t capacity, bool grouped);
+  static int64_t ScratchBytes(int64_t capacity, bool grouped, int threads);
 
   // Catches up with the ring. If few of its rows are new, only those are sorted.
   void Update(const Ring& ring, RingColumns columns, Workspace workspace);
 
-  PairSums Pairs(int threads) const;
+  PairSums Pairs() const { return pairs_; }
 
   // `ring` is that of the last Update, and `grouping_keys` are by slot.
   GroupSums Groups(const Ring& ring, const uint64_t* grouping_keys, Workspace workspace) const;
@@ -29,11 +28,9 @@ class RankOrder {
   void Clear();
 
  private:
-  // Drops the rows that have left the ring and takes in `entering`, which is sorted. `spare` has room for `rows_`.
-  void Merge(const Ring& ring, std::span<const RankedRow> entering, RankedRow* spare, int threads);
-
   Pages sorted_;
   int64_t rows_ = 0;
+  PairSums pairs_{};
   int64_t end_row_ = 0;  // Of the ring at the last Update.
 };
 

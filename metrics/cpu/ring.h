@@ -16,6 +16,10 @@ struct Ring {
   int64_t FirstRow() const { return end_row - Rows(); }
   int64_t SlotOf(int64_t row) const { return row % capacity; }
 
+  // From the low bits of its number: 1 for the newest row. The row must be less than 2^32 rows old.
+  uint32_t AgeOf(uint32_t row) const { return static_cast<uint32_t>(end_row) - row; }
+  bool Holds(uint32_t row) const { return AgeOf(row) <= static_cast<uint32_t>(capacity); }
+
   // Calls `visit(row, slot)` for the rows from `begin` up to `end`.
   template <typename Visit>
   void ForEachRow(int64_t begin, int64_t end, const Visit& visit) const {

@@ -29,7 +29,7 @@ void TaskState::ListNeeds(int64_t capacity, std::vector<Need>& needs) {
 }
 
 int64_t TaskState::ScratchBytes(int64_t capacity, int threads) const {
-  if (order_ != nullptr) return RankOrder::ScratchBytes(capacity, plan_.grouped_auc);
+  if (order_ != nullptr) return RankOrder::ScratchBytes(capacity, plan_.grouped_auc, threads);
   return plan_.auc ? BucketScratchBytes(capacity, threads) : 0;
 }
 
@@ -86,7 +86,7 @@ TaskTotals TaskState::StreamingTotals(const Ring& ring, Workspace workspace) {
   totals.invalid_rows = tally_.invalid_rows;
   if (plan_.auc && order_ != nullptr) {
     order_->Update(ring, Columns(), workspace);
-    totals.window_pairs = order_->Pairs(workspace.threads);
+    totals.window_pairs = order_->Pairs();
   } else if (plan_.auc) {
     totals.window_pairs = SumPairsByBucket(Columns(), ring.Rows(), workspace);
   }

@@ -1,5 +1,7 @@
 #include "metrics/cpu/sift.h"
 
+#include <bit>
+
 namespace recmeter::cpu {
 namespace {
 
@@ -8,16 +10,18 @@ template <TaskKind kKind>
 void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Outcome* __restrict outcomes,
               Tally& tally) {
   const auto row_at = [&](int64_t i) { return Row{rows.predictions[i], rows.labels[i], rows.weights[i]}; };
-  uint32_t any_invalid = 0;
+  uint32_t dropped_weight_bits = 0;
   for (int64_t i = 0; i < count; ++i) {
     const Row row = row_at(i);
-    const bool counts = Classify(kKind, row) == RowState::kCounts;
-    rank_keys[i] = counts ? RankKey(row.prediction) : kIgnoredKey;
-    outcomes[i].label = counts ? row.label : 0.0F;
-    outcomes[i].weight = counts ? row.weight : 0.0F;
-    any_invalid |= counts || row.weight == 0.0F ? 0 : 1;
+    // A mask, since GCC would turn several choices into one branch.
+    const uint32_t keep = Classify(kKind, row) == RowState::kCounts ? ~0U : 0U;
+    rank_keys[i] = RankKey(row.prediction) | ~keep;
+    outcomes[i].label = std::bit_cast<float>(FloatBits(row.label) & keep);
+    outcomes[i].weight = std::bit_cast<float>(FloatBits(row.weight) & keep);
+    dropped_weight_bits |= ~keep & FloatBits(row.weight);
   }
-  for (int64_t i = 0; any_invalid != 0 && i < count; ++i) tally.invalid_rows.Count(Classify(kKind, row_at(i)));
+  // Rows of weight 0 are common, and are not invalid.
+  for (int64_t i = 0; dropped_weight_bits != 0 && i < count; ++i) tally.invalid_rows.Count(Classify(kKind, row_at(i)));
 
   Sums block = tally.open_block;
   Sums tail = tally.lifetime_tail;

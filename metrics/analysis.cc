@@ -29,9 +29,16 @@ Difference Subtract(std::string_view name, Value a, Value b, Value standard_erro
 
 std::vector<CurveBucket> ReadCurves(TaskKind kind, std::span<const Sums> answer) {
   std::vector<CurveBucket> buckets;
-  const Sums& all = answer.back();
+  // Each cut's sums are rounded in their own way, which must not make a rate fall.
+  std::vector<Sums> cuts(answer.begin(), answer.end());
+  for (size_t i = 1; i < cuts.size(); ++i) {
+    for (const Term mass : {kPositiveMass, kNegativeMass}) {
+      cuts[i].term[mass] = std::max(cuts[i].term[mass], cuts[i - 1].term[mass]);
+    }
+  }
+  const Sums& all = cuts.back();
   Sums before{};
-  for (const Sums& through : answer) {
+  for (const Sums& through : cuts) {
     const double weight = WeightOf(through) - WeightOf(before);
     if (weight <= 0.0) continue;
     const auto mean = [&](Term term) { return *Share(through.term[term] - before.term[term], weight); };

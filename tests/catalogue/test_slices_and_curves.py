@@ -67,6 +67,9 @@ def judge_curves(run, task, buckets):
     assert thresholds == sorted(set(thresholds) & set(r.score), reverse=True), f"{task.name} {when}"
     assert thresholds[-1:] == sorted(r.score)[:1], f"{task.name} {when}"
     assert len(thresholds) <= most
+    for name in ("true_positive_rate", "false_positive_rate"):
+        rates = [getattr(bucket, name) for bucket in response.buckets]
+        assert rates == sorted(rates), f"{name} of {task.name} {when}"
     for bucket, ceiling in zip(response.buckets, [None, *thresholds], strict=False):
         inside, expected = expected_bucket(r, bucket.threshold, ceiling)
         optional = ("mean_prediction", "true_positive_rate", "false_positive_rate")

@@ -43,7 +43,7 @@ void Executor::Sort(uint64_t* keys, uint32_t* rows, uint32_t n, int bits) {
 }
 
 void Executor::RunningSums(const uint64_t* keys, int shift, Mass* values, uint32_t n) {
-  // The plain scan is several times as fast. A pass that is only measured has no keys either way.
+  // The plain scan is several times as fast. Keys are always null while measuring, so then both are measured.
   if (keys == nullptr) {
     WithStorage("InclusiveScan", [&](void* storage, size_t& bytes) {
       return cub::DeviceScan::InclusiveScan(storage, bytes, values, values, AddMass{}, n, stream_);

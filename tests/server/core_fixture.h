@@ -121,6 +121,11 @@ class FakeWriter final : private Stream::Transport {
     return *end_;
   }
 
+  bool HasWrite() {
+    const std::lock_guard lock(mu_);
+    return written_.has_value();
+  }
+
   bool IsReading() {
     const std::lock_guard lock(mu_);
     return reading_;

@@ -70,6 +70,17 @@ TEST_F(CoreTest, WaitingBatchesAreFlushedTogether) {
   EXPECT_LT(device_.Calls("Flush").size(), 100);
 }
 
+TEST_F(CoreTest, ALoneBatchIsLaunchedBeforeItIsAcknowledged) {
+  const auto run = Open();
+  FakeWriter writer = Writer();
+  device_.Hold("Flush");
+  writer.Send(FourRows(1));
+  device_.AwaitCalls("Flush", 1);
+  EXPECT_FALSE(writer.HasWrite());
+  device_.Release();
+  EXPECT_EQ(writer.TakeWrite().value().accepted_through, 1);
+}
+
 TEST_F(CoreTest, IngestAloneNeverWaitsForTheEngine) {
   device_.poll_lag = 0;
   const auto run = Open();

@@ -96,7 +96,7 @@ bool Pages::Remap(int64_t bytes) {
     data = data_ == nullptr ? mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                             : mremap(data_, bytes_, padded, MREMAP_MAYMOVE);
     if (data == MAP_FAILED) return false;
-    if (padded > bytes) mremap(data, padded, bytes, 0);
+    if (padded > bytes) mremap(data, padded, bytes, 0);  // A failure would waste only address space.
     // Huge pages spare a sort most of its page faults and TLB misses, but would fill the gaps of a sparse table.
     madvise(data, bytes, use_ == Use::kDense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   }

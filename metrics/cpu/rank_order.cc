@@ -39,8 +39,8 @@ int64_t Collect(const Ring& ring, RingColumns columns, int64_t first_row, Ranked
 }  // namespace
 
 int64_t RankOrder::ScratchBytes(int64_t capacity, bool grouped, int threads) {
-  if (grouped) return 2 * capacity * int64_t{sizeof(GroupedRow)};
-  return (MergeSpareRows(capacity, threads) + MostMergedRows(capacity)) * int64_t{sizeof(RankedRow)};
+  const int64_t update_rows = MergeSpareRows(capacity, threads) + MostMergedRows(capacity);
+  return std::max(update_rows * int64_t{sizeof(RankedRow)}, grouped ? 2 * capacity * int64_t{sizeof(GroupedRow)} : 0);
 }
 
 void RankOrder::Update(const Ring& ring, RingColumns columns, Workspace workspace) {

@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "metrics/carver.h"
 
 namespace recmeter::cpu {
 namespace {
@@ -90,9 +91,8 @@ bool Pages::Remap(int64_t bytes) {
   } else {
     // Linux aligns a mapping for huge pages only if its size is a multiple of theirs, and a move that loses the
     // alignment splits them. So a mapping grows to such a size, and is then cut back in place.
-    const int64_t padded = bytes > std::max(bytes_, kHugePageBytes)
-                               ? (bytes + kHugePageBytes - 1) / kHugePageBytes * kHugePageBytes
-                               : bytes;
+    const int64_t padded =
+        bytes > std::max(bytes_, kHugePageBytes) ? DivideUp(bytes, kHugePageBytes) * kHugePageBytes : bytes;
     data = data_ == nullptr ? mmap(nullptr, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                             : mremap(data_, bytes_, padded, MREMAP_MAYMOVE);
     if (data == MAP_FAILED) return false;

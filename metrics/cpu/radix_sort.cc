@@ -29,7 +29,6 @@ struct Range {
 
   Range Swapped() const { return {spare, rows, count, result}; }
   Range Part(int64_t begin, int64_t end) const { return {rows + begin, spare + begin, end - begin, result + begin}; }
-  Range Share(int64_t part, int parts) const { return Part(count * part / parts, count * (part + 1) / parts); }
 };
 
 struct Digit {
@@ -57,14 +56,14 @@ Digit VaryingBits(const Range<T>& range, int threads) {
   };
   const uint64_t first_key = range.rows[0].SortKey();
   std::vector<Spread> spreads(threads);
-  ParallelFor(threads, threads, [&](int64_t part) {
-    const Range<T> share = range.Share(part, threads);
+  ForEachShare(range.count, threads, [&](const Piece& piece) {
+    const Range<T> share = range.Part(piece.begin, piece.end);
     Spread spread;
     for (int64_t i = 0; i < share.count; ++i) {
       const uint64_t key = share.rows[i].SortKey();
       spread.Add({key, key, key ^ first_key});
     }
-    spreads[part] = spread;
+    spreads[piece.index] = spread;
   });
   Spread all;
   for (const Spread& spread : spreads) all.Add(spread);
@@ -78,21 +77,21 @@ template <typename T>
 std::vector<uint32_t> Distribute(const Range<T>& range, Digit digit, int threads) {
   const size_t buckets = digit.Buckets();
   std::vector<uint32_t> places(threads * buckets);
-  ParallelFor(threads, threads, [&](int64_t part) {
-    const Range<T> share = range.Share(part, threads);
+  ForEachShare(range.count, threads, [&](const Piece& piece) {
+    const Range<T> share = range.Part(piece.begin, piece.end);
     const Digit local = digit;  // A copy that the stores below cannot alias.
-    uint32_t* counts = &places[part * buckets];
+    uint32_t* counts = &places[piece.index * buckets];
     for (int64_t i = 0; i < share.count; ++i) ++counts[local.Of(share.rows[i].SortKey())];
   });
   uint32_t total = 0;
   for (size_t bucket = 0; bucket < buckets; ++bucket) {
     for (int part = 0; part < threads; ++part) total += std::exchange(places[part * buckets + bucket], total);
   }
-  ParallelFor(threads, threads, [&](int64_t part) {
-    const Range<T> share = range.Share(part, threads);
+  ForEachShare(range.count, threads, [&](const Piece& piece) {
+    const Range<T> share = range.Part(piece.begin, piece.end);
     const Digit local = digit;
     T* out = range.spare;
-    uint32_t* next = &places[part * buckets];
+    uint32_t* next = &places[piece.index * buckets];
     for (int64_t i = 0; i < share.count; ++i) out[next[local.Of(share.rows[i].SortKey())]++] = share.rows[i];
   });
   places.erase(places.begin(), places.end() - static_cast<std::ptrdiff_t>(buckets));

@@ -1,12 +1,14 @@
 """What only GPU inputs can show. Their shapes and dtypes are in test_inputs.py."""
 
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from trainer_support import P, Y, assert_equals_sklearn, assert_known_values, random_rows, trainer
 
 import recmeter
+from recmeter._gather import Gather
 from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.gpu
@@ -167,6 +169,10 @@ def test_exit_flushes_copies_in_flight_after_a_fork(tmp_path, daemon, client, ru
     assert_known_values(client.snapshot(run_name), rows=8)
 
 
+def forbid_the_slower_way(monkeypatch):
+    monkeypatch.setattr("recmeter._tensors.TensorCopier.copy", lambda *_: pytest.fail("the kernel was not used"))
+
+
 def transposed(tensor):
     return tensor.T.contiguous().T
 
@@ -183,18 +189,17 @@ def by_task(tensor):
 @pytest.mark.parametrize("rows", [1, 2, 257, 70_001])
 @pytest.mark.parametrize("arrange", [torch.clone, transposed, spaced, by_task, lambda tensor: tensor[..., None]])
 def test_the_kernel_writes_what_pytorch_writes(open_run, monkeypatch, arrange, rows):
-
     run = open_run(["a", "b"], window=rows)
     p, y, w = on_gpu(*random_rows(rows, 2, rows))
     keys = spaced(torch.arange(rows, device="cuda") % 5 << 40)
     for dtypes in [(torch.float32, torch.bool, torch.float64), (torch.bfloat16, torch.int32, torch.float16)]:
         inputs = [arrange(column.to(dtype)) for column, dtype in zip((p, y, w), dtypes, strict=True)]
         with monkeypatch.context() as patch:
-            patch.setattr("recmeter._direct.DirectCopier.recognise", lambda *_: None)
+            patch.setattr("recmeter._direct.DirectCopier.prepare", lambda *_: None)
             run.update(*inputs, grouping_keys=keys)
             expected = run.compute(PATIENCE)
         with monkeypatch.context() as patch:
-            patch.setattr("recmeter._tensors.TensorCopier.copy", lambda *_: pytest.fail("the kernel was not used"))
+            forbid_the_slower_way(patch)
             run.update(arrange(1 - p), arrange(y), grouping_keys=keys)  # So that stale bytes cannot pass.
             run.compute(PATIENCE)
             run.update(*inputs, grouping_keys=keys)
@@ -202,6 +207,69 @@ def test_the_kernel_writes_what_pytorch_writes(open_run, monkeypatch, arrange, r
         assert got.rows == expected.rows + 2 * rows
         for task in "ab":
             assert got.tasks[task].window == pytest.approx(dict(expected.tasks[task].window), abs=1e-12, nan_ok=True)
+
+
+@pytest.mark.parametrize("arrays", [32, 34])
+def test_as_many_arrays_as_the_kernel_takes_and_more(open_run, monkeypatch, arrays):
+    tasks = [f"task{index}" for index in range(arrays // 2)]
+    run = open_run(tasks, window=300)
+    p, y, _ = random_rows(1, len(tasks), 300)
+    predictions, labels = (dict(zip(tasks, column, strict=True)) for column in on_gpu(p, y))
+    run.update(labels, labels)
+    if arrays == 32:
+        forbid_the_slower_way(monkeypatch)
+    run.update(predictions, labels)
+    snapshot = run.compute(PATIENCE)
+    for index, task in enumerate(tasks):
+        assert_equals_sklearn(snapshot.tasks[task].window, p[index], y[index], None)
+
+
+def test_training_and_evaluations_with_the_same_shapes_stay_apart(open_run, monkeypatch):
+    run = open_run(window=4)
+    right, wrong, labels = on_gpu(P, 1 - P, Y)
+    run.update(wrong, labels)
+    forbid_the_slower_way(monkeypatch)
+    for name in ("valid", "valid", "a name so long that it moves the columns within the record"):
+        run.update(wrong, labels)
+        with run.evaluation(name) as evaluation:
+            evaluation.update(right, labels)
+        assert_known_values(evaluation.result, rows=4)
+    run.update(right, labels, step=70)
+    snapshot = run.compute(PATIENCE)
+    assert_known_values(snapshot, rows=20)
+    assert snapshot.step == 70
+
+
+def test_update_from_a_thread_that_has_not_used_the_gpu(open_run):
+    run = open_run()
+    predictions, labels = on_gpu(P, Y)
+    for _ in range(2):
+        run.update(predictions, labels)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            pool.submit(run.update, predictions, labels).result()
+    assert_known_values(run.compute(PATIENCE), rows=16)
+
+
+def test_an_interrupted_launch_does_not_land_on_the_next_batch(open_run, monkeypatch):
+    run = open_run(window=4)
+    right, wrong, labels = on_gpu(P, 1 - P, Y)
+    for _ in range(2):
+        run.update(right, labels)
+    run.compute(PATIENCE)
+    enqueue = Gather.enqueue
+
+    def interrupted(*arguments):
+        assert enqueue(*arguments)
+        raise KeyboardInterrupt
+
+    free = keep_stream_busy()
+    monkeypatch.setattr(Gather, "enqueue", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run.update(wrong, labels)
+    assert free.query()
+    run.update(P, Y)
+    assert_known_values(run.compute(PATIENCE), rows=12)
 
 
 def test_a_shape_mistake_raises_after_good_batches_too(open_run):

@@ -5,7 +5,6 @@ Columns of one argument and dtype adjoin, so a [tasks, rows] array takes one cop
 """
 
 import enum
-import functools
 from typing import NamedTuple
 
 from recmeter._config import RunConfig
@@ -61,7 +60,6 @@ class Layout(NamedTuple):
     size: int
 
 
-@functools.lru_cache(maxsize=256)
 def plan(schema: Schema, dtypes: bytes, rows: int, header_bytes: int) -> Layout:
     """Places columns of the given `Dtype`s after a header."""
     tasks = len(schema.tasks)

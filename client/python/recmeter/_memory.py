@@ -66,14 +66,18 @@ class Ledger(Generic[State]):
         self._format = struct.Struct(f"{fields}q")
 
     def read(self) -> State:
+        return self._make(self.values())
+
+    def values(self) -> tuple[int, ...]:
+        """The state as a plain tuple, which is quicker to make."""
         memory = self._memory
         while True:
             version = memory[0]
             values = self._format.unpack_from(memory, 8 + version % 2 * self._format.size)
             if memory[0] == version:
-                return self._make(values)
+                return values
 
-    def write(self, state: State) -> None:
+    def write(self, state: tuple[int, ...]) -> None:
         version = self._memory[0] + 1
         self._format.pack_into(self._memory, 8 + version % 2 * self._format.size, *state)
         self._memory[0] = version

@@ -29,11 +29,12 @@ _START = 4096
 
 _MOST_CHECKPOINTS = 16
 
-# A record begins with its commit word and its sequence number, each stored in one piece. The fields below follow, then
-# the columns' dtypes, the evaluation's name and the columns.
-_FIELDS = struct.Struct("5q")  # Step, rows, evaluation ordinal, number of columns, bytes of the name.
-_FIELDS_OFFSET = 16
+# A record begins with its commit word, its sequence number and its step, each stored in one piece. The fields below
+# follow, then the columns' dtypes, the evaluation's name and the columns.
+_FIELDS = struct.Struct("4q")  # Rows, evaluation ordinal, number of columns, bytes of the name.
+_FIELDS_OFFSET = 24
 _TEXT_OFFSET = _FIELDS_OFFSET + _FIELDS.size
+_FIRST_SEQUENCE = _START // 8 + 1  # The word that has the number of the record at the start.
 
 
 class Produced(NamedTuple):
@@ -121,8 +122,19 @@ class Record(NamedTuple):
         return self.offset + self.layout.size
 
 
-def plan_record(schema: Schema, dtypes: bytes, rows: int, target: Target) -> Layout:
-    return plan(schema, dtypes, rows, _TEXT_OFFSET + len(dtypes) + len(target.name))
+class Blueprint(NamedTuple):
+    """What the records of all batches with the same dtypes, rows and target have in common."""
+
+    rows: int
+    header: bytes
+    """From the fields on."""
+    layout: Layout
+
+
+@functools.lru_cache(maxsize=256)
+def plan_record(schema: Schema, dtypes: bytes, rows: int, target: Target) -> Blueprint:
+    header = _FIELDS.pack(rows, target.ordinal, len(dtypes), len(target.name)) + dtypes + target.name
+    return Blueprint(rows, header, plan(schema, dtypes, rows, _FIELDS_OFFSET + len(header)))
 
 
 @functools.lru_cache(maxsize=1)
@@ -175,32 +187,31 @@ class Ring:
     def clear_checkpoints(self) -> None:
         self._checkpoints.write((0,) * _CHECKPOINT_FIELDS)
 
-    def find_room(self, produced: Produced, size: int) -> int | None:
-        """Returns where the next record can go, or None if the ring is too full."""
-        consumed = self.consumed.read()
-        if consumed.sequence == produced.sequence:
+    def find_room(self, sequence: int, end: int, size: int) -> int | None:
+        """Given the last record's number and end, returns where the next can go, or None if the ring is too full."""
+        consumed = self.consumed.values()
+        if consumed[0] == sequence:
             return _START
-        oldest = self._locate(consumed.sequence + 1, consumed.end)
-        if produced.end <= oldest:
-            return produced.end if produced.end + size <= oldest else None
-        if produced.end + size <= self.memory.size:
-            return produced.end
+        oldest = self._locate(consumed[0] + 1, consumed[1])
+        if end <= oldest:
+            return end if end + size <= oldest else None
+        if end + size <= self.memory.size:
+            return end
         return _START if _START + size <= oldest else None
 
-    def begin(self, record: Record) -> None:
+    def begin(self, offset: int, sequence: int, step: int, header: bytes) -> None:
         """Writes a record's header. The sender looks at it once `produced` has its sequence number."""
-        sequence, offset, step, rows, (name, ordinal), dtypes, _ = record
-        if self._words[_START // 8 + 1] == sequence:
-            self._words[_START // 8 + 1] = 0  # Left by an update that was interrupted.
-        self._words[offset // 8] = 0
-        self._words[offset // 8 + 1] = sequence
-        _FIELDS.pack_into(self.memory.view, offset + _FIELDS_OFFSET, step, rows, ordinal, len(dtypes), len(name))
-        text = dtypes + name
-        self.memory.view[offset + _TEXT_OFFSET : offset + _TEXT_OFFSET + len(text)] = text
+        words, first = self._words, offset // 8
+        if words[_FIRST_SEQUENCE] == sequence:
+            words[_FIRST_SEQUENCE] = 0  # Left by an update that was interrupted.
+        words[first] = 0
+        words[first + 1] = sequence
+        words[first + 2] = step
+        self.memory.view[offset + _FIELDS_OFFSET : offset + _FIELDS_OFFSET + len(header)] = header
 
-    def commit(self, record: Record) -> None:
-        """Says that the columns have landed. A GPU does this by itself, by writing 1 at `record.offset`."""
-        self._words[record.offset // 8] = 1
+    def commit(self, offset: int) -> None:
+        """Says that the columns of the record there have landed. A GPU does this by itself, by writing 1 there."""
+        self._words[offset // 8] = 1
 
     def is_committed(self, record: Record) -> bool:
         return self._words[record.offset // 8] != 0
@@ -210,11 +221,11 @@ class Ring:
         view, end = self.memory.view, after.end
         for sequence in range(after.sequence + 1, through + 1):
             offset = self._locate(sequence, end)
-            step, rows, ordinal, columns, name_bytes = _FIELDS.unpack_from(view, offset + _FIELDS_OFFSET)
+            rows, ordinal, columns, name_bytes = _FIELDS.unpack_from(view, offset + _FIELDS_OFFSET)
             text = bytes(view[offset + _TEXT_OFFSET : offset + _TEXT_OFFSET + columns + name_bytes])
             dtypes, target = text[:columns], Target(text[columns:], ordinal)
-            layout = plan_record(self.schema, dtypes, rows, target)
-            record = Record(sequence, offset, step, rows, target, dtypes, layout)
+            layout = plan_record(self.schema, dtypes, rows, target).layout
+            record = Record(sequence, offset, self._words[offset // 8 + 2], rows, target, dtypes, layout)
             end = record.end
             yield record
 
@@ -248,4 +259,4 @@ class Ring:
         self.memory.unmap()
 
     def _locate(self, sequence: int, previous_end: int) -> int:
-        return _START if self._words[_START // 8 + 1] == sequence else previous_end
+        return _START if self._words[_FIRST_SEQUENCE] == sequence else previous_end

@@ -17,7 +17,9 @@ class TensorCopier:
     """Copies tensors into the ring. From a GPU it only enqueues the copies, on the caller's current stream."""
 
     def __init__(self, memory: SharedMemory, schema: Schema, reporter: Reporter) -> None:
-        self.direct = DirectCopier(schema)
+        self.direct: DirectCopier | None = None
+        """Set once the ring is page-locked."""
+        self._schema = schema
         self._memory = memory
         self._reporter = reporter
         self._tried_to_pin = False
@@ -44,7 +46,7 @@ class TensorCopier:
             if error == 0:
                 self._pinned_on = gpu
                 try:
-                    self.direct.load(gpu, self._memory.address)
+                    self.direct = DirectCopier(self._schema, gpu, self._memory.address)
                 except OSError as cause:
                     self._reporter.warn_once("kernel", f"cannot load the copy kernel ({cause}), so update is slower")
                 return

@@ -13,10 +13,11 @@ import numpy as np
 from recmeter._config import OnFull, check_integer
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Arguments, Batch
-from recmeter._ring import TRAINING, Produced, Record, Ring, Target, plan_record
+from recmeter._layout import Layout
+from recmeter._ring import TRAINING, Ring, Target, plan_record
 
 if TYPE_CHECKING:
-    from recmeter._direct import Form
+    from recmeter._direct import DirectCopier
     from recmeter._tensors import TensorCopier
 
 _POLL_SECONDS = 0.0005
@@ -35,6 +36,7 @@ class Writer:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._copier: TensorCopier | None = None
+        self._direct: DirectCopier | None = None
         self._stalled_at = -1  # The last free record when a wait for room timed out.
 
     def is_forked(self) -> bool:
@@ -50,52 +52,64 @@ class Writer:
             raise RecmeterError("this Run is closed")
 
     def submit(self, arguments: Arguments, step: int | None, target: Target, on_full: OnFull) -> int:
-        """Queues or drops a batch and returns its rows. If this raises, nothing has changed."""
+        """Queues or drops a batch and returns its rows. If this raises, nothing has changed.
+
+        In the usual case it calls few functions and builds no object, for the reason that _direct.py gives.
+        """
         torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
+        if torch is not None and torch.compiler.is_dynamo_compiling():
             return int(torch.compiler.disable(self.submit)(arguments, step, target, on_full))
-        self.check_open()
-        known = None
-        if torch is not None:
-            copier = self._copier or self._tensors()
-            copier.refuse_stream_capture()
-            known = copier.direct.recognise(arguments)
-        batch = known[0] if known else Batch(self._schema, *arguments)
-        if step is not None:
+        if self.closed or os.getpid() != self._pid:
+            self.check_open()
+        batch = None
+        if prepared := self._direct and self._direct.prepare(arguments, target):
+            rows, header, layout = prepared[0]
+        else:
+            if torch is not None:
+                self._tensors().refuse_stream_capture()
+            batch = Batch(self._schema, *arguments)
+            rows, header, layout = plan_record(self._schema, batch.dtypes, batch.rows, target)
+        if step is not None and not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
-        layout = plan_record(self._schema, batch.dtypes, batch.rows, target)
-        ring = self._ring
-        if layout.size > ring.capacity:
+        ring, size = self._ring, layout.size
+        if size > ring.capacity:
             raise ValueError(
-                f"a batch of {batch.rows} rows takes {layout.size} bytes, but the ring holds {ring.capacity}; "
+                f"a batch of {rows} rows takes {size} bytes, but the ring holds {ring.capacity}; "
                 "raise buffer_bytes or send smaller batches"
             )
         with self._lock:
-            self.check_open()
+            if self.closed:
+                self.check_open()
             if on_full == "block":
-                self._wait_for_room(layout.size)
-            produced = ring.produced.read()
-            sequence, end, last_step, queued_batches, queued_rows, dropped_batches, dropped_rows = produced
+                self._wait_for_room(size)
+            sequence, end, last_step, queued_batches, queued_rows, dropped_batches, dropped_rows = (
+                ring.produced.values()
+            )
             training = target is TRAINING
-            step = self._next_step(last_step, step) if training else last_step
-            offset = ring.find_room(produced, layout.size)
+            if step is None or not training:
+                step = last_step + training
+            elif step < last_step:
+                self._warn_of_step(step, last_step)
+                step = last_step
+            offset = ring.find_room(sequence, end, size)
             if offset is None:
                 self._warn_of_drop(training)
                 dropped_batches += training
-                dropped_rows += training * batch.rows
+                dropped_rows += training * rows
             else:
                 sequence += 1
-                end = offset + layout.size
-                record = Record(sequence, offset, step, batch.rows, target, batch.dtypes, layout)
-                ring.begin(record)
-                if not (known and self._fill_directly(record, *known)):
-                    self._fill(record, batch if isinstance(batch, Batch) else Batch(self._schema, *arguments))
+                end = offset + size
+                ring.begin(offset, sequence, step, header)
+                try:
+                    if not (prepared and prepared[1].enqueue(offset, *prepared[2:])):
+                        self._fill(offset, layout, batch or Batch(self._schema, *arguments))
+                except BaseException:
+                    self._wait_for_copies(batch)  # The next record takes this place, and no late copy may land on it.
+                    raise
                 queued_batches += training
-                queued_rows += training * batch.rows
-            ring.produced.write(
-                Produced(sequence, end, step, queued_batches, queued_rows, dropped_batches, dropped_rows)
-            )
-        return batch.rows
+                queued_rows += training * rows
+            ring.produced.write((sequence, end, step, queued_batches, queued_rows, dropped_batches, dropped_rows))
+        return rows
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -123,23 +137,14 @@ class Writer:
             self._copier = TensorCopier(self._ring.memory, self._schema, self._reporter)
         return self._copier
 
-    def _next_step(self, last_step: int, step: int | None) -> int:
-        if step is None:
-            return last_step + 1
-        if step < last_step:
-            self._reporter.warn_once(
-                "step", f"step {step} follows step {last_step}; a step never decreases, so it stays at its highest"
-            )
-        return max(step, last_step)
-
     def _wait_for_room(self, size: int) -> None:
         """Call it with the lock held. It lets go meanwhile, so that other threads' updates need not wait too."""
         ring = self._ring
         deadline = time.monotonic() + self._block_timeout
-        # One outage costs one timeout, not one per batch.
-        while ring.find_room(ring.produced.read(), size) is None and ring.consumed.read().sequence != self._stalled_at:
-            if time.monotonic() >= deadline:
-                self._stalled_at = ring.consumed.read().sequence
+        while ring.find_room((produced := ring.produced.read()).sequence, produced.end, size) is None:
+            freed = ring.consumed.read().sequence
+            if freed == self._stalled_at or time.monotonic() >= deadline:
+                self._stalled_at = freed  # One outage costs one timeout, not one per batch.
                 return
             try:
                 self._lock.release()
@@ -154,35 +159,35 @@ class Writer:
         else:
             self._reporter.warn_once("evaluation drop", "the ring is full, so an evaluation will be incomplete")
 
-    def _fill_directly(self, record: Record, form: "Form", addresses: list[int]) -> bool:
-        copier = self._copier or self._tensors()
-        try:
-            return copier.direct.enqueue(record, form, addresses)
-        except BaseException:
-            copier.wait(form.gpu)  # As in _fill.
-            raise
+    def _warn_of_step(self, step: int, last_step: int) -> None:
+        self._reporter.warn_once(
+            "step", f"step {step} follows step {last_step}; a step never decreases, so it stays at its highest"
+        )
 
-    def _fill(self, record: Record, batch: Batch) -> None:
+    def _fill(self, offset: int, layout: Layout, batch: Batch) -> None:
         if batch.rows == 0:
-            self._ring.commit(record)
+            self._ring.commit(offset)
         elif batch.gpu < 0:
-            self._copy_columns(record, batch)
-            self._ring.commit(record)
+            self._copy_columns(offset, layout, batch)
+            self._ring.commit(offset)
         else:
             copier = self._tensors()
             copier.pin(batch.gpu)
-            try:
-                self._copy_columns(record, batch)
-                copier.enqueue_commit(batch.gpu, record.offset)
-            except BaseException:
-                copier.wait(batch.gpu)  # The next record takes this place, and no late copy may land on it.
-                raise
+            self._direct = copier.direct
+            self._copy_columns(offset, layout, batch)
+            copier.enqueue_commit(batch.gpu, offset)
 
-    def _copy_columns(self, record: Record, batch: Batch) -> None:
+    def _copy_columns(self, record_offset: int, layout: Layout, batch: Batch) -> None:
         for block in batch.blocks:
-            offset = record.offset + record.layout.offsets[block.column]
+            offset = record_offset + layout.offsets[block.column]
             array = block.arrays[0]
             if isinstance(array, np.ndarray):
                 np.ndarray(array.shape, block.stored_as, self._ring.memory.view, offset)[...] = array
             else:
                 self._tensors().copy(block, offset)
+
+    def _wait_for_copies(self, batch: Batch | None) -> None:
+        """`batch` is None for inputs that went the direct way."""
+        source = batch or self._direct
+        if source is not None and source.gpu >= 0:
+            self._tensors().wait(source.gpu)

@@ -37,6 +37,7 @@ target_sources(recmeter_gpu PRIVATE
   runtime/scratch.cc
   runtime/staging.cc
   runtime/team.cc
+  stream_copy.cc
   tiles.cc)
 set_source_files_properties(kernels/bank_kernels.cu kernels/executor.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
 # The static runtime loads the driver only when asked, so one binary starts with or without it.

@@ -9,8 +9,8 @@
 namespace recmeter::gpu {
 namespace {
 
-// With the worker, enough to copy as fast as the bus does.
-constexpr int kMostHelpers = 3;
+// A third one costs the RPC threads more processor time than it saves the worker.
+constexpr int kMostHelpers = 2;
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 """The daemon over loopback TCP, beside a gRPC server that only copies. One client program loads both."""
 
+import statistics
 from typing import Any
 
 from bench.programs import Options, copy_server, run_ingest_case
@@ -7,10 +8,19 @@ from bench.sizes import SCORES, Results, Sizes
 from support.daemon import Daemon
 
 MANY_RUNS = 64
+# Its rate varies by a tenth between runs, so the two servers take turns at it.
+_TURNS = {"eight_streams": 3}
 
 
 def _case(sizes: Sizes, laps: int, **options: Any) -> Options:
     return {"window_rows": sizes.window_rows, "batch_rows": sizes.batch_rows, "laps": sizes.repeats(laps), **options}
+
+
+def _take_turns(sides: dict[str, tuple[str, Options]], turns: int) -> dict[str, Any]:
+    """Runs each side's case on its server. A rate is that of all its rows over all its time."""
+    runs = [{name: run_ingest_case(*side) for name, side in sides.items()} for _ in range(turns)]
+    rates = {name: statistics.harmonic_mean([run[name]["rows_per_second"] for run in runs]) for name in sides}
+    return {name: result | {"rows_per_second": rates[name]} for name, result in runs[0].items()}
 
 
 def ingest(sizes: Sizes) -> Results:
@@ -32,9 +42,10 @@ def ingest(sizes: Sizes) -> Results:
         for scores in SCORES:
             result: dict[str, Any] = {"scores": scores}
             for name, case in cases.items():
-                result[name] = run_ingest_case(daemon.address, {**case, "scores": scores})
+                sides: dict[str, tuple[str, Options]] = {name: (daemon.address, {**case, "scores": scores})}
                 if name in wire:
-                    result[f"{name}_copied"] = run_ingest_case(floor, {**case, "scores": scores, "copy_only": True})
+                    sides[f"{name}_copied"] = (floor, {**case, "scores": scores, "copy_only": True})
+                result |= _take_turns(sides, _TURNS.get(name, 1))
             results.append(result)
     return results
 

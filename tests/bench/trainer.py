@@ -1,6 +1,6 @@
 """Measures what metrics add to a launch-bound training step: TorchRec against recmeter, up, frozen and dead.
 
-In a round every meter gets 100 steps, in slices of 20 taken in random order, so that drift in the machine hits all
+In a round every meter gets 100 steps, in slices of 10 taken in random order, so that drift in the machine hits all
 alike. A meter's cost is its time per step less that of no metrics in the same round, plus the CPU time of the threads
 it keeps in the trainer. Windows are full before timing starts. The run fails if a value is wrong or a batch is lost.
 """
@@ -22,7 +22,7 @@ from bench.trainer_meters import READ_INTERVAL_STEPS, TRAINER_CORES, Meter, Outa
 from bench.trainer_peers import OffloadedMeter, TorchRecMeter
 from bench.trainer_workload import BATCHES, Workload
 
-SLICE_STEPS = 20
+SLICE_STEPS = 10
 
 
 class Timing(NamedTuple):
@@ -111,13 +111,14 @@ def _daemon_sharing(workload: Workload, window: int, rounds: int, unbroken_steps
 
 
 def _offloaded(workload: Workload, window: int, rounds: int) -> dict[str, Any]:
-    """Its threads work on between slices, so its rounds come in one stretch, after those without metrics."""
+    """Apart from the others, because its second thread computes for seconds, through every slice.
+
+    What that thread costs the slices without metrics is missing from its figure, as is its threads' CPU time.
+    """
     with contextlib.ExitStack() as stack:
         meter = OffloadedMeter(workload, window, stack)
         meter.fill(window)
-        baseline = [time_steps(Meter("none", workload), READ_INTERVAL_STEPS) for _ in range(rounds)]
-        timings = [time_steps(meter, READ_INTERVAL_STEPS) for _ in range(rounds)]
-        return describe(meter, timings, baseline) | meter.check()
+        return compare([Meter("none", workload), meter], rounds)[1] | meter.check()
 
 
 def trainer(sizes: Sizes) -> Results:
@@ -126,7 +127,7 @@ def trainer(sizes: Sizes) -> Results:
     window, unbroken_steps = sizes.window_rows, sizes.repeats(600)
     with on_cores(TRAINER_CORES):
         workload = Workload(torch.device(sizes.device), sizes.batch_rows // 8, layers=sizes.repeats(16))
-        results = _daemon_elsewhere(workload, window, sizes.repeats(16), unbroken_steps)
-        results.append(_daemon_sharing(workload, window, sizes.repeats(4), unbroken_steps))
+        results = _daemon_elsewhere(workload, window, sizes.repeats(32), unbroken_steps)
+        results.append(_daemon_sharing(workload, window, sizes.repeats(8), unbroken_steps))
         results.insert(2, _offloaded(workload, window, sizes.repeats(4)))
     return results

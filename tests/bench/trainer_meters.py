@@ -59,7 +59,7 @@ class Meter:
         self.filling = False
 
     def settle(self) -> None:
-        """Lets work in other processes end, so that it does not slow the next meter."""
+        """Lets work in other threads and processes end, so that it does not slow the next meter."""
 
     def thread_seconds(self) -> float:
         """The CPU time of the threads that it keeps in the trainer."""

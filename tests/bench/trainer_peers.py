@@ -73,13 +73,11 @@ class OffloadedMeter(TorchRecMeter):
         self._asked: list[tuple[int, float, Any]] = []
         self._first_answered = 0.0
 
-    def fill(self, window: int) -> None:
-        super().fill(window)
+    def settle(self) -> None:
         self._module.update_queue.join()
 
     def check(self) -> dict[str, float]:
         """Waits for the first result alone. Each of the others would take as long again."""
-        self._module.update_queue.join()
         jobs = self._module.compute_queue
         with contextlib.suppress(queue.Empty):
             while True:

@@ -8,7 +8,6 @@ import torch
 from trainer_support import P, Y, assert_equals_sklearn, assert_known_values, random_rows, trainer
 
 import recmeter
-from recmeter._gather import Gather
 from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.gpu
@@ -237,36 +236,36 @@ def test_training_and_evaluations_with_the_same_shapes_stay_apart(open_run, monk
     run.update(right, labels, step=70)
     snapshot = run.compute(PATIENCE)
     assert_known_values(snapshot, rows=20)
-    assert snapshot.step == 70
+    assert snapshot.ranks[0].step == 70
 
 
-def test_update_from_a_thread_that_has_not_used_the_gpu(open_run):
+def test_update_from_a_thread_that_has_not_used_the_gpu(open_run, monkeypatch):
     run = open_run()
     predictions, labels = on_gpu(P, Y)
     for _ in range(2):
         run.update(predictions, labels)
     with ThreadPoolExecutor(1) as pool:
-        for _ in range(2):
-            pool.submit(run.update, predictions, labels).result()
+        pool.submit(run.update, predictions, labels).result()
+        forbid_the_slower_way(monkeypatch)
+        pool.submit(run.update, predictions, labels).result()
     assert_known_values(run.compute(PATIENCE), rows=16)
 
 
-def test_an_interrupted_launch_does_not_land_on_the_next_batch(open_run, monkeypatch):
+def test_an_update_interrupted_after_its_launch_does_not_land_on_the_next_batch(open_run, monkeypatch):
     run = open_run(window=4)
     right, wrong, labels = on_gpu(P, 1 - P, Y)
     for _ in range(2):
         run.update(right, labels)
     run.compute(PATIENCE)
-    enqueue = Gather.enqueue
 
-    def interrupted(*arguments):
-        assert enqueue(*arguments)
+    def interrupt(*_):
         raise KeyboardInterrupt
 
     free = keep_stream_busy()
-    monkeypatch.setattr(Gather, "enqueue", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        run.update(wrong, labels)
+    with monkeypatch.context() as patch:
+        patch.setattr("recmeter._memory.Ledger.write", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run.update(wrong, labels)
     assert free.query()
     run.update(P, Y)
     assert_known_values(run.compute(PATIENCE), rows=12)

@@ -54,7 +54,7 @@ class Writer:
     def submit(self, arguments: Arguments, step: int | None, target: Target, on_full: OnFull) -> int:
         """Queues or drops a batch and returns its rows. If this raises, nothing has changed.
 
-        In the usual case it calls few functions and builds no object, for the reason that _direct.py gives.
+        In the usual case it calls few functions and makes few objects, for the reason that _direct.py gives.
         """
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
@@ -92,23 +92,23 @@ class Writer:
                 self._warn_of_step(step, last_step)
                 step = last_step
             offset = ring.find_room(sequence, end, size)
-            if offset is None:
-                self._warn_of_drop(training)
-                dropped_batches += training
-                dropped_rows += training * rows
-            else:
-                sequence += 1
-                end = offset + size
-                ring.begin(offset, sequence, step, header)
-                try:
+            try:
+                if offset is None:
+                    self._warn_of_drop(training)
+                    dropped_batches += training
+                    dropped_rows += training * rows
+                else:
+                    sequence += 1
+                    end = offset + size
+                    ring.begin(offset, sequence, step, header)
                     if not (prepared and prepared[1].enqueue(offset, *prepared[2:])):
                         self._fill(offset, layout, batch or Batch(self._schema, *arguments))
-                except BaseException:
-                    self._wait_for_copies(batch)  # The next record takes this place, and no late copy may land on it.
-                    raise
-                queued_batches += training
-                queued_rows += training * rows
-            ring.produced.write((sequence, end, step, queued_batches, queued_rows, dropped_batches, dropped_rows))
+                    queued_batches += training
+                    queued_rows += training * rows
+                ring.produced.write((sequence, end, step, queued_batches, queued_rows, dropped_batches, dropped_rows))
+            except BaseException:
+                self._wait_for_copies(batch)  # The next record takes this place, and no late copy may land on it.
+                raise
         return rows
 
     @contextlib.contextmanager

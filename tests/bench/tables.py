@@ -194,15 +194,18 @@ def trainer(results: Results) -> str:
             return ""
         return f"{lag:.2f} ({_at_most(lag, 1, '{}')})" if result["name"].startswith("recmeter") else f"{lag:.2f}"
 
+    def share(result: Result, peer: Result, target: float) -> str:
+        if not result["name"].startswith("recmeter"):
+            return ""
+        if peer["added_us"] <= 2 * peer["added_standard_error_us"]:
+            return "lost in the peer's noise"
+        ratio = result["added_us"] / peer["added_us"]
+        return f"{ratio:.1%}" + (f" ({_at_most(ratio, target, '{:.1%}')})" if result["has_target"] else "")
+
     def row(result: Result) -> list[str]:
-        added = result["added_us"]
-        cells = [result["name"], _spread(result["step_us"]), f"{added:,.0f} ± {result['added_standard_error_us']:,.0f}"]
-        cells += [f"{result['in_calls_us']:,.0f}", behind(result)]
-        for peer, target in ((fused, 1 / 12), (offloaded, 1 / 3)):
-            share = added / peer["added_us"]
-            verdict = f" ({_at_most(share, target, '{:.1%}')})" if result["has_target"] else ""
-            cells.append(f"{share:.1%}{verdict}" if result["name"].startswith("recmeter") else "")
-        return cells
+        added = f"{result['added_us']:,.0f} ± {result['added_standard_error_us']:,.0f}"
+        cells = [result["name"], _spread(result["step_us"]), added, f"{result['in_calls_us']:,.0f}", behind(result)]
+        return [*cells, share(result, fused, 1 / 12), share(result, offloaded, 1 / 3)]
 
     header = ["Metrics", "Step, µs", "Added, µs", "In its calls, µs", "Behind, s", "Of fused", "Of offloaded"]
     return _table(header, map(row, results))

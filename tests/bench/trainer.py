@@ -1,6 +1,6 @@
 """Measures what metrics add to a launch-bound training step: TorchRec against recmeter, up, frozen and dead.
 
-In a round every meter gets 100 steps, in slices of 10 taken in random order, so that drift in the machine hits all
+In a round every meter gets 100 steps, in slices of 20 taken in random order, so that drift in the machine hits all
 alike. A meter's cost is its time per step less that of no metrics in the same round, plus the CPU time of the threads
 it keeps in the trainer. Windows are full before timing starts. The run fails if a value is wrong or a batch is lost.
 """
@@ -22,7 +22,7 @@ from bench.trainer_meters import READ_INTERVAL_STEPS, TRAINER_CORES, Meter, Outa
 from bench.trainer_peers import OffloadedMeter, TorchRecMeter
 from bench.trainer_workload import BATCHES, Workload
 
-SLICE_STEPS = 10
+SLICE_STEPS = 20
 
 
 class Timing(NamedTuple):
@@ -127,7 +127,7 @@ def trainer(sizes: Sizes) -> Results:
     window, unbroken_steps = sizes.window_rows, sizes.repeats(600)
     with on_cores(TRAINER_CORES):
         workload = Workload(torch.device(sizes.device), sizes.batch_rows // 8, layers=sizes.repeats(16))
-        results = _daemon_elsewhere(workload, window, sizes.repeats(32), unbroken_steps)
+        results = _daemon_elsewhere(workload, window, sizes.repeats(40), unbroken_steps)
         results.append(_daemon_sharing(workload, window, sizes.repeats(8), unbroken_steps))
         results.insert(2, _offloaded(workload, window, sizes.repeats(4)))
     return results

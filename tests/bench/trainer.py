@@ -52,7 +52,7 @@ def time_steps(meter: Meter, steps: int) -> Timing:
     return Timing([(times[i + 1] - times[i]) * 1e6 for i in range(steps)], in_calls * 1e6)
 
 
-def describe(meter: Meter, rounds: list[Timing], baseline: list[Timing], thread_seconds: float = 0) -> dict[str, Any]:
+def describe(meter: Meter, rounds: list[Timing], baseline: list[Timing], thread_seconds: float) -> dict[str, Any]:
     whole = Timing.join(rounds)
     threads = thread_seconds * 1e6 / len(whole.steps)
     pairs = zip(rounds, baseline, strict=True)

@@ -16,7 +16,9 @@ target_sources(recmeter_gpu PRIVATE
   kernels/count_pairs.cu
   kernels/executor.cu
   kernels/ingest.cu
+  kernels/merge_levels.cu
   kernels/pack_histogram.cu
+  kernels/publish.cu
   kernels/sort_ring.cu
   kernels/sum_groups.cu
   kernels/sum_histogram.cu
@@ -28,6 +30,7 @@ target_sources(recmeter_gpu PRIVATE
   result_slots.cc
   row_gatherer.cc
   run_memory.cc
+  runtime/branch.cc
   runtime/cuda_status.cc
   runtime/device_guard.cc
   runtime/handles.cc

@@ -32,6 +32,7 @@ struct EngineCounters {
   int64_t warmup_runs = 0;
   int64_t replays = 0;
   int64_t rebuilds = 0;  // Replays that sorted the whole window.
+  int64_t merges = 0;    // Replays that merged levels.
   int64_t device_bytes = 0;
   int64_t scratch_bytes = 0;  // The part of `device_bytes` that the engine's windows share.
 };

@@ -106,9 +106,8 @@ class GpuEvaluation final : public Evaluation {
     header.results = results_.Next();
     header.ring_position = rows_;
     rows_ += header.rows;
-    header.level = 0;
-    header.level_begin[0] = 0;
-    header.level_begin[1] = rows_;
+    header.level = {0, rows_};
+    header.earlier_count = 0;
     staged_rows_ = header.rows;
     return absl::OkStatus();
   }

@@ -55,7 +55,7 @@ class GpuWindow final : public Window {
       scratch_bytes = std::max(DeltaScratchBytes(task_count, 1U << last_bucket), lifetime_bytes);
     }
     for (uint32_t tiles = 1; !plan_.accumulators.empty() && tiles <= gatherer_.max_tiles(); tiles *= 2) {
-      cudaStream_t stream = runtime_.side_stream();
+      cudaStream_t stream = runtime_.sums_branch().stream();
       updates_.emplace_back(runtime_, [this, tiles, stream] { return bank_.EnqueueUpdate(tiles, stream); }, stream);
     }
     RECMETER_RETURN_IF_ERROR(Allocate(scratch_bytes));
@@ -214,18 +214,21 @@ class GpuWindow final : public Window {
       runtime_.counters().rebuilds += has_auc_ ? 1 : 0;
     }
     levels_.Describe(header);
+    runtime_.counters().merges += header.merge.target.entries > 0 ? 1 : 0;
     ++runtime_.counters().replays;
     return absl::OkStatus();
   }
 
   absl::Status EnqueueReplay() {
+    const Branch& branch = runtime_.sums_branch();
     if (next_update_ != nullptr) {
-      RECMETER_ASSIGN_OR_RETURN(cudaStream_t side_stream, runtime_.EnqueueFork());
+      RECMETER_RETURN_IF_ERROR(branch.EnqueueFork());
       RECMETER_RETURN_IF_ERROR(next_update_->Enqueue());
-      RECMETER_RETURN_IF_ERROR(bank_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, side_stream));
+      RECMETER_RETURN_IF_ERROR(
+          bank_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
     }
     RECMETER_RETURN_IF_ERROR(next_replay_->Enqueue());
-    if (next_update_ != nullptr) RECMETER_RETURN_IF_ERROR(runtime_.EnqueueJoin());
+    if (next_update_ != nullptr) RECMETER_RETURN_IF_ERROR(branch.EnqueueJoin());
     return results_.EnqueueDone(rows_, runtime_.stream());
   }
 

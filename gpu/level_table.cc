@@ -1,39 +1,86 @@
 #include "gpu/level_table.h"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
+#include <span>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
 
 namespace recmeter::gpu {
 namespace {
 
-// What a rebuild costs, counted in searches of one entry in one level.
-constexpr int64_t kRebuildSearchesPerRow = 12;
-constexpr int64_t kRebuildFixedSearches = int64_t{8} << 20;
-
 // Every sum behind the ordered pairs is a tree or a short chain of float64 additions, so the error stays below about
-// 3,000 roundings of gross positive times gross negative mass: 3.3e-13 of it. At this ratio that is 4.3e-11 of AUC.
+// 4,000 roundings of gross positive times gross negative mass: 4.4e-13 of it. At this ratio that is 5.7e-11 of AUC.
 constexpr double kMaxGrossRatio = 128.0;
+
+// Merging the levels of one tier gives a level of the next.
+int TierOf(Extent level) {
+  static_assert(kMergeWays == 4);
+  return static_cast<int>(std::bit_width(level.entries)) / 2;
+}
 
 }  // namespace
 
 bool LevelTable::TryAddDelta(uint32_t rows) {
-  const uint32_t entries = 2 * rows;
-  const auto levels = static_cast<uint32_t>(level_begin_.size() - 1);
-  if (levels == kMaxLevels || entries > CapacityEntries(window_rows_) - level_begin_.back()) return false;
-  // Each delta makes the next dearer. The mean cost is least if a rebuild comes when the searches have cost as much.
-  if (searches_ >= kRebuildSearchesPerRow * window_rows_ + kRebuildFixedSearches) return false;
-  searches_ += int64_t{levels} * entries;
-  level_begin_.push_back(level_begin_.back() + entries);
+  SettleReplay();
+  const std::optional<Extent> room = FindRoom(2 * rows);
+  if (!room.has_value() || earlier_.size() > kMaxLevels || deltas_ == kMaxDeltas) return false;
+  newest_ = *room;
+  ++deltas_;
+  PlanMerge();
   return true;
 }
 
 void LevelTable::Rebuild(uint32_t rows) {
-  level_begin_ = {0, rows};
-  searches_ = 0;
+  earlier_.clear();
+  newest_ = {0, rows};
+  merge_.reset();
+  deltas_ = 0;
 }
 
 void LevelTable::Describe(ReplayHeader& header) const {
-  header.level = static_cast<uint32_t>(level_begin_.size() - 2);
-  std::ranges::copy(level_begin_, header.level_begin);
+  header.level = newest_;
+  header.merge = merge_.value_or(LevelMerge{});
+  header.earlier_count = static_cast<uint32_t>(earlier_.size());
+  std::ranges::copy(earlier_, header.earlier);
+}
+
+void LevelTable::SettleReplay() {
+  if (const std::optional<LevelMerge> merge = std::exchange(merge_, std::nullopt)) {
+    for (const Extent& source : merge->sources) earlier_.erase(std::ranges::find(earlier_, source));
+    earlier_.push_back(merge->target);
+  }
+  if (newest_.entries > 0) earlier_.push_back(std::exchange(newest_, {}));
+  std::ranges::sort(earlier_, std::greater(), [](Extent level) { return std::pair(level.entries, level.begin); });
+}
+
+void LevelTable::PlanMerge() {
+  for (size_t end = earlier_.size(); end >= kMergeWays; --end) {
+    const auto sources = std::span(earlier_).subspan(end - kMergeWays, kMergeWays);
+    if (TierOf(sources.front()) != TierOf(sources.back())) continue;
+    uint32_t entries = 0;
+    for (const Extent& source : sources) entries += source.entries;
+    // Without room, a rebuild is near, and a merge would save few searches.
+    if (const std::optional<Extent> room = FindRoom(entries)) {
+      std::ranges::copy(sources, merge_.emplace(LevelMerge{.target = *room}).sources);
+    }
+    return;
+  }
+}
+
+std::optional<Extent> LevelTable::FindRoom(uint32_t entries) const {
+  absl::InlinedVector<Extent, kMaxLevels + 3> taken(earlier_.begin(), earlier_.end());
+  taken.push_back(newest_);
+  taken.push_back({capacity_, 0});
+  std::ranges::sort(taken, {}, [](Extent level) { return std::pair(level.begin, level.entries); });
+  uint32_t begin = 0;
+  for (const Extent& level : taken) {
+    if (level.begin - begin >= entries) return Extent{begin, entries};
+    begin = level.begin + level.entries;
+  }
+  return std::nullopt;
 }
 
 bool LostPrecision(const TaskState& state) {

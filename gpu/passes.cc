@@ -23,15 +23,25 @@ absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint3
   const RunView& run = memory.view();
   std::byte* scratch = runtime.scratch().data();
   cudaStream_t stream = runtime.stream();
+  const Branch& sums = runtime.sums_branch();
+  const Branch& levels = runtime.levels_branch();
+  PairPartials partials;
+
+  RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
   RECMETER_RETURN_IF_ERROR(EnqueueExchangeRows(run, tiles, scratch, stream));
+  RECMETER_RETURN_IF_ERROR(EnqueueMergeLevels(run, levels.stream()));
 
-  RECMETER_ASSIGN_OR_RETURN(cudaStream_t side_stream, runtime.EnqueueFork());
+  RECMETER_RETURN_IF_ERROR(sums.EnqueueFork());
   RECMETER_ASSIGN_OR_RETURN(const SortedRows delta, EnqueueMergeTiles(run, tiles, scratch, stream));
-  RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(run, delta, delta.stride, stream));
-  RECMETER_ASSIGN_OR_RETURN(const uint32_t partials, EnqueueCountPairs(run, delta.stride, kMaxLevels, stream));
-  RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, side_stream));
-  RECMETER_RETURN_IF_ERROR(runtime.EnqueueJoin());
+  RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, sums.stream()));
 
+  RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
+  RECMETER_ASSIGN_OR_RETURN(partials.cross, EnqueueCountCrossPairs(run, delta, stream));
+  RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(run, delta, delta.stride, levels.stream()));
+  RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueCountOwnPairs(run, delta.stride, levels.stream()));
+
+  RECMETER_RETURN_IF_ERROR(sums.EnqueueJoin());
+  RECMETER_RETURN_IF_ERROR(levels.EnqueueJoin());
   return EnqueuePublish(run, partials, stream);
 }
 
@@ -43,14 +53,14 @@ absl::Status EnqueueRebuildReplay(Runtime& runtime, const RunMemory& memory, uin
 }
 
 absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream) {
-  uint32_t partials = 0;
+  PairPartials partials;
   for (uint32_t i = 0; i < memory.view().task_count; ++i) {
     const TaskView& task = memory.tasks()[i];
     if (task.level_keys == nullptr) continue;
     const RunView only = memory.view().Only(i);
     RECMETER_ASSIGN_OR_RETURN(const SortedRows rows, EnqueueSortRing(task, ring_rows, scratch, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(only, rows, ring_rows, stream));
-    RECMETER_ASSIGN_OR_RETURN(partials, EnqueueCountPairs(only, ring_rows, 1, stream));
+    RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueCountOwnPairs(only, ring_rows, stream));
   }
   return EnqueuePublish(memory.view(), partials, stream);
 }

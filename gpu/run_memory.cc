@@ -32,8 +32,13 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
     task.partials = carver.Take<TaskPartials>(1);
     task.ring_keys = carver.Take<uint32_t>(ring_rows);
     if (!is_window || !plan.tasks[i].auc) continue;
-    task.level_keys = carver.Take<uint32_t>(LevelTable::CapacityEntries(ring_rows));
-    task.level_mass = carver.Take<Mass>(LevelTable::CapacityEntries(ring_rows));
+    uint32_t entries = LevelTable::CapacityEntries(ring_rows);
+    task.level_mass = carver.Take<Mass>(entries);
+    task.level_keys = carver.Take<uint32_t>(entries);
+    for (uint32_t*& samples : task.level_samples) {
+      entries /= kSampleStride;
+      samples = carver.Take<uint32_t>(entries);
+    }
   }
   view_.tasks = device_tasks_ = carver.Take<TaskView>(task_count);
   view_.task_count = static_cast<uint32_t>(task_count);

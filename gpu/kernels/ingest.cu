@@ -1,11 +1,11 @@
 // Moves staged rows into the ring and sorts the change that they make.
 //
 // A delta is too small for a device-wide radix sort, whose passes would each be mostly launch latency. Instead each
-// block sorts a tile in shared memory, and a few four-way merges follow.
+// block sorts a tile, and a few four-way merges follow.
 
-#include <cub/block/block_merge_sort.cuh>
 #include <utility>
 
+#include "gpu/kernels/block_sort.cuh"
 #include "gpu/kernels/block_sum.cuh"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/staged_rows.cuh"
@@ -16,12 +16,17 @@ namespace {
 
 // A tile's entering and leaving rows.
 constexpr uint32_t kTileEntries = 2 * kTileRows;
-constexpr uint32_t kSortThreads = 512;
-constexpr uint32_t kSortItems = kTileEntries / kSortThreads;
+constexpr uint32_t kSortItems = kTileEntries / kThreads;
 
 struct Entry {
   uint32_t key;
   Outcome outcome;
+};
+
+// Aligned, so that it is stored 16 bytes at a time.
+template <typename T>
+struct alignas(16) ThreadShare {
+  T values[kSortItems];
 };
 
 __device__ Entry IgnoredEntry() { return {kIgnoredKey, {0.0F, 0.0F}}; }
@@ -30,29 +35,30 @@ __device__ uint32_t RingPlace(const RunView& run, uint32_t row) {
   return (run.header->ring_position + row) % run.ring_rows;
 }
 
-// Writes a staged row of the block's task to the ring, and returns what it wrote.
-__device__ Entry StoreRow(const RunView& run, const TaskView& task, uint32_t row) {
+// A staged row of the block's task, as the ring holds it.
+__device__ Entry EntryOf(const RunView& run, const TaskView& task, uint32_t row) {
   const Row staged = StagedRow(run, blockIdx.y, row);
-  const Entry entry = Classify(task.kind, staged) == RowState::kCounts
-                          ? Entry{RankKey(staged.prediction), {staged.label, staged.weight}}
-                          : IgnoredEntry();
-  const uint32_t place = RingPlace(run, row);
+  return Classify(task.kind, staged) == RowState::kCounts
+             ? Entry{RankKey(staged.prediction), {staged.label, staged.weight}}
+             : IgnoredEntry();
+}
+
+__device__ void StoreRow(const RunView& run, const TaskView& task, uint32_t row, uint32_t place, Entry entry) {
   task.ring_keys[place] = entry.key;
   task.ring_outcomes[place] = entry.outcome;
   if (blockIdx.y == 0 && run.ring_groups != nullptr) run.ring_groups[place] = StagedGroup(run, row);
-  return entry;
 }
 
 __global__ void __launch_bounds__(kThreads) StoreRows(RunView run) {
   const uint32_t row = blockIdx.x * kThreads + threadIdx.x;
   const uint32_t rows = run.header->rows;
+  const TaskView& task = run.tasks[blockIdx.y];
   // A row that a later one of this replay would push out again never enters.
-  if (row < rows && rows - row <= run.ring_rows) StoreRow(run, run.tasks[blockIdx.y], row);
+  if (row < rows && rows - row <= run.ring_rows) StoreRow(run, task, row, RingPlace(run, row), EntryOf(run, task, row));
 }
 
-__global__ void __launch_bounds__(kSortThreads) ExchangeRows(RunView run, SortedRows out) {
-  using Sort = cub::BlockMergeSort<uint64_t, kSortThreads, kSortItems>;
-  __shared__ Sort::TempStorage storage;
+__global__ void __launch_bounds__(kThreads) ExchangeRows(RunView run, SortedRows out) {
+  constexpr uint32_t kThreadRows = kTileRows / kThreads;
   __shared__ Outcome outcomes[kTileEntries];
 
   const uint32_t rows = run.header->rows;
@@ -63,33 +69,49 @@ __global__ void __launch_bounds__(kSortThreads) ExchangeRows(RunView run, Sorted
   }
   const TaskView task = run.tasks[blockIdx.y];
 
-  // Each item is a key above the place of its outcome in shared memory.
-  uint64_t items[kSortItems];
+  // Every load comes before the first store, so that they overlap.
+  const uint32_t first_row = blockIdx.x * kTileRows + threadIdx.x;
+  uint32_t places[kThreadRows];
+  Entry entering[kThreadRows];
+  Entry leaving[kThreadRows];
 #pragma unroll
-  for (uint32_t i = 0; i < kSortItems / 2; ++i) {
-    const uint32_t offset = i * kSortThreads + threadIdx.x;
-    const uint32_t row = blockIdx.x * kTileRows + offset;
-    Entry leaving = IgnoredEntry();
-    Entry entering = IgnoredEntry();
+  for (uint32_t i = 0; i < kThreadRows; ++i) {
+    const uint32_t row = first_row + i * kThreads;
+    places[i] = RingPlace(run, row);
+    leaving[i] = row < rows ? Entry{task.ring_keys[places[i]], task.ring_outcomes[places[i]]} : IgnoredEntry();
+  }
+#pragma unroll
+  for (uint32_t i = 0; i < kThreadRows; ++i) entering[i] = EntryOf(run, task, min(first_row + i * kThreads, rows - 1));
+
+  // An item's value is the place of its outcome in shared memory.
+  SortItem items[kSortItems];
+#pragma unroll
+  for (uint32_t i = 0; i < kThreadRows; ++i) {
+    const uint32_t row = first_row + i * kThreads;
     if (row < rows) {
-      const uint32_t place = RingPlace(run, row);
-      leaving = {task.ring_keys[place], task.ring_outcomes[place]};
-      entering = StoreRow(run, task, row);
+      StoreRow(run, task, row, places[i], entering[i]);
+    } else {
+      entering[i] = IgnoredEntry();
     }
-    outcomes[offset] = entering.outcome;
-    outcomes[kTileRows + offset] = {leaving.outcome.label, -leaving.outcome.weight};
-    items[2 * i] = uint64_t{entering.key} << 32 | offset;
-    items[2 * i + 1] = uint64_t{leaving.key} << 32 | (kTileRows + offset);
+    const uint32_t offset = i * kThreads + threadIdx.x;
+    outcomes[offset] = entering[i].outcome;
+    outcomes[kTileRows + offset] = {leaving[i].outcome.label, -leaving[i].outcome.weight};
+    items[2 * i] = {entering[i].key, offset};
+    items[2 * i + 1] = {leaving[i].key, kTileRows + offset};
   }
   if (task.level_keys == nullptr) return;
 
   __syncthreads();
-  Sort(storage).Sort(items, [](uint64_t a, uint64_t b) { return a < b; });
+  BlockSort<kSortItems>::Sort(items);
+  ThreadShare<uint32_t> sorted_keys;
+  ThreadShare<Outcome> sorted_outcomes;
 #pragma unroll
   for (uint32_t i = 0; i < kSortItems; ++i) {
-    out.keys[first + i] = static_cast<uint32_t>(items[i] >> 32);
-    out.outcomes[first + i] = outcomes[static_cast<uint32_t>(items[i])];
+    sorted_keys.values[i] = items[i].key;
+    sorted_outcomes.values[i] = outcomes[items[i].value];
   }
+  *reinterpret_cast<ThreadShare<uint32_t>*>(out.keys + first) = sorted_keys;
+  *reinterpret_cast<ThreadShare<Outcome>*>(out.outcomes + first) = sorted_outcomes;
 }
 
 // Merges each `Ways` neighbouring runs of `run_entries`, a power of two. An entry's new place is the number of entries
@@ -163,8 +185,7 @@ size_t DeltaScratchBytes(uint32_t task_count, uint32_t tiles) {
 
 absl::Status EnqueueExchangeRows(const RunView& run, uint32_t tiles, std::byte* scratch, cudaStream_t stream) {
   Carver carver(scratch);
-  ExchangeRows<<<dim3(tiles, run.task_count), kSortThreads, 0, stream>>>(run,
-                                                                         CarveDelta(carver, run.task_count, tiles));
+  ExchangeRows<<<dim3(tiles, run.task_count), kThreads, 0, stream>>>(run, CarveDelta(carver, run.task_count, tiles));
   return Launched("ExchangeRows");
 }
 

@@ -49,16 +49,26 @@ absl::StatusOr<SortedRows> EnqueueSortRing(const TaskView& task, uint32_t ring_r
 // Writes the header's level from `rows`, of which there are at most `entries`.
 absl::Status EnqueueWriteLevel(const RunView& run, SortedRows rows, uint32_t entries, cudaStream_t stream);
 
-// Weighs the ordered pairs within the header's level and between it and each earlier one. `max_levels` bounds the
-// header's level plus one. Returns how many partial sums that leaves per task.
-absl::StatusOr<uint32_t> EnqueueCountPairs(const RunView& run, uint32_t entries, uint32_t max_levels,
-                                           cudaStream_t stream);
+// Does the header's merge, if it has one.
+absl::Status EnqueueMergeLevels(const RunView& run, cudaStream_t stream);
+
+// Weighs the ordered pairs within the header's level, once it is written. Returns how many partial sums that leaves per
+// task.
+absl::StatusOr<uint32_t> EnqueueCountOwnPairs(const RunView& run, uint32_t entries, cudaStream_t stream);
+
+// Likewise for the pairs between `delta` and the earlier levels. It does not read the header's level.
+absl::StatusOr<uint32_t> EnqueueCountCrossPairs(const RunView& run, SortedRows delta, cudaStream_t stream);
 
 // Adds the staged rows to the lifetime sums and histogram, and sums again the parts of the ring that they changed.
 absl::Status EnqueueUpdateSums(const RunView& run, uint32_t tiles, cudaStream_t stream);
 
+struct PairPartials {
+  uint32_t own = 0;
+  uint32_t cross = 0;
+};
+
 // Adds the partial pair sums to the state, which a base replaces, and copies the state to the header's result slot.
-absl::Status EnqueuePublish(const RunView& run, uint32_t pair_partials, cudaStream_t stream);
+absl::Status EnqueuePublish(const RunView& run, PairPartials partials, cudaStream_t stream);
 
 // Sums the lifetime histogram into the state.
 absl::Status EnqueueSumHistogram(const RunView& run, cudaStream_t stream);

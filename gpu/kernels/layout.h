@@ -30,7 +30,29 @@ inline constexpr uint32_t kSpanBlocks = 256;
 
 // A level is a list of rank keys in order, with the running mass at each. The base holds the window as it was at the
 // last rebuild. Each replay since has added a delta: its entering rows, and its leaving rows with negative weight.
-inline constexpr uint32_t kMaxLevels = 256;
+// Levels of like size are merged, kMergeWays at a time.
+inline constexpr uint32_t kMaxLevels = 64;
+inline constexpr uint32_t kMergeWays = 4;
+
+// For searching, every 16th key of a level is copied to its samples of depth 1, every 16th of those to depth 2, and so
+// on.
+inline constexpr uint32_t kSampleBits = 4;
+inline constexpr uint32_t kSampleStride = 1U << kSampleBits;
+inline constexpr uint32_t kSampleDepths = 31 / kSampleBits;
+
+// Where a level lies in each task's `level_keys` and `level_mass`.
+struct Extent {
+  uint32_t begin;
+  uint32_t entries;
+
+  bool operator==(const Extent&) const = default;
+};
+
+// Nothing is merged if the target has no entries. Otherwise every source has some.
+struct LevelMerge {
+  Extent sources[kMergeWays];
+  Extent target;
+};
 
 // The most blocks that share one task's reduction.
 inline constexpr uint32_t kMaxChunks = 1024;
@@ -48,9 +70,10 @@ struct alignas(256) ReplayHeader {
   TaskState* results;  // A pinned slot with room for every task.
   uint32_t rows;
   uint32_t ring_position;  // Where the first row goes.
-  // The level that this replay writes. Level `i` is the entries from `level_begin[i]` up to `level_begin[i + 1]`.
-  uint32_t level;
-  uint32_t level_begin[kMaxLevels + 1];
+  Extent level;            // The one that this replay writes. It is a base if there is no earlier one.
+  LevelMerge merge;        // Of earlier levels. Later replays search its target in their place.
+  uint32_t earlier_count;
+  Extent earlier[kMaxLevels];
 };
 
 struct EnteringSums {
@@ -62,7 +85,8 @@ struct EnteringSums {
 struct TaskPartials {
   EnteringSums entering[kMaxReplayTiles];
   Mass chunks[kMaxChunks];
-  double pairs[kMaxPairBlocks];
+  double own_pairs[kMaxPairBlocks];
+  double cross_pairs[kMaxPairBlocks];
   HistogramSums histogram[kHistogramBlocks];
   GroupSums groups[kMaxChunks];
 };
@@ -78,7 +102,8 @@ struct TaskView {
   Sums* block_sums;
   Sums* span_sums;
   uint32_t* level_keys;
-  Mass* level_mass;  // Summed from the start of the entry's level, the entry included.
+  uint32_t* level_samples[kSampleDepths];  // An evaluation has none.
+  Mass* level_mass;                        // Summed from the start of the entry's level, the entry included.
   Mass* bucket_mass;
   uint32_t* bucket_marks;
 };

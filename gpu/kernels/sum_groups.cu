@@ -14,8 +14,8 @@
 #include "gpu/kernels/block_sum.cuh"
 #include "gpu/kernels/kernels.h"
 #include "gpu/kernels/mass.cuh"
-#include "gpu/kernels/search.cuh"
 #include "gpu/runtime/cuda_status.h"
+#include "metrics/passes/search.h"
 
 namespace recmeter::gpu {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "gpu/kernels/block_sum.cuh"
 #include "gpu/kernels/kernels.h"
-#include "gpu/kernels/search.cuh"
 #include "gpu/kernels/staged_rows.cuh"
 #include "gpu/runtime/cuda_status.h"
 

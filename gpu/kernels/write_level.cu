@@ -1,4 +1,4 @@
-// Turns sorted rows into a level: their keys and running mass.
+// Turns sorted rows into a level: their keys, samples and running mass.
 //
 // It sums chunks and then scans them, rather than using a one-pass scan, whose order of additions varies from run to
 // run. So the same batches always give the same bits.
@@ -10,6 +10,7 @@
 
 #include "gpu/kernels/block_sum.cuh"
 #include "gpu/kernels/kernels.h"
+#include "gpu/kernels/level.cuh"
 #include "gpu/runtime/cuda_status.h"
 
 namespace recmeter::gpu {
@@ -25,7 +26,7 @@ struct Chunk {
 };
 
 __device__ Chunk BlockChunk(const ReplayHeader& header) {
-  const uint32_t entries = header.level_begin[header.level + 1] - header.level_begin[header.level];
+  const uint32_t entries = header.level.entries;
   const uint32_t size = DivideUp(entries, gridDim.x * kStepEntries) * kStepEntries;
   return {min(blockIdx.x * size, entries), min((blockIdx.x + 1) * size, entries)};
 }
@@ -42,6 +43,18 @@ __global__ void __launch_bounds__(kThreads) SumChunks(RunView run, SortedRows ro
   if (threadIdx.x == 0) task.partials->chunks[blockIdx.x] = sum;
 }
 
+__device__ void WriteKeys(const TaskView& task, Extent level, const uint32_t* keys, Chunk chunk) {
+  uint32_t* level_keys = task.level_keys + level.begin;
+  if (keys != level_keys) {
+    for (uint32_t i = chunk.begin + threadIdx.x; i < chunk.end; i += kThreads) level_keys[i] = keys[i];
+  }
+  if (task.level_samples[0] == nullptr) return;
+  static_assert(kStepEntries % kSampleStride == 0);
+  for (uint32_t i = chunk.begin + (threadIdx.x + 1) * kSampleStride - 1; i < chunk.end; i += kThreads * kSampleStride) {
+    WriteSamples(task, level, i, keys[i]);
+  }
+}
+
 __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows rows) {
   using Load = cub::BlockLoad<Outcome, kThreads, kItems, cub::BLOCK_LOAD_DIRECT>;
   using Scan = cub::BlockScan<Mass, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
@@ -50,17 +63,13 @@ __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows r
   __shared__ Store::TempStorage store_storage;
   __shared__ Mass earlier_chunks;
 
-  const TaskView task = run.tasks[blockIdx.y];
+  const TaskView& task = run.tasks[blockIdx.y];
   const Chunk chunk = BlockChunk(*run.header);
   if (task.level_keys == nullptr || chunk.begin == chunk.end) return;
-  const uint32_t level_begin = run.header->level_begin[run.header->level];
+  const Extent level = run.header->level;
   const size_t task_first = size_t{blockIdx.y} * rows.stride;
-
-  if (rows.keys != task.level_keys) {
-    for (uint32_t i = chunk.begin + threadIdx.x; i < chunk.end; i += kThreads) {
-      task.level_keys[level_begin + i] = rows.keys[task_first + i];
-    }
-  }
+  Mass* level_mass = task.level_mass + level.begin;
+  WriteKeys(task, level, rows.keys + task_first, chunk);
 
   const Mass earlier = BlockSum(task.partials->chunks, blockIdx.x);
   if (threadIdx.x == 0) earlier_chunks = earlier;
@@ -78,7 +87,7 @@ __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows r
 #pragma unroll
     for (uint32_t i = 0; i < kItems; ++i) masses[i] = running + masses[i];
     running = running + total;
-    Store(store_storage).Store(task.level_mass + level_begin + first, masses, count);
+    Store(store_storage).Store(level_mass + first, masses, count);
     __syncthreads();
   }
 }

@@ -29,9 +29,8 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const GpuOptions& optio
 absl::Status Runtime::Initialise() {
   RECMETER_RETURN_IF_ERROR(CheckKernelsLoad());
   RECMETER_ASSIGN_OR_RETURN(stream_, CreateStream());
-  RECMETER_ASSIGN_OR_RETURN(side_stream_, CreateStream());
-  RECMETER_ASSIGN_OR_RETURN(forked_, CreateEvent());
-  RECMETER_ASSIGN_OR_RETURN(joined_, CreateEvent());
+  RECMETER_ASSIGN_OR_RETURN(sums_branch_, Branch::Create(stream()));
+  RECMETER_ASSIGN_OR_RETURN(levels_branch_, Branch::Create(stream()));
   RECMETER_ASSIGN_OR_RETURN(pool_, MemoryPool::Create(options_.device, counters_, stream()));
   scratch_ = std::make_unique<Scratch>(*pool_, counters_);
   RECMETER_ASSIGN_OR_RETURN(staging_, Staging::Create(*pool_));
@@ -41,18 +40,6 @@ absl::Status Runtime::Initialise() {
 void Runtime::BeginClosing(std::optional<DeviceGuard>& guard) {
   guard.emplace(selector_, options_.device);
   if (stream_ != nullptr) fault_.Update(CudaStatus(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"));
-}
-
-absl::StatusOr<cudaStream_t> Runtime::EnqueueFork() {
-  RECMETER_CUDA(cudaEventRecord(forked_.get(), stream()));
-  RECMETER_CUDA(cudaStreamWaitEvent(side_stream_.get(), forked_.get()));
-  return side_stream_.get();
-}
-
-absl::Status Runtime::EnqueueJoin() {
-  RECMETER_CUDA(cudaEventRecord(joined_.get(), side_stream_.get()));
-  RECMETER_CUDA(cudaStreamWaitEvent(stream(), joined_.get()));
-  return absl::OkStatus();
 }
 
 }  // namespace recmeter::gpu

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/gpu_engine.h"
+#include "gpu/runtime/branch.h"
 #include "gpu/runtime/device_guard.h"
 #include "gpu/runtime/handles.h"
 #include "gpu/runtime/memory_pool.h"
@@ -36,14 +37,11 @@ class Runtime {
   // it lasts while the others are destroyed.
   void BeginClosing(std::optional<DeviceGuard>& guard);
 
-  // Lets work enqueued on the returned stream run beside the main one, from here until EnqueueJoin.
-  absl::StatusOr<cudaStream_t> EnqueueFork();
-  absl::Status EnqueueJoin();
-
   const GpuOptions& options() const { return options_; }
   EngineCounters& counters() { return counters_; }
   cudaStream_t stream() const { return stream_.get(); }
-  cudaStream_t side_stream() const { return side_stream_.get(); }
+  const Branch& sums_branch() const { return sums_branch_; }
+  const Branch& levels_branch() const { return levels_branch_; }
   MemoryPool& pool() { return *pool_; }
   Scratch& scratch() { return *scratch_; }
   Staging& staging() { return *staging_; }
@@ -66,9 +64,8 @@ class Runtime {
   EngineCounters& counters_;
   absl::Status fault_;
   Stream stream_;
-  Stream side_stream_;
-  Event forked_;
-  Event joined_;
+  Branch sums_branch_;
+  Branch levels_branch_;
   std::unique_ptr<MemoryPool> pool_;
   std::unique_ptr<Scratch> scratch_;
   std::unique_ptr<Staging> staging_;

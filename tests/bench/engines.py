@@ -14,7 +14,8 @@ def _case(sizes: Sizes, repeats: int, **options: Any) -> Options:
 
 def replays(sizes: Sizes) -> Results:
     window = sizes.window_rows
-    targeted = [(1, window, 600, 15), (8, window, 300, 15), (1, 10 * window, 700, 60)]
+    # Whole cycles, so that the mean has its share of rebuilds: one in 58 replays, and one in 573 for the larger window.
+    targeted = [(1, window, 10 * 58, 15), (8, window, 5 * 58, 15), (1, 10 * window, 5 * 573, 60)]
     cases = [
         _case(sizes, repeats, tasks=tasks, window_rows=rows, scores=scores)
         for tasks, rows, repeats, _ in targeted
@@ -55,7 +56,7 @@ def passes(sizes: Sizes) -> Results:
 
 
 def catalogue(sizes: Sizes) -> Results:
-    cases = [_case(sizes, 600, metrics=metrics) for metrics in ("default", "additive")]
+    cases = [_case(sizes, 10 * 58, metrics=metrics) for metrics in ("default", "additive")]
     default, additive, auprc = run_engine_cases([*cases, _case(sizes, 30, work="full", metrics="auprc")])
     peer = peers.time_torchrec(sizes.device, 1, sizes.window_rows, sizes.batch_rows, sizes.repeats(30), auprc=True)
     return [default, additive, auprc | {"torchrec_us": peer}]

@@ -1,6 +1,7 @@
 // Warm-up and capture change how the work is launched, and nothing else.
 
 #include <cstring>
+#include <utility>
 
 #include "tests/gpu/gpu_fixture.h"
 
@@ -60,6 +61,27 @@ TEST_F(GpuGraphTest, MostReplaysUpdateAucWithoutSortingTheWindow) {
   Run({.warmup_iterations = 0});
   EXPECT_GT(counters_.rebuilds, 1);
   EXPECT_LT(counters_.rebuilds, counters_.replays / 4);
+}
+
+TEST_F(GpuGraphTest, MergedLevelsGiveExactValues) {
+  const Plan plan = MixedPlan(20'000);
+  const Rows rows = RandomRows(plan, {.rows = 24'000,
+                                      .scores = Scores::kBfloat16,
+                                      .weights = Weights::kModerate,
+                                      .soft_label_share = 0.1,
+                                      .ignored_share = 0.1,
+                                      .groups = 100});
+  const auto engine = CreateEngine({.warmup_iterations = 0});
+  const auto window = Require(engine->OpenWindow(plan));
+  Stream(*window, rows, 0, 20'000, 20'000);
+  // Batches of unequal size, enough of them to merge merged levels.
+  for (int64_t first = 20'000, batch = 0; batch < 24; ++batch) {
+    const int64_t end = first + 65 + batch * 37 % 60;
+    Stream(*window, rows, std::exchange(first, end), end, 1000);
+    ASSERT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kStreaming)), Check::kWindowOnly) << "batch " << batch;
+  }
+  EXPECT_EQ(counters_.rebuilds, 1);
+  EXPECT_EQ(counters_.merges, 6);
 }
 
 }  // namespace

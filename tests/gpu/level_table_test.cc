@@ -2,19 +2,51 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <functional>
+#include <random>
+#include <span>
+#include <vector>
+
 namespace recmeter::gpu {
 namespace {
 
-int DeltasUntilRebuild(uint32_t window_rows, uint32_t batch_rows) {
+std::vector<Extent> EarlierOf(const ReplayHeader& header) {
+  return {header.earlier, header.earlier + header.earlier_count};
+}
+
+// The headers of the replays from a full base up to the next rebuild.
+std::vector<ReplayHeader> DeltasUntilRebuild(uint32_t window_rows, const std::function<uint32_t()>& batch_rows) {
   LevelTable table(window_rows);
   table.Rebuild(window_rows);
-  int deltas = 0;
-  while (table.TryAddDelta(batch_rows)) ++deltas;
-  ReplayHeader header{};
-  table.Describe(header);
-  EXPECT_EQ(header.level, deltas);
-  EXPECT_LE(header.level_begin[header.level + 1], LevelTable::CapacityEntries(window_rows));
-  return deltas;
+  std::vector<ReplayHeader> headers;
+  while (table.TryAddDelta(batch_rows())) table.Describe(headers.emplace_back());
+  return headers;
+}
+
+std::vector<ReplayHeader> DeltasUntilRebuild(uint32_t window_rows, uint32_t batch_rows) {
+  return DeltasUntilRebuild(window_rows, [&] { return batch_rows; });
+}
+
+// The replay must search what `levels` holds, and write nowhere that it reads. Then `levels` is what it leaves.
+void ExpectSound(const ReplayHeader& header, uint32_t capacity, std::vector<Extent>& levels) {
+  ASSERT_LE(header.earlier_count, kMaxLevels);
+  ASSERT_TRUE(std::ranges::is_permutation(EarlierOf(header), levels));
+  if (header.level.entries > 0) levels.push_back(header.level);
+  const bool merges = header.merge.target.entries > 0;
+  if (merges) levels.push_back(header.merge.target);
+  std::ranges::sort(levels, {}, &Extent::begin);
+  for (size_t i = 0; i < levels.size(); ++i) {
+    ASSERT_LE(levels[i].begin + levels[i].entries, i + 1 < levels.size() ? levels[i + 1].begin : capacity);
+  }
+  if (!merges) return;
+  uint32_t entries = 0;
+  for (const Extent& source : header.merge.sources) {
+    ASSERT_NE(source, header.level);
+    ASSERT_EQ(std::erase(levels, source), 1);
+    entries += source.entries;
+  }
+  ASSERT_EQ(header.merge.target.entries, entries);
 }
 
 TEST(LevelTableTest, DeltasFollowTheBase) {
@@ -24,21 +56,61 @@ TEST(LevelTableTest, DeltasFollowTheBase) {
   ASSERT_TRUE(table.TryAddDelta(5));
   ReplayHeader header{};
   table.Describe(header);
-  EXPECT_EQ(header.level, 2);
-  EXPECT_EQ(std::vector(header.level_begin, header.level_begin + 4), std::vector<uint32_t>({0, 700, 720, 730}));
+  EXPECT_EQ(header.level, Extent(720, 10));
+  EXPECT_EQ(EarlierOf(header), std::vector<Extent>({{0, 700}, {700, 20}}));
+  EXPECT_EQ(header.merge.target.entries, 0);
 }
 
-TEST(LevelTableTest, RebuildsWhenTheDeltasFillTheirMemory) { EXPECT_EQ(DeltasUntilRebuild(1000, 100), 3); }
+TEST(LevelTableTest, ARebuildForgetsTheLevelsAndAPlannedMerge) {
+  LevelTable table(1000);
+  table.Rebuild(1000);
+  ReplayHeader header{};
+  for (int i = 0; i < 5; ++i) ASSERT_TRUE(table.TryAddDelta(5));
+  table.Describe(header);
+  ASSERT_EQ(header.merge.target.entries, 40);
+  table.Rebuild(900);
+  table.Describe(header);
+  EXPECT_EQ(header.level, Extent(0, 900));
+  EXPECT_EQ(header.earlier_count, 0);
+  EXPECT_EQ(header.merge.target.entries, 0);
+}
 
-TEST(LevelTableTest, RebuildsWhenTheHeaderIsFull) { EXPECT_EQ(DeltasUntilRebuild(10'000'000, 1), kMaxLevels - 1); }
+TEST(LevelTableTest, RebuildsWhenTheDeltasFillTheirMemory) {
+  EXPECT_EQ(DeltasUntilRebuild(1000, 100).size(), 3);
+  // Merging moves the levels about, but leaves no gap that such a delta cannot use.
+  EXPECT_EQ(DeltasUntilRebuild(10'000'000, 65'536).size(), 7'500'000 / 131'072);
+  EXPECT_EQ(DeltasUntilRebuild(1'000'000'000, 400'000).size(), 750'000'000 / 800'000);
+}
 
-TEST(LevelTableTest, RebuildsForABatchThatIsMuchOfTheWindow) { EXPECT_EQ(DeltasUntilRebuild(1000, 500), 0); }
+TEST(LevelTableTest, RebuildsBeforeRoundingAddsUp) {
+  EXPECT_EQ(DeltasUntilRebuild(10'000'000, 1).size(), LevelTable::kMaxDeltas);
+}
 
-TEST(LevelTableTest, ALargerWindowRebuildsLessOftenButNotInProportion) {
-  const int small = DeltasUntilRebuild(10'000'000, 65'536);
-  const int large = DeltasUntilRebuild(100'000'000, 65'536);
-  EXPECT_GT(large, 2 * small);
-  EXPECT_LT(large, 4 * small);
+TEST(LevelTableTest, RebuildsForABatchThatIsMuchOfTheWindow) { EXPECT_TRUE(DeltasUntilRebuild(1000, 500).empty()); }
+
+TEST(LevelTableTest, MergingKeepsTheLevelsFew) {
+  const std::vector<ReplayHeader> headers = DeltasUntilRebuild(100'000'000, 65'536);
+  ASSERT_GT(headers.size(), 500);
+  size_t searched = 0;
+  for (const ReplayHeader& header : headers) searched += header.earlier_count;
+  EXPECT_LT(searched, 16 * headers.size());  // Without merging, the mean would be half the number of deltas.
+}
+
+TEST(LevelTableTest, NoLevelIsLostOrOverwrittenWhateverTheBatches) {
+  std::mt19937 random(1);
+  int merges = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const uint32_t window_rows = 1 + random() % (1U << (trial % 24 + 1));
+    const uint32_t most_bits = 1 + random() % 18;
+    SCOPED_TRACE(testing::Message() << "trial " << trial);
+    std::vector<Extent> levels = {{0, window_rows}};
+    for (const ReplayHeader& header :
+         DeltasUntilRebuild(window_rows, [&] { return random() % (2U << random() % most_bits); })) {
+      ASSERT_NO_FATAL_FAILURE(ExpectSound(header, LevelTable::CapacityEntries(window_rows), levels));
+      merges += header.merge.target.entries > 0 ? 1 : 0;
+    }
+  }
+  EXPECT_GT(merges, 1000);
 }
 
 TEST(LostPrecisionTest, NeedsBothClassesAndHeavyRowsThatLeft) {

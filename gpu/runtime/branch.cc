@@ -1,0 +1,28 @@
+#include "gpu/runtime/branch.h"
+
+#include "gpu/runtime/cuda_status.h"
+
+namespace recmeter::gpu {
+
+absl::StatusOr<Branch> Branch::Create(cudaStream_t trunk) {
+  Branch branch;
+  branch.trunk_ = trunk;
+  RECMETER_ASSIGN_OR_RETURN(branch.stream_, CreateStream());
+  RECMETER_ASSIGN_OR_RETURN(branch.forked_, CreateEvent());
+  RECMETER_ASSIGN_OR_RETURN(branch.joined_, CreateEvent());
+  return branch;
+}
+
+absl::Status Branch::EnqueueFork() const {
+  RECMETER_CUDA(cudaEventRecord(forked_.get(), trunk_));
+  RECMETER_CUDA(cudaStreamWaitEvent(stream(), forked_.get()));
+  return absl::OkStatus();
+}
+
+absl::Status Branch::EnqueueJoin() const {
+  RECMETER_CUDA(cudaEventRecord(joined_.get(), stream()));
+  RECMETER_CUDA(cudaStreamWaitEvent(trunk_, joined_.get()));
+  return absl::OkStatus();
+}
+
+}  // namespace recmeter::gpu

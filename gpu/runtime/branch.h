@@ -1,0 +1,30 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "gpu/runtime/handles.h"
+
+namespace recmeter::gpu {
+
+// A stream whose work runs beside that of a trunk, from a fork to a join. Both can be captured.
+class Branch {
+ public:
+  static absl::StatusOr<Branch> Create(cudaStream_t trunk);
+
+  Branch() = default;
+
+  // The branch waits for what the trunk has been given so far. It may do so more than once before a join.
+  absl::Status EnqueueFork() const;
+
+  // The trunk waits for the branch.
+  absl::Status EnqueueJoin() const;
+
+  cudaStream_t stream() const { return stream_.get(); }
+
+ private:
+  cudaStream_t trunk_ = nullptr;
+  Stream stream_;
+  Event forked_;
+  Event joined_;
+};
+
+}  // namespace recmeter::gpu

@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kMessageBytes = 64 << 20;
 
-// Its runs share one count of rows.
+// Its runs share one count of rows. A batch is a step.
 class CopyService final : public v1::RecmeterService::Service {
  public:
   grpc::Status OpenRun(grpc::ServerContext* /*context*/, const v1::OpenRunRequest* request,
@@ -26,11 +26,13 @@ class CopyService final : public v1::RecmeterService::Service {
     response->mutable_run()->set_name(request->run());
     *response->mutable_run()->mutable_config() = request->config();
     rows_ = 0;
+    steps_ = 0;
     return grpc::Status::OK;
   }
 
-  grpc::Status GetSnapshot(grpc::ServerContext* /*context*/, const v1::GetSnapshotRequest* /*request*/,
+  grpc::Status GetSnapshot(grpc::ServerContext* /*context*/, const v1::GetSnapshotRequest* request,
                            v1::GetSnapshotResponse* response) override {
+    for (int64_t steps = steps_; steps < request->wait().step(); steps = steps_) steps_.wait(steps);
     response->mutable_snapshot()->set_rows(rows_);
     return grpc::Status::OK;
   }
@@ -66,9 +68,12 @@ class CopyService final : public v1::RecmeterService::Service {
       buffer.append(task.predictions().data()).append(task.labels().data()).append(task.weights().data());
     }
     rows_ += batch.rows();
+    ++steps_;
+    steps_.notify_all();
   }
 
   std::atomic<int64_t> rows_ = 0;
+  std::atomic<int64_t> steps_ = 0;
 };
 
 int Main() {

@@ -43,8 +43,12 @@ def ingest(sizes: Sizes) -> Results:
             result: dict[str, Any] = {"scores": scores}
             for name, case in cases.items():
                 sides: dict[str, tuple[str, Options]] = {name: (daemon.address, {**case, "scores": scores})}
-                if name in wire:
-                    sides[f"{name}_copied"] = (floor, {**case, "scores": scores, "copy_only": True})
+                copied = {**case, "scores": scores, "copy_only": True}
+                if name == "round_trip":
+                    sides["round_trip_copied"] = (floor, {**copied, "acknowledged": True})
+                    sides["round_trip_copied_and_read"] = (floor, copied)
+                elif name in wire:
+                    sides[f"{name}_copied"] = (floor, copied)
                 result |= _take_turns(sides, _TURNS.get(name, 1))
             results.append(result)
     return results

@@ -34,6 +34,7 @@ struct Settings {
   int64_t groups = 0;
   test::Scores scores = test::Scores::kSmooth;
   bool round_trip = false;
+  bool acknowledged = false;
   bool copy_only = false;
   bool keep = false;
 };
@@ -131,7 +132,7 @@ class Benchmark {
       Stopwatch stopwatch;
       RECMETER_RETURN_IF_ERROR(sender.writer.Write(BatchAt(i % kDistinctBatches * settings_.batch_rows)));
       if (!settings_.round_trip) continue;
-      RECMETER_RETURN_IF_ERROR(settings_.copy_only ? sender.writer.Flush() : ReadStep(sender, i + 1));
+      RECMETER_RETURN_IF_ERROR(settings_.acknowledged ? sender.writer.Flush() : ReadStep(sender, i + 1));
       round_trips_.Add(stopwatch.Lap());
     }
     RECMETER_RETURN_IF_ERROR(sender.writer.Flush());
@@ -211,8 +212,8 @@ int Main(int argc, char** argv) {
   app.add_option("--groups", settings.groups);
   app.add_flag("--round-trip", settings.round_trip, "Read a snapshot after each batch")->excludes(streams);
   AddScoresOption(app, settings.scores);
-  app.add_flag("--copy-only", settings.copy_only,
-               "The server is copy_server: a round trip ends at its acknowledgement");
+  app.add_flag("--acknowledged", settings.acknowledged, "End a round trip at the acknowledgement instead");
+  app.add_flag("--copy-only", settings.copy_only, "The server is copy_server");
   app.add_flag("--keep", settings.keep, "Leave the runs in the daemon");
   CLI11_PARSE(app, argc, argv);
   return PrintReport(Benchmark(settings).Run());

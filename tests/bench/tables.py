@@ -130,10 +130,18 @@ def ingest(results: Results) -> str:
     def round_trip(result: Result) -> list[str]:
         ours, floor = result["round_trip"]["us"], result["round_trip_copied"]["us"]
         ratio = ours["mean"] / floor["mean"]
-        return [result["scores"], _spread(ours), _spread(floor), f"{ratio:.2f}x", _at_most(ratio, 1.5, "{}x")]
+        times = map(_spread, (ours, result["round_trip_copied_and_read"]["us"], floor))
+        return [result["scores"], *times, f"{ratio:.2f}x", _at_most(ratio, 1.5, "{}x")]
 
     rates = (rate(work, r[ours], r[floor], least) for work, ours, floor, least in comparisons for r in results)
-    header = ["Round trip", "Batch to snapshot, µs", "Copied and acknowledged, µs", "Ratio", "Target"]
+    header = [
+        "Round trip",
+        "Batch to snapshot, µs",
+        "Copied and read, µs",
+        "Copied and acknowledged, µs",
+        "Ratio",
+        "Target",
+    ]
     return "\n\n".join(
         [_table(["Ingest", "M rows/s", "Against", "Share", "Target"], rates), _table(header, map(round_trip, results))]
     )
@@ -195,7 +203,7 @@ def trainer(results: Results) -> str:
         return f"{lag:.2f} ({_at_most(lag, 1, '{}')})" if result["name"].startswith("recmeter") else f"{lag:.2f}"
 
     def share(result: Result, peer: Result, target: float) -> str:
-        if not result["name"].startswith("recmeter"):
+        if not result["name"].startswith(("recmeter", "floor")):
             return ""
         if peer["added_us"] <= 2 * peer["added_standard_error_us"]:
             return "lost in the peer's noise"

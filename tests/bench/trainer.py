@@ -18,6 +18,7 @@ import torch
 
 from bench.programs import on_cores, summarise
 from bench.sizes import Results, Sizes
+from bench.trainer_floor import FloorMeter
 from bench.trainer_meters import READ_INTERVAL_STEPS, TRAINER_CORES, Meter, OutageMeter, RecmeterMeter
 from bench.trainer_peers import OffloadedMeter, TorchRecMeter
 from bench.trainer_workload import BATCHES, Workload
@@ -92,6 +93,7 @@ def _daemon_elsewhere(workload: Workload, window: int, rounds: int, unbroken_ste
         meters = [Meter("none", workload), peer, live]
         steps = rounds * READ_INTERVAL_STEPS + SLICE_STEPS
         meters += [OutageMeter(fate, workload, steps, stack) for fate in ("frozen", "dead")]
+        meters.append(FloorMeter(workload, stack))
         peer.fill(window)
         live.fill(window)
         results = compare(meters, rounds)

@@ -17,7 +17,6 @@ from recmeter._layout import Layout
 from recmeter._ring import TRAINING, Ring, Target, plan_record
 
 if TYPE_CHECKING:
-    from recmeter._direct import DirectCopier
     from recmeter._tensors import TensorCopier
 
 _POLL_SECONDS = 0.0005
@@ -36,7 +35,6 @@ class Writer:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._copier: TensorCopier | None = None
-        self._direct: DirectCopier | None = None
         self._stalled_at = -1  # The last free record when a wait for room timed out.
 
     def is_forked(self) -> bool:
@@ -62,7 +60,8 @@ class Writer:
         if self.closed or os.getpid() != self._pid:
             self.check_open()
         batch = None
-        if prepared := self._direct and self._direct.prepare(arguments, target):
+        direct = self._copier.direct if self._copier else None
+        if prepared := direct and direct.prepare(arguments, target):
             rows, header, layout = prepared[0]
         else:
             if torch is not None:
@@ -173,7 +172,6 @@ class Writer:
         else:
             copier = self._tensors()
             copier.pin(batch.gpu)
-            self._direct = copier.direct
             self._copy_columns(offset, layout, batch)
             copier.enqueue_commit(batch.gpu, offset)
 
@@ -188,6 +186,6 @@ class Writer:
 
     def _wait_for_copies(self, batch: Batch | None) -> None:
         """`batch` is None for inputs that went the direct way."""
-        source = batch or self._direct
+        source = batch or (self._copier.direct if self._copier else None)
         if source is not None and source.gpu >= 0:
             self._tensors().wait(source.gpu)

@@ -11,8 +11,8 @@
 namespace recmeter::gpu {
 namespace {
 
-// Every sum behind the ordered pairs is a tree or a short chain of float64 additions, so the error stays below about
-// 4,000 roundings of gross positive times gross negative mass: 4.4e-13 of it. At this ratio that is 5.7e-11 of AUC.
+// Every sum behind the ordered pairs is a tree, or a chain of a few thousand float64 additions at most. We estimate the
+// error at under 4,000 roundings of gross positive times gross negative mass. At this ratio that is 5.7e-11 of AUC.
 constexpr double kMaxGrossRatio = 128.0;
 
 // Merging the levels of one tier gives a level of the next.

@@ -27,6 +27,7 @@ absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint3
   const Branch& levels = runtime.levels_branch();
   PairPartials partials;
 
+  // A merge needs nothing of this replay, and nothing here reads its target.
   RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
   RECMETER_RETURN_IF_ERROR(EnqueueExchangeRows(run, tiles, scratch, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueMergeLevels(run, levels.stream()));
@@ -35,6 +36,7 @@ absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint3
   RECMETER_ASSIGN_OR_RETURN(const SortedRows delta, EnqueueMergeTiles(run, tiles, scratch, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, sums.stream()));
 
+  // From here both streams read the delta in the scratch memory.
   RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
   RECMETER_ASSIGN_OR_RETURN(partials.cross, EnqueueCountCrossPairs(run, delta, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(run, delta, delta.stride, levels.stream()));

@@ -15,8 +15,8 @@
 
 namespace recmeter::gpu {
 
-// What the windows and evaluations of one engine share. All their work goes through one stream, in order, which is
-// what lets them share the static input buffer and the scratch memory.
+// What the windows and evaluations of one engine share. All their work goes in order through one stream, or a branch
+// that soon joins it, which is what lets them share the static input buffer and the scratch memory.
 class Runtime {
  public:
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(const GpuOptions& options);

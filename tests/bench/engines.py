@@ -40,7 +40,7 @@ def replays(sizes: Sizes) -> Results:
 def graphs(sizes: Sizes) -> Results:
     return run_engine_cases(
         [
-            _case(sizes, 2000, batch_rows=sizes.batch_rows // 8, scores=scores, cuda_graph=switch)
+            _case(sizes, 5 * 458, batch_rows=sizes.batch_rows // 8, scores=scores, cuda_graph=switch)
             for scores in SCORES
             for switch in ("on", "off")
         ]

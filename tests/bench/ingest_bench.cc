@@ -210,9 +210,11 @@ int Main(int argc, char** argv) {
   app.add_option("--batch-rows", settings.batch_rows)->check(CLI::PositiveNumber);
   app.add_option("--laps", settings.laps, "Each stream sends 16 batches a lap")->check(CLI::PositiveNumber);
   app.add_option("--groups", settings.groups);
-  app.add_flag("--round-trip", settings.round_trip, "Read a snapshot after each batch")->excludes(streams);
+  auto* round_trip =
+      app.add_flag("--round-trip", settings.round_trip, "Read a snapshot after each batch")->excludes(streams);
   AddScoresOption(app, settings.scores);
-  app.add_flag("--acknowledged", settings.acknowledged, "End a round trip at the acknowledgement instead");
+  app.add_flag("--acknowledged", settings.acknowledged, "End a round trip at the acknowledgement instead")
+      ->needs(round_trip);
   app.add_flag("--copy-only", settings.copy_only, "The server is copy_server");
   app.add_flag("--keep", settings.keep, "Leave the runs in the daemon");
   CLI11_PARSE(app, argc, argv);

@@ -1,9 +1,10 @@
-"""The two processes behind trainer_floor.py: `relay.py send|receive MEMORY_FD SOCKET_FD SLOT_BYTES`.
+"""The two processes behind trainer_reference.py: `relay.py send|receive MEMORY_FD SOCKET_FD SLOT_BYTES`.
 
 The memory holds the count of slots written, the count of slots received, and then the slots.
 """
 
 import mmap
+import os
 import socket
 import sys
 import time
@@ -16,7 +17,8 @@ WRITTEN, RECEIVED = 0, 1
 def send(memory: memoryview, connection: socket.socket, slot_bytes: int) -> None:
     """Polls as recmeter's sender does: ever more slowly while nothing comes."""
     counts, sent, delay = memory.cast("q"), 0, 0.001
-    while True:
+    parent = os.getppid()
+    while os.getppid() == parent:
         while sent < counts[WRITTEN]:
             first = HEADER_BYTES + sent % SLOTS * slot_bytes
             connection.sendall(memory[first : first + slot_bytes])

@@ -139,7 +139,7 @@ def ingest(results: Results) -> str:
         "Batch to snapshot, µs",
         "Copied and read, µs",
         "Copied and acknowledged, µs",
-        "Ratio",
+        "Ratio to that",
         "Target",
     ]
     return "\n\n".join(
@@ -203,7 +203,7 @@ def trainer(results: Results) -> str:
         return f"{lag:.2f} ({_at_most(lag, 1, '{}')})" if result["name"].startswith("recmeter") else f"{lag:.2f}"
 
     def share(result: Result, peer: Result, target: float) -> str:
-        if not result["name"].startswith(("recmeter", "floor")):
+        if result["name"].startswith(("none", "TorchRec")):
             return ""
         if peer["added_us"] <= 2 * peer["added_standard_error_us"]:
             return "lost in the peer's noise"

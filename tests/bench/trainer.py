@@ -1,4 +1,4 @@
-"""Measures what metrics add to a launch-bound training step: TorchRec against recmeter, up, frozen and dead.
+"""Measures what metrics add to a launch-bound training step: TorchRec, recmeter (up, frozen, dead) and bare copying.
 
 In a round every meter gets 100 steps, in slices of 20 taken in random order, so that drift in the machine hits all
 alike. A meter's cost is its time per step less that of no metrics in the same round, plus the CPU time of the threads
@@ -18,9 +18,9 @@ import torch
 
 from bench.programs import on_cores, summarise
 from bench.sizes import Results, Sizes
-from bench.trainer_floor import FloorMeter
 from bench.trainer_meters import READ_INTERVAL_STEPS, TRAINER_CORES, Meter, OutageMeter, RecmeterMeter
 from bench.trainer_peers import OffloadedMeter, TorchRecMeter
+from bench.trainer_reference import ReferenceMeter
 from bench.trainer_workload import BATCHES, Workload
 
 SLICE_STEPS = 20
@@ -93,7 +93,7 @@ def _daemon_elsewhere(workload: Workload, window: int, rounds: int, unbroken_ste
         meters = [Meter("none", workload), peer, live]
         steps = rounds * READ_INTERVAL_STEPS + SLICE_STEPS
         meters += [OutageMeter(fate, workload, steps, stack) for fate in ("frozen", "dead")]
-        meters.append(FloorMeter(workload, stack))
+        meters.append(ReferenceMeter(workload, stack))
         peer.fill(window)
         live.fill(window)
         results = compare(meters, rounds)

@@ -1,5 +1,6 @@
 #include "tests/engine/random_rows.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -7,6 +8,9 @@
 
 namespace recmeter::test {
 namespace {
+
+// A longer stream drifts further instead of more slowly.
+constexpr int64_t kSlowestDriftRows = 146'000'000;
 
 // In (0, 1), and the same with every standard library.
 double Uniform(std::mt19937_64& random) { return (static_cast<double>(random() >> 12) + 0.5) * 0x1p-52; }
@@ -45,8 +49,8 @@ TaskRows RandomTask(TaskKind kind, const StreamShape& shape, std::mt19937_64& ra
     const double quantile = Uniform(random);
     const double logit = std::log(quantile / (1 - quantile)) - 1;
     const bool positive = Uniform(random) < 0.1 + 0.5 * quantile;
-    Row row{Prediction(kind, shape.scores, logit, static_cast<double>(i) / static_cast<double>(shape.rows)),
-            positive ? 1.0F : 0.0F, 1.0F};
+    const double progress = static_cast<double>(i) / static_cast<double>(std::min(shape.rows, kSlowestDriftRows));
+    Row row{Prediction(kind, shape.scores, logit, progress), positive ? 1.0F : 0.0F, 1.0F};
     if (Uniform(random) < shape.soft_label_share) row.label = static_cast<float>(Uniform(random));
     if (shape.weights == Weights::kWild && i % shape.phase_rows == 0) {
       for (double& scale : class_scale) scale = std::pow(10.0, 40 * Uniform(random) - 20);

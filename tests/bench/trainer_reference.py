@@ -1,4 +1,4 @@
-"""The least that metrics outside the trainer could cost it."""
+"""What it costs a trainer merely to get its rows out, with PyTorch and a socket."""
 
 import contextlib
 import mmap
@@ -17,7 +17,7 @@ from bench.trainer_meters import DAEMON_CORES, PATIENCE_SECONDS, TRAINER_CORES, 
 from bench.trainer_workload import TASKS, Workload
 
 
-class FloorMeter(Meter):
+class ReferenceMeter(Meter):
     """Moves as many bytes as a step's rows have, and does nothing else.
 
     The step enqueues one copy, of a tensor that is ready, to page-locked shared memory. A process on the trainer's
@@ -25,9 +25,9 @@ class FloorMeter(Meter):
     """
 
     def __init__(self, workload: Workload, stack: contextlib.ExitStack) -> None:
-        super().__init__("floor: one copy and a socket", workload)
+        super().__init__("only a copy and a socket", workload)
         self._source = torch.zeros(3 * 4 * len(TASKS) * workload.rows, dtype=torch.uint8, device=workload.device)
-        memory_fd = os.memfd_create("floor")
+        memory_fd = os.memfd_create("relay")
         stack.callback(os.close, memory_fd)
         os.ftruncate(memory_fd, relay.HEADER_BYTES + relay.SLOTS * len(self._source))
         memory = mmap.mmap(memory_fd, 0)

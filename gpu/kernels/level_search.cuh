@@ -8,8 +8,8 @@ namespace recmeter::gpu {
 
 // `N` binary searches, each in a level that is not empty. They advance together, so that their loads overlap.
 //
-// The early probes go to the samples, so that four in a row share a cache line. Arithmetic then bounds the speed, so a
-// probe beyond a level is moved to its last key instead of being skipped.
+// The early probes go to the samples, so that four in a row share a cache line. A probe beyond a level is moved to its
+// last key, which takes fewer instructions than skipping it.
 template <uint32_t N>
 class LevelSearch {
  public:

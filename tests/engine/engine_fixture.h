@@ -69,7 +69,7 @@ class EngineTest : public testing::TestWithParam<std::string> {
   std::unique_ptr<Engine> engine_;
 };
 
-// Declares a suite. One whose name contains "Large" is too slow for compute-sanitizer.
+// Declares a suite. One whose name contains "Large" has long streams or large windows.
 #define RECMETER_ENGINE_SUITE(Suite)                                                     \
   class Suite : public ::recmeter::test::EngineTest {};                                  \
   INSTANTIATE_TEST_SUITE_P(Engines, Suite, ::testing::Values("cpu", "gpu", "gpu_eager"), \

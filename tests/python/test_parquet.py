@@ -1,5 +1,6 @@
 """`python -m recmeter send`, which must do for Parquet what `recmeter send` does for text."""
 
+import asyncio
 import json
 import os
 import signal
@@ -17,6 +18,8 @@ import pytest
 import recmeter
 from recmeter._cli.main import main
 from recmeter._files.parquet import ParquetReader
+from recmeter._wire.schema import pb
+from recmeter._wire.upload import Upload
 from support import column_cases
 from support.certificates import self_signed
 from support.cli import Cli
@@ -261,6 +264,21 @@ def test_progress_on_a_terminal_and_ctrl_c(write, daemon, run_name):
         assert process.returncode == 130
         (line,) = wait_for(lambda: "delivered" in terminal.written() and terminal.lines())
         assert line.startswith("recmeter: interrupted; ")
+
+
+def test_ctrl_c_is_not_lost_when_an_answer_comes_with_it():
+    upload = Upload("127.0.0.1:1", None, 60, pb.RunInfo(name="r"), [])
+
+    async def interrupt():
+        answer = asyncio.get_running_loop().create_future()
+        waiting = asyncio.create_task(upload._wait(answer))
+        await asyncio.sleep(0)
+        answer.set_result("accepted")
+        waiting.cancel()  # As asyncio.run does on SIGINT.
+        await waiting
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(interrupt())
 
 
 def test_a_url_is_no_address(send, write, daemon):

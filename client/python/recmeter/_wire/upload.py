@@ -124,7 +124,7 @@ class Upload:
 
     async def _wait(self, operation: Awaitable[Any]) -> Any:
         try:
-            result = await asyncio.wait_for(operation, self._timeout)
+            result = await _within(self._timeout, operation)
             if result is not grpc.aio.EOF:
                 return result
         except asyncio.TimeoutError:
@@ -144,6 +144,18 @@ class Upload:
             self._refusal = acknowledgement.refusals[0]
         while self._pending and self._pending[0].sequence <= acknowledgement.durable_through:
             self._pending_bytes -= len(self._pending.popleft().message)
+
+
+async def _within(seconds: float, operation: Awaitable[Any]) -> Any:
+    """Like `asyncio.wait_for`, which before Python 3.12 loses a cancellation, and so a Ctrl-C, to a ready result."""
+    task = asyncio.ensure_future(operation)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+    finally:
+        unfinished = task.cancel()  # It also keeps a finished task's error from being logged as unread.
+    if unfinished:
+        raise asyncio.TimeoutError
+    return task.result()
 
 
 def _column(array: NDArray[Any] | None, part: slice, dtype: str) -> Message:

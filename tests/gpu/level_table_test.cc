@@ -82,6 +82,17 @@ TEST(LevelTableTest, RebuildsWhenTheDeltasFillTheirMemory) {
   EXPECT_EQ(DeltasUntilRebuild(1'000'000'000, 400'000).size(), 750'000'000 / 800'000);
 }
 
+TEST(LevelTableTest, RebuildsWhenTheHeaderIsFull) {
+  // Six deltas of each size, in room for eight, leave no room to merge, and room for eight of the next size.
+  constexpr uint32_t kWindowRows = 100'000'000;
+  constexpr uint32_t kFirstRows = 1U << 22;
+  LevelTable table(kWindowRows);
+  table.Rebuild(LevelTable::CapacityEntries(kWindowRows) - 8 * 2 * kFirstRows);
+  uint32_t deltas = 0;
+  while (deltas <= kMaxLevels && table.TryAddDelta(kFirstRows >> (deltas / 6 * 2))) ++deltas;
+  EXPECT_EQ(deltas, kMaxLevels);
+}
+
 TEST(LevelTableTest, RebuildsBeforeRoundingAddsUp) {
   EXPECT_EQ(DeltasUntilRebuild(10'000'000, 1).size(), LevelTable::kMaxDeltas);
 }

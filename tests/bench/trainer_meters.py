@@ -5,6 +5,7 @@ import math
 import signal
 import threading
 import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 from torch import Tensor
@@ -16,7 +17,7 @@ from support.daemon import Daemon
 
 METRICS = ["auc", "ne", "calibration", "ctr"]
 READ_INTERVAL_STEPS = 100
-PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 120
 
 # The daemon has cores of its own, as it would on another host. The senders share the trainer's.
 _CORES = usable_cores()
@@ -31,6 +32,13 @@ class VoidError(Exception):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise VoidError(message)
+
+
+def require_soon(condition: Callable[[], bool], message: str) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        require(time.monotonic() < deadline, message)
+        time.sleep(0.001)
 
 
 class Meter:
@@ -87,18 +95,15 @@ class RecmeterMeter(Meter):
         stack.callback(self.run.close, timeout=0)
         self._clocks = [time.pthread_getcpuclockid(t.ident) for t in set(threading.enumerate()) - before if t.ident]
         self._window = window
-        error = self.run.compute(PATIENCE_SECONDS).error
+        error = self.run.compute(_PATIENCE_SECONDS).error
         require(error is None, f"{name}: {error}")
 
     def settle(self) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.run.stats().batches.pending:
-            require(time.monotonic() < deadline, f"{self.name}: the daemon stopped acknowledging")
-            time.sleep(0.001)
+        require_soon(lambda: not self.run.stats().batches.pending, f"{self.name}: the daemon stopped acknowledging")
 
     def worst_lag(self, steps: int) -> float:
         """Trains without a break, and returns the longest that a batch had been missing from `latest()`, in seconds."""
-        self.run.compute(PATIENCE_SECONDS)
+        self.run.compute(_PATIENCE_SECONDS)
         first, sent, lag = self.steps, [], 0.0
         for _ in range(steps):
             self.observe(self.workload.step(self.steps % BATCHES))
@@ -112,7 +117,7 @@ class RecmeterMeter(Meter):
         return sum(map(time.clock_gettime, self._clocks))
 
     def check(self) -> dict[str, float]:
-        snapshot = self.run.compute(PATIENCE_SECONDS)
+        snapshot = self.run.compute(_PATIENCE_SECONDS)
         dropped = self.run.stats().batches.dropped
         require(dropped == 0, f"{self.name}: {dropped} of {self.steps} batches were dropped")
         require(snapshot.rows == self.steps * self.workload.rows, f"{self.name}: {snapshot.rows} rows arrived")

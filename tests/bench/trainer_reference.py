@@ -6,14 +6,13 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 import torch
 from torch import Tensor
 
 from bench import relay
 from bench.programs import on_cores
-from bench.trainer_meters import DAEMON_CORES, PATIENCE_SECONDS, TRAINER_CORES, Meter, require
+from bench.trainer_meters import DAEMON_CORES, TRAINER_CORES, Meter, require, require_soon
 from bench.trainer_workload import TASKS, Workload
 
 
@@ -51,10 +50,7 @@ class ReferenceMeter(Meter):
                 stack.callback(process.kill)
 
     def settle(self) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._counts[relay.RECEIVED] < self.steps:
-            require(time.monotonic() < deadline, f"{self.name}: the bytes stopped arriving")
-            time.sleep(0.001)
+        require_soon(lambda: self._counts[relay.RECEIVED] >= self.steps, f"{self.name}: the bytes stopped arriving")
 
     def check(self) -> dict[str, float]:
         received = self._counts[relay.RECEIVED]

@@ -6,6 +6,11 @@ from bench import peers
 from bench.programs import Options, on_cores, run_engine_cases, usable_cores
 from bench.sizes import SCORES, Results, Sizes
 
+# Replays from one rebuild to the next. A case runs whole cycles, so that its mean has its share of rebuilds.
+_CYCLE = 58
+_LARGE_CYCLE = 573  # With ten times the window.
+_SMALL_BATCH_CYCLE = 458  # With an eighth of the batch.
+
 
 def _case(sizes: Sizes, repeats: int, **options: Any) -> Options:
     common = {"backend": sizes.backend, "window_rows": sizes.window_rows, "batch_rows": sizes.batch_rows}
@@ -14,8 +19,7 @@ def _case(sizes: Sizes, repeats: int, **options: Any) -> Options:
 
 def replays(sizes: Sizes) -> Results:
     window = sizes.window_rows
-    # Whole cycles, so that the mean has its share of rebuilds: one in 58 replays, and one in 573 for the larger window.
-    targeted = [(1, window, 10 * 58, 15), (8, window, 5 * 58, 15), (1, 10 * window, 5 * 573, 60)]
+    targeted = [(1, window, 10 * _CYCLE, 15), (8, window, 5 * _CYCLE, 15), (1, 10 * window, 5 * _LARGE_CYCLE, 60)]
     cases = [
         _case(sizes, repeats, tasks=tasks, window_rows=rows, scores=scores)
         for tasks, rows, repeats, _ in targeted
@@ -40,7 +44,7 @@ def replays(sizes: Sizes) -> Results:
 def graphs(sizes: Sizes) -> Results:
     return run_engine_cases(
         [
-            _case(sizes, 5 * 458, batch_rows=sizes.batch_rows // 8, scores=scores, cuda_graph=switch)
+            _case(sizes, 5 * _SMALL_BATCH_CYCLE, batch_rows=sizes.batch_rows // 8, scores=scores, cuda_graph=switch)
             for scores in SCORES
             for switch in ("on", "off")
         ]
@@ -56,7 +60,7 @@ def passes(sizes: Sizes) -> Results:
 
 
 def catalogue(sizes: Sizes) -> Results:
-    cases = [_case(sizes, 10 * 58, metrics=metrics) for metrics in ("default", "additive")]
+    cases = [_case(sizes, 10 * _CYCLE, metrics=metrics) for metrics in ("default", "additive")]
     default, additive, auprc = run_engine_cases([*cases, _case(sizes, 30, work="full", metrics="auprc")])
     peer = peers.time_torchrec(sizes.device, 1, sizes.window_rows, sizes.batch_rows, sizes.repeats(30), auprc=True)
     return [default, additive, auprc | {"torchrec_us": peer}]

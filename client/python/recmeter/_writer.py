@@ -17,6 +17,7 @@ from recmeter._layout import Layout
 from recmeter._ring import TRAINING, Ring, Target, plan_record
 
 if TYPE_CHECKING:
+    from recmeter._direct import DirectCopier
     from recmeter._tensors import TensorCopier
 
 _POLL_SECONDS = 0.0005
@@ -106,7 +107,8 @@ class Writer:
                     queued_rows += training * rows
                 ring.produced.write((sequence, end, step, queued_batches, queued_rows, dropped_batches, dropped_rows))
             except BaseException:
-                self._wait_for_copies(batch)  # The next record takes this place, and no late copy may land on it.
+                # The next record takes this place, and no late copy may land on it.
+                self._wait_for_copies(batch or direct)
                 raise
         return rows
 
@@ -184,8 +186,6 @@ class Writer:
             else:
                 self._tensors().copy(block, offset)
 
-    def _wait_for_copies(self, batch: Batch | None) -> None:
-        """`batch` is None for inputs that went the direct way."""
-        source = batch or (self._copier.direct if self._copier else None)
+    def _wait_for_copies(self, source: "Batch | DirectCopier | None") -> None:
         if source is not None and source.gpu >= 0:
             self._tensors().wait(source.gpu)

@@ -5,7 +5,6 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, Literal
 
 from torch import Tensor
@@ -14,6 +13,7 @@ import recmeter
 from bench.programs import on_cores, usable_cores
 from bench.trainer_workload import BATCHES, TASKS, Workload
 from support.daemon import Daemon
+from support.waiting import wait_for
 
 METRICS = ["auc", "ne", "calibration", "ctr"]
 READ_INTERVAL_STEPS = 100
@@ -32,13 +32,6 @@ class VoidError(Exception):
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise VoidError(message)
-
-
-def require_soon(condition: Callable[[], bool], message: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        require(time.monotonic() < deadline, message)
-        time.sleep(0.001)
 
 
 class Meter:
@@ -99,7 +92,7 @@ class RecmeterMeter(Meter):
         require(error is None, f"{name}: {error}")
 
     def settle(self) -> None:
-        require_soon(lambda: not self.run.stats().batches.pending, f"{self.name}: the daemon stopped acknowledging")
+        wait_for(lambda: not self.run.stats().batches.pending, 0.001, f"{self.name}: the daemon stopped acknowledging")
 
     def worst_lag(self, steps: int) -> float:
         """Trains without a break, and returns the longest that a batch had been missing from `latest()`, in seconds."""

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from bench import relay
 from bench.programs import on_cores
-from bench.trainer_meters import DAEMON_CORES, TRAINER_CORES, Meter, require, require_soon
+from bench.trainer_meters import DAEMON_CORES, TRAINER_CORES, Meter, require
 from bench.trainer_workload import TASKS, Workload
+from support.waiting import wait_for
 
 
 class ReferenceMeter(Meter):
@@ -50,7 +51,7 @@ class ReferenceMeter(Meter):
                 stack.callback(process.kill)
 
     def settle(self) -> None:
-        require_soon(lambda: self._counts[relay.RECEIVED] >= self.steps, f"{self.name}: the bytes stopped arriving")
+        wait_for(lambda: self._counts[relay.RECEIVED] >= self.steps, 0.001, f"{self.name}: the bytes stopped arriving")
 
     def check(self) -> dict[str, float]:
         received = self._counts[relay.RECEIVED]

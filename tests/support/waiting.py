@@ -9,10 +9,12 @@ PATIENCE = 120
 Value = TypeVar("Value")
 
 
-def wait_for(condition: Callable[[], Value], poll_seconds: float = 0.01) -> Value:
+def wait_for(
+    condition: Callable[[], Value], poll_seconds: float = 0.01, failure: str = "the condition never held"
+) -> Value:
     """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.monotonic() < deadline, failure
         time.sleep(poll_seconds)
     return value

@@ -1,5 +1,7 @@
 // Values that scikit-learn computed.
 
+#include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -55,9 +57,10 @@ void RunCase(Engine& engine, const nlohmann::json& reference) {
 }
 
 TEST_P(ReferenceTest, ExactAuc) {
-  constexpr const char* kPath = "../shared/reference/auc_exact.json";
-  std::ifstream file(kPath);
-  if (!file) GTEST_SKIP() << kPath << " is not there";
+  const char* const folder = std::getenv("RECMETER_SHARED_DIR");
+  const auto path = std::filesystem::path(folder != nullptr ? folder : "../shared") / "reference/auc_exact.json";
+  std::ifstream file(path);
+  if (!file) GTEST_SKIP() << path.string() << " is missing; set RECMETER_SHARED_DIR";
   const nlohmann::json cases = nlohmann::json::parse(file).at("cases");
   ASSERT_FALSE(cases.empty());
   for (const nlohmann::json& reference : cases) {

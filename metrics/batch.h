@@ -38,6 +38,7 @@ struct BatchView {
   std::optional<ColumnView> grouping_keys;
   std::vector<NamedColumnView> inputs;
   bool continued = false;  // The next view has further rows of the same batch.
+  uint32_t source = 0;     // Who sent it: 1 more than a rank, or 0 for a writer that is none.
 
   // Null if there is none.
   const ColumnView* Input(std::string_view name) const;

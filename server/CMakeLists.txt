@@ -12,6 +12,7 @@ add_library(
   core/evaluations_storage.cc
   core/journal.cc
   core/layout.cc
+  core/lifetime_codec.cc
   core/live_window.cc
   core/log.cc
   core/memory_limit.cc
@@ -64,6 +65,7 @@ add_library(
   backend.cc
   daemon.cc
   rpc/analysis_codec.cc
+  rpc/config_codec.cc
   rpc/decode.cc
   rpc/encode.cc
   rpc/history_codec.cc

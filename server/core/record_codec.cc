@@ -1,9 +1,6 @@
 // The tags of every stored field. None may ever change its meaning or its type.
 
-#include <bit>
-
-#include "server/core/records.h"
-#include "server/storage/fields.h"
+#include "server/core/metric_fields.h"
 
 namespace recmeter::server {
 
@@ -30,16 +27,6 @@ void Describe(auto& field, absl::Status& value) {
   Convert(field, 2, message, [&](const std::string& text) { value = {value.code(), text}; });
 }
 
-// Gives the members the tags 1, 2, 3 and so on. A new member goes at the end.
-void InOrder(auto& field, auto&... members) {
-  uint8_t tag = 0;
-  (field(++tag, members), ...);
-}
-
-void Describe(auto& f, TaskConfig& v) { InOrder(f, v.name, v.kind, v.metrics, v.classes); }
-void Describe(auto& f, RunConfig& v) {
-  InOrder(f, v.tasks, v.window_rows, v.grouping_keys, v.reject_invalid, v.segment_by);
-}
 void Describe(auto& f, RunDescription& v) { InOrder(f, v.name, v.id, v.create_time, v.config); }
 
 void Describe(auto& f, Tally& v) { InOrder(f, v.batches, v.rows); }
@@ -60,21 +47,6 @@ void Describe(auto& f, RowHistory& v) { InOrder(f, v.rows, v.position, v.furthes
 void Describe(auto& f, Cut& v) { InOrder(f, v.checkpoint, v.attempt, v.segment, v.sequence); }
 void Describe(auto& f, SegmentBorder& v) { InOrder(f, v.run, v.history, v.oldest_segment, v.cuts, v.at_checkpoint); }
 
-void Describe(auto& f, Sums& v) {
-  for (int term = 0; term < kTermCount; ++term) f(static_cast<uint8_t>(term + 1), v.term[term]);
-}
-void Describe(auto& f, InvalidRows& v) { InOrder(f, v.weight, v.prediction, v.label); }
-void Describe(auto& f, PairSums& v) { InOrder(f, v.positive, v.negative, v.ordered); }
-void Describe(auto& f, HistogramSums& v) { InOrder(f, v.pairs, v.uncertain); }
-void Describe(auto& f, GroupSums& v) {
-  InOrder(f, v.groups, v.valid_groups, v.valid_auc, v.valid_weight, v.valid_weighted_auc);
-}
-void Describe(auto& f, TaskTotals& v) {
-  InOrder(f, v.window, v.lifetime, v.invalid_rows, v.window_pairs, v.lifetime_pairs, v.groups);
-}
-void Describe(auto& f, Accumulated& v) { InOrder(f, v.window, v.lifetime); }
-void Describe(auto& f, Totals& v) { InOrder(f, v.rows, v.window_rows, v.tasks, v.accumulated); }
-
 void Describe(auto& f, StoredAttempt& v) { InOrder(f, v.number, v.world_size, v.launch_id); }
 void Describe(auto& f, StoredCounts& v) {
   InOrder(f, v.sequence, v.time, v.last_batch, v.grouping_keys, v.rows, v.dropped, v.refused);
@@ -94,54 +66,9 @@ void Describe(auto& f, Record& v) {
           v.entry, v.segment_names);
 }
 
-// A histogram has too many buckets for a field each.
-struct PackedTask {
-  Sums sums{};
-  InvalidRows invalid_rows{};
-  std::string buckets;
-};
-
-struct PackedLifetime {
-  int64_t rows = 0;
-  std::vector<PackedTask> tasks;
-  std::vector<Accumulated> accumulated;
-};
-
-void Describe(auto& f, PackedTask& v) { InOrder(f, v.sums, v.invalid_rows, v.buckets); }
-void Describe(auto& f, PackedLifetime& v) { InOrder(f, v.rows, v.tasks, v.accumulated); }
-
-namespace {
-
-constexpr size_t kBucketBytes = 24;
-
-template <typename T>
-absl::StatusOr<T> DecodeFields(std::string_view bytes) {
-  std::optional<T> value = FieldReader::Decode<T>(bytes);
-  if (!value) return MalformedRecord("a field has the wrong length");
-  return *std::move(value);
-}
-
-}  // namespace
-
 std::string EncodeStored(const RunDescription& run) { return FieldWriter::Encode(run); }
 
 std::string EncodeStored(const Record& record) { return FieldWriter::Encode(record); }
-
-std::string EncodeStored(const LifetimeState& lifetime) {
-  PackedLifetime packed{.rows = lifetime.rows, .accumulated = lifetime.accumulated};
-  for (const TaskLifetime& task : lifetime.tasks) {
-    std::string buckets;
-    buckets.reserve(task.buckets.size() * kBucketBytes);
-    for (const SavedBucket& saved : task.buckets) {
-      PutLittleEndian(saved.bucket, 4, buckets);
-      PutLittleEndian(saved.marks, 4, buckets);
-      PutLittleEndian(std::bit_cast<uint64_t>(saved.positive), 8, buckets);
-      PutLittleEndian(std::bit_cast<uint64_t>(saved.negative), 8, buckets);
-    }
-    packed.tasks.push_back({task.sums, task.invalid_rows, std::move(buckets)});
-  }
-  return FieldWriter::Encode(packed);
-}
 
 absl::StatusOr<RunDescription> DecodeDescription(std::string_view bytes) {
   absl::StatusOr<RunDescription> run = DecodeFields<RunDescription>(bytes);
@@ -153,23 +80,5 @@ absl::StatusOr<RunDescription> DecodeDescription(std::string_view bytes) {
 }
 
 absl::StatusOr<Record> DecodeRecord(std::string_view bytes) { return DecodeFields<Record>(bytes); }
-
-absl::StatusOr<LifetimeState> DecodeLifetime(std::string_view bytes) {
-  const absl::StatusOr<PackedLifetime> packed = DecodeFields<PackedLifetime>(bytes);
-  if (!packed.ok()) return packed.status();
-  LifetimeState lifetime{.rows = packed->rows, .accumulated = packed->accumulated};
-  for (const PackedTask& task : packed->tasks) {
-    if (task.buckets.size() % kBucketBytes != 0) return MalformedRecord("a histogram ends inside a bucket");
-    std::vector<SavedBucket> buckets;
-    for (std::string_view left = task.buckets; !left.empty(); left.remove_prefix(kBucketBytes)) {
-      buckets.push_back({.bucket = static_cast<uint32_t>(GetLittleEndian(left.substr(0, 4))),
-                         .marks = static_cast<uint32_t>(GetLittleEndian(left.substr(4, 4))),
-                         .positive = std::bit_cast<double>(GetLittleEndian(left.substr(8, 8))),
-                         .negative = std::bit_cast<double>(GetLittleEndian(left.substr(16, 8)))});
-    }
-    lifetime.tasks.push_back({task.sums, task.invalid_rows, std::move(buckets)});
-  }
-  return lifetime;
-}
 
 }  // namespace recmeter::server

@@ -30,6 +30,8 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request);
 absl::StatusOr<Duration> DecodeInterval(const v1::WatchSnapshotsRequest& request);
 
 v1::TaskKind Encode(TaskKind kind);
+// The configuration and what follows from it.
+void Encode(const Layout& layout, v1::RunInfo& out);
 void Encode(const NamedValue& value, v1::MetricValue& out);
 void EncodeCatalogue(v1::ListMetricsResponse& out);
 void Encode(const Answer& answer, v1::GetCurvesResponse& out);

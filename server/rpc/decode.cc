@@ -23,15 +23,6 @@ absl::StatusOr<Duration> DecodeDuration(const char* field, const google::protobu
   return std::min(std::chrono::seconds(duration.seconds()), kLongest) + std::chrono::nanoseconds(duration.nanos());
 }
 
-absl::StatusOr<TaskKind> DecodeKind(const v1::TaskConfig& task) {
-  if (!v1::TaskKind_IsValid(task.kind())) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("task ", Quote(task.name()), ": this daemon knows no kind ", static_cast<int>(task.kind())));
-  }
-  static_assert(v1::TaskKind_MAX == static_cast<int>(TaskKind::kMultilabel) + 1, "The kinds are in the same order");
-  return task.kind() == v1::TASK_KIND_UNSPECIFIED ? TaskKind::kProbability : static_cast<TaskKind>(task.kind() - 1);
-}
-
 std::optional<Dtype> DecodeDtype(v1::Dtype dtype) {
   switch (dtype) {
     case v1::DTYPE_FLOAT32:
@@ -93,25 +84,6 @@ absl::Status DecodeColumns(const v1::Batch& batch, BatchView& view) {
 }
 
 }  // namespace
-
-absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
-  if (!v1::OnInvalid_IsValid(config.on_invalid())) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("this daemon knows no on_invalid ", static_cast<int>(config.on_invalid())));
-  }
-  RunConfig decoded{.window_rows = config.window_rows(),
-                    .reject_invalid = config.on_invalid() == v1::ON_INVALID_REJECT,
-                    .segment_by = config.segment_by()};
-  if (config.has_grouping_keys()) decoded.grouping_keys = config.grouping_keys();
-  for (const v1::TaskConfig& task : config.tasks()) {
-    TaskConfig& added = decoded.tasks.emplace_back();
-    added.name = task.name();
-    added.classes = task.classes();
-    RECMETER_ASSIGN_OR_RETURN(added.kind, DecodeKind(task));
-    for (const v1::MetricConfig& metric : task.metrics()) added.metrics.push_back(metric.name());
-  }
-  return decoded;
-}
 
 absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request) {
   ReadRequest decoded{.wanted = {request.metrics().begin(), request.metrics().end()}};

@@ -16,20 +16,6 @@ void EncodeTime(std::chrono::nanoseconds time, Message& out) {
   out.set_nanos(static_cast<int32_t>((time - seconds).count()));
 }
 
-void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
-  for (const TaskConfig& task : config.tasks) {
-    v1::TaskConfig& added = *out.add_tasks();
-    added.set_name(task.name);
-    added.set_kind(Encode(task.kind));
-    added.set_classes(task.classes);
-    for (const std::string& metric : task.metrics) added.add_metrics()->set_name(metric);
-  }
-  out.set_window_rows(config.window_rows);
-  if (config.grouping_keys) out.set_grouping_keys(*config.grouping_keys);
-  out.set_segment_by(config.segment_by);
-  out.set_on_invalid(config.reject_invalid ? v1::ON_INVALID_REJECT : v1::ON_INVALID_IGNORE);
-}
-
 void EncodeRanks(const Coverage& coverage, google::protobuf::RepeatedPtrField<v1::RankState>& out) {
   const Time now = Clock::now();
   for (const RankState& rank : coverage.ranks) {
@@ -65,17 +51,6 @@ void EncodeSlices(const Slices& slices, const SegmentNames& names, v1::TaskSnaps
   out.set_omitted_slices(slices.omitted);
 }
 
-void EncodeInputs(const Plan& plan, v1::RunInfo& out) {
-  v1::InputInfo* added = nullptr;
-  for (const InputPlan& input : plan.inputs) {
-    if (added == nullptr || added->name() != input.name) added = out.add_inputs();
-    added->set_name(input.name);
-    added->set_integer(added->integer() || input.integer);
-    added->set_session(added->session() || input.session);
-  }
-  if (plan.NeedsWholeBatches()) out.set_max_batch_rows(plan.ReplayRows());
-}
-
 void EncodeTask(const Reading& reading, size_t task, v1::TaskSnapshot& out) {
   out.set_name(reading.snapshot.coverage().layout->config().tasks[task].name);
   EncodeValues(reading.Values(task, Scope::kWindow), *out.mutable_window());
@@ -91,8 +66,7 @@ void EncodeInfo(const Coverage& coverage, v1::RunInfo& out) {
   const RunIdentity& run = *coverage.run;
   out.set_name(run.name);
   out.set_run_id(run.id);
-  EncodeConfig(coverage.layout->config(), *out.mutable_config());
-  EncodeInputs(coverage.layout->plan(), out);
+  Encode(*coverage.layout, out);
   out.set_backend(run.backend);
   if (run.device) out.set_device(*run.device);
   EncodeTime(run.create_time.time_since_epoch(), *out.mutable_create_time());
@@ -107,8 +81,6 @@ void EncodeInfo(const Coverage& coverage, v1::RunInfo& out) {
 grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
-
-v1::TaskKind Encode(TaskKind kind) { return static_cast<v1::TaskKind>(static_cast<int>(kind) + 1); }
 
 void Encode(const NamedValue& value, v1::MetricValue& out) {
   out.set_name(std::string(value.name));

@@ -20,6 +20,12 @@ namespace recmeter::server {
 
 inline constexpr size_t kFieldLengthBytes = 4;
 
+// Gives the members the tags 1, 2, 3 and so on. A new member goes at the end.
+void InOrder(auto& field, auto&... members) {
+  uint8_t tag = 0;
+  (field(++tag, members), ...);
+}
+
 class FieldWriter {
  public:
   template <typename T>

@@ -1,0 +1,71 @@
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/core/names.h"
+#include "server/rpc/codec.h"
+
+namespace recmeter::server {
+namespace {
+
+absl::StatusOr<TaskKind> DecodeKind(const v1::TaskConfig& task) {
+  if (!v1::TaskKind_IsValid(task.kind())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("task ", Quote(task.name()), ": this daemon knows no kind ", static_cast<int>(task.kind())));
+  }
+  static_assert(v1::TaskKind_MAX == static_cast<int>(TaskKind::kMultilabel) + 1, "The kinds are in the same order");
+  return task.kind() == v1::TASK_KIND_UNSPECIFIED ? TaskKind::kProbability : static_cast<TaskKind>(task.kind() - 1);
+}
+
+void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
+  for (const TaskConfig& task : config.tasks) {
+    v1::TaskConfig& added = *out.add_tasks();
+    added.set_name(task.name);
+    added.set_kind(Encode(task.kind));
+    added.set_classes(task.classes);
+    for (const std::string& metric : task.metrics) added.add_metrics()->set_name(metric);
+  }
+  out.set_window_rows(config.window_rows);
+  if (config.grouping_keys) out.set_grouping_keys(*config.grouping_keys);
+  out.set_segment_by(config.segment_by);
+  out.set_on_invalid(config.reject_invalid ? v1::ON_INVALID_REJECT : v1::ON_INVALID_IGNORE);
+}
+
+void EncodeInputs(const Plan& plan, v1::RunInfo& out) {
+  v1::InputInfo* added = nullptr;
+  for (const InputPlan& input : plan.inputs) {
+    if (added == nullptr || added->name() != input.name) added = out.add_inputs();
+    added->set_name(input.name);
+    added->set_integer(added->integer() || input.integer);
+    added->set_session(added->session() || input.session);
+  }
+  if (plan.NeedsWholeBatches()) out.set_max_batch_rows(plan.ReplayRows());
+}
+
+}  // namespace
+
+absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
+  if (!v1::OnInvalid_IsValid(config.on_invalid())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("this daemon knows no on_invalid ", static_cast<int>(config.on_invalid())));
+  }
+  RunConfig decoded{.window_rows = config.window_rows(),
+                    .reject_invalid = config.on_invalid() == v1::ON_INVALID_REJECT,
+                    .segment_by = config.segment_by()};
+  if (config.has_grouping_keys()) decoded.grouping_keys = config.grouping_keys();
+  for (const v1::TaskConfig& task : config.tasks()) {
+    TaskConfig& added = decoded.tasks.emplace_back();
+    added.name = task.name();
+    added.classes = task.classes();
+    RECMETER_ASSIGN_OR_RETURN(added.kind, DecodeKind(task));
+    for (const v1::MetricConfig& metric : task.metrics()) added.metrics.push_back(metric.name());
+  }
+  return decoded;
+}
+
+v1::TaskKind Encode(TaskKind kind) { return static_cast<v1::TaskKind>(static_cast<int>(kind) + 1); }
+
+void Encode(const Layout& layout, v1::RunInfo& out) {
+  EncodeConfig(layout.config(), *out.mutable_config());
+  EncodeInputs(layout.plan(), out);
+}
+
+}  // namespace recmeter::server

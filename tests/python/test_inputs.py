@@ -195,7 +195,6 @@ GOOD = np.zeros((3, 5))
         ({"labels": None}, TypeError, "labels must be a tensor"),
         ({"labels": GOOD.astype(complex)}, TypeError, "labels has dtype complex128"),
         ({"labels": torch.tensor(GOOD).to_sparse()}, TypeError, "dense"),
-        ({"labels": np.ma.masked_array(GOOD)}, TypeError, "weight of 0"),
         ({"labels": [[0], [0, 1]]}, ValueError, "not an array of numbers"),
         ({"grouping_keys": GOOD[0]}, TypeError, "must hold integers"),
         ({"grouping_keys": np.arange(6)}, ValueError, "grouping_keys has 6 rows"),

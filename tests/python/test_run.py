@@ -173,7 +173,6 @@ def test_closed_run_refuses_use(open_run):
         ({"close_timeout": math.nan}, "close_timeout must be 0 or more"),
         ({"rank": 2, "world_size": 2}, "below the world size"),
         ({"world_size": 2}, "has no rank"),
-        ({"rank": 0, "world_size": 2}, "one daemon to share"),
     ],
 )
 def test_bad_option_raises(options, message):

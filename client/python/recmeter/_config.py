@@ -1,18 +1,24 @@
-"""A run's configuration and this process's place in its job, checked before anything starts."""
+"""A run's configuration, checked before anything starts."""
 
+import math
+import numbers
 import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import numpy as np
+
 Kind = Literal["probability", "logit", "score", "regression", "multiclass", "multilabel"]
-OnInvalid = Literal["ignore", "reject"]
+OnInvalid = Literal["void", "ignore", "reject"]
 OnFull = Literal["drop", "block"]
+Label = str | float | bool
 
 SERVER_VARIABLE = "RECMETER_SERVER"
 
 _URL_SCHEMES = ("http://", "https://", "grpc://", "grpcs://", "tcp://")  # gRPC would take them for a host's name.
+_BINARY_KINDS = ("probability", "logit", "score")
 _CLASSES = {"multiclass": range(2, 257), "multilabel": range(1, 25)}
 _MOST_SEGMENT_NAMES = 4096
 _MOST_NAME_BYTES = 1024
@@ -21,13 +27,15 @@ _LONGEST_WAIT_SECONDS = 1e6  # Keeps an infinite timeout within what the system'
 
 @dataclass(frozen=True)
 class Task:
-    """One prediction target. Where `kind`, `metrics` or `classes` is None, the run's applies."""
+    """One prediction target. Where a field is None, the run's applies."""
 
     name: str
     kind: Kind | None = None
     metrics: Sequence[str] | None = None
     classes: int | None = None
     """How many classes a multiclass task has, or labels a multilabel task."""
+    positive_label: Label | None = None
+    """The label that counts as 1, such as "Good". Any other that is not missing then counts as 0."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +45,8 @@ class RunConfig:
     grouping_keys: bool | None
     on_invalid: OnInvalid
     segment_by: str | None
-
-
-@dataclass(frozen=True)
-class Membership:
-    rank: int
-    world_size: int
-    launch_id: str
+    positive_label: Label | None = None
+    """The run's, which `resolve_tasks` has given to the tasks that take it."""
 
 
 def check_text(what: str, value: str) -> str:
@@ -92,9 +95,13 @@ def named_server(server: str | None) -> str | None:
 
 
 def resolve_tasks(
-    tasks: Sequence[str | Task], kind: Kind, metrics: Sequence[str] | None, classes: int | None
+    tasks: Sequence[str | Task],
+    kind: Kind,
+    metrics: Sequence[str] | None,
+    classes: int | None,
+    positive_label: Label | None = None,
 ) -> tuple[Task, ...]:
-    """Checks the tasks and fills in the run's kind, metrics and classes."""
+    """Checks the tasks and fills in the run's kind, metrics, classes and positive label."""
     if isinstance(tasks, str | set | frozenset):
         raise TypeError(f"tasks must be a list, whose order is that of the inputs, not {tasks!r}")
     resolved: dict[str, Task] = {}
@@ -107,11 +114,15 @@ def resolve_tasks(
         check_choice(f"the kind of task {name!r}", task_kind, Kind)
         task_metrics = check_names("metrics", metrics if task.metrics is None else task.metrics)
         task_classes = classes if task.classes is None and task_kind in _CLASSES else task.classes
-        resolved[name] = Task(name, task_kind, task_metrics, _check_classes(name, task_kind, task_classes))
+        task_classes = _check_classes(name, task_kind, task_classes)
+        label = positive_label if task.positive_label is None and task_kind in _BINARY_KINDS else task.positive_label
+        resolved[name] = Task(name, task_kind, task_metrics, task_classes, _check_label(name, task_kind, label))
     if not resolved:
         raise ValueError("tasks is empty; a run needs at least one")
     if classes is not None and not any(task.classes for task in resolved.values()):
         raise ValueError("classes is given, but no task is of kind multiclass or multilabel")
+    if positive_label is not None and not any(task.kind in _BINARY_KINDS for task in resolved.values()):
+        raise ValueError("positive_label is given, but no task is of kind probability, logit or score")
     return tuple(resolved.values())
 
 
@@ -134,22 +145,6 @@ def check_segment_names(names: Mapping[int, str] | None, segment_by: str | None)
     return {value: text for text, value in values.items()}
 
 
-def resolve_membership(rank: int | None, world_size: int | None, launch_id: str | None) -> Membership:
-    """Fills in what the caller left out from the launcher's environment."""
-    if world_size is None:
-        world_size = _integer_variable("WORLD_SIZE", default=1)
-    world_size = check_integer("world_size", world_size, least=1, bits=32)
-    if rank is None:
-        if world_size > 1 and not os.environ.get("RANK"):
-            raise ValueError(f"the world size is {world_size}, but this process has no rank: pass rank or set RANK")
-        rank = _integer_variable("RANK", default=0) if world_size > 1 else 0
-    rank = check_integer("rank", rank, least=0, bits=32)
-    if rank >= world_size:
-        raise ValueError(f"rank {rank} must be below the world size, {world_size}")
-    launch_id = _torchrun_launch_id(world_size) if launch_id is None else check_text("launch_id", launch_id)
-    return Membership(rank, world_size, launch_id)
-
-
 def _check_classes(task: str, kind: Kind, classes: int | None) -> int | None:
     number = None if classes is None else check_integer(f"the classes of task {task!r}", classes, least=0)
     allowed = _CLASSES.get(kind)
@@ -162,19 +157,16 @@ def _check_classes(task: str, kind: Kind, classes: int | None) -> int | None:
     return number
 
 
-def _integer_variable(name: str, default: int) -> int:
-    text = os.environ.get(name)
-    try:
-        return int(text) if text else default
-    except ValueError:
-        raise ValueError(f"the environment variable {name} must be an integer, not {text!r}") from None
-
-
-def _torchrun_launch_id(world_size: int) -> str:
-    """Uses only what torchrun gives every rank alike, since ranks with different ids would fence each other out."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("WORLD_SIZE") != str(world_size):
-        return ""
-    names = ["TORCHELASTIC_RUN_ID", "MASTER_PORT"]
-    if os.environ.get("LOCAL_WORLD_SIZE") == str(world_size):
-        names.append("TORCHELASTIC_RESTART_COUNT")  # Each node counts restarts by itself.
-    return "/".join(os.environ.get(name, "") for name in names)
+def _check_label(task: str, kind: Kind, label: object) -> Label | None:
+    if label is None:
+        return None
+    what = f"the positive_label of task {task!r}"
+    if kind not in _BINARY_KINDS:
+        raise ValueError(f"task {task!r} is of kind {kind}, which has no positive_label")
+    if isinstance(label, str):
+        return check_text(what, label)
+    if not isinstance(label, numbers.Real | np.bool_):
+        raise TypeError(f"{what} must be text, a number or a bool, not {label!r}")
+    if not math.isfinite(label):
+        raise ValueError(f"{what} must be finite, not {label!r}")
+    return float(label)

@@ -58,10 +58,14 @@ class DirectCopier:
             key.append(by_name and tuple(value))
             tensors: Iterable[Any] = value.values() if by_name else (value,)
             for tensor in tensors:
+                # A subclass, such as MaskedTensor, may mean more than its memory says.
                 plain = type(tensor) is Tensor and tensor.is_cuda and tensor.layout is strided
-                if not plain or tensor.is_neg() or not (address := tensor.data_ptr()):
+                try:
+                    if not plain or tensor.is_neg() or not (address := tensor.data_ptr()):
+                        return None
+                    key += (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device())
+                except RuntimeError:  # A nested tensor has no shape. `Batch` says so.
                     return None
-                key += (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device())
                 sources.append(address)
         try:
             form = self._forms[tuple(key)]

@@ -1,16 +1,17 @@
-"""Checks the arguments of `update` and describes them as columns, without reading or copying their values."""
+"""Checks the arguments of `update` and describes them as columns. Plain numbers are neither read nor copied."""
 
+import copy
 import functools
-import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from recmeter import _arrays
 from recmeter._layout import Dtype, Schema
 
 Array: TypeAlias = Any
-"""A PyTorch tensor, a NumPy array, a DLPack object or a list of numbers."""
+"""A PyTorch tensor, a NumPy array, a DLPack object, a pandas, Polars or Arrow column, or a list."""
 Columns: TypeAlias = Array | Mapping[str, Array]
 Arguments: TypeAlias = tuple[Columns, Columns, Columns | None, Array | None, Mapping[str, Array] | None]
 """Predictions, labels, weights, grouping keys and named inputs."""
@@ -43,6 +44,8 @@ class Block(NamedTuple):
     arrays: list[Any]
     """One NumPy array or tensor, or several tensors to stack."""
     stored_as: str
+    row_axis: int
+    """Of each of the arrays."""
 
 
 class Batch:
@@ -63,6 +66,9 @@ class Batch:
         """The CUDA device of the inputs that are on one."""
         self._tasks = tasks = schema.tasks
         self._widths = schema.widths
+        self._positive_texts = schema.positive_texts
+        self._masks: list[tuple[int, Any]] = []
+        """A task's index, and which of its rows count."""
         self._dtypes = bytearray(len(schema.widths))
         if schema.has_classes and len(set(schema.widths[: len(tasks)])) > 1 and not isinstance(predictions, Mapping):
             raise TypeError("predictions must be a dict by task, since the tasks differ in their scores per row")
@@ -74,7 +80,19 @@ class Batch:
             self.blocks.append(self._block("grouping_keys", grouping_keys, schema.key_column, 1, is_key=True))
         if inputs is not None or schema.inputs:
             self._add_named(schema, {} if inputs is None else inputs)
+        if self._masks:
+            self._leave_out_masked_rows()
         self.dtypes = bytes(self._dtypes)
+
+    def piece(self, first_row: int, rows: int) -> "Batch":
+        """Returns a view of that many rows, or of those that are left."""
+        piece = copy.copy(self)
+        piece.rows = max(min(rows, self.rows - first_row), 0)
+        piece.blocks = []
+        for block in self.blocks:
+            index = (*[slice(None)] * block.row_axis, slice(first_row, first_row + rows))
+            piece.blocks.append(block._replace(arrays=[array[index] for array in block.arrays]))
+        return piece
 
     def _add_named(self, schema: Schema, inputs: Mapping[str, Array]) -> None:
         if not isinstance(inputs, Mapping):
@@ -88,8 +106,11 @@ class Batch:
 
     def _add_by_task(self, what: str, value: Columns, column: int) -> None:
         if not isinstance(value, Mapping):
-            self.blocks.append(self._block(what, value, column, len(self._tasks)))
-            return
+            if what == "labels" and self._positive_texts and len(self._tasks) > 1:
+                value = self._split_by_task(what, value)
+            else:
+                self.blocks.append(self._block(what, value, column, len(self._tasks)))
+                return
         blocks = []
         for index, task in enumerate(self._tasks):
             if task in value:
@@ -101,18 +122,28 @@ class Batch:
             raise ValueError(f"{what} has {unknown}, but the run's tasks are {list(self._tasks)}")
         arrays = [block.arrays[0] for block in blocks]
         if len(arrays) == len(self._tasks) and _can_stack(arrays):
-            blocks = [Block(column, arrays, blocks[0].stored_as)]
+            blocks = [blocks[0]._replace(arrays=arrays)]
         self.blocks += blocks
 
+    def _split_by_task(self, what: str, value: Array) -> dict[str, Array]:
+        if isinstance(value, list | tuple) and len(value) == len(self._tasks):
+            return dict(zip(self._tasks, value, strict=True))
+        array, present = _arrays.read(what, value)
+        _find_row_axis(what, tuple(array.shape), len(self._tasks))
+        return dict(zip(self._tasks, array if present is None else value, strict=True))
+
     def _block(self, what: str, value: Array, column: int, columns: int, is_key: bool = False) -> Block:
-        array = _as_array(what, value)
+        array, present = _arrays.read(what, value)
+        if column in self._positive_texts:
+            array = _arrays.match_text(what, array, self._positive_texts[column])
         wire_type = _wire_type(array.dtype, is_key)
         if wire_type is None:
-            allowed = "integers" if is_key else "float16, bfloat16, float32, float64, integers or booleans"
-            raise TypeError(f"{what} has dtype {array.dtype}; it must hold {allowed}")
+            raise TypeError(_describe_wrong_dtype(what, array, is_key))
         shape, width = tuple(array.shape), self._widths[column]
-        rows = _count_rows(what, shape, columns) if width == 1 else _count_scored_rows(what, shape, columns, width)
-        if rows != self.rows:
+        axis = (
+            _find_row_axis(what, shape, columns) if width == 1 else _find_scored_row_axis(what, shape, columns, width)
+        )
+        if (rows := shape[axis]) != self.rows:
             if self.rows >= 0:
                 raise ValueError(f"{what} has {rows} rows, but there are {self.rows} predictions; send one per row")
             self.rows = rows
@@ -121,8 +152,35 @@ class Batch:
             if self.gpu not in (-1, gpu):
                 raise ValueError(f"{what} is on cuda:{gpu}, but another input is on cuda:{self.gpu}; use one GPU")
             self.gpu = gpu
+        if present is not None:
+            tasks = len(self._tasks)
+            kept = present.reshape(columns, rows, width).all(-1)
+            if column < 3 * tasks:
+                self._masks += enumerate(kept, column % tasks)
+            elif is_key:  # The tasks share it, and no integer stands for one that is missing.
+                self._masks += [(task, kept[0]) for task in range(tasks)]
+                array = _arrays.zero_unless(present, array, self.gpu)
+            else:
+                return self._block(what, _arrays.nan_unless(present, array, self.gpu), column, columns)
         self._dtypes[column : column + columns] = wire_type[0] * columns
-        return Block(column, [array], wire_type[1])
+        return Block(column, [array], wire_type[1], axis)
+
+    def _leave_out_masked_rows(self) -> None:
+        """Gives them no weight, and for the metrics that disregard weights no label. On a GPU it only enqueues work."""
+        tasks = len(self._tasks)
+        replaced = range(tasks, 3 * tasks)
+        columns: dict[int, Any] = {}
+        for block in self.blocks:
+            if block.column in replaced:
+                tables = (array.reshape(len(array) if block.row_axis else 1, self.rows) for array in block.arrays)
+                columns |= enumerate((row for table in tables for row in table), block.column)
+        for task, kept in self._masks:
+            labels, weights = tasks + task, 2 * tasks + task
+            columns[labels] = _arrays.nan_unless(kept, columns[labels], self.gpu)
+            columns[weights] = _arrays.zero_unless(kept, columns.get(weights, kept), self.gpu)
+        self._positive_texts = {}  # The labels are numbers by now.
+        self.blocks = [block for block in self.blocks if block.column not in replaced]
+        self.blocks += [self._block("a masked column", array, column, 1) for column, array in columns.items()]
 
 
 @functools.cache
@@ -132,20 +190,29 @@ def _wire_type(dtype: Any, is_key: bool) -> tuple[bytes, str] | None:
     return None if entry is None else (bytes([entry[0]]), entry[1])
 
 
-def _count_rows(what: str, shape: tuple[int, ...], columns: int) -> int:
+def _describe_wrong_dtype(what: str, array: Any, is_key: bool) -> str:
+    if _arrays.has_text(array):
+        if what.startswith("labels"):
+            return f'{what} has text; say which text counts as 1, as in positive_label="Good"'
+        return f"{what} has text; it must hold {'integers' if is_key else 'numbers'}"
+    allowed = "integers, with none missing" if is_key else "float16, bfloat16, float32, float64, integers or booleans"
+    return f"{what} has dtype {array.dtype}; it must hold {allowed}"
+
+
+def _find_row_axis(what: str, shape: tuple[int, ...], columns: int) -> int:
     if len(shape) > 1 and shape[0] == columns and shape[2:] in ((), (1,)):
-        return shape[1]
+        return 1
     if columns > 1:
         hint = "; transpose it" if shape[1:] == (columns,) else ", or be a dict by task"
         raise ValueError(f"{what} has shape {list(shape)}, but with {columns} tasks it must be [{columns}, rows]{hint}")
     if shape and shape[1:] in ((), (1,)):
-        return shape[0]
+        return 0
     raise ValueError(f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1] or [1, rows]")
 
 
-def _count_scored_rows(what: str, shape: tuple[int, ...], columns: int, classes: int) -> int:
+def _find_scored_row_axis(what: str, shape: tuple[int, ...], columns: int, classes: int) -> int:
     if len(shape) > 1 and shape[-1] == classes and shape[:-2] in ((columns,), () if columns == 1 else None):
-        return shape[-2]
+        return len(shape) - 2
     wanted = f"[rows, {classes}]" if columns == 1 else f"[{columns}, rows, {classes}], or be a dict by task"
     raise ValueError(f"{what} has shape {list(shape)}, but with {classes} classes it must be {wanted}")
 
@@ -155,35 +222,3 @@ def _can_stack(arrays: list[Any]) -> bool:
     if any(isinstance(array, np.ndarray) for array in arrays):
         return False
     return len({(array.dtype, array.shape, array.get_device()) for array in arrays}) == 1
-
-
-def _as_array(what: str, value: Array) -> Any:
-    torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
-    if torch is not None and isinstance(value, torch.Tensor):
-        if value.layout is not torch.strided or value.is_meta:
-            raise TypeError(f"{what} must be a dense tensor with data, not {value.layout} on {value.device}")
-        return value
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{what} is a masked array; give masked rows a weight of 0 instead")
-    if isinstance(value, np.ndarray):
-        return value
-    if hasattr(value, "__dlpack__"):
-        return _from_dlpack(what, value)
-    if isinstance(value, list | tuple) or hasattr(value, "__array__"):
-        try:
-            return np.asarray(value)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise ValueError(f"{what} is not an array of numbers: {error}") from error
-    raise TypeError(f"{what} must be a tensor, an array or a DLPack object, not {type(value).__name__}")
-
-
-def _from_dlpack(what: str, value: Array) -> Any:
-    try:
-        return np.from_dlpack(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:  # NumPy has no bfloat16 and no GPUs.
-        try:
-            from torch.utils.dlpack import from_dlpack
-        except ImportError:
-            raise TypeError(f"{what} is a DLPack object that needs PyTorch to be read: {error}") from error
-    # Another library may reuse GPU memory on a stream that cannot be told to wait, so this copy has to finish now.
-    return from_dlpack(value).cpu()

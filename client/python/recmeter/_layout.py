@@ -50,6 +50,12 @@ class Schema:
         self.widths = (*scores, *[1] * (2 * len(self.tasks) + 1 + len(self.inputs)))
         """How many values each column has per row."""
         self.has_classes = max(scores) > 1
+        self.positive_texts = {
+            len(self.tasks) + index: task.positive_label
+            for index, task in enumerate(config.tasks)
+            if isinstance(task.positive_label, str)
+        }
+        """By column of labels. The daemon sees only whether a label is that text."""
 
 
 class Layout(NamedTuple):

@@ -6,8 +6,9 @@ Deadlines are readings of `time.monotonic()`, which processes on one machine sha
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from recmeter._config import Membership, RunConfig
+from recmeter._config import RunConfig
 from recmeter._credentials import Secrets
+from recmeter._launch import Membership
 from recmeter._results import Rewind, Snapshot
 from recmeter._ring import Produced
 from recmeter._token import Token

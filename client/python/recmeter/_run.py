@@ -17,6 +17,7 @@ from recmeter._credentials import Credentials, Secrets
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._evaluation import Evaluation
 from recmeter._inputs import Array, Columns
+from recmeter._launch import Launch
 from recmeter._layout import Schema
 from recmeter._messages import Close, Compute, Reset, Settings
 from recmeter._private_daemon import PrivateDaemon
@@ -94,7 +95,7 @@ class Run:
         segment_names = _config.check_segment_names(segment_names, segment_by)
         tasks = _config.resolve_tasks(tasks, kind, metrics, classes)
         config = _config.RunConfig(tasks, window, grouping_keys, on_invalid, segment_by)
-        membership = _config.resolve_membership(rank, world_size, launch_id)
+        membership = Launch(name, rank, world_size, launch_id).settle()
         buffer_bytes = _config.check_integer("buffer_bytes", buffer_bytes, least=1, bits=46)
         block_timeout = _config.check_timeout("block_timeout", block_timeout)
         self._close_timeout = _config.check_timeout("close_timeout", close_timeout)
@@ -105,12 +106,7 @@ class Run:
         with contextlib.ExitStack() as resources:
             server = _config.named_server(server)
             if server is None:
-                if membership.world_size > 1:
-                    raise ValueError(
-                        f"{membership.world_size} ranks need one daemon to share: start recmeterd and name it with "
-                        f'server="HOST:PORT" or {_config.SERVER_VARIABLE}'
-                    )
-                daemon = PrivateDaemon()
+                daemon = PrivateDaemon(membership)
                 resources.callback(daemon.stop)
                 server, secrets = daemon.address, Secrets()
             else:

@@ -1,7 +1,6 @@
 """Keeps the run open and its batches flowing, across any number of connections."""
 
 import asyncio
-import dataclasses
 import time
 from typing import NoReturn
 
@@ -13,7 +12,7 @@ from recmeter._sender.backlog import Backlog
 from recmeter._sender.link import Link
 from recmeter._sender.rewind import rewind
 from recmeter._sender.session import Session, poll_until
-from recmeter._wire import convert, service
+from recmeter._wire import convert, fields, service
 from recmeter._wire.schema import Message, pb
 
 _OPEN_TIMEOUT_SECONDS = 60.0
@@ -82,7 +81,9 @@ class Stream:
                 "recmeterd no longer has this run: it was deleted, or the daemon restarted without its data. "
                 "The run was opened again, and its values start over",
             )
-        membership = pb.Membership(**dataclasses.asdict(settings.membership), attempt=self.backlog.state.attempt)
+        membership = pb.Membership(
+            **fields.named(settings.membership, "rank world_size launch_id"), attempt=self.backlog.state.attempt
+        )
         join = pb.Join(run=settings.run, run_id=run.run_id, writer_id=self.ring.writer_id, membership=membership)
         call = link.open_stream()
         tasks = []

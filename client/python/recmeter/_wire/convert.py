@@ -41,6 +41,7 @@ def to_config(config: RunConfig) -> Message:
             kind=f"TASK_KIND_{task.kind}".upper(),
             metrics=[pb.MetricConfig(name=name) for name in task.metrics or ()],
             classes=task.classes,
+            positive_label=None if isinstance(task.positive_label, str) else task.positive_label,
         )
         for task in config.tasks
     ]
@@ -93,7 +94,10 @@ def from_run_info(message: Message) -> RunInfo:
 
 def _task(message: Message) -> Task:
     metrics = tuple(metric.name for metric in message.metrics)
-    return Task(message.name, fields.choice(message, "kind", "TASK_KIND_"), metrics or None, message.classes or None)
+    kind = fields.choice(message, "kind", "TASK_KIND_")
+    return Task(
+        message.name, kind, metrics or None, message.classes or None, fields.optional(message, "positive_label")
+    )
 
 
 def _task_snapshot(message: Message, rows: int) -> TaskSnapshot:

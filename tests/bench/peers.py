@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from bench.programs import summarise
+from support.torchrec import import_torchrec
 
 # Without drift. A row at the quantile q is positive with the chance 0.1 + q/2, and those above it with 0.35 + q/4.
 _AUC = 1 / 2 + (1 / 24) / (0.35 * 0.65)
@@ -63,6 +64,7 @@ def time_torchrec(
     device_name: str, tasks: int, window_rows: int, batch_rows: int, repeats: int, *, auprc: bool = False
 ) -> dict[str, float]:
     """AUC and NE, or AUPRC alone. Several tasks are fused."""
+    import_torchrec()
     from torchrec.metrics.auc import AUCMetric
     from torchrec.metrics.auprc import AUPRCMetric
     from torchrec.metrics.metrics_config import RecComputeMode, RecTaskInfo

@@ -134,8 +134,10 @@ class OutageMeter(RecmeterMeter):
     def __init__(
         self, fate: Literal["frozen", "dead"], workload: Workload, steps: int, stack: contextlib.ExitStack
     ) -> None:
-        ring_bytes = (steps + 1) * (3 * 4 * len(TASKS) * workload.rows + 4096)
+        ring_bytes = (steps + 2) * (3 * 4 * len(TASKS) * workload.rows + 4096)
         super().__init__(f"recmeter, daemon {fate}", workload, workload.rows, "cpu", stack, buffer_bytes=ring_bytes)
+        self.run.update(workload.predictions[0], workload.labels[0], workload.weights[0])
+        super().settle()  # The outage hits a stream that is under way.
         if fate == "frozen":
             self.daemon.process.send_signal(signal.SIGSTOP)
         else:

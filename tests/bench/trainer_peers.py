@@ -1,9 +1,9 @@
 """TorchRec's two ways of measuring a training step."""
 
 import contextlib
-import functools
 import queue
 import time
+from concurrent.futures import Future
 from typing import Any
 
 import torch
@@ -12,12 +12,14 @@ from torch._C._distributed_c10d import HashStore
 
 from bench.trainer_meters import METRICS, READ_INTERVAL_STEPS, Meter, require
 from bench.trainer_workload import TASKS, Workload
+from support.torchrec import import_torchrec
 
 _PATIENCE_SECONDS = 300
 
 
 class TorchRecMeter(Meter):
     def __init__(self, workload: Workload, window: int, name: str = "TorchRec, fused") -> None:
+        import_torchrec()
         from torchrec.metrics import metrics_config
 
         super().__init__(name, workload)
@@ -59,8 +61,7 @@ class TorchRecMeter(Meter):
             self._compute()
 
     def _compute(self) -> Any:
-        values = self._module.compute()
-        return values.resolve() if hasattr(values, "resolve") else values
+        return self._module.compute().resolve()
 
 
 class OffloadedMeter(TorchRecMeter):
@@ -70,11 +71,12 @@ class OffloadedMeter(TorchRecMeter):
         torch.distributed.init_process_group("gloo", store=HashStore(), rank=0, world_size=1)
         stack.callback(torch.distributed.destroy_process_group)
         super().__init__(workload, window, "TorchRec, offloaded")
-        self._asked: list[tuple[int, float, Any]] = []
-        self._first_answered = 0.0
+        self._first_asked: tuple[int, float] | None = None
+        self._first_answer: Future[tuple[Any, float]] = Future()
 
     def settle(self) -> None:
-        self._module.update_queue.join()
+        # Its thread holds updates back until it has ten, or a request like this one, which computes no task.
+        self._module.compute_throughput().resolve()
 
     def check(self) -> dict[str, float]:
         """Waits for the first result alone. Each of the others would take as long again."""
@@ -84,23 +86,33 @@ class OffloadedMeter(TorchRecMeter):
                 jobs.get_nowait()
                 jobs.task_done()
         jobs.join()
-        steps, asked, future = self._asked[0]
+        assert self._first_asked is not None
+        steps, asked = self._first_asked
+        values, answered = self._first_answer.result(_PATIENCE_SECONDS)
         # Its snapshot shares the sums with the updates that follow, so only its AUC is of a known step.
-        evidence = self._compare(future.result(_PATIENCE_SECONDS), steps, sums_too=False)
-        return evidence | {"lag_seconds": self._first_answered - asked}
+        return self._compare(values, steps, sums_too=False) | {"lag_seconds": answered - asked}
 
     def _generate(self, config: Any) -> Any:
         from torchrec.metrics.cpu_offloaded_metric_module import CPUOffloadedRecMetricModule
         from torchrec.metrics.metric_module import generate_metric_module
 
-        offloaded = functools.partial(CPUOffloadedRecMetricModule, self.workload.device, update_queue_size=100_000)
-        return generate_metric_module(offloaded, config, self.workload.rows, 1, 0, {}, torch.device("cpu"))
+        options = {"model_out_device": self.workload.device, "update_queue_size": 100_000}
+        return generate_metric_module(
+            CPUOffloadedRecMetricModule,
+            config,
+            self.workload.rows,
+            1,
+            0,
+            {},
+            torch.device("cpu"),
+            module_kwargs=options,
+        )
 
     def _compute(self) -> Any:
-        future = self._module.async_compute()
-        if not self._asked:
-            future.add_done_callback(self._note_answer)
-        self._asked.append((self.steps, time.monotonic(), future))
+        results = self._module.async_compute()
+        if self._first_asked is None:
+            self._first_asked = (self.steps, time.monotonic())
+            results.subscribe(self._note_answer, on_error=self._first_answer.set_exception)
 
-    def _note_answer(self, _: Any) -> None:
-        self._first_answered = time.monotonic()
+    def _note_answer(self, values: Any) -> None:
+        self._first_answer.set_result((values, time.monotonic()))

@@ -33,6 +33,8 @@ class BankMemory {
   // Without accumulators every call does nothing.
   bool empty() const { return buffer_ == nullptr; }
 
+  std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const { return bank_.FilledParts(rows); }
+
   absl::Status EnqueueClear(cudaStream_t stream) const;
 
   // Takes over all that the bank of an evaluation held before it grew.

@@ -108,33 +108,70 @@ class GpuWindow final : public Window {
   }
 
   absl::StatusOr<LifetimeState> SaveLifetime() override {
-    return runtime_.Enter([&]() -> absl::StatusOr<LifetimeState> {
-      RECMETER_RETURN_IF_ERROR(Drain());
-      RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> results, WaitAllResults());
-      LifetimeState state = {.rows = LifetimeRows(rows_), .accumulated = ledger_.SaveLifetime(results)};
-      for (const TaskView& task : memory_.tasks()) {
-        RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(runtime_, task));
-      }
-      return state;
-    });
+    return runtime_.Enter([&] { return WaitLifetime(); });
   }
 
   absl::Status RestoreLifetime(const LifetimeState& state) override {
-    return runtime_.Enter([&] {
-      RECMETER_RETURN_IF_ERROR(Settle(Depth::kStreaming));
-      RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, latest_.window_rows, state));
-      for (size_t i = 0; i < state.tasks.size(); ++i) {
-        RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(runtime_, memory_.tasks()[i], state.tasks[i]));
-      }
-      RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
-      ledger_.RestoreLifetime(state.accumulated, results);
-      RECMETER_RETURN_IF_ERROR(bank_.EnqueueWrite(results, runtime_.stream()));
-      restored_rows_ = state.rows - rows_;
-      return Refresh();
+    return runtime_.Enter([&] { return ReplaceLifetime(state); });
+  }
+
+  // The archive's errors stay outside Enter, which would take an INTERNAL one for a device fault.
+  absl::Status Save(const ByteSink& sink) override {
+    Archive archive = Archive::To(sink);
+    const absl::Status device = runtime_.Enter([&]() -> absl::Status {
+      RECMETER_ASSIGN_OR_RETURN(LifetimeState lifetime, WaitLifetime());
+      return WaitTransferAll(archive, lifetime);
     });
+    return device.ok() ? archive.status() : device;
+  }
+
+  absl::Status Restore(const ByteSource& source) override {
+    Archive archive = Archive::From(source);
+    const absl::Status device = runtime_.Enter([&]() -> absl::Status {
+      RECMETER_RETURN_IF_ERROR(Clear());
+      LifetimeState lifetime;
+      RECMETER_RETURN_IF_ERROR(WaitTransferAll(archive, lifetime));
+      taken_rows_ = rows_;
+      return archive.status().ok() ? ReplaceLifetime(lifetime) : Clear();
+    });
+    return device.ok() ? archive.status() : device;
   }
 
  private:
+  absl::StatusOr<LifetimeState> WaitLifetime() {
+    RECMETER_RETURN_IF_ERROR(Drain());
+    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> results, WaitAllResults());
+    LifetimeState state = {.rows = LifetimeRows(rows_), .accumulated = ledger_.SaveLifetime(results)};
+    for (const TaskView& task : memory_.tasks()) {
+      RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(runtime_, task));
+    }
+    return state;
+  }
+
+  // It ends with a rebuild, which derives the levels from the ring.
+  absl::Status ReplaceLifetime(const LifetimeState& state) {
+    RECMETER_RETURN_IF_ERROR(Drain());
+    RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, FilledRows(), state));
+    for (size_t i = 0; i < state.tasks.size(); ++i) {
+      RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(runtime_, memory_.tasks()[i], state.tasks[i]));
+    }
+    RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
+    ledger_.RestoreLifetime(state.accumulated, results);
+    RECMETER_RETURN_IF_ERROR(bank_.EnqueueWrite(results, runtime_.stream()));
+    restored_rows_ = state.rows - rows_;
+    return Refresh();
+  }
+
+  // Nothing may be in flight.
+  absl::Status WaitTransferAll(Archive& archive, LifetimeState& lifetime) {
+    archive.Value(rows_);
+    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, memory_.FilledParts(FilledRows()), runtime_.stream()));
+    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, bank_.FilledParts(FilledRows()), runtime_.stream()));
+    ledger_.TransferWindows(archive);
+    Transfer(archive, lifetime);
+    return absl::OkStatus();
+  }
+
   int64_t LifetimeRows(int64_t replayed_rows) const { return restored_rows_ + replayed_rows; }
   uint32_t FilledRows() const { return static_cast<uint32_t>(std::min<int64_t>(rows_, window_rows_)); }
 

@@ -1,5 +1,8 @@
 #include "gpu/lifetime_transfer.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "gpu/kernels/kernels.h"
 #include "gpu/runtime/copy.h"
 
@@ -39,6 +42,20 @@ absl::Status EnqueueRestoreLifetime(Runtime& runtime, const TaskView& task, cons
   const auto count = static_cast<uint32_t>(lifetime.buckets.size());
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(packed.buckets, lifetime.buckets.data(), count, stream));
   return EnqueueUnpackHistogram(task, packed.buckets, count, stream);
+}
+
+absl::Status WaitTransfer(Archive& archive, std::span<const std::span<std::byte>> parts, cudaStream_t stream) {
+  constexpr size_t kPieceBytes = size_t{4} << 20;
+  std::vector<std::byte> piece;
+  for (std::span<std::byte> left : parts) {
+    for (; !left.empty() && archive.status().ok(); left = left.subspan(piece.size())) {
+      piece.resize(std::min(left.size(), kPieceBytes));
+      if (archive.saving()) RECMETER_RETURN_IF_ERROR(WaitCopy(piece.data(), left.data(), piece.size(), stream));
+      archive.Bytes(piece);
+      if (!archive.saving()) RECMETER_RETURN_IF_ERROR(WaitCopy(left.data(), piece.data(), piece.size(), stream));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace recmeter::gpu

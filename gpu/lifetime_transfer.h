@@ -1,12 +1,14 @@
 #pragma once
 
-// Moves one task's lifetime state between the device and the host, through the runtime's scratch memory.
+// Moves state between the device and the host. A task's lifetime state goes through the runtime's scratch memory.
 
 #include <cstddef>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "gpu/kernels/layout.h"
 #include "gpu/runtime/runtime.h"
+#include "metrics/archive.h"
 #include "metrics/lifetime_state.h"
 
 namespace recmeter::gpu {
@@ -17,5 +19,8 @@ absl::StatusOr<size_t> LifetimeScratchBytes();
 absl::StatusOr<TaskLifetime> WaitSaveLifetime(Runtime& runtime, const TaskView& task);
 
 absl::Status EnqueueRestoreLifetime(Runtime& runtime, const TaskView& task, const TaskLifetime& lifetime);
+
+// Moves device memory to or from `archive`, through a small buffer. Only an error of the device is returned.
+absl::Status WaitTransfer(Archive& archive, std::span<const std::span<std::byte>> parts, cudaStream_t stream);
 
 }  // namespace recmeter::gpu

@@ -2,6 +2,7 @@
 
 #include "gpu/level_table.h"
 #include "gpu/runtime/copy.h"
+#include "metrics/bank.h"
 
 namespace recmeter::gpu {
 
@@ -100,6 +101,18 @@ WindowRows RunMemory::Rows(uint32_t places) const {
   WindowRows rows = {{}, view_.ring_groups != nullptr, view_.ring_groups, places};
   for (const TaskView& task : tasks_) rows.tasks.push_back({task.kind, task.ring_keys, task.ring_outcomes});
   return rows;
+}
+
+std::vector<std::span<std::byte>> RunMemory::FilledParts(uint32_t rows) const {
+  const uint32_t blocks = DivideUp(rows, kBlockRows);
+  std::vector<std::span<std::byte>> parts = {BytesOf(view_.ring_groups, rows)};
+  for (const TaskView& task : tasks_) {
+    parts.push_back(BytesOf(task.ring_keys, rows));
+    parts.push_back(BytesOf(task.ring_outcomes, rows));
+    parts.push_back(BytesOf(task.block_sums, blocks));
+    parts.push_back(BytesOf(task.span_sums, DivideUp(blocks, kSpanBlocks)));
+  }
+  return parts;
 }
 
 absl::Status RunMemory::EnqueueReadStates(TaskState* out, cudaStream_t stream) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -42,6 +43,9 @@ class RunMemory {
 
   // The first `places` of each ring.
   WindowRows Rows(uint32_t places) const;
+
+  // The memory from which a rebuild gets all that a window of `rows` rows has, its lifetime apart.
+  std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const;
 
   const RunView& view() const { return view_; }
   // The host's copy of `view().tasks`.

@@ -96,6 +96,17 @@ std::vector<size_t> Bank::ArrayBytes(const Plan& plan, uint32_t capacity) {
   return arrays.bytes;
 }
 
+std::vector<std::span<std::byte>> Bank::FilledParts(uint32_t rows) const {
+  std::vector<std::span<std::byte>> parts;
+  if (state != nullptr) parts.push_back(BytesOf(state, 1));
+  for (const Feed& feed : feeds) {
+    parts.push_back(BytesOf(feed.ring_rows, rows));
+    parts.push_back(BytesOf(feed.ring_values, rows));
+  }
+  for (const Account& account : accounts) parts.push_back(BytesOf(account.blocks, DivideUp(rows, kBankBlockRows)));
+  return parts;
+}
+
 Bank Bank::In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays) {
   Arrays given{arrays};
   return LayOut(plan, capacity, given);

@@ -57,6 +57,11 @@ struct ResultLayout {
   uint32_t count = 0;
 };
 
+template <typename T>
+std::span<std::byte> BytesOf(T* array, size_t count) {
+  return std::as_writable_bytes(std::span(array, array == nullptr ? 0 : count));
+}
+
 struct BankScratch {
   size_t update_bytes;
   size_t deepen_bytes;
@@ -68,6 +73,9 @@ struct Bank {
 
   // The engine then copies `feeds` and `accounts` to `feed_table` and `account_table`.
   static Bank In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays);
+
+  // The memory that holds a window of `rows` rows, the results apart. Empty without accumulators.
+  std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const;
 
   uint32_t capacity = 0;
   uint32_t additive_count = 0;  // Of the accounts, which have the additive ones first.

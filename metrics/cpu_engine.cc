@@ -56,6 +56,20 @@ class CpuWindow final : public Window {
     return absl::OkStatus();
   }
 
+  absl::Status Save(const ByteSink& sink) override {
+    Archive archive = Archive::To(sink);
+    state_.Transfer(archive);
+    return archive.status();
+  }
+
+  absl::Status Restore(const ByteSource& source) override {
+    Archive archive = Archive::From(source);
+    state_.Clear();
+    state_.Transfer(archive);
+    if (!archive.status().ok()) state_.Clear();
+    return archive.status();
+  }
+
  private:
   Plan plan_;
   int threads_;

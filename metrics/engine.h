@@ -5,9 +5,12 @@
 // An engine and all that it opens are used by one thread at a time, and it outlives them. An INTERNAL error is a
 // device fault: it is permanent, and all later work fails with it.
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +23,10 @@
 #include "metrics/totals.h"
 
 namespace recmeter {
+
+using ByteSink = std::function<absl::Status(std::span<const std::byte>)>;
+// It fills the whole span.
+using ByteSource = std::function<absl::Status(std::span<std::byte>)>;
 
 // The latest rows of one run, and its lifetime state.
 class Window {
@@ -55,6 +62,14 @@ class Window {
   // so append those that it held at the time first. INVALID_ARGUMENT if the state does not fit the plan or has fewer
   // rows than the window holds.
   virtual absl::Status RestoreLifetime(const LifetimeState& state) = 0;
+
+  // Writes everything, the rows and the lifetime state, in a size that follows the rows held. Many of the writes are
+  // small. An error of the sink is passed on, and harms nothing.
+  virtual absl::Status Save(const ByteSink& sink) = 0;
+
+  // Becomes what a window of the same plan and backend was when this process saved it. An error of the source is passed
+  // on, and leaves the window empty.
+  virtual absl::Status Restore(const ByteSource& source) = 0;
 };
 
 // All the rows of one evaluation pass. Destroying it frees them.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "metrics/archive.h"
+
 namespace recmeter {
 
 void BatchWindow::Push(int64_t rows, const Sums& result, int64_t window_rows) {
@@ -19,6 +21,14 @@ void BatchWindow::Push(int64_t rows, const Sums& result, int64_t window_rows) {
 }
 
 Sums BatchWindow::Sum() const { return older_ > 0 ? entries_.front().sums + newer_sum_ : newer_sum_; }
+
+void BatchWindow::Transfer(Archive& archive) {
+  archive.Size(entries_);
+  for (Entry& entry : entries_) archive.Value(entry);
+  archive.Value(older_);
+  archive.Value(newer_sum_);
+  archive.Value(rows_);
+}
 
 Ledger::Ledger(const Plan& plan) : accumulators_(plan.accumulators), window_rows_(plan.window_rows), layout_(plan) {
   for (size_t i = 0; i < accumulators_.size(); ++i) {
@@ -64,6 +74,10 @@ void Ledger::RestoreLifetime(const std::vector<Accumulated>& saved, std::span<Su
     std::ranges::copy(saved[i].lifetime, results.begin() + layout_.places[i].lifetime);
   }
   for (Batches& own : batches_) own.lifetime = saved[own.accumulator].lifetime.front();
+}
+
+void Ledger::TransferWindows(Archive& archive) {
+  for (Batches& own : batches_) own.window.Transfer(archive);
 }
 
 void Ledger::Clear() {

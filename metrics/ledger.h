@@ -10,11 +10,14 @@
 
 namespace recmeter {
 
+class Archive;
+
 // The sum of the results of the latest whole batches that fit a window, the newest always among them.
 class BatchWindow {
  public:
   void Push(int64_t rows, const Sums& result, int64_t window_rows);
   Sums Sum() const;
+  void Transfer(Archive& archive);
 
  private:
   struct Entry {
@@ -45,6 +48,9 @@ class Ledger {
   // These two take all the results.
   std::vector<Accumulated> SaveLifetime(std::span<const Sums> results) const;
   void RestoreLifetime(const std::vector<Accumulated>& saved, std::span<Sums> results);
+
+  // What the lifetime state leaves out.
+  void TransferWindows(Archive& archive);
 
   void Clear();
 

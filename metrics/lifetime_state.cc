@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "metrics/archive.h"
 #include "metrics/histogram.h"
 
 namespace recmeter {
@@ -30,6 +31,18 @@ absl::Status CheckLifetime(const Plan& plan, int64_t window_rows, const Lifetime
     return absl::InvalidArgumentError("a lifetime state is of other metrics than its window");
   }
   return absl::OkStatus();
+}
+
+void Transfer(Archive& archive, LifetimeState& state) {
+  archive.Value(state.rows);
+  archive.Size(state.tasks);
+  for (TaskLifetime& task : state.tasks) {
+    archive.Value(task.sums);
+    archive.Value(task.invalid_rows);
+    archive.Vector(task.buckets);
+  }
+  archive.Size(state.accumulated);
+  for (Accumulated& value : state.accumulated) archive.Vector(value.lifetime);
 }
 
 }  // namespace recmeter

@@ -35,4 +35,7 @@ struct LifetimeState {
 // Whether a window of `plan` that holds `window_rows` rows can take `state`.
 absl::Status CheckLifetime(const Plan& plan, int64_t window_rows, const LifetimeState& state);
 
+class Archive;
+void Transfer(Archive& archive, LifetimeState& state);
+
 }  // namespace recmeter

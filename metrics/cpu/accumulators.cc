@@ -93,6 +93,11 @@ std::vector<Accumulated> Accumulators::Compute(Depth depth, const WindowRows& wi
   return ledger_.Read(Results(), depth);
 }
 
+void Accumulators::TransferWindow(Archive& archive, int64_t rows) {
+  for (const std::span<std::byte> part : bank_.FilledParts(static_cast<uint32_t>(rows))) archive.Bytes(part);
+  ledger_.TransferWindows(archive);
+}
+
 void Accumulators::Clear() {
   *bank_.state = {};
   std::ranges::fill(Results(), Sums{});

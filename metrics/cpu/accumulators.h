@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/analysis.h"
+#include "metrics/archive.h"
 #include "metrics/bank.h"
 #include "metrics/batch.h"
 #include "metrics/cpu/pages.h"
@@ -34,6 +35,8 @@ class Accumulators {
 
   std::vector<Accumulated> SaveLifetime() const { return ledger_.SaveLifetime(Results()); }
   void RestoreLifetime(const std::vector<Accumulated>& saved) { ledger_.RestoreLifetime(saved, Results()); }
+
+  void TransferWindow(Archive& archive, int64_t rows);
 
   void Clear();
 

@@ -90,6 +90,16 @@ void RunState::RestoreLifetime(const LifetimeState& state) {
   totals_.reset();
 }
 
+void RunState::Transfer(Archive& archive) {
+  archive.Value(ring_.end_row);
+  for (TaskState& task : tasks_) task.TransferWindow(archive, ring_);
+  if (keeps_keys_) archive.Array(grouping_keys_.As<uint64_t>(), ring_.Rows());
+  if (accumulators_) accumulators_->TransferWindow(archive, ring_.Rows());
+  LifetimeState lifetime = archive.saving() ? SaveLifetime() : LifetimeState();
+  recmeter::Transfer(archive, lifetime);
+  if (!archive.saving() && archive.status().ok()) RestoreLifetime(lifetime);
+}
+
 void RunState::Clear() {
   for (TaskState& task : tasks_) task.Clear();
   if (accumulators_) accumulators_->Clear();

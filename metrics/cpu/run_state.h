@@ -44,6 +44,9 @@ class RunState {
   // The state must have passed CheckLifetime.
   void RestoreLifetime(const LifetimeState& state);
 
+  // One that is read into must be clear, and must be cleared again after an error.
+  void Transfer(Archive& archive);
+
   void Clear();
 
  private:

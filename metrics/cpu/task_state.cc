@@ -113,6 +113,13 @@ void TaskState::RestoreLifetime(const TaskLifetime& lifetime) {
   if (histogram_ != nullptr) histogram_->Restore(lifetime.buckets);
 }
 
+void TaskState::TransferWindow(Archive& archive, const Ring& ring) {
+  archive.Array(rank_keys_.As<uint32_t>(), ring.Rows());
+  archive.Array(outcomes_.As<Outcome>(), ring.Rows());
+  archive.Array(&BlockSums(ring, 0), BlockSlots(ring.Rows()));
+  archive.Value(tally_.open_block);
+}
+
 void TaskState::Clear() {
   RestoreLifetime({});
   tally_.open_block = {};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "metrics/archive.h"
 #include "metrics/batch.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/rank_order.h"
@@ -42,6 +43,8 @@ class TaskState {
 
   TaskLifetime SaveLifetime() const;
   void RestoreLifetime(const TaskLifetime& lifetime);
+
+  void TransferWindow(Archive& archive, const Ring& ring);
 
   void Clear();
 

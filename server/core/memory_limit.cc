@@ -77,6 +77,8 @@ class LimitedWindow final : public Window {
   absl::Status Reset() override { return window_->Reset(); }
   absl::StatusOr<LifetimeState> SaveLifetime() override { return window_->SaveLifetime(); }
   absl::Status RestoreLifetime(const LifetimeState& state) override { return window_->RestoreLifetime(state); }
+  absl::Status Save(const ByteSink& sink) override { return window_->Save(sink); }
+  absl::Status Restore(const ByteSource& source) override { return window_->Restore(source); }
 
  private:
   Charge charge_;

@@ -59,5 +59,34 @@ TEST_P(LifetimeTest, AStateThatDoesNotFitChangesNothing) {
   EXPECT_AS_ORACLE(plan, FairRows(), Require(window->Wait(Depth::kFull)));
 }
 
+TEST_P(LifetimeTest, GoesOnInAnEmptyWindow) {
+  const Plan plan = MixedPlan(1000);
+  const Rows rows = RandomRows(plan, {.rows = 7000, .weights = Weights::kModerate, .ignored_share = 0.05, .groups = 9});
+  const auto first = Open(plan);
+  Require(first->Append(rows.View(0, 5000)));
+  const auto second = Open(plan);
+  Require(second->RestoreLifetime(Require(first->SaveLifetime())));
+  int64_t held = 0;
+  for (const int64_t more : {0, 300, 1700}) {
+    Require(second->Append(rows.View(5000 + held, 5000 + held + more)));
+    held += more;
+    const Totals totals = Require(second->Wait(Depth::kFull));
+    EXPECT_EQ(totals.rows, 5000 + held);
+    EXPECT_AS_ORACLE(MixedPlan(std::min<int64_t>(held, 1000)), rows, totals);
+  }
+}
+
+TEST_P(LifetimeTest, AWindowOfOneRowKeepsTheWholeLifetime) {
+  const Plan plan = MixedPlan(1);
+  const Rows rows = RandomRows(plan, {.rows = 6000, .weights = Weights::kModerate, .ignored_share = 0.05, .groups = 9});
+  const auto window = Open(plan);
+  Require(window->Append(rows.View(0, 2500)));
+  const LifetimeState state = Require(window->SaveLifetime());
+  Require(window->Reset());
+  Require(window->RestoreLifetime(state));
+  Require(window->Append(rows.View(2500, 6000)));
+  EXPECT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kFull)));
+}
+
 }  // namespace
 }  // namespace recmeter::test

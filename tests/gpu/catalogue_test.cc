@@ -2,82 +2,22 @@
 
 #include <gmock/gmock.h>
 
-#include <array>
-#include <random>
-
 #include "metrics/analysis.h"
-#include "metrics/catalogue.h"
 #include "metrics/cpu_engine.h"
-#include "tests/engine/random_rows.h"
+#include "tests/engine/every_metric.h"
 #include "tests/engine/selections.h"
 #include "tests/gpu/gpu_fixture.h"
 
 namespace recmeter::test {
 namespace {
 
-constexpr int64_t kWindowRows = 5000;
-constexpr uint32_t kClasses = 3;
-// They end inside a tile, fill one, wrap the ring, and overrun it.
-constexpr std::array<int64_t, 7> kBatches = {1, 700, 1024, 3000, 2500, 6000, 33};
-constexpr int64_t kRows = 13'258;
-
-std::vector<std::string> EveryMetric(TaskKind kind) {
-  std::vector<std::string> selections;
-  for (const Metric& metric : MetricsByName()) {
-    if ((metric.kinds & KindBit(kind)) == 0) continue;
-    std::string& selection = selections.emplace_back(metric.name);
-    const bool segmented = metric.per == Per::kSegment;
-    for (const std::string& argument : Words(metric.arguments)) {
-      if (argument == "input") selection += segmented ? ":input=segment:num_groups=5" : ":input=price";
-      if (argument == "k") selection += ":k=2";
-    }
-  }
-  return selections;
-}
-
 class GpuCatalogueTest : public GpuTest, public testing::WithParamInterface<bool> {
  protected:
-  GpuCatalogueTest() {
-    std::vector<TaskConfig> tasks;
-    for (const TaskKind kind : {TaskKind::kProbability, TaskKind::kLogit, TaskKind::kRegression}) {
-      tasks.push_back({std::string(KindName(kind)), kind, EveryMetric(kind)});
-    }
-    tasks.push_back({"class", TaskKind::kMulticlass, {}, kClasses});
-    selection_ = Require(Select(tasks, Keys::kPresent, "segment"));
-    selection_.plan.window_rows = kWindowRows;
-
-    rows_ = RandomRows({{{}, {.kind = TaskKind::kLogit}, {}}, kWindowRows}, {.rows = kRows,
-                                                                             .scores = Scores::kBfloat16,
-                                                                             .weights = Weights::kModerate,
-                                                                             .ignored_share = 0.02,
-                                                                             .groups = 300});
-    std::mt19937 random(1);
-    for (int64_t row = 0; row < kRows; ++row) {
-      sessions_.push_back(static_cast<int64_t>(random() % 200));
-      segments_.push_back(static_cast<int64_t>(random() % 5));
-      classes_.push_back(static_cast<float>(random() % kClasses));
-      for (uint32_t i = 0; i < kClasses; ++i) scores_.push_back(static_cast<float>(random() % 4));
-    }
-  }
-
-  template <typename T>
-  static ColumnView Part(Dtype dtype, const std::vector<T>& values, int64_t begin, int64_t count) {
-    return {dtype, std::as_bytes(std::span(values).subspan(begin, count))};
-  }
-
-  BatchView View(int64_t begin, int64_t count) const {
-    BatchView view = rows_.View(begin, begin + count);
-    view.tasks.push_back({Part(Dtype::kFloat32, scores_, begin * kClasses, count * kClasses),
-                          Part(Dtype::kFloat32, classes_, begin, count)});
-    view.inputs = {{"session_id", Part(Dtype::kInt64, sessions_, begin, count)},
-                   {"segment", Part(Dtype::kInt64, segments_, begin, count)},
-                   {"price", Part(Dtype::kFloat32, scores_, begin, count)}};
-    return view;
-  }
+  BatchView View(int64_t begin, int64_t count) const { return every_.View(begin, count); }
 
   void Feed(auto& sink, const auto& after_each) const {
     int64_t begin = 0;
-    for (const int64_t count : kBatches) {
+    for (const int64_t count : EveryMetric::kBatches) {
       Require(sink.Append(View(begin, count)));
       after_each(begin, count);
       begin += count;
@@ -106,12 +46,8 @@ class GpuCatalogueTest : public GpuTest, public testing::WithParamInterface<bool
   }
 
   const std::unique_ptr<Engine> cpu_ = CreateCpuEngine();
-  Selection selection_;
-  Rows rows_;
-  std::vector<int64_t> sessions_;
-  std::vector<int64_t> segments_;
-  std::vector<float> classes_;
-  std::vector<float> scores_;
+  const EveryMetric every_;
+  Selection selection_ = every_.selection;
 };
 
 TEST_P(GpuCatalogueTest, WindowsAgreeAfterEveryBatch) {
@@ -154,7 +90,7 @@ TEST_P(GpuCatalogueTest, LifetimesCrossBetweenTheEngines) {
   Require(judge->RestoreLifetime(from_gpu));
   for (Window* one : {window.get(), judge.get()}) Require(one->Append(View(100, 900)));
   const Totals totals = Require(window->Wait(Depth::kFull));
-  EXPECT_EQ(totals.rows, kRows + 900);
+  EXPECT_EQ(totals.rows, EveryMetric::kRows + 900);
   EXPECT_EQ(Differences(selection_, Require(judge->Wait(Depth::kFull)), totals), "");
 }
 

@@ -105,6 +105,17 @@ class FakeWindow final : public Window {
     return real_->RestoreLifetime(state);
   }
 
+  absl::Status Save(const ByteSink& sink) override {
+    RECMETER_RETURN_IF_ERROR(origin_.Enter("Save"));
+    return real_->Save(sink);
+  }
+
+  absl::Status Restore(const ByteSource& source) override {
+    RECMETER_RETURN_IF_ERROR(origin_.Enter("Restore"));
+    in_flight_.clear();
+    return real_->Restore(source);
+  }
+
  private:
   const Origin origin_;
   const std::unique_ptr<Window> real_;

@@ -17,7 +17,8 @@
 namespace recmeter::server {
 
 // Shared by a test and the engines of one device. Calls are named "OpenWindow", "Append", "Flush", "Wait streaming",
-// "Wait full", "SaveLifetime", "RestoreLifetime", "~Window", "OpenEvaluation", "Reserve" and "~Evaluation".
+// "Wait full", "SaveLifetime", "RestoreLifetime", "Save", "Restore", "~Window", "OpenEvaluation", "Reserve" and
+// "~Evaluation".
 class FakeDevice {
  public:
   struct Call {

@@ -1,7 +1,7 @@
 """Trains a two-task recommender on generated data, reports to recmeter, and stops early once validation stalls.
 
 python examples/train_recommender.py                    # starts a private recmeterd from the PATH
-RECMETER_SERVER=127.0.0.1:50551 torchrun --standalone --nproc-per-node 3 examples/train_recommender.py
+torchrun --standalone --nproc-per-node 3 examples/train_recommender.py
 python examples/train_recommender.py --device cuda --cuda-graph
 RECMETER_SERVER=127.0.0.1:50551 python examples/train_recommender.py --checkpoint job.pt   # resumes if it exists
 """
@@ -205,7 +205,7 @@ def train(run: recmeter.Run, device: torch.device, arguments: argparse.Namespace
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--name", default="recommender", help="the run's name; reusing one adds to its rows")
+    parser.add_argument("--name", default="recommender", help="the run's name; an earlier run of it becomes NAME@1")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--cuda-graph", action="store_true", help="capture the training step in a CUDA graph")
     parser.add_argument("--epochs", type=int, default=20, help="the most epochs")

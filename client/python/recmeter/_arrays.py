@@ -39,10 +39,14 @@ def read(what: str, value: Any) -> Values:
             return _read_list(what, value)
         if isinstance(value, np.ma.MaskedArray):
             return Values(_from_numpy(what, value.data), ~np.ma.getmaskarray(value))
-        # DLPack has neither nulls nor Arrow's booleans, which are bits.
-        if is_dlpack and not isinstance(value, np.ndarray) and not hasattr(value, "null_count"):
+        if type(value).__module__.startswith("pyarrow."):  # DLPack has neither its nulls nor its booleans.
+            value, is_dlpack = _from_arrow(value), False
+        if is_dlpack and not isinstance(value, np.ndarray):
             return Values(_from_dlpack(value))
-        return Values(_from_numpy(what, np.asarray(value)))
+        array = np.asarray(value)
+        if array.dtype.kind == "O" and array.ndim == 1 and any(map(_is_array, array)):
+            return _read_list(what, list(array))  # Each cell has a row's scores.
+        return Values(_from_numpy(what, array))
     except MemoryError:
         raise
     except Exception as error:  # Each library has errors of its own.
@@ -131,6 +135,15 @@ def _is_array(item: Any) -> bool:
 
 def _to_numpy(array: Any) -> Any:
     return array if isinstance(array, np.ndarray) else array.detach().numpy()
+
+
+def _from_arrow(value: Any) -> Any:
+    arrow = sys.modules["pyarrow"]
+    if isinstance(value, arrow.Table | arrow.RecordBatch):
+        return np.stack([_from_arrow(column) for column in value.columns], axis=1)
+    if isinstance(value, arrow.ChunkedArray) and arrow.types.is_dictionary(value.type):
+        value = value.cast(value.type.value_type)  # Otherwise each null comes out as one of the dictionary's values.
+    return np.asarray(value)
 
 
 def _from_numpy(what: str, array: Any) -> Any:

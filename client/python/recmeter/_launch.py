@@ -5,11 +5,11 @@ import hashlib
 import os
 import sys
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from recmeter import _roll_call
 from recmeter._config import SERVER_VARIABLE, check_integer, check_text
-from recmeter._roll_call import RollCall, process_start
 
 _STORELESS_BACKENDS = ("mpi", "fake")
 
@@ -44,7 +44,7 @@ class Launch:
         self._world_size = None if world_size is None else check_integer("world_size", world_size, least=1, bits=32)
         self._launch_id = None if launch_id is None else check_text("launch_id", launch_id)
         self._own_id = uuid.uuid4().hex
-        self._roll_call: RollCall | None = None
+        self._start_id: str | None = None
         self._settled: Membership | None = None
         if self._rank is not None and self._world_size is not None:
             _check_rank(self._rank, self._world_size)
@@ -74,8 +74,8 @@ class Launch:
                 f"run {self._run!r} was used before torch.distributed was initialised, so it has the rows of only one "
                 f"of the {world_size} ranks. Call init_process_group first, or pass world_size=1 if that is meant"
             )
-        if private_daemon and self._roll_call is not None and self._roll_call.has_several_hosts():
-            Membership(settled.rank, settled.world_size, "", several_hosts=True).require_one_host()
+        if private_daemon and self._start_id and (store := _store_of(settled.world_size)) is not None:
+            replace(settled, several_hosts=_roll_call.has_several_hosts(store, self._start_id)).require_one_host()
 
     def _place(self) -> tuple[int | None, int]:
         rank, world_size = self._rank, self._world_size
@@ -102,13 +102,14 @@ class Launch:
         if world_size == 1:
             return Membership(0, 1, self._launch_id or self._own_id)
         several_hosts = _launcher_spans_hosts(world_size)
-        start: float | None = process_start()
-        group = _group_of(world_size)
-        if group and group.get_backend() not in _STORELESS_BACKENDS:
-            self._roll_call = RollCall(group.distributed_c10d._get_default_store(), group.get_rank())
-            launch_id, start = f"{self._roll_call.start_id}/{self._roll_call.count_opening(self._run)}", None
-            several_hosts = several_hosts or self._roll_call.has_several_hosts()
-        elif group or os.environ.get("WORLD_SIZE") == str(world_size):
+        start: float | None = _roll_call.process_start()
+        if (store := _store_of(world_size)) is not None:
+            own_rank = _group().get_rank()
+            self._start_id = _roll_call.join_start(store, own_rank)
+            launch_id = f"{self._start_id}/{_roll_call.count_opening(store, self._start_id, own_rank, self._run)}"
+            several_hosts = several_hosts or _roll_call.has_several_hosts(store, self._start_id)
+            start = None
+        elif _group_of(world_size) or os.environ.get("WORLD_SIZE") == str(world_size):
             _openings[self._run, rank, world_size] += 1
             launch_id = f"{_environment_id(world_size)}/{_openings[self._run, rank, world_size]}"
         else:
@@ -129,6 +130,14 @@ def _group_of(world_size: int) -> Any:
     return group if group and group.get_world_size() == world_size else None
 
 
+def _store_of(world_size: int) -> Any:
+    """Keep no reference to the result: the store would outlive its group, and hand its keys to the next."""
+    group = _group_of(world_size)
+    if group is None or group.get_backend() in _STORELESS_BACKENDS:
+        return None
+    return group.distributed_c10d._get_default_store()
+
+
 def _check_rank(rank: int, world_size: int) -> None:
     if rank >= world_size:
         raise ValueError(f"rank {rank} must be below the world size, {world_size}")
@@ -146,16 +155,12 @@ def _variable(name: str, least: int) -> int | None:
 
 def _launcher_spans_hosts(world_size: int) -> bool:
     """A launcher counts only if it made this many ranks: Slurm's and Open MPI's variables reach lone processes too."""
-
-    def has(name: str, value: int) -> bool:
-        return os.environ.get(name, str(value)) == str(value)
-
     size = str(world_size)
-    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE") == size:
-        return not has("LOCAL_WORLD_SIZE", world_size)
+    if "LOCAL_WORLD_SIZE" in os.environ and os.environ.get("WORLD_SIZE") == size:
+        return os.environ["LOCAL_WORLD_SIZE"] != size
     if os.environ.get("OMPI_COMM_WORLD_SIZE") == size:
-        return not has("OMPI_COMM_WORLD_LOCAL_SIZE", world_size)
-    return os.environ.get("SLURM_STEP_NUM_TASKS") == size and not has("SLURM_STEP_NUM_NODES", 1)
+        return os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE", size) != size
+    return os.environ.get("SLURM_STEP_NUM_TASKS") == size and os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1"
 
 
 def _environment_id(world_size: int) -> str:

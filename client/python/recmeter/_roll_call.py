@@ -25,45 +25,42 @@ class _Start(NamedTuple):
     wall_time: float
 
 
-class RollCall:
-    def __init__(self, store: Any, rank: int) -> None:
-        """`store` is a torch.distributed.Store. Raises ValueError if it does not answer."""
-        self._store = store
-        self._rank = rank
-        with _asking_the_store():
-            text = ""
-            while not (text and self._take_place(start := _Start(*json.loads(text)))):
-                fresh = _Start(uuid.uuid4().hex, _host(), time.monotonic(), time.time())
-                text = store.compare_set(_CURRENT, text, json.dumps(fresh)).decode()
-            self.start_id = start.id
-            if start.host != _host():
-                store.add(self._key("other hosts"), 1)
+def join_start(store: Any, rank: int) -> str:
+    """Returns the start's id. `store` is a torch.distributed.Store; this raises ValueError if it does not answer."""
+    with _asking_the_store():
+        text = ""
+        while not (text and _take_place(store, start := _Start(*json.loads(text)), rank)):
+            fresh = _Start(uuid.uuid4().hex, _host(), time.monotonic(), time.time())
+            text = store.compare_set(_CURRENT, text, json.dumps(fresh)).decode()
+        if start.host != _host():
+            store.add(f"recmeter/{start.id}/other hosts", 1)
+    return start.id
 
-    def count_opening(self, run: str) -> int:
-        """Returns how many Runs of this name the rank has had in this start, with this one."""
-        with _asking_the_store():
-            return int(self._store.add(self._key(f"openings/{self._rank}/{run}"), 1))
 
-    def has_several_hosts(self) -> bool:
-        """Judges by the ranks that have come so far."""
-        with contextlib.suppress(RuntimeError):  # The store ends with the process that serves it.
-            return bool(self._store.add(self._key("other hosts"), 0))
-        return False
+def count_opening(store: Any, start_id: str, rank: int, run: str) -> int:
+    """Returns how many Runs of this name the rank has had in the start, with this one."""
+    with _asking_the_store():
+        return int(store.add(f"recmeter/{start_id}/openings/{rank}/{run}", 1))
 
-    def _key(self, name: str) -> str:
-        return f"recmeter/{self.start_id}/{name}"
 
-    def _take_place(self, start: _Start) -> bool:
-        if _predates_this_worker(start):
-            return False
-        process = _process_id(os.getpid())
-        return bool(self._store.compare_set(f"recmeter/{start.id}/rank/{self._rank}", "", process).decode() == process)
+def has_several_hosts(store: Any, start_id: str) -> bool:
+    """Judges by the ranks that have come so far."""
+    with contextlib.suppress(RuntimeError):  # The store ends with the process that serves it.
+        return bool(store.add(f"recmeter/{start_id}/other hosts", 0))
+    return False
 
 
 def process_start() -> float:
     """Returns when this process began, by `time.monotonic()`."""
     ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
     return time.monotonic() - (time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))
+
+
+def _take_place(store: Any, start: _Start, rank: int) -> bool:
+    if _predates_this_worker(start):
+        return False
+    process = _process_id(os.getpid())
+    return bool(store.compare_set(f"recmeter/{start.id}/rank/{rank}", "", process).decode() == process)
 
 
 def _predates_this_worker(start: _Start) -> bool:

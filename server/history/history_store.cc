@@ -45,13 +45,20 @@ std::vector<int64_t> Surplus(const std::vector<int64_t>& all, size_t most_points
 
 absl::StatusOr<HistoryStore> HistoryStore::Open(const std::string& path) {
   RECMETER_ASSIGN_OR_RETURN(Database database, Database::Open(path, kWording));
+  // A file may be in WAL mode, whose shared memory a network file system lacks. Under an exclusive lock it needs none.
+  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA locking_mode = EXCLUSIVE"));
+  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA busy_timeout = 1000"));  // Somebody may be looking at it.
   RECMETER_ASSIGN_OR_RETURN(const int64_t version, database.Integer("PRAGMA user_version"));
   if (version != 0 && version != kVersion) {
     return absl::FailedPreconditionError(absl::StrCat("the history database ", Quote(path), " has version ", version,
                                                       ", and this release reads version ", kVersion));
   }
-  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA journal_mode = WAL"));
   RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA synchronous = FULL"));
+  // This merges a WAL into the file. A journal that stays keeps its blocks, so points can be removed from a full disk.
+  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA journal_mode = PERSIST"));
+  // The next read gives the lock up.
+  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA locking_mode = NORMAL"));
+  RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA user_version"));
   HistoryStore store(std::move(database));
   if (version == 0) RECMETER_RETURN_IF_ERROR(store.CreateSchema());
   return store;

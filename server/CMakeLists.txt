@@ -33,6 +33,7 @@ add_library(
   core/timeline.cc
   storage/data_folder.cc
   storage/file_system.cc
+  storage/permissions.cc
   storage/run_catalogue.cc
   storage/segment.cc
   storage/segment_log.cc

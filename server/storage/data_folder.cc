@@ -16,6 +16,7 @@
 #include "metrics/status_macros.h"
 #include "server/core/log.h"
 #include "server/core/names.h"
+#include "server/storage/permissions.h"
 
 namespace recmeter::server {
 namespace {
@@ -63,6 +64,7 @@ absl::StatusOr<std::unique_ptr<DataFolder>> DataFolder::Open(const StorageOption
   }
   if (created) RECMETER_RETURN_IF_ERROR(SystemFiles().SyncFolder(root + "/.."));
   RECMETER_ASSIGN_OR_RETURN(Descriptor lock, Lock(root));
+  MakePrivate(root);
   RECMETER_RETURN_IF_ERROR(options.files->MakeFolder(root + "/runs"));
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<RunCatalogue> catalogue, OpenCatalogue(options));
   RECMETER_RETURN_IF_ERROR(options.files->SyncFolder(root));

@@ -1,10 +1,12 @@
 #include "server/storage/database.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/core/names.h"
+#include "server/descriptor.h"
 
 namespace recmeter::server {
 namespace {
@@ -37,6 +39,10 @@ absl::StatusOr<Database> Database::Open(const std::string& path, const Wording& 
   database.path_ = path.empty() ? ":memory:" : path;
   // SQLite reads a path that starts with "file:" as a URI.
   const std::string name = path.empty() || path.starts_with('/') ? database.path_ : "./" + path;
+  if (!path.empty()) {
+    // SQLite would let everybody read a new file. It gives journals the mode of their database, and reports a failure.
+    const Descriptor created(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  }
   sqlite3* connection = nullptr;
   const int code = sqlite3_open(name.c_str(), &connection);
   database.connection_.reset(connection);

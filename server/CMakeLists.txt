@@ -45,13 +45,13 @@ target_include_directories(recmeter_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(
-  OUTPUT ${generated}/health.pb.cc ${generated}/health.pb.h
-  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR}/rpc --cpp_out=${generated} health.proto
-  DEPENDS rpc/health.proto)
-add_library(recmeter_health_proto STATIC ${generated}/health.pb.cc)
-target_compile_options(recmeter_health_proto PRIVATE -w)
-target_include_directories(recmeter_health_proto SYSTEM PUBLIC ${generated})
-target_link_libraries(recmeter_health_proto PUBLIC protobuf::libprotobuf)
+  OUTPUT ${generated}/health.pb.cc ${generated}/health.pb.h ${generated}/reflection.pb.cc ${generated}/reflection.pb.h
+  COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR}/rpc --cpp_out=${generated} health.proto reflection.proto
+  DEPENDS rpc/health.proto rpc/reflection.proto)
+add_library(recmeter_standard_proto STATIC ${generated}/health.pb.cc ${generated}/reflection.pb.cc)
+target_compile_options(recmeter_standard_proto PRIVATE -w)
+target_include_directories(recmeter_standard_proto SYSTEM PUBLIC ${generated})
+target_link_libraries(recmeter_standard_proto PUBLIC protobuf::libprotobuf)
 
 add_subdirectory(access)
 add_subdirectory(exporter)
@@ -69,13 +69,16 @@ add_library(
   rpc/config_codec.cc
   rpc/decode.cc
   rpc/encode.cc
+  rpc/health.cc
   rpc/history_codec.cc
+  rpc/received.cc
+  rpc/reflection.cc
   rpc/service.cc
   serve.cc
   stop_watcher.cc)
 target_link_libraries(recmeter_server PUBLIC recmeter_allocator recmeter_core
-                      PRIVATE recmeter_access recmeter_exporter recmeter_gpu recmeter_health_proto recmeter_history
-                              recmeter_proto gRPC::grpc++_reflection)
+                      PRIVATE recmeter_access recmeter_exporter recmeter_gpu recmeter_standard_proto recmeter_history
+                              recmeter_proto)
 
 add_executable(recmeterd flags.cc main.cc)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.

@@ -1,7 +1,5 @@
 #include "server/daemon.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -10,7 +8,6 @@
 #include <optional>
 #include <utility>
 
-#include "health.pb.h"
 #include "metrics/status_macros.h"
 #include "server/access/access.h"
 #include "server/address.h"
@@ -19,6 +16,8 @@
 #include "server/core/registry.h"
 #include "server/exporter/exporter.h"
 #include "server/history/history.h"
+#include "server/rpc/health.h"
+#include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
 
 namespace recmeter::server {
@@ -28,6 +27,10 @@ constexpr std::chrono::milliseconds kStopGrace(500);
 
 void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.message_bytes));
+  // gRPC would inflate a message in full before it applies that limit, even one whose call it has refused.
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients may ping every 10 seconds, also while they have no call.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
@@ -102,24 +105,21 @@ Daemon::~Daemon() {
 }
 
 absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<grpc::ServerCredentials>& credentials) {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    grpc::EnableDefaultHealthCheckService(true);
-    google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  });
   RECMETER_ASSIGN_OR_RETURN(const FreeAddress free_address, FreeAddress::Claim(address, "--listen"));
   grpc::ServerBuilder builder;
   Configure(builder, registry_->limits());
   int port = 0;
   builder.AddListeningPort(free_address.for_grpc(), credentials, &port);
   builder.RegisterService(service_.get());
+  reflection_ = CreateReflection(registry_->counters().failed_calls);
+  builder.RegisterService(reflection_.get());
 
   const std::lock_guard lock(mu_);
   if (stopped_serving_) return absl::UnavailableError("a device failed while the daemon was starting");
+  health_ = std::make_unique<Health>(registry_->counters().failed_calls);
+  builder.RegisterService(health_.get());
   server_ = builder.BuildAndStart();
   if (!server_) return absl::UnavailableError("cannot listen on " + Quote(address));
-  server_->GetHealthCheckService()->SetServingStatus("recmeter.v1.RecmeterService", true);
   address_ = free_address.Bound(port);
   return absl::OkStatus();
 }
@@ -127,7 +127,7 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
 void Daemon::StopServing() {
   const std::lock_guard lock(mu_);
   stopped_serving_ = true;
-  if (server_) server_->GetHealthCheckService()->Shutdown();
+  if (health_) health_->StopServing();
 }
 
 }  // namespace recmeter::server

@@ -24,6 +24,7 @@ namespace recmeter::server {
 
 class Exporter;
 class Gate;
+class Health;
 class History;
 class Registry;
 
@@ -66,6 +67,8 @@ class Daemon {
   std::unique_ptr<Registry> registry_;
   std::unique_ptr<Exporter> exporter_;
   std::unique_ptr<grpc::Service> service_;
+  std::unique_ptr<grpc::Service> reflection_;
+  std::unique_ptr<Health> health_ ABSL_GUARDED_BY(mu_);
   std::unique_ptr<grpc::Server> server_ ABSL_GUARDED_BY(mu_);
 };
 

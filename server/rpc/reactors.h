@@ -15,6 +15,7 @@
 #include "server/core/registry.h"
 #include "server/core/stream.h"
 #include "server/rpc/codec.h"
+#include "server/rpc/received.h"
 
 namespace recmeter::server {
 
@@ -49,8 +50,9 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
   const Reply<T> reply_;
 };
 
-class BatchReactor final : public grpc::ServerBidiReactor<v1::StreamBatchesRequest, v1::StreamBatchesResponse>,
-                           private Stream::Transport {
+class BatchReactor final
+    : public grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>,
+      private Stream::Transport {
  public:
   explicit BatchReactor(Registry& registry)
       : limits_(registry.limits()), stream_(std::make_shared<Stream>(registry, static_cast<Transport&>(*this))) {
@@ -58,14 +60,15 @@ class BatchReactor final : public grpc::ServerBidiReactor<v1::StreamBatchesReque
   }
 
   void OnReadDone(bool ok) override {
-    std::shared_ptr<v1::StreamBatchesRequest> request = std::move(request_);
-    if (!ok) {
-      // gRPC reports a message that it could not parse like the end of the stream, but leaves its start behind.
-      const bool garbled = request->message_case() != v1::StreamBatchesRequest::MESSAGE_NOT_SET;
-      stream_->OnLastMessage(garbled ? absl::InvalidArgumentError("a message is not valid Protobuf")
-                                     : absl::OkStatus());
+    const auto received = std::move(request_);
+    const v1::StreamBatchesRequest* const request = &received->message;
+    if (!ok || !received->status.ok()) {
+      stream_->OnLastMessage(received->status);
     } else if (request->has_batch()) {
-      stream_->OnBatchPart(DecodeBatch(std::move(request)));
+      BatchPart part = DecodeBatch({received, request});
+      // A column that the message gives twice keeps the room of the longer one.
+      part.storage_bytes = std::max(part.storage_bytes, received->wire_bytes);
+      stream_->OnBatchPart(std::move(part));
     } else if (request->has_progress()) {
       stream_->OnProgress(Decode(request->progress()));
     } else if (request->has_join()) {
@@ -89,7 +92,7 @@ class BatchReactor final : public grpc::ServerBidiReactor<v1::StreamBatchesReque
 
  private:
   void Read() override {
-    request_ = std::make_shared<v1::StreamBatchesRequest>();
+    request_ = std::make_shared<Received<v1::StreamBatchesRequest>>();
     StartRead(request_.get());
   }
 
@@ -107,7 +110,7 @@ class BatchReactor final : public grpc::ServerBidiReactor<v1::StreamBatchesReque
   void Close(const absl::Status& status) override { Finish(ToGrpc(status)); }
 
   const Limits& limits_;
-  std::shared_ptr<v1::StreamBatchesRequest> request_;
+  std::shared_ptr<Received<v1::StreamBatchesRequest>> request_;
   v1::StreamBatchesResponse response_;
   const std::shared_ptr<Stream> stream_;
 };

@@ -4,21 +4,37 @@
 #include <utility>
 
 #include "metrics/status_macros.h"
-#include "recmeter/v1/service.grpc.pb.h"
 #include "server/history/history.h"
+#include "server/rpc/guarded_service.h"
 #include "server/rpc/reactors.h"
 
 namespace recmeter::server {
 namespace {
 
-using Context = grpc::CallbackServerContext;
-using Unary = grpc::ServerUnaryReactor;
-
-class Service final : public v1::RecmeterService::CallbackService {
+class Service final : public GuardedService {
  public:
-  Service(Registry& registry, History& history) : registry_(registry), history_(history) {}
+  Service(Registry& registry, History& history)
+      : GuardedService("recmeter.v1.RecmeterService", registry.counters().failed_calls),
+        registry_(registry),
+        history_(history) {
+    Add("OpenRun", &Service::OpenRun);
+    Add("ListRuns", &Service::ListRuns);
+    Add("DescribeRun", &Service::DescribeRun);
+    Add("ResetRun", &Service::ResetRun);
+    Add("DeleteRun", &Service::DeleteRun);
+    Add("StreamBatches", &Service::StreamBatches);
+    Add("GetSnapshot", &Service::GetSnapshot);
+    Add("WatchSnapshots", &Service::WatchSnapshots);
+    Add("FinishEvaluation", &Service::FinishEvaluation);
+    Add("GetEvaluation", &Service::GetEvaluation);
+    Add("RewindRun", &Service::RewindRun);
+    Add("GetHistory", &Service::GetHistory);
+    Add("ListMetrics", &Service::ListMetrics);
+    Add("GetCurves", &Service::GetCurves);
+    Add("CompareTasks", &Service::CompareTasks);
+  }
 
-  Unary* OpenRun(Context* /*context*/, const v1::OpenRunRequest* request, v1::OpenRunResponse* response) override {
+  Unary* OpenRun(Context* /*context*/, const v1::OpenRunRequest* request, v1::OpenRunResponse* response) {
     return AnswerLater<OpenedRun>(
         [&](const Reply<OpenedRun>& reply) {
           RECMETER_ASSIGN_OR_RETURN(RunConfig config, Decode(request->config()));
@@ -31,7 +47,7 @@ class Service final : public v1::RecmeterService::CallbackService {
         });
   }
 
-  Unary* ListRuns(Context* context, const v1::ListRunsRequest* /*request*/, v1::ListRunsResponse* response) override {
+  Unary* ListRuns(Context* context, const v1::ListRunsRequest* /*request*/, v1::ListRunsResponse* response) {
     return AnswerNow(context, [&] {
       RECMETER_ASSIGN_OR_RETURN(const auto runs, registry_.List());
       for (const std::shared_ptr<Run>& run : runs) EncodeSummary(*run, *response->add_runs());
@@ -39,8 +55,7 @@ class Service final : public v1::RecmeterService::CallbackService {
     });
   }
 
-  Unary* DescribeRun(Context* context, const v1::DescribeRunRequest* request,
-                     v1::DescribeRunResponse* response) override {
+  Unary* DescribeRun(Context* context, const v1::DescribeRunRequest* request, v1::DescribeRunResponse* response) {
     return AnswerNow(context, [&] {
       RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.FindEvenIfDamaged(request->run()));
       Encode(*run, *response->mutable_run());
@@ -48,8 +63,7 @@ class Service final : public v1::RecmeterService::CallbackService {
     });
   }
 
-  Unary* ResetRun(Context* /*context*/, const v1::ResetRunRequest* request,
-                  v1::ResetRunResponse* /*response*/) override {
+  Unary* ResetRun(Context* /*context*/, const v1::ResetRunRequest* request, v1::ResetRunResponse* /*response*/) {
     return AnswerLater<Done>(
         [&](const Reply<Done>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
@@ -59,35 +73,32 @@ class Service final : public v1::RecmeterService::CallbackService {
         [](Done) {});
   }
 
-  Unary* DeleteRun(Context* /*context*/, const v1::DeleteRunRequest* request,
-                   v1::DeleteRunResponse* /*response*/) override {
+  Unary* DeleteRun(Context* /*context*/, const v1::DeleteRunRequest* request, v1::DeleteRunResponse* /*response*/) {
     auto* const reactor = new UnaryReactor<Done>(registry_, [](Done) {});
     registry_.Delete(request->run(), reactor->reply());
     return reactor;
   }
 
-  grpc::ServerBidiReactor<v1::StreamBatchesRequest, v1::StreamBatchesResponse>* StreamBatches(
-      Context* /*context*/) override {
+  grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>* StreamBatches(
+      Context* /*context*/) {
     return new BatchReactor(registry_);
   }
 
-  Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request,
-                     v1::GetSnapshotResponse* response) override {
+  Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, v1::GetSnapshotResponse* response) {
     return AnswerWithSnapshot(*request, response, &Run::Read);
   }
 
-  grpc::ServerWriteReactor<v1::WatchSnapshotsResponse>* WatchSnapshots(
-      Context* /*context*/, const v1::WatchSnapshotsRequest* request) override {
+  grpc::ServerWriteReactor<v1::WatchSnapshotsResponse>* WatchSnapshots(Context* /*context*/,
+                                                                       const v1::WatchSnapshotsRequest* request) {
     return new WatchReactor(registry_, *request);
   }
 
   Unary* FinishEvaluation(Context* /*context*/, const v1::FinishEvaluationRequest* request,
-                          v1::FinishEvaluationResponse* response) override {
+                          v1::FinishEvaluationResponse* response) {
     return AnswerWithSnapshot(*request, response, &Run::FinishEvaluation);
   }
 
-  Unary* GetEvaluation(Context* context, const v1::GetEvaluationRequest* request,
-                       v1::GetEvaluationResponse* response) override {
+  Unary* GetEvaluation(Context* context, const v1::GetEvaluationRequest* request, v1::GetEvaluationResponse* response) {
     return AnswerNow(context, [&] {
       RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
       RECMETER_ASSIGN_OR_RETURN(const Reading reading, run->GetEvaluation(Decode(*request)));
@@ -96,8 +107,7 @@ class Service final : public v1::RecmeterService::CallbackService {
     });
   }
 
-  Unary* RewindRun(Context* /*context*/, const v1::RewindRunRequest* request,
-                   v1::RewindRunResponse* response) override {
+  Unary* RewindRun(Context* /*context*/, const v1::RewindRunRequest* request, v1::RewindRunResponse* response) {
     return AnswerLater<Rewound>(
         [&](const Reply<Rewound>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
@@ -107,8 +117,7 @@ class Service final : public v1::RecmeterService::CallbackService {
         [response](const Rewound& rewound) { Encode(rewound, *response); });
   }
 
-  Unary* GetHistory(Context* /*context*/, const v1::GetHistoryRequest* request,
-                    v1::GetHistoryResponse* response) override {
+  Unary* GetHistory(Context* /*context*/, const v1::GetHistoryRequest* request, v1::GetHistoryResponse* response) {
     const std::set<std::string> names(request->metrics().begin(), request->metrics().end());
     const std::vector<std::string> wanted(names.begin(), names.end());
     const auto layout = std::make_shared<std::shared_ptr<const Layout>>();
@@ -126,21 +135,19 @@ class Service final : public v1::RecmeterService::CallbackService {
         });
   }
 
-  Unary* ListMetrics(Context* context, const v1::ListMetricsRequest* /*request*/,
-                     v1::ListMetricsResponse* response) override {
+  Unary* ListMetrics(Context* context, const v1::ListMetricsRequest* /*request*/, v1::ListMetricsResponse* response) {
     return AnswerNow(context, [&] {
       EncodeCatalogue(*response);
       return absl::OkStatus();
     });
   }
 
-  Unary* GetCurves(Context* /*context*/, const v1::GetCurvesRequest* request,
-                   v1::GetCurvesResponse* response) override {
+  Unary* GetCurves(Context* /*context*/, const v1::GetCurvesRequest* request, v1::GetCurvesResponse* response) {
     return AskEngine(*request, response);
   }
 
   Unary* CompareTasks(Context* /*context*/, const v1::CompareTasksRequest* request,
-                      v1::CompareTasksResponse* response) override {
+                      v1::CompareTasksResponse* response) {
     return AskEngine(*request, response);
   }
 

@@ -18,25 +18,23 @@ if(NOT RECMETER_CUDA)
   return()
 endif()
 
-find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+include(${CMAKE_CURRENT_LIST_DIR}/CudaToolkit.cmake)
+recmeter_find_nvcc()
 if(NOT CMAKE_CUDA_COMPILER)
-  message(STATUS "recmeter: nvcc was not found, so this build has the CPU engine only")
   return()
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   # Machine code for each family that CUDA 13 supports, and PTX for later ones.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 89-real 90-real 100-real 120)
+elseif(CMAKE_CUDA_ARCHITECTURES STREQUAL "present")
+  recmeter_present_architectures(CMAKE_CUDA_ARCHITECTURES)
 endif()
 enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_EXTENSIONS OFF)
 if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # Debian 12's CMake does not know that nvcc has it.
-endif()
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13.0)
-  message(FATAL_ERROR "recmeter: ${CMAKE_CUDA_COMPILER} is CUDA ${CMAKE_CUDA_COMPILER_VERSION}, and the GPU engine "
-                      "needs 13.0. Set CUDA_HOME to a newer toolkit, or pass -DRECMETER_CUDA=OFF for the CPU engine.")
 endif()
 # Debian 12's CMake fails on a toolkit without nvToolsExt, such as CUDA 13, unless the project asks for less than 3.25.
 set(minimum_version ${CMAKE_MINIMUM_REQUIRED_VERSION})

@@ -65,6 +65,7 @@ add_library(
   address.cc
   backend.cc
   daemon.cc
+  listener.cc
   rpc/analysis_codec.cc
   rpc/config_codec.cc
   rpc/decode.cc
@@ -76,9 +77,8 @@ add_library(
   rpc/service.cc
   serve.cc
   stop_watcher.cc)
-target_link_libraries(recmeter_server PUBLIC recmeter_allocator recmeter_core
-                      PRIVATE recmeter_access recmeter_exporter recmeter_gpu recmeter_standard_proto recmeter_history
-                              recmeter_proto)
+target_link_libraries(recmeter_server PUBLIC recmeter_allocator recmeter_core recmeter_gpu
+                      PRIVATE recmeter_access recmeter_exporter recmeter_history recmeter_proto recmeter_standard_proto)
 
 add_executable(recmeterd flags.cc main.cc)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.

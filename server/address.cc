@@ -12,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <system_error>
@@ -19,7 +20,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "server/core/names.h"
 
 namespace recmeter::server {
@@ -80,7 +80,7 @@ absl::Status FreeAddress::ClaimSocket(const std::string& path) {
   }
   path.copy(address.sun_path, path.size());
   path_ = path;
-  for_grpc_ = std::string(kUnixPrefix) + absl::StrReplaceAll(path, {{"%", "%25"}});
+  socket_addresses_.push_back({.local = address});
   folder_lock_ = LockFolderOf(path);
 
   const Descriptor probe(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -105,7 +105,6 @@ absl::Status FreeAddress::ClaimPort(const std::string& text) {
   }
   host_ = text.substr(0, colon);
   port_ = static_cast<int>(port);
-  for_grpc_ = Bound(port_);
   const bool bracketed = host_.starts_with('[') && host_.ends_with(']');
   if (!bracketed && host_.find(':') != std::string::npos) {
     return absl::InvalidArgumentError("an IPv6 address goes in brackets, as in [::1]:50551");
@@ -126,7 +125,9 @@ absl::Status FreeAddress::ClaimPort(const std::string& text) {
         bind(probe.get(), address->ai_addr, address->ai_addrlen) == 0) {
       // A hosts file may give an address twice.
       std::string numeric = NumericHost(*address);
-      if (std::ranges::count(numeric_hosts_, numeric) == 0) numeric_hosts_.push_back(std::move(numeric));
+      if (std::ranges::count(numeric_hosts_, numeric) > 0) continue;
+      numeric_hosts_.push_back(std::move(numeric));
+      std::memcpy(&socket_addresses_.emplace_back(), address->ai_addr, address->ai_addrlen);
       reachable_from_other_hosts_ = reachable_from_other_hosts_ || !IsLoopback(*address);
     } else if (errno == EADDRINUSE) {
       return InUse();

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #include <string>
 #include <vector>
 
@@ -8,15 +12,20 @@
 
 namespace recmeter::server {
 
-// An address to listen on that nobody else is using.
-//
-// gRPC alone would take over another daemon's Unix socket, and settle for some of the addresses of a host name.
+union SocketAddress {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+  sockaddr_un local;
+};
+
+// An address to listen on that nobody else is using, at any of the addresses of its host name.
 class FreeAddress {
  public:
   // `text` is HOST:PORT or unix:PATH. Bind the address while the result lives. `flag` is for messages.
   static absl::StatusOr<FreeAddress> Claim(const std::string& text, const std::string& flag);
 
-  const std::string& for_grpc() const { return for_grpc_; }
+  const std::vector<SocketAddress>& socket_addresses() const { return socket_addresses_; }
   bool reachable_from_other_hosts() const { return reachable_from_other_hosts_; }
 
   // The host's addresses that can be bound, the IPv6 ones in brackets. None for a Unix socket.
@@ -32,7 +41,7 @@ class FreeAddress {
   absl::Status ClaimPort(const std::string& text);
 
   std::string flag_;
-  std::string for_grpc_;
+  std::vector<SocketAddress> socket_addresses_;
   std::string host_;
   std::vector<std::string> numeric_hosts_;
   int port_ = 0;

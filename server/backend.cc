@@ -1,11 +1,13 @@
 #include "server/backend.h"
 
 #include <algorithm>
+#include <iterator>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "gpu/gpu_engine.h"
+#include "absl/strings/str_join.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu_engine.h"
 #include "metrics/status_macros.h"
@@ -16,8 +18,8 @@ namespace {
 
 using Runtimes = std::vector<std::unique_ptr<Runtime>>;
 
-absl::StatusOr<std::vector<gpu::DeviceInfo>> ChooseDevices(const std::vector<int>& wanted) {
-  RECMETER_ASSIGN_OR_RETURN(std::vector<gpu::DeviceInfo> visible, gpu::ListDevices());
+absl::StatusOr<std::vector<gpu::DeviceInfo>> ChooseDevices(const std::vector<int>& wanted, const Gpus& gpus) {
+  RECMETER_ASSIGN_OR_RETURN(std::vector<gpu::DeviceInfo> visible, gpus.list());
   if (wanted.empty()) return visible;
   std::vector<gpu::DeviceInfo> chosen;
   for (const int device : wanted) {
@@ -31,23 +33,38 @@ absl::StatusOr<std::vector<gpu::DeviceInfo>> ChooseDevices(const std::vector<int
   return chosen;
 }
 
-absl::StatusOr<Runtimes> StartOnGpus(const BackendOptions& options, const FaultHandler& on_fault) {
-  RECMETER_ASSIGN_OR_RETURN(const std::vector<gpu::DeviceInfo> devices, ChooseDevices(options.devices));
+absl::StatusOr<Runtimes> StartOnDevice(int device, const BackendOptions& options, const FaultHandler& on_fault,
+                                       const Gpus& gpus) {
   Runtimes runtimes;
+  for (int i = 0; i < options.num_runtimes; ++i) {
+    const auto counters = std::make_shared<gpu::EngineCounters>();
+    const gpu::GpuOptions engine{.device = device,
+                                 .cuda_graph = options.cuda_graph,
+                                 .warmup_iterations = options.warmup_iterations,
+                                 .counters = counters.get()};
+    const EngineFactory create = [&] { return gpus.create_engine(engine); };
+    const MemoryProbe held_bytes = [counters] { return counters->device_bytes; };
+    RECMETER_ASSIGN_OR_RETURN(runtimes.emplace_back(), Runtime::Create(device, create, on_fault, held_bytes));
+  }
+  return runtimes;
+}
+
+absl::StatusOr<Runtimes> StartOnGpus(const BackendOptions& options, const FaultHandler& on_fault, const Gpus& gpus) {
+  RECMETER_ASSIGN_OR_RETURN(const std::vector<gpu::DeviceInfo> devices, ChooseDevices(options.devices, gpus));
+  Runtimes runtimes;
+  std::vector<std::string> failures;
   for (const gpu::DeviceInfo& info : devices) {
-    for (int i = 0; i < options.num_runtimes; ++i) {
-      const auto counters = std::make_shared<gpu::EngineCounters>();
-      const gpu::GpuOptions engine{.device = info.device,
-                                   .cuda_graph = options.cuda_graph,
-                                   .warmup_iterations = options.warmup_iterations,
-                                   .counters = counters.get()};
-      const EngineFactory create = [&] { return gpu::CreateGpuEngine(engine); };
-      const MemoryProbe held_bytes = [counters] { return counters->device_bytes; };
-      RECMETER_ASSIGN_OR_RETURN(runtimes.emplace_back(), Runtime::Create(info.device, create, on_fault, held_bytes));
+    absl::StatusOr<Runtimes> started = StartOnDevice(info.device, options, on_fault, gpus);
+    if (!started.ok()) {
+      failures.emplace_back(started.status().message());
+      continue;
     }
+    std::ranges::move(*started, std::back_inserter(runtimes));
     Log(LogLevel::kInfo,
         absl::StrFormat("device %d: %s, %d MiB", info.device, info.name, info.total_bytes / (int64_t{1} << 20)));
   }
+  if (runtimes.empty()) return absl::UnavailableError(absl::StrJoin(failures, "; "));
+  for (const std::string& failure : failures) Log(LogLevel::kWarning, failure + "; the daemon uses the other devices");
   return runtimes;
 }
 
@@ -65,12 +82,12 @@ absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHa
 
 }  // namespace
 
-absl::StatusOr<Runtimes> StartRuntimes(const BackendOptions& options, const FaultHandler& on_fault) {
+absl::StatusOr<Runtimes> StartRuntimes(const BackendOptions& options, const FaultHandler& on_fault, const Gpus& gpus) {
   if (options.backend == Backend::kCpu) {
     Log(LogLevel::kInfo, "using the cpu engine, as --backend asks");
     return StartOnCpu(options, on_fault);
   }
-  absl::StatusOr<Runtimes> runtimes = StartOnGpus(options, on_fault);
+  absl::StatusOr<Runtimes> runtimes = StartOnGpus(options, on_fault, gpus);
   const bool automatic = options.backend == Backend::kAuto;
   if (runtimes.ok()) {
     Log(LogLevel::kInfo,

@@ -3,10 +3,12 @@
 // The choice of engines.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "gpu/gpu_engine.h"
 #include "server/core/runtime.h"
 
 namespace recmeter::server {
@@ -21,8 +23,15 @@ struct BackendOptions {
   int num_runtimes = 1;  // Per device.
 };
 
-// Logs what it chose, and why.
+// The way to the GPUs, for which a test can stand in.
+struct Gpus {
+  std::function<decltype(gpu::ListDevices)> list = gpu::ListDevices;
+  std::function<decltype(gpu::CreateGpuEngine)> create_engine = gpu::CreateGpuEngine;
+};
+
+// Logs what it chose, and why. A GPU that is unusable is left out.
 absl::StatusOr<std::vector<std::unique_ptr<Runtime>>> StartRuntimes(const BackendOptions& options,
-                                                                    const FaultHandler& on_fault);
+                                                                    const FaultHandler& on_fault,
+                                                                    const Gpus& gpus = {});
 
 }  // namespace recmeter::server

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/access/access.h"
 #include "server/address.h"
@@ -16,6 +17,7 @@
 #include "server/core/registry.h"
 #include "server/exporter/exporter.h"
 #include "server/history/history.h"
+#include "server/listener.h"
 #include "server/rpc/health.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
@@ -31,13 +33,12 @@ void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Clients may ping every 10 seconds, also while they have no call.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
   // The daemon's own pings free the streams of a host that has vanished.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPeerTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
 }
 
@@ -98,6 +99,7 @@ Daemon::~Daemon() {
   StopServing();
   if (registry_) registry_->Stop();
   if (history_) history_->Stop();
+  listener_.reset();
   std::unique_lock lock(mu_);
   const std::unique_ptr<grpc::Server> server = std::move(server_);
   lock.unlock();
@@ -108,8 +110,9 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
   RECMETER_ASSIGN_OR_RETURN(const FreeAddress free_address, FreeAddress::Claim(address, "--listen"));
   grpc::ServerBuilder builder;
   Configure(builder, registry_->limits());
-  int port = 0;
-  builder.AddListeningPort(free_address.for_grpc(), credentials, &port);
+  using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+  const std::shared_ptr<Acceptor> acceptor = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
   builder.RegisterService(service_.get());
   reflection_ = CreateReflection(registry_->counters().failed_calls);
   builder.RegisterService(reflection_.get());
@@ -119,8 +122,17 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
   health_ = std::make_unique<Health>(registry_->counters().failed_calls);
   builder.RegisterService(health_.get());
   server_ = builder.BuildAndStart();
-  if (!server_) return absl::UnavailableError("cannot listen on " + Quote(address));
-  address_ = free_address.Bound(port);
+  if (!server_) return absl::UnavailableError("gRPC could not start its server");
+  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, [acceptor](int connection) {
+    Acceptor::NewConnectionParameters parameters;
+    parameters.fd = connection;
+    acceptor->HandleNewConnection(&parameters);
+  });
+  if (!listener.ok()) {
+    return absl::UnavailableError(absl::StrCat("cannot listen on ", Quote(address), ": ", listener.status().message()));
+  }
+  listener_ = *std::move(listener);
+  address_ = free_address.Bound(listener_->port());
   return absl::OkStatus();
 }
 

@@ -26,6 +26,7 @@ class Exporter;
 class Gate;
 class Health;
 class History;
+class Listener;
 class Registry;
 
 struct DaemonOptions {
@@ -70,6 +71,7 @@ class Daemon {
   std::unique_ptr<grpc::Service> reflection_;
   std::unique_ptr<Health> health_ ABSL_GUARDED_BY(mu_);
   std::unique_ptr<grpc::Server> server_ ABSL_GUARDED_BY(mu_);
+  std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace recmeter::server

@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "absl/strings/str_cat.h"
 #include "server/allocator.h"
 #include "server/core/log.h"
 
@@ -19,24 +18,12 @@ int Fail(const absl::Status& status) {
   return EXIT_FAILURE;
 }
 
-// gRPC stops accepting connections for good once it has run out of descriptors.
-void RaiseDescriptorLimit(const DaemonOptions& options, const StopOptions& stop) {
-  constexpr int64_t kPerStoredRun = 2;  // Its segment, and the one before until that is synced.
-  constexpr int64_t kForAllElse = 256;
+// Each connection takes a descriptor, and the usual soft limit is 1,024.
+void RaiseDescriptorLimit() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  if (const rlimit raised{limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
-  const Limits& limits = options.limits;
-  const int64_t needed =
-      limits.streams + (options.storage.data_dir.empty() ? 0 : kPerStoredRun * limits.runs) + kForAllElse;
-  if (limit.rlim_cur >= static_cast<rlim_t>(needed)) return;
-  // One that a client has started for itself has few connections, and writes to that client's terminal.
-  const bool is_private = (stop.on_stdin_close || stop.parent_pid) && options.storage.data_dir.empty();
-  Log(is_private ? LogLevel::kInfo : LogLevel::kWarning,
-      absl::StrCat("the daemon may open ", limit.rlim_cur, " files, but --max-streams and --max-runs allow for ",
-                   needed,
-                   "; if it runs out, it accepts no connection until a restart. Raise the hard limit (ulimit -Hn, or "
-                   "LimitNOFILE under systemd) or lower those flags"));
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
@@ -44,7 +31,7 @@ void RaiseDescriptorLimit(const DaemonOptions& options, const StopOptions& stop)
 int Serve(DaemonOptions options, const StopOptions& stop) {
   // Whoever started the daemon may stop reading its output.
   std::signal(SIGPIPE, SIG_IGN);
-  RaiseDescriptorLimit(options, stop);
+  RaiseDescriptorLimit();
   const absl::StatusOr<StopWatcher> watcher = StopWatcher::Create(stop);
   if (!watcher.ok()) return Fail(watcher.status());
   const std::jthread memory_returner = StartReturningMemory(std::chrono::seconds(10));

@@ -1,18 +1,15 @@
 """History and damage, across crashes, and the descriptors that stored runs need."""
 
 import contextlib
-import resource
 import shutil
 import sqlite3
-import subprocess
-from subprocess import PIPE
 
 import grpc
 import pytest
 from raw_calls import Raw, RawWriter, batch, eventually
 
 from support.cli import HEADER, ROWS, Cli
-from support.daemon import BIN_DIR, Daemon
+from support.daemon import Daemon
 
 RANK = {"membership": {"world_size": 1}}
 
@@ -140,20 +137,6 @@ def test_crash_before_the_history_has_followed_a_rewind_that_the_run_has_outgrow
         shutil.copy(path, tmp_path / "data")
     with start(interval="0") as raw:
         assert steps(raw) == [1, 2]
-
-
-@pytest.mark.parametrize(("streams", "stored", "warns"), [("100", 1, False), ("1000", 1, True), ("1000", 0, False)])
-def test_descriptor_limit_is_raised_and_a_low_one_is_reported(tmp_path, streams, stored, warns):
-    flags = ["--listen", "127.0.0.1:0", "--backend", "cpu", "--log-level", "warning", "--stop-on-stdin-close"]
-    flags += ["--data-dir", tmp_path] * stored
-    command = ["prlimit", "--nofile=64:1000", BIN_DIR / "recmeterd", *flags, "--max-runs=100", "--max-streams", streams]
-    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True) as daemon:
-        address = daemon.stdout.readline().split()[-1]
-        assert resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE) == (1000, 1000)
-        with contextlib.ExitStack() as connections:
-            for _ in range(100):
-                connections.enter_context(Raw(address)).call("ListRuns")
-        assert ("may open 1000 files" in daemon.communicate()[1]) == warns
 
 
 def test_recorder_wakes_no_idle_run(start):

@@ -35,6 +35,8 @@ class BankMemory {
 
   std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const { return bank_.FilledParts(rows); }
 
+  const Row* RingOf(uint32_t task) const { return bank_.RingOf(task); }
+
   absl::Status EnqueueClear(cudaStream_t stream) const;
 
   // Takes over all that the bank of an evaluation held before it grew.

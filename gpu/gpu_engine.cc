@@ -50,7 +50,8 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {
   std::vector<DeviceInfo> devices;
   for (int device = 0; device < count; ++device) {
     cudaDeviceProp properties{};
-    RECMETER_CUDA(cudaGetDeviceProperties(&properties, device));
+    // A device that cannot say what it is stays in the list without a name, so that the others can be used.
+    if (!CudaStatus(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties").ok()) properties = {};
     devices.push_back({device, properties.name, static_cast<int64_t>(properties.totalGlobalMem)});
   }
   return devices;

@@ -2,18 +2,23 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "gpu/bank_memory.h"
+#include "gpu/kernels/bank_kernels.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/passes.h"
 #include "gpu/result_slots.h"
 #include "gpu/row_gatherer.h"
 #include "gpu/run_memory.h"
+#include "gpu/runtime/copy.h"
 #include "gpu/runtime/trace_range.h"
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
+#include "metrics/voiding.h"
+#include "metrics/wide_scores.h"
 
 namespace recmeter::gpu {
 namespace {
@@ -25,8 +30,9 @@ class GpuEvaluation final : public Evaluation {
  public:
   GpuEvaluation(Runtime& runtime, const Plan& plan)
       : runtime_(runtime),
-        plan_(plan),
-        ledger_(plan),
+        plan_(plan.ForEvaluation()),
+        ledger_(plan_),
+        wide_(plan_),
         gatherer_(
             runtime, plan_, [this](ReplayHeader& header) { return Describe(header); }, [this] { return Enqueue(); }) {}
 
@@ -41,10 +47,19 @@ class GpuEvaluation final : public Evaluation {
     return runtime_.Enter([&] { return MakeRoom(rows); });
   }
 
-  absl::Status Append(const BatchView& batch) override {
+  absl::Status ReserveForOrder(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     return runtime_.Enter([&] {
       RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
+      return wide_.Admit(batch, [&] { return PrepareToSeal(memory_.view().ring_rows, 0); });
+    });
+  }
+
+  absl::Status Append(const BatchView& batch) override {
+    RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
+    return runtime_.Enter([&] {
+      wide_.Append(batch);
+      ledger_.Gather(batch);
       RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch));
       return batch.continued && plan_.NeedsWholeBatches() ? absl::OkStatus() : gatherer_.Flush();
     });
@@ -59,14 +74,46 @@ class GpuEvaluation final : public Evaluation {
   struct Workspace {
     uint32_t* level_keys;
     Mass* level_mass;
+    std::vector<Refined> refined;  // By task.
     std::byte* scratch;
   };
 
   absl::StatusOr<Workspace> CarveWorkspace(Carver& carver, uint32_t rows) const {
     RECMETER_ASSIGN_OR_RETURN(const size_t ring_bytes, WholeRingScratchBytes(plan_, rows));
     RECMETER_ASSIGN_OR_RETURN(const BankMemory::Size bank, BankMemory::Measure(plan_, rows));
-    const size_t scratch_bytes = std::max(ring_bytes, bank.deepen_scratch_bytes);
-    return Workspace{carver.Take<uint32_t>(rows), carver.Take<Mass>(rows), carver.Take<std::byte>(scratch_bytes)};
+    size_t refine_bytes = 0;
+    if (!wide_.empty()) {
+      RECMETER_ASSIGN_OR_RETURN(refine_bytes, RefineScratchBytes(rows));
+    }
+    Workspace workspace = {carver.Take<uint32_t>(rows), carver.Take<Mass>(rows)};
+    for (size_t task = 0; task < plan_.tasks.size(); ++task) {
+      workspace.refined.push_back(wide_.Has(task) ? Refined{carver.Take<uint32_t>(rows), carver.Take<uint32_t>(rows)}
+                                                  : Refined{});
+    }
+    workspace.scratch = carver.Take<std::byte>(std::max({ring_bytes, bank.deepen_scratch_bytes, refine_bytes}));
+    return workspace;
+  }
+
+  // Rows that could never be sealed are better refused now, while the earlier ones can still give a result.
+  absl::Status PrepareToSeal(uint32_t capacity, size_t other_bytes) {
+    Carver sealing;
+    RECMETER_RETURN_IF_ERROR(CarveWorkspace(sealing, capacity).status());
+    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(other_bytes + sealing.bytes()));
+    std::vector<cpu::Need> needs;
+    wide_.ListNeeds(capacity, needs);
+    return cpu::GrowAll(needs);
+  }
+
+  absl::Status EnqueueRefineTasks(const Workspace& workspace) {
+    auto* wide = reinterpret_cast<uint64_t*>(workspace.level_mass);  // No level is there yet.
+    for (uint32_t task = 0; task < plan_.tasks.size(); ++task) {
+      if (!wide_.Has(task)) continue;
+      RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, runtime_.stream()));
+      RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), bank_.RingOf(task), wide, rows_,
+                                             workspace.refined[task], workspace.scratch, runtime_.stream()));
+      memory_.RankBy(task, workspace.refined[task]);
+    }
+    return absl::OkStatus();
   }
 
   absl::Status MakeRoom(int64_t rows) {
@@ -85,13 +132,10 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status Grow(int64_t capacity) {
-    // Rows that could never be sealed are better refused now, while the earlier ones can still give a result.
     const auto rows = static_cast<uint32_t>(capacity);
-    Carver sealing;
-    RECMETER_RETURN_IF_ERROR(CarveWorkspace(sealing, rows).status());
     RECMETER_ASSIGN_OR_RETURN(const BankMemory::Size bank_size, BankMemory::Measure(plan_, rows));
-    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, RunMemory::Use::kEvaluation, rows) +
-                                                   bank_size.bytes + sealing.bytes()));
+    RECMETER_RETURN_IF_ERROR(
+        PrepareToSeal(rows, RunMemory::Bytes(plan_, RunMemory::Use::kEvaluation, rows) + bank_size.bytes));
     RECMETER_ASSIGN_OR_RETURN(
         RunMemory grown, RunMemory::Create(runtime_, plan_, RunMemory::Use::kEvaluation, rows, gatherer_.tile_bytes()));
     RECMETER_ASSIGN_OR_RETURN(BankMemory grown_bank, BankMemory::Create(runtime_, plan_, rows));
@@ -140,6 +184,7 @@ class GpuEvaluation final : public Evaluation {
     RECMETER_ASSIGN_OR_RETURN(const Workspace workspace, CarveWorkspace(carver, rows_));
 
     cudaStream_t stream = runtime_.stream();
+    RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace));
     RECMETER_RETURN_IF_ERROR(memory_.EnqueueLendLevel(plan_, workspace.level_keys, workspace.level_mass, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueGroups(memory_, plan_, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(bank_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
@@ -150,6 +195,7 @@ class GpuEvaluation final : public Evaluation {
     for (size_t i = 0; i < totals.tasks.size(); ++i) {
       totals.tasks[i] = result.states[i].totals;
       totals.tasks[i].lifetime_pairs = {totals.tasks[i].window_pairs, 0.0};
+      ExcuseGrades(plan_.tasks[i], totals.tasks[i]);
     }
     RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, bank_.WaitRead(ledger_.layout().count, stream));
     totals.accumulated = ledger_.Read(sums, Depth::kFull);
@@ -162,6 +208,7 @@ class GpuEvaluation final : public Evaluation {
   uint32_t rows_ = 0;
   uint32_t staged_rows_ = 0;
   Ledger ledger_;
+  WideScores wide_;
   RunMemory memory_;
   BankMemory bank_;
   DeviceBuffer workspace_;  // Of the last seal. Giving it back is slow, so the totals do not wait for that.

@@ -19,6 +19,7 @@
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
+#include "metrics/voiding.h"
 
 namespace recmeter::gpu {
 namespace {
@@ -69,7 +70,10 @@ class GpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    return runtime_.Enter([&] { return gatherer_.Add(batch); });
+    return runtime_.Enter([&] {
+      ledger_.Gather(batch);
+      return gatherer_.Add(batch);
+    });
   }
 
   absl::Status Flush() override {
@@ -98,7 +102,8 @@ class GpuWindow final : public Window {
 
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
     return runtime_.Enter([&]() -> absl::StatusOr<std::vector<Sums>> {
-      RECMETER_RETURN_IF_ERROR(gatherer_.Flush());
+      RECMETER_RETURN_IF_ERROR(Settle(Depth::kStreaming));
+      RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, latest_));
       return gpu::WaitAnswer(runtime_, question, memory_.Rows(FilledRows()));
     });
   }
@@ -141,7 +146,8 @@ class GpuWindow final : public Window {
   absl::StatusOr<LifetimeState> WaitLifetime() {
     RECMETER_RETURN_IF_ERROR(Drain());
     RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> results, WaitAllResults());
-    LifetimeState state = {.rows = LifetimeRows(rows_), .accumulated = ledger_.SaveLifetime(results)};
+    LifetimeState state = {.rows = LifetimeRows(rows_)};
+    ledger_.SaveLifetime(results, state);
     for (const TaskView& task : memory_.tasks()) {
       RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(runtime_, task));
     }
@@ -156,7 +162,7 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(runtime_, memory_.tasks()[i], state.tasks[i]));
     }
     RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
-    ledger_.RestoreLifetime(state.accumulated, results);
+    ledger_.RestoreLifetime(state, results);
     RECMETER_RETURN_IF_ERROR(bank_.EnqueueWrite(results, runtime_.stream()));
     restored_rows_ = state.rows - rows_;
     return Refresh();
@@ -290,6 +296,7 @@ class GpuWindow final : public Window {
     latest_.depth = depth;
     for (size_t i = 0; i < latest_.tasks.size(); ++i) {
       TaskTotals& totals = latest_.tasks[i] = result.states[i].totals;
+      ExcuseGrades(plan_.tasks[i], totals);
       if (!HasBothClasses(totals.window_pairs)) totals.window_pairs.ordered = 0.0;  // Anything else is rounding.
       if (depth == Depth::kFull) continue;
       totals.lifetime_pairs = {};

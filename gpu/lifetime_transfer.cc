@@ -18,7 +18,8 @@ absl::StatusOr<TaskLifetime> WaitSaveLifetime(Runtime& runtime, const TaskView& 
   cudaStream_t stream = runtime.stream();
   TaskTotals totals{};
   RECMETER_RETURN_IF_ERROR(WaitCopy(&totals, &task.state->totals, 1, stream));
-  TaskLifetime lifetime = {totals.lifetime, totals.invalid_rows};
+  TaskLifetime lifetime = {
+      .sums = totals.lifetime, .invalid_rows = totals.invalid_rows, .census = totals.lifetime_census};
   if (task.bucket_mass == nullptr) return lifetime;
 
   Carver carver(runtime.scratch().data());
@@ -35,6 +36,7 @@ absl::Status EnqueueRestoreLifetime(Runtime& runtime, const TaskView& task, cons
   cudaStream_t stream = runtime.stream();
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.lifetime, &lifetime.sums, 1, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.invalid_rows, &lifetime.invalid_rows, 1, stream));
+  RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.lifetime_census, &lifetime.census, 1, stream));
   if (task.bucket_mass == nullptr) return absl::OkStatus();
 
   Carver carver(runtime.scratch().data());

@@ -57,7 +57,7 @@ absl::Status EnqueueRebuildReplay(Runtime& runtime, const RunMemory& memory, uin
 absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream) {
   PairPartials partials;
   for (uint32_t i = 0; i < memory.view().task_count; ++i) {
-    const TaskView& task = memory.tasks()[i];
+    const TaskView task = memory.ToRank(i);
     if (task.level_keys == nullptr) continue;
     const RunView only = memory.view().Only(i);
     RECMETER_ASSIGN_OR_RETURN(const SortedRows rows, EnqueueSortRing(task, ring_rows, scratch, stream));
@@ -73,7 +73,7 @@ absl::Status EnqueueGroups(const RunMemory& memory, const Plan& plan, uint32_t r
   RECMETER_RETURN_IF_ERROR(EnqueueNumberGroups(memory.view().ring_groups, ring_rows, scratch, stream));
   for (size_t i = 0; i < plan.tasks.size(); ++i) {
     if (!plan.tasks[i].grouped_auc) continue;
-    RECMETER_RETURN_IF_ERROR(EnqueueSumGroups(memory.tasks()[i], ring_rows, scratch, stream));
+    RECMETER_RETURN_IF_ERROR(EnqueueSumGroups(memory.ToRank(i), ring_rows, scratch, stream));
   }
   return absl::OkStatus();
 }

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "gpu/runtime/trace_range.h"
-#include "gpu/tiles.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::gpu {
@@ -18,13 +17,33 @@ RowGatherer::RowGatherer(Runtime& runtime, const Plan& plan, Describe describe, 
       plan_(plan),
       layout_(LayOutTiles(plan)),
       max_tiles_(plan.ReplayRows() / kTileRows),
-      needs_whole_batches_(plan.NeedsWholeBatches()) {}
+      needs_whole_batches_(plan.NeedsWholeBatches()) {
+  for (size_t task = 0; task < plan.tasks.size(); ++task) {
+    if (plan.tasks[task].kind == TaskKind::kProbability) probabilities_.Add(task);
+  }
+}
 
 absl::Status RowGatherer::Open() {
   if (open_ != nullptr) return absl::OkStatus();
   RECMETER_ASSIGN_OR_RETURN(open_, runtime_.staging().WaitOpen([this] { return Send(); }));
   open_->rows = 0;
+  open_->unfolded = probabilities_;
+  open_->rounded = {};
   return absl::OkStatus();
+}
+
+Tiles RowGatherer::OpenTiles() const {
+  return {plan_, layout_, reinterpret_cast<std::byte*>(open_ + 1), open_->unfolded};
+}
+
+void RowGatherer::NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows) {
+  for (size_t task = 0; task < batch.tasks.size(); ++task) {
+    if (open_->rounded.Has(task)) continue;
+    if (!LosesDigits(plan_.tasks[task], batch.tasks[task].predictions, first_row, rows)) continue;
+    open_->rounded.Add(task);
+    if (open_->unfolded.Has(task)) FoldTiles(OpenTiles(), task, open_->rows);
+    open_->unfolded.Remove(task);
+  }
 }
 
 absl::Status RowGatherer::Add(const BatchView& batch) {
@@ -33,8 +52,8 @@ absl::Status RowGatherer::Add(const BatchView& batch) {
     RECMETER_RETURN_IF_ERROR(Open());
     const uint32_t room = max_tiles_ * kTileRows - open_->rows;
     const auto rows = static_cast<uint32_t>(std::min<int64_t>(batch.rows - first, room));
-    const Tiles tiles = {plan_, layout_, reinterpret_cast<std::byte*>(open_ + 1)};
-    WriteTiles(batch, first, rows, tiles, open_->rows, runtime_.team());
+    NoteRounding(batch, first, rows);
+    WriteTiles(batch, first, rows, OpenTiles(), open_->rows, runtime_.team());
     first += rows;
     open_->rows += rows;
     if (open_->rows == max_tiles_ * kTileRows) RECMETER_RETURN_IF_ERROR(Send());

@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "gpu/kernels/layout.h"
 #include "gpu/runtime/runtime.h"
+#include "gpu/tiles.h"
 #include "metrics/batch.h"
 #include "metrics/plan.h"
 
@@ -44,6 +45,9 @@ class RowGatherer {
 
  private:
   absl::Status Open();
+  Tiles OpenTiles() const;
+  // Notes in the open header the tasks of which float32 would round those rows. Only the host can fold them.
+  void NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows);
 
   Runtime& runtime_;
   Describe describe_;
@@ -52,6 +56,7 @@ class RowGatherer {
   TileLayout layout_;
   uint32_t max_tiles_;
   bool needs_whole_batches_;
+  TaskSet probabilities_{};
   ReplayHeader* open_ = nullptr;
 };
 

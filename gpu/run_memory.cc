@@ -11,6 +11,7 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
   const bool is_window = use == Use::kWindow;
   const uint32_t blocks = DivideUp(ring_rows, kBlockRows);
   tasks_.assign(task_count, {});
+  refined_.assign(task_count, {});
 
   auto* states = carver.Take<TaskState>(task_count);
   if (plan.NeedsKeys()) view_.ring_groups = carver.Take<uint64_t>(ring_rows);
@@ -20,8 +21,8 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
     task.state = states == nullptr ? nullptr : states + i;
     task.ring_outcomes = carver.Take<Outcome>(ring_rows);
     if (!is_window) continue;
-    task.block_sums = carver.Take<Sums>(blocks);
-    task.span_sums = carver.Take<Sums>(DivideUp(blocks, kSpanBlocks));
+    task.block_sums = carver.Take<BlockTotals>(blocks);
+    task.span_sums = carver.Take<BlockTotals>(DivideUp(blocks, kSpanBlocks));
     if (!plan.tasks[i].auc) continue;
     task.bucket_mass = carver.Take<Mass>(kHistogramBuckets);
     task.bucket_marks = carver.Take<uint32_t>(kHistogramBuckets);
@@ -99,8 +100,14 @@ absl::Status RunMemory::EnqueueLendLevel(const Plan& plan, uint32_t* keys, Mass*
 
 WindowRows RunMemory::Rows(uint32_t places) const {
   WindowRows rows = {{}, view_.ring_groups != nullptr, view_.ring_groups, places};
-  for (const TaskView& task : tasks_) rows.tasks.push_back({task.kind, task.ring_keys, task.ring_outcomes});
+  for (size_t i = 0; i < tasks_.size(); ++i) rows.tasks.push_back(refined_[i].Of(OwnRows(i)));
   return rows;
+}
+
+TaskView RunMemory::ToRank(size_t task) const {
+  TaskView view = tasks_[task];
+  if (refined_[task].keys != nullptr) view.ring_keys = refined_[task].keys;
+  return view;
 }
 
 std::vector<std::span<std::byte>> RunMemory::FilledParts(uint32_t rows) const {

@@ -41,8 +41,15 @@ class RunMemory {
   // Copies every task's state to pinned or device memory.
   absl::Status EnqueueReadStates(TaskState* out, cudaStream_t stream) const;
 
+  // From here on, Rows and ToRank give these keys in place of the ring's. They may be read for as long as they last.
+  void RankBy(size_t task, Refined refined) { refined_[task] = refined; }
+
   // The first `places` of each ring.
   WindowRows Rows(uint32_t places) const;
+  TaskView ToRank(size_t task) const;
+  CountedRows OwnRows(size_t task) const {
+    return {tasks_[task].kind, tasks_[task].ring_keys, tasks_[task].ring_outcomes};
+  }
 
   // The memory from which a rebuild gets all that a window of `rows` rows has, its lifetime apart.
   std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const;
@@ -60,6 +67,7 @@ class RunMemory {
   TaskView* device_tasks_ = nullptr;
   RunView view_{};
   std::vector<TaskView> tasks_;
+  std::vector<Refined> refined_;
 };
 
 }  // namespace recmeter::gpu

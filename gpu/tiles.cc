@@ -12,16 +12,21 @@ namespace {
 constexpr uint32_t kShareBytes = 96 << 10;
 
 // Writes at most a tile's rows, from `out` on in the tile's predictions.
-void WriteTask(const TaskColumnsView& task, uint32_t scores, int64_t first, int64_t rows, float* out) {
+void WriteTask(const TaskPlan& plan, bool unfolded, const TaskColumnsView& task, int64_t first, int64_t rows,
+               float* out) {
   const auto is_float = [](const ColumnView& column) { return column.dtype == Dtype::kFloat32; };
   float converted[3][kTileRows];
+  const RowColumns read = {converted[0], converted[1], converted[2]};
   std::array<const void*, 3> columns = {converted[0], converted[1], converted[2]};
-  if (scores == 0 && is_float(task.predictions) && is_float(task.labels) && task.weights.has_value() &&
-      is_float(*task.weights)) {
+  if (plan.Scores() > 0 || (plan.kind == TaskKind::kProbability && !unfolded)) {
+    ReadRows(plan, task, first, rows, read);
+  } else if (is_float(task.predictions) && is_float(task.labels) && !plan.positive_label && task.weights.has_value() &&
+             is_float(*task.weights)) {
     const size_t skipped = first * sizeof(float);
     columns = {&task.predictions.bytes[skipped], &task.labels.bytes[skipped], &task.weights->bytes[skipped]};
   } else {
-    ReadRows(task, first, rows, {converted[0], converted[1], converted[2]}, scores);
+    ReadFloats(task.predictions, first, rows, read.predictions);
+    ReadOutcomes(plan, task, first, rows, read);
   }
   for (size_t i = 0; i < columns.size(); ++i) StreamCopy(out + i * kTileRows, columns[i], rows * sizeof(float));
 }
@@ -38,10 +43,10 @@ void WriteTile(const BatchView& batch, int64_t first_row, uint32_t rows, Tiles t
   auto* columns = reinterpret_cast<float*>(tile);
   auto* scores = reinterpret_cast<float*>(tile + tiles.layout.scores);
   for (size_t i = 0; i < batch.tasks.size(); ++i, columns += kTaskTileBytes / sizeof(float)) {
-    const uint32_t width = tiles.plan.tasks[i].Scores();
-    WriteTask(batch.tasks[i], width, first_row, rows, columns + offset);
-    if (width > 0)
-      ReadFloats(batch.tasks[i].predictions, first_row * width, int64_t{rows} * width, scores + offset * width);
+    const TaskPlan& plan = tiles.plan.tasks[i];
+    const uint32_t width = plan.Scores();
+    WriteTask(plan, tiles.unfolded.Has(i), batch.tasks[i], first_row, rows, columns + offset);
+    if (width > 0) ReadScores(plan, batch.tasks[i], first_row, rows, scores + offset * width);
     scores += kTileRows * width;
   }
   auto* shared = reinterpret_cast<uint64_t*>(columns) + offset;
@@ -75,6 +80,14 @@ TileLayout LayOutTiles(const Plan& plan) {
   size_t bytes = scores;
   for (const TaskPlan& task : plan.tasks) bytes += size_t{task.Scores()} * kTileRows * sizeof(float);
   return {static_cast<uint32_t>(bytes), static_cast<uint32_t>(inputs), static_cast<uint32_t>(scores)};
+}
+
+void FoldTiles(Tiles tiles, size_t task, uint32_t rows) {
+  for (uint32_t first = 0; first < rows; first += kTileRows) {
+    std::byte* tile = tiles.data + size_t{first / kTileRows} * tiles.layout.bytes;
+    auto* predictions = reinterpret_cast<float*>(tile + task * kTaskTileBytes);
+    for (uint32_t i = 0; i < std::min(rows - first, kTileRows); ++i) predictions[i] = Folded(predictions[i]);
+  }
 }
 
 void WriteTiles(const BatchView& batch, int64_t first_row, uint32_t rows, Tiles tiles, uint32_t place, Team& team) {

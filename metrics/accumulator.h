@@ -60,7 +60,16 @@ enum Flag : uint32_t {
   kScaleByWeights = 16,
   kNegative = 32,
   kRankLabels = 64,
+  kBounded = 128,
+  kJoinsBatches = 256,  // A session may go on in its sender's next batch.
+  kGlobalIds = 512,
+  kWholePass = 1024,  // What an evaluation makes of kGlobalIds: all its rows are one batch.
 };
+
+constexpr bool HasSessions(Recipe recipe) { return recipe >= Recipe::kSessionAuc && recipe <= Recipe::kSessionTop; }
+
+// A session metric's last term is above 0 if an id came back, and infinite if a session was too long to keep.
+inline constexpr int kBrokenSessions = 3;
 
 inline constexpr uint32_t kThresholds = 1000;
 inline constexpr uint32_t kMaxSlices = 256;

@@ -4,6 +4,7 @@
 
 #include "metrics/families/families.h"
 #include "metrics/formulas.h"
+#include "metrics/voiding.h"
 
 namespace recmeter {
 namespace {
@@ -16,7 +17,7 @@ std::optional<double> Share(double part, double whole) {
   return whole > 0.0 ? std::optional(std::clamp(part / whole, 0.0, 1.0)) : std::nullopt;
 }
 
-Difference Subtract(std::string_view name, Value a, Value b, Value standard_error) {
+Difference Subtract(std::string_view name, const Value& a, const Value& b, const Value& standard_error) {
   if (!std::holds_alternative<double>(a)) return {name, a, b, a, a};
   if (!std::holds_alternative<double>(b)) return {name, a, b, b, b};
   const double difference = std::get<double>(b) - std::get<double>(a);
@@ -82,6 +83,11 @@ Slices ReadSlices(const Plan& plan, const Totals& totals, size_t task) {
     if (!HasLoss(found->kind)) continue;
     slice.values.push_back({"ne", NormalizedEntropy(sums)});
     slice.values.push_back({"calibration", Calibration(sums)});
+  }
+  if (const std::optional<Undefined> why = WhyVoid(plan, task, totals.tasks[task].window_census)) {
+    for (Slice& slice : slices.largest) {
+      for (NamedValue& named : slice.values) named.value = *why;
+    }
   }
   slices.omitted = static_cast<int64_t>(all[0].term[0]) - std::ssize(slices.largest);
   return slices;

@@ -40,6 +40,7 @@ std::optional<Flag> FlagOf(const std::string& key) {
   if (key == "scale_by_weights") return kScaleByWeights;
   if (key == "negative") return kNegative;
   if (key == "rank_labels") return kRankLabels;
+  if (key == "bounded") return kBounded;
   return std::nullopt;
 }
 
@@ -49,6 +50,12 @@ std::string Apply(const std::string& key, const std::string& value, Requirement&
   if (key == "input" || key == "session") {
     out.input = {value, key == "session" || accumulator.recipe == Recipe::kSegmentSums, key == "session"};
     return value.empty() ? "it names an input" : "";
+  }
+  if (key == "session_ids") {
+    if (value == "per_batch") return "";
+    accumulator.flags |= kJoinsBatches;
+    if (value == "global") accumulator.flags |= kGlobalIds;
+    return value == "global" || value == "consecutive" ? "" : "it is consecutive, global or per_batch";
   }
   if (const std::optional<Flag> flag = FlagOf(key)) {
     if (value == "true") accumulator.flags |= *flag;

@@ -8,9 +8,10 @@
 namespace recmeter {
 namespace {
 
-bool ReadsTaskRing(Recipe recipe) {
+bool ReadsTaskRing(const Accumulator& one) {
+  const Recipe recipe = one.recipe;
   return FamilyOf(recipe) == Family::kAdditive || recipe == Recipe::kSegmentSums || recipe == Recipe::kThresholdMass ||
-         recipe == Recipe::kRauc || recipe == Recipe::kGroupedRauc;
+         recipe == Recipe::kRauc || recipe == Recipe::kGroupedRauc || (one.flags & kWholePass) != 0;
 }
 
 // Hands out the arrays in turn or, without any, notes their sizes.
@@ -31,8 +32,8 @@ Bank LayOut(const Plan& plan, uint32_t capacity, Arrays& arrays) {
   for (const Accumulator& one : plan.accumulators) {
     const Family family = FamilyOf(one.recipe);
     // The other sorted accumulators read the engine's own ring.
-    if (family != Family::kSortedWindow || ReadsTaskRing(one.recipe)) task_rings[one.task] |= ReadsTaskRing(one.recipe);
-    if (one.input >= 0) input_rings[one.input] |= family != Family::kPerBatch;
+    if (family != Family::kSortedWindow || ReadsTaskRing(one)) task_rings[one.task] |= ReadsTaskRing(one);
+    if (one.input >= 0) input_rings[one.input] |= family != Family::kPerBatch || (one.flags & kWholePass) != 0;
   }
 
   const ResultLayout layout(plan);
@@ -105,6 +106,12 @@ std::vector<std::span<std::byte>> Bank::FilledParts(uint32_t rows) const {
   }
   for (const Account& account : accounts) parts.push_back(BytesOf(account.blocks, DivideUp(rows, kBankBlockRows)));
   return parts;
+}
+
+const Row* Bank::RingOf(uint32_t task) const {
+  const auto found =
+      std::ranges::find_if(feeds, [&](const Feed& feed) { return feed.source == task && feed.ring_rows != nullptr; });
+  return found == feeds.end() ? nullptr : found->ring_rows;
 }
 
 Bank Bank::In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays) {

@@ -77,6 +77,9 @@ struct Bank {
   // The memory that holds a window of `rows` rows, the results apart. Empty without accumulators.
   std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const;
 
+  // Null if no accumulator needs one.
+  const Row* RingOf(uint32_t task) const;
+
   uint32_t capacity = 0;
   uint32_t additive_count = 0;  // Of the accounts, which have the additive ones first.
   std::vector<Feed> feeds;

@@ -1,11 +1,14 @@
 #include "metrics/batch.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 
+#include "metrics/families/example.h"
 #include "metrics/plan.h"
 
 namespace recmeter {
@@ -43,13 +46,12 @@ void Convert(const ColumnView& column, int64_t first_row, int64_t rows, To* __re
   for (int64_t row = 0; row < rows; ++row) {
     From value;
     std::memcpy(&value, in + row * sizeof(From), sizeof(From));
-    out[row] = static_cast<To>(value);
+    out[row] = static_cast<To>(static_cast<std::conditional_t<std::is_class_v<From>, float, From>>(value));
   }
 }
 
-}  // namespace
-
-void ReadFloats(const ColumnView& column, int64_t first, int64_t count, float* out) {
+template <typename Real>
+void ReadReals(const ColumnView& column, int64_t first, int64_t count, Real* out) {
   switch (column.dtype) {
     case Dtype::kFloat32:
       return Convert<float>(column, first, count, out);
@@ -66,6 +68,73 @@ void ReadFloats(const ColumnView& column, int64_t first, int64_t count, float* o
     case Dtype::kInt64:
       return Convert<int64_t>(column, first, count, out);
   }
+}
+
+constexpr int64_t kChunkRows = 1024;
+
+// Writes f(value) for each value of a column, read as a double.
+template <typename F>
+void MapDoubles(const ColumnView& column, int64_t first, int64_t count, float* out, F f) {
+  std::array<double, kChunkRows> values;
+  for (int64_t done = 0; done < count; done += kChunkRows) {
+    const int64_t some = std::min(kChunkRows, count - done);
+    ReadReals(column, first + done, some, values.data());
+    std::transform(values.begin(), values.begin() + some, out + done, f);
+  }
+}
+
+bool KeepsDigits(const TaskPlan& plan, const ColumnView& column) { return !plan.rounds_scores && IsWide(column.dtype); }
+
+void ReadPredictions(const TaskPlan& plan, const ColumnView& column, int64_t first_row, int64_t rows, float* out) {
+  if (const uint32_t scores = plan.Scores(); scores > 0) {
+    for (int64_t row = 0; row < rows; ++row) {
+      float values[kMaxClasses];
+      ReadReals(column, (first_row + row) * scores, scores, values);
+      const bool has_nan = std::any_of(values, values + scores, [](float value) { return std::isnan(value); });
+      out[row] = has_nan ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(scores);
+    }
+  } else if (plan.kind != TaskKind::kProbability) {
+    ReadReals(column, first_row, rows, out);
+  } else if (KeepsDigits(plan, column)) {
+    MapDoubles(column, first_row, rows, out, [](double value) { return Folded(value); });
+  } else {
+    ReadReals(column, first_row, rows, out);
+    for (int64_t row = 0; row < rows; ++row) out[row] = Folded(out[row]);
+  }
+}
+
+void ReadLabels(const TaskPlan& plan, const ColumnView& column, int64_t first_row, int64_t rows, float* out) {
+  if (!plan.positive_label) return ReadReals(column, first_row, rows, out);
+  // A narrow column has the float32 of the same digits.
+  const double positive = IsWide(column.dtype) ? *plan.positive_label : static_cast<float>(*plan.positive_label);
+  MapDoubles(column, first_row, rows, out, [&](double label) {
+    if (label == positive) return 1.0F;
+    return IsMissingLabel(plan.kind, static_cast<float>(label)) ? static_cast<float>(label) : 0.0F;
+  });
+}
+
+}  // namespace
+
+void ReadFloats(const ColumnView& column, int64_t first, int64_t count, float* out) {
+  ReadReals(column, first, count, out);
+}
+
+void ReadFloats(const ColumnView& column, int64_t first, int64_t count, double* out) {
+  ReadReals(column, first, count, out);
+}
+
+bool IsWide(Dtype dtype) { return dtype == Dtype::kFloat64 || dtype == Dtype::kInt32 || dtype == Dtype::kInt64; }
+
+bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows) {
+  if (plan.kind > TaskKind::kRegression || !KeepsDigits(plan, predictions)) return false;
+  const auto rounds = [](double value) { return std::islessgreater(value, double{static_cast<float>(value)}); };
+  std::array<double, kChunkRows> values;
+  for (int64_t done = 0; done < rows; done += kChunkRows) {
+    const int64_t count = std::min(kChunkRows, rows - done);
+    ReadReals(predictions, first_row + done, count, values.data());
+    if (std::any_of(values.begin(), values.begin() + count, rounds)) return true;
+  }
+  return false;
 }
 
 size_t DtypeBytes(Dtype dtype) {
@@ -85,19 +154,48 @@ size_t DtypeBytes(Dtype dtype) {
   return 0;
 }
 
-void ReadRows(const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out, uint32_t scores) {
-  if (scores == 0) ReadFloats(task.predictions, first_row, rows, out.predictions);
-  for (int64_t row = 0; scores > 0 && row < rows; ++row) {
-    float values[kMaxClasses];
-    ReadFloats(task.predictions, (first_row + row) * scores, scores, values);
-    const bool has_nan = std::any_of(values, values + scores, [](float value) { return std::isnan(value); });
-    out.predictions[row] = has_nan ? std::numeric_limits<float>::quiet_NaN() : static_cast<float>(scores);
-  }
-  ReadFloats(task.labels, first_row, rows, out.labels);
+void ReadRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out) {
+  ReadPredictions(plan, task.predictions, first_row, rows, out.predictions);
+  ReadOutcomes(plan, task, first_row, rows, out);
+}
+
+void ReadOutcomes(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out) {
+  ReadLabels(plan, task.labels, first_row, rows, out.labels);
   if (task.weights.has_value()) {
     ReadFloats(*task.weights, first_row, rows, out.weights);
   } else {
     std::fill_n(out.weights, rows, 1.0F);
+  }
+}
+
+void ReadWholeRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, Row* out) {
+  std::array<float, kChunkRows> predictions;
+  std::array<float, kChunkRows> labels;
+  std::array<float, kChunkRows> weights;
+  std::array<float, kMaxClasses> scores;
+  for (int64_t done = 0; done < rows; done += kChunkRows) {
+    const int64_t count = std::min(kChunkRows, rows - done);
+    ReadRows(plan, task, first_row + done, count, {predictions.data(), labels.data(), weights.data()});
+    for (int64_t i = 0; i < count; ++i) {
+      Row& row = out[done + i] = {predictions[i], labels[i], weights[i]};
+      if (plan.Scores() == 0) continue;
+      ReadScores(plan, task, first_row + done + i, 1, scores.data());
+      row = PlaceClass(row, scores.data(), plan.Scores());
+    }
+  }
+}
+
+void ReadScores(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, float* out) {
+  const uint32_t classes = plan.Scores();
+  if (!KeepsDigits(plan, task.predictions))
+    return ReadFloats(task.predictions, first_row * classes, rows * classes, out);
+  std::array<double, kMaxClasses> scores;
+  for (int64_t row = 0; row < rows; ++row) {
+    float label = 0;
+    ReadFloats(task.labels, first_row + row, 1, &label);
+    ReadFloats(task.predictions, (first_row + row) * classes, classes, scores.data());
+    const double own = scores[IsIndex(label, static_cast<float>(classes)) ? static_cast<size_t>(label) : 0];
+    for (uint32_t i = 0; i < classes; ++i) out[row * classes + i] = scores[i] > own ? 1 : scores[i] < own ? -1 : 0;
   }
 }
 
@@ -109,7 +207,6 @@ void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t*
 
 void ReadInput(const ColumnView& column, bool integer, int64_t first_row, int64_t rows, uint64_t* out) {
   if (integer) return ReadKeys(column, first_row, rows, out);
-  constexpr int64_t kChunkRows = 1024;
   for (int64_t done = 0; done < rows; done += kChunkRows) {
     float values[kChunkRows];
     const int64_t count = std::min(kChunkRows, rows - done);

@@ -11,6 +11,9 @@
 
 namespace recmeter {
 
+struct Row;
+struct TaskPlan;
+
 enum class Dtype : uint8_t { kFloat32, kFloat16, kBfloat16, kFloat64, kUint8, kInt32, kInt64 };
 
 size_t DtypeBytes(Dtype dtype);
@@ -51,12 +54,28 @@ struct RowColumns {
   float* weights;
 };
 
-// Converts `rows` rows from `first_row` on to float32. Missing weights become 1. The batch must have passed CheckShape.
-// `scores` is that of the task's plan.
-void ReadRows(const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out, uint32_t scores = 0);
+// Converts `rows` rows from `first_row` on to the form of a Row. Missing weights become 1. The batch must have passed
+// CheckShape.
+void ReadRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out);
 
-// The same for any one column, such as the scores of a multiclass task.
+// The same without the predictions.
+void ReadOutcomes(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out);
+
+// The same as whole rows. That of a multiclass task has the place of its class, as families/example.h says.
+void ReadWholeRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, Row* out);
+
+// The same for a multiclass task's scores. What it writes compares with each row's own class as they do.
+void ReadScores(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, float* out);
+
+// The same for any one column.
 void ReadFloats(const ColumnView& column, int64_t first, int64_t count, float* out);
+void ReadFloats(const ColumnView& column, int64_t first, int64_t count, double* out);
+
+// Whether a dtype has values that float32 lacks.
+bool IsWide(Dtype dtype);
+
+// Whether float32 would round any of those predictions, and the task cares.
+bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows);
 
 // The same for grouping keys. Narrow signed integers keep their value.
 void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t* out);

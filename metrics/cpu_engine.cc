@@ -9,6 +9,7 @@
 #include "metrics/cpu/scratch.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
+#include "metrics/voiding.h"
 
 namespace recmeter {
 namespace {
@@ -40,6 +41,7 @@ class CpuWindow final : public Window {
   absl::StatusOr<Totals> Wait(Depth depth) override { return state_.Compute(depth); }
 
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
+    RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, state_.Compute(Depth::kStreaming)));
     return cpu::Answer(question, state_.Window(), threads_);
   }
 
@@ -79,7 +81,7 @@ class CpuWindow final : public Window {
 class CpuEvaluation final : public Evaluation {
  public:
   CpuEvaluation(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan), state_(plan_, cpu::Purpose::kEvaluation, scratch, threads) {}
+      : plan_(plan.ForEvaluation()), state_(plan_, cpu::Purpose::kEvaluation, scratch, threads) {}
 
   absl::Status Reserve(int64_t rows) override {
     if (rows < 0) {
@@ -99,9 +101,15 @@ class CpuEvaluation final : public Evaluation {
     return status.ok() ? status : DoesNotFit("an evaluation", needed, status);
   }
 
-  absl::Status Append(const BatchView& batch) override {
+  absl::Status ReserveForOrder(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     RECMETER_RETURN_IF_ERROR(Reserve(batch.rows));
+    const absl::Status status = state_.Admit(batch);
+    return status.ok() ? status : DoesNotFit("a float64 evaluation", state_.Rows() + batch.rows, status);
+  }
+
+  absl::Status Append(const BatchView& batch) override {
+    RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
     state_.Append(batch);
     return absl::OkStatus();
   }

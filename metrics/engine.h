@@ -49,7 +49,7 @@ class Window {
   virtual absl::StatusOr<Totals> Wait(Depth depth) = 0;
 
   // Of the window after every row appended so far. It takes memory of its own meanwhile, and is RESOURCE_EXHAUSTED if
-  // there is not enough.
+  // there is not enough. FAILED_PRECONDITION, with the reason, if invalid rows have voided a task's window.
   virtual absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) = 0;
 
   // Forgets every row, and all totals not yet returned.
@@ -80,6 +80,9 @@ class Evaluation {
   // Makes room for `rows` more rows, so that appending them cannot be refused for want of it. RESOURCE_EXHAUSTED if
   // they would pass the plan's limit or the memory that is left.
   virtual absl::Status Reserve(int64_t rows) = 0;
+
+  // Makes the further room that it takes to keep the order of the batch's predictions, if float32 would round them.
+  virtual absl::Status ReserveForOrder(const BatchView& batch) = 0;
 
   // Copies all of `batch` or, on error, none of it. Reserves room itself. Keeps no pointer into the batch.
   virtual absl::Status Append(const BatchView& batch) = 0;

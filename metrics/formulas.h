@@ -9,7 +9,7 @@
 
 namespace recmeter {
 
-inline Value Ratio(double numerator, double denominator, Undefined without = kNoWeight) {
+inline Value Ratio(double numerator, double denominator, const Undefined& without = kNoWeight) {
   if (denominator <= 0.0) return without;  // Only a regression task's labels can make it negative.
   return numerator / denominator;
 }

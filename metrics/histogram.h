@@ -22,14 +22,16 @@ struct HistogramPlace {
   uint32_t mark;
 };
 
-RECMETER_HOST_DEVICE inline HistogramPlace PlaceInHistogram(TaskKind kind, float prediction) {
+// A prediction that may have been `rounded` stands for several scores by itself.
+RECMETER_HOST_DEVICE inline HistogramPlace PlaceInHistogram(TaskKind kind, float prediction, bool rounded) {
   uint32_t key = RankKey(prediction);
   if (kind == TaskKind::kProbability) {
-    // 1 - p is exact above 0.5, and spreads the scores near 1 as finely as those near 0.
-    key = prediction > 0.5F ? ~FloatBits(1.0F - prediction) : key & ~kSignBit;
+    // The buckets above 0.5 are those of 1 - p.
+    key = prediction > 0.5F ? ~Mirrored(FloatBits(prediction)) : key & ~kSignBit;
   }
   constexpr uint32_t kMask = (1U << kTrailingBits) - 1;
-  return {key >> kTrailingBits, (key & kMask) | ((~key & kMask) << kTrailingBits)};
+  const uint32_t either = rounded ? kMask : 0;
+  return {key >> kTrailingBits, ((key & kMask) | either) | (((~key & kMask) | either) << kTrailingBits)};
 }
 
 // Describes some buckets, taking the scores within each as tied.

@@ -17,7 +17,15 @@ void BatchWindow::Push(int64_t rows, const Sums& result, int64_t window_rows) {
     }
     rows_ -= entries_.front().rows;
     entries_.pop_front();
+    ++first_batch_;
   }
+}
+
+void BatchWindow::Amend(int64_t batch, const Sums& more) {
+  if (batch < first_batch_) return;
+  const auto place = static_cast<size_t>(batch - first_batch_);
+  if (place >= older_) newer_sum_ = newer_sum_ + more;
+  for (size_t i = place >= older_ ? place : 0; i <= place; ++i) entries_[i].sums = entries_[i].sums + more;
 }
 
 Sums BatchWindow::Sum() const { return older_ > 0 ? entries_.front().sums + newer_sum_ : newer_sum_; }
@@ -28,18 +36,49 @@ void BatchWindow::Transfer(Archive& archive) {
   archive.Value(older_);
   archive.Value(newer_sum_);
   archive.Value(rows_);
+  archive.Value(first_batch_);
 }
 
-Ledger::Ledger(const Plan& plan) : accumulators_(plan.accumulators), window_rows_(plan.window_rows), layout_(plan) {
+Ledger::Ledger(const Plan& plan)
+    : accumulators_(plan.accumulators),
+      window_rows_(plan.window_rows),
+      layout_(plan),
+      sessions_(HostSessions::For(plan)),
+      replay_rows_(plan.ReplayRows()) {
   for (size_t i = 0; i < accumulators_.size(); ++i) {
-    if (FamilyOf(accumulators_[i].recipe) == Family::kPerBatch) batches_.push_back({i});
+    const Accumulator& one = accumulators_[i];
+    if (FamilyOf(one.recipe) == Family::kPerBatch && (one.flags & kWholePass) == 0) batches_.try_emplace(i);
   }
 }
 
+void Ledger::Gather(const BatchView& batch) {
+  const auto end_batch = [&] {
+    for (HostSessions& host : sessions_) host.EndBatch(batch.source);
+    gathered_rows_ = 0;
+  };
+  for (int64_t done = 0; !sessions_.empty() && done < batch.rows;) {
+    const int64_t rows = std::min(batch.rows - done, replay_rows_ - gathered_rows_);
+    for (HostSessions& host : sessions_) host.Gather(batch, done, rows);
+    done += rows;
+    gathered_rows_ += rows;
+    if (gathered_rows_ == replay_rows_) end_batch();
+  }
+  if (!batch.continued && gathered_rows_ > 0) end_batch();
+}
+
 void Ledger::NoteBatch(int64_t rows, std::span<const Sums> results) {
-  for (Batches& own : batches_) {
-    const Sums& result = results[layout_.places[own.accumulator].window];
-    const Recipe recipe = accumulators_[own.accumulator].recipe;
+  if (batches_.empty()) return;
+  const int64_t number = batches_.begin()->second.window.EndBatch();
+  std::vector<HostSessions::Amendment> amendments;
+  std::map<size_t, Sums> instead;
+  for (HostSessions& host : sessions_) {
+    const std::vector<Sums>& sums = amendments.emplace_back(host.Take(number)).instead;
+    for (size_t i = 0; i < sums.size(); ++i) instead[host.accumulators()[i]] = sums[i];
+  }
+  for (auto& [accumulator, own] : batches_) {
+    const auto replaced = instead.find(accumulator);
+    const Sums& result = replaced == instead.end() ? results[layout_.places[accumulator].window] : replaced->second;
+    const Recipe recipe = accumulators_[accumulator].recipe;
     own.window.Push(rows, result, window_rows_);
     if (recipe != Recipe::kLabelMean && recipe != Recipe::kInputMean) {
       own.lifetime = own.lifetime + result;
@@ -47,41 +86,72 @@ void Ledger::NoteBatch(int64_t rows, std::span<const Sums> results) {
       own.lifetime = result;
     }
   }
+  for (size_t host = 0; host < sessions_.size(); ++host) {
+    for (const auto& [last_batch, sums] : amendments[host].ended) {
+      for (size_t i = 0; i < sums.size(); ++i) {
+        Batches& own = batches_.at(sessions_[host].accumulators()[i]);
+        own.window.Amend(last_batch, sums[i]);
+        own.lifetime = own.lifetime + sums[i];
+      }
+    }
+  }
+}
+
+std::vector<Accumulated> Ledger::ReadEnded(std::span<const Sums> results, Depth depth) const {
+  std::vector<Accumulated> values(accumulators_.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Accumulator& one = accumulators_[i];
+    const Family family = FamilyOf(one.recipe);
+    const Place place = layout_.places[i];
+    if ((one.flags & kWholePass) != 0) values[i] = {{results[place.window]}, {results[place.window]}};
+    if (family == Family::kPerBatch || (family != Family::kAdditive && depth != Depth::kFull)) continue;
+    const std::span<const Sums> window = results.subspan(place.window, WindowSize(one));
+    const std::span<const Sums> lifetime = results.subspan(place.lifetime, LifetimeSize(one));
+    values[i] = {{window.begin(), window.end()}, {lifetime.begin(), lifetime.end()}};
+  }
+  for (const auto& [accumulator, own] : batches_) values[accumulator] = {{own.window.Sum()}, {own.lifetime}};
+  return values;
 }
 
 std::vector<Accumulated> Ledger::Read(std::span<const Sums> results, Depth depth) const {
-  std::vector<Accumulated> values(accumulators_.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Family family = FamilyOf(accumulators_[i].recipe);
-    if (family == Family::kPerBatch || (family != Family::kAdditive && depth != Depth::kFull)) continue;
-    const std::span<const Sums> window = results.subspan(layout_.places[i].window, WindowSize(accumulators_[i]));
-    const std::span<const Sums> lifetime = results.subspan(layout_.places[i].lifetime, LifetimeSize(accumulators_[i]));
-    values[i] = {{window.begin(), window.end()}, {lifetime.begin(), lifetime.end()}};
+  std::vector<Accumulated> values = ReadEnded(results, depth);
+  for (const HostSessions& host : sessions_) {
+    const std::vector<Sums> window = host.SumOpen(batches_.begin()->second.window.FirstBatch());
+    const std::vector<Sums> lifetime = host.SumOpen();
+    Sums broken{};
+    if (host.IdCameBack()) broken.term[kBrokenSessions] = 1.0;
+    for (size_t i = 0; i < window.size(); ++i) {
+      Accumulated& value = values[host.accumulators()[i]];
+      value = {{value.window[0] + window[i] + broken}, {value.lifetime[0] + lifetime[i] + broken}};
+    }
   }
-  for (const Batches& own : batches_) values[own.accumulator] = {{own.window.Sum()}, {own.lifetime}};
   return values;
 }
 
-std::vector<Accumulated> Ledger::SaveLifetime(std::span<const Sums> results) const {
-  std::vector<Accumulated> values = Read(results, Depth::kFull);
-  for (Accumulated& value : values) value.window.clear();
-  return values;
+void Ledger::SaveLifetime(std::span<const Sums> results, LifetimeState& state) const {
+  state.accumulated = ReadEnded(results, Depth::kFull);
+  for (Accumulated& value : state.accumulated) value.window.clear();
+  for (const HostSessions& host : sessions_) host.Save(state.open_sessions);
 }
 
-void Ledger::RestoreLifetime(const std::vector<Accumulated>& saved, std::span<Sums> results) {
+void Ledger::RestoreLifetime(const LifetimeState& state, std::span<Sums> results) {
   for (size_t i = 0; i < accumulators_.size(); ++i) {
     if (FamilyOf(accumulators_[i].recipe) == Family::kPerBatch) continue;
-    std::ranges::copy(saved[i].lifetime, results.begin() + layout_.places[i].lifetime);
+    std::ranges::copy(state.accumulated[i].lifetime, results.begin() + layout_.places[i].lifetime);
   }
-  for (Batches& own : batches_) own.lifetime = saved[own.accumulator].lifetime.front();
+  for (auto& [accumulator, own] : batches_) own.lifetime = state.accumulated[accumulator].lifetime.front();
+  for (HostSessions& host : sessions_) host.Restore(state.open_sessions);
 }
 
 void Ledger::TransferWindows(Archive& archive) {
-  for (Batches& own : batches_) own.window.Transfer(archive);
+  for (auto& [accumulator, own] : batches_) own.window.Transfer(archive);
+  for (HostSessions& host : sessions_) host.TransferWindow(archive);
 }
 
 void Ledger::Clear() {
-  for (Batches& own : batches_) own = {own.accumulator};
+  for (auto& [accumulator, own] : batches_) own = {};
+  for (HostSessions& host : sessions_) host.Clear();
+  gathered_rows_ = 0;
 }
 
 Totals EmptyTotals(const Plan& plan) {

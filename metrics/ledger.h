@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "metrics/bank.h"
+#include "metrics/host_sessions.h"
+#include "metrics/lifetime_state.h"
 #include "metrics/totals.h"
 
 namespace recmeter {
@@ -16,6 +19,10 @@ class Archive;
 class BatchWindow {
  public:
   void Push(int64_t rows, const Sums& result, int64_t window_rows);
+  // Adds to the result of a batch, if it is still there. They are numbered from 0.
+  void Amend(int64_t batch, const Sums& more);
+  int64_t FirstBatch() const { return first_batch_; }
+  int64_t EndBatch() const { return first_batch_ + std::ssize(entries_); }
   Sums Sum() const;
   void Transfer(Archive& archive);
 
@@ -30,6 +37,7 @@ class BatchWindow {
   size_t older_ = 0;
   Sums newer_sum_{};
   int64_t rows_ = 0;
+  int64_t first_batch_ = 0;
 };
 
 // The host's side of a bank: it adds up the results of batches, and turns all results into Accumulated.
@@ -39,6 +47,9 @@ class Ledger {
 
   const ResultLayout& layout() const { return layout_; }
 
+  // Call it with every batch, before the engine takes that in.
+  void Gather(const BatchView& batch);
+
   // Call it with the streaming results after each batch that has rows.
   void NoteBatch(int64_t rows, std::span<const Sums> results);
 
@@ -46,8 +57,8 @@ class Ledger {
   std::vector<Accumulated> Read(std::span<const Sums> results, Depth depth) const;
 
   // These two take all the results.
-  std::vector<Accumulated> SaveLifetime(std::span<const Sums> results) const;
-  void RestoreLifetime(const std::vector<Accumulated>& saved, std::span<Sums> results);
+  void SaveLifetime(std::span<const Sums> results, LifetimeState& state) const;
+  void RestoreLifetime(const LifetimeState& state, std::span<Sums> results);
 
   // What the lifetime state leaves out.
   void TransferWindows(Archive& archive);
@@ -56,15 +67,20 @@ class Ledger {
 
  private:
   struct Batches {
-    size_t accumulator;
     BatchWindow window;
     Sums lifetime{};
   };
 
+  // Without the sessions that are still open.
+  std::vector<Accumulated> ReadEnded(std::span<const Sums> results, Depth depth) const;
+
   std::vector<Accumulator> accumulators_;
   int64_t window_rows_;
   ResultLayout layout_;
-  std::vector<Batches> batches_;
+  std::map<size_t, Batches> batches_;  // By accumulator.
+  std::vector<HostSessions> sessions_;
+  int64_t replay_rows_;
+  int64_t gathered_rows_ = 0;
 };
 
 // The totals of no rows.

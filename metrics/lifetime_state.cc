@@ -27,7 +27,12 @@ absl::Status CheckLifetime(const Plan& plan, int64_t window_rows, const Lifetime
   const auto fits = [](const Accumulator& accumulator, const Accumulated& value) {
     return value.lifetime.size() == LifetimeSize(accumulator);
   };
-  if (!std::ranges::equal(plan.accumulators, state.accumulated, fits)) {
+  const auto has_place = [&](const OpenSession& session) {
+    return session.accumulator < plan.accumulators.size() && session.rows.size() <= kMaxReplayRows &&
+           (plan.accumulators[session.accumulator].flags & kJoinsBatches) != 0;
+  };
+  if (!std::ranges::equal(plan.accumulators, state.accumulated, fits) ||
+      !std::ranges::all_of(state.open_sessions, has_place)) {
     return absl::InvalidArgumentError("a lifetime state is of other metrics than its window");
   }
   return absl::OkStatus();
@@ -40,9 +45,18 @@ void Transfer(Archive& archive, LifetimeState& state) {
     archive.Value(task.sums);
     archive.Value(task.invalid_rows);
     archive.Vector(task.buckets);
+    archive.Value(task.census);
   }
   archive.Size(state.accumulated);
   for (Accumulated& value : state.accumulated) archive.Vector(value.lifetime);
+  archive.Size(state.open_sessions);
+  for (OpenSession& session : state.open_sessions) {
+    archive.Value(session.accumulator);
+    archive.Value(session.source);
+    archive.Value(session.id);
+    archive.Value(session.too_long);
+    archive.Vector(session.rows);
+  }
 }
 
 }  // namespace recmeter

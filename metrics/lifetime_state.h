@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "metrics/census.h"
 #include "metrics/plan.h"
 #include "metrics/row.h"
 #include "metrics/sums.h"
@@ -24,12 +25,23 @@ struct TaskLifetime {
   Sums sums{};
   InvalidRows invalid_rows{};
   std::vector<SavedBucket> buckets;  // Those that hold rows, in order. Empty if the task has no AUC.
+  Census census{};
+};
+
+// The last session of a sender, which its next batch may go on with. It is not in the accumulators' sums yet.
+struct OpenSession {
+  uint32_t accumulator = 0;  // The first of those that share it.
+  uint32_t source = 0;
+  uint64_t id = 0;
+  bool too_long = false;
+  std::vector<Row> rows;
 };
 
 struct LifetimeState {
   int64_t rows = 0;
   std::vector<TaskLifetime> tasks;
   std::vector<Accumulated> accumulated;  // Without their windows.
+  std::vector<OpenSession> open_sessions;
 };
 
 // Whether a window of `plan` that holds `window_rows` rows can take `state`.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 
@@ -15,18 +16,18 @@ namespace recmeter {
 enum class Scope : uint8_t { kWindow, kLifetime };
 
 struct Undefined {
-  std::string_view reason;  // Static text.
+  std::string reason;
 };
 
 // A number, a count, or the reason why there is none.
 using Value = std::variant<double, int64_t, Undefined>;
 
-inline constexpr Undefined kNoWeight{"no weight"};
-inline constexpr Undefined kOneClass{"one class"};
-inline constexpr Undefined kNoPositives{"no positives"};
-inline constexpr Undefined kNoPredictedPositives{"no predicted positives"};
-inline constexpr Undefined kNoBaselineError{"no baseline error"};
-inline constexpr Undefined kNoPairs{"no pairs"};
+inline const Undefined kNoWeight{"no weight"};
+inline const Undefined kOneClass{"one class"};
+inline const Undefined kNoPositives{"no positives"};
+inline const Undefined kNoPredictedPositives{"no predicted positives"};
+inline const Undefined kNoBaselineError{"no baseline error"};
+inline const Undefined kNoPairs{"no pairs"};
 
 struct Source {
   const TaskTotals& totals;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct TaskPlan {
   bool auc = true;  // Of the window and the lifetime.
   bool grouped_auc = false;
   uint32_t classes = 0;
+  std::optional<double> positive_label;
+  bool graded = false;         // Every metric takes any finite label.
+  bool rounds_scores = false;  // A wider prediction counts as the nearest float32.
 
   // How many a multiclass row has. 0 for the other kinds.
   uint32_t Scores() const { return kind == TaskKind::kMulticlass ? classes : 0; }
@@ -49,15 +53,34 @@ struct Plan {
   bool keeps_keys = false;      // Even without grouped AUC.
   std::vector<Accumulator> accumulators;
   std::vector<InputPlan> inputs;  // One name may come several times, for different uses.
+  bool voids_invalid = false;     // See voiding.h.
+  bool is_evaluation = false;
+
+  // What an engine opens an evaluation with.
+  Plan ForEvaluation() const {
+    Plan plan = *this;
+    plan.is_evaluation = true;
+    for (Accumulator& one : plan.accumulators) {
+      if ((one.flags & kGlobalIds) != 0) one.flags = (one.flags & ~kJoinsBatches) | kWholePass;
+    }
+    return plan;
+  }
 
   bool HasGroupedAuc() const { return std::ranges::any_of(tasks, &TaskPlan::grouped_auc); }
 
   // Whether batches must carry grouping keys. If not, an engine disregards them.
   bool NeedsKeys() const { return keeps_keys || HasGroupedAuc(); }
 
-  // If so, no batch may have more than ReplayRows().
+  // If so, an engine joins no batches, and cuts one only after each ReplayRows().
   bool NeedsWholeBatches() const {
     return std::ranges::any_of(accumulators, [](const auto& one) { return FamilyOf(one.recipe) == Family::kPerBatch; });
+  }
+
+  // Whether such a cut would change a value. If so, no batch may have more rows.
+  bool LimitsBatches() const {
+    return std::ranges::any_of(accumulators, [](const Accumulator& one) {
+      return FamilyOf(one.recipe) == Family::kPerBatch && (one.flags & (kJoinsBatches | kWholePass)) == 0;
+    });
   }
 
   // As an engine holds it, with room for a grouping key.

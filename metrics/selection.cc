@@ -11,6 +11,7 @@
 #include "metrics/catalogue.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
+#include "metrics/voiding.h"
 
 namespace recmeter {
 namespace {
@@ -179,6 +180,10 @@ bool Selected::MatchesAny(std::span<const std::string> wanted) const {
 Value Selected::Evaluate(const Plan& plan, const Totals& totals, size_t task) const {
   const TaskTotals& own = totals.tasks[task];
   const bool of_window = scope == Scope::kWindow;
+  if (std::optional<Undefined> why = WhyVoid(plan, task, of_window ? own.window_census : own.lifetime_census,
+                                             accumulator < 0 ? nullptr : &plan.accumulators[accumulator])) {
+    return *std::move(why);
+  }
   if (accumulator < 0) return metric->formula({own, scope, {}, {}, of_window ? own.window : own.lifetime});
   const Accumulated& value = totals.accumulated[accumulator];
   const std::span<const Sums> all = of_window ? value.window : value.lifetime;
@@ -200,12 +205,16 @@ absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys, c
     if (!status.ok()) {
       return absl::InvalidArgumentError(absl::StrCat("task ", Quote(task.name), ": ", status.message()));
     }
-    TaskPlan& plan = selection.plan.tasks.emplace_back(TaskPlan{task.kind, false, false, task.classes});
+    TaskPlan& plan = selection.plan.tasks.emplace_back(
+        TaskPlan{.kind = task.kind, .auc = false, .classes = task.classes, .positive_label = task.positive_label});
+    plan.graded = segment_by.empty();
     for (const auto& [value, requirement] : pending.emplace_back(selector.Take())) {
+      plan.graded &= (requirement.accumulator.flags & kBounded) != 0;
       plan.auc |= value.metric->recipe == Recipe::kTaskAuc;
       plan.grouped_auc |= value.metric->recipe == Recipe::kTaskGroups;
       if (!IsOfTaskTotals(value.metric->recipe)) requirements.emplace(requirement, 0);
     }
+    plan.graded &= !pending.back().empty();
     room -= pending.back().size();
     if (!segment_by.empty() && (kRanked & KindBit(task.kind)) != 0) {
       requirements.emplace(Requirement{{index, Recipe::kSlices, task.kind}, {segment_by, /*integer=*/true}}, 0);

@@ -3,6 +3,7 @@
 // From the metrics that a run names to what its engine computes and its readers get.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ struct TaskConfig {
   TaskKind kind = TaskKind::kProbability;
   std::vector<std::string> metrics;  // Empty means the defaults.
   uint32_t classes = 0;
+  std::optional<double> positive_label;
 };
 
 // One value of a task's snapshots.

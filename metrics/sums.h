@@ -49,7 +49,7 @@ RECMETER_HOST_DEVICE inline Sums LogitTerms(double logit, double weight, Mass ma
 // The terms of a row that counts.
 RECMETER_HOST_DEVICE inline Sums RowTerms(TaskKind kind, Row row) {
   const Mass mass = MassOf({row.label, row.weight});
-  if (kind == TaskKind::kProbability) return ProbabilityTerms(row.prediction, row.weight, mass);
+  if (kind == TaskKind::kProbability) return ProbabilityTerms(Unfolded(row.prediction), row.weight, mass);
   if (kind == TaskKind::kLogit) return LogitTerms(row.prediction, row.weight, mass);
   return {{mass.positive, mass.negative}};
 }

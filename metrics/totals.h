@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "metrics/accumulator.h"
+#include "metrics/census.h"
 #include "metrics/histogram.h"
 #include "metrics/pairs.h"
 #include "metrics/row.h"
@@ -26,6 +27,8 @@ struct TaskTotals {
   PairSums window_pairs;
   HistogramSums lifetime_pairs;  // Depth::kFull. An evaluation repeats its exact `window_pairs` here.
   GroupSums groups;              // Depth::kFull.
+  Census window_census;
+  Census lifetime_census;
 };
 
 // The state after exactly the first `rows` rows since the start or the last reset.

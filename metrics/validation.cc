@@ -4,11 +4,13 @@
 #include <array>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "metrics/bank.h"
 #include "metrics/catalogue.h"
+#include "metrics/census.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 
@@ -132,13 +134,14 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
   std::array<float, kChunkRows> weights;
   for (int64_t first = 0; first < rows; first += kChunkRows) {
     const int64_t count = std::min(kChunkRows, rows - first);
-    ReadRows(task, first, count, {predictions.data(), labels.data(), weights.data()}, plan.Scores());
+    ReadRows(plan, task, first, count, {predictions.data(), labels.data(), weights.data()});
     for (int64_t i = 0; i < count; ++i) {
-      const Row row{predictions[i], labels[i], weights[i]};
+      Row row{predictions[i], labels[i], weights[i]};
       const RowState state = Classify(kind, row);
-      if (state != RowState::kCounts && state != RowState::kMasked) {
-        return InvalidRow{first + i, RowFault(kind, row, state)};
-      }
+      if (state == RowState::kCounts || state == RowState::kMasked) continue;
+      if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
+      if (kind == TaskKind::kProbability) ReadFloats(task.predictions, first + i, 1, &row.prediction);  // Not folded.
+      return InvalidRow{first + i, RowFault(kind, row, state)};
     }
   }
   return std::nullopt;
@@ -194,10 +197,32 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
 }
 
 absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
-  if (!plan.NeedsWholeBatches() || rows <= plan.ReplayRows()) return absl::OkStatus();
+  if (!plan.LimitsBatches() || rows <= plan.ReplayRows()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrFormat("a batch of %d rows; with a metric that is defined per batch, this run takes at most %d", rows,
                       plan.ReplayRows()));
+}
+
+absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts) {
+  int64_t rows = 0;
+  for (const BatchView& part : parts) rows += part.rows;
+  for (const InputPlan& input : plan.inputs) {
+    if (!input.session || rows <= plan.ReplayRows()) continue;
+    std::vector<uint64_t> ids;  // Once for each run of rows.
+    for (const BatchView& part : parts) {
+      if (part.rows == 0) continue;
+      ids.resize(ids.size() + part.rows);
+      ReadKeys(*part.Input(input.name), 0, part.rows, &ids[ids.size() - part.rows]);
+    }
+    ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+    std::ranges::sort(ids);
+    if (const auto again = std::ranges::adjacent_find(ids); again != ids.end()) {
+      return absl::InvalidArgumentError(absl::StrFormat(
+          "input %s: the rows of session %d lie apart in a batch of %d rows; sort a batch of more than %d by session",
+          Quote(input.name), static_cast<int64_t>(*again), rows, plan.ReplayRows()));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckSegments(const Plan& plan, const BatchView& batch, int64_t first_row) {

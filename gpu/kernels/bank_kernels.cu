@@ -1,6 +1,7 @@
 #include "gpu/kernels/bank_kernels.h"
 #include "gpu/kernels/executor.cuh"
 #include "gpu/kernels/unpack.h"
+#include "metrics/passes/refine.h"
 #include "metrics/passes/whole_window.h"
 
 namespace recmeter::gpu {
@@ -21,8 +22,8 @@ absl::Status EnqueueUpdateBank(const Bank& bank, const ReplayHeader* header, Til
   BankState* state = bank.state;
   x.ForEach(rows * static_cast<uint32_t>(bank.feeds.size()), [=] __device__(uint32_t i) {
     if (i == 0) state->batch_rows = header->rows;
-    if (i % rows < header->rows)
-      UnpackRow(reinterpret_cast<const std::byte*>(header + 1), layout, feeds[i / rows], i % rows);
+    if (i % rows >= header->rows) return;
+    UnpackRow(reinterpret_cast<const std::byte*>(header + 1), layout, header->unfolded, feeds[i / rows], i % rows);
   });
   UpdateBank(x, bank, rows);
   SumAdditiveWindows(x, bank);
@@ -32,6 +33,20 @@ absl::Status EnqueueUpdateBank(const Bank& bank, const ReplayHeader* header, Til
 absl::Status EnqueueDeepenBank(const Bank& bank, const WindowRows& window, std::byte* scratch, cudaStream_t stream) {
   Executor x(scratch, stream);
   DeepenBank(x, bank, window);
+  return x.status();
+}
+
+absl::StatusOr<size_t> RefineScratchBytes(uint32_t places) {
+  Executor x;
+  Refine(x, {}, nullptr, nullptr, places, {});
+  RECMETER_RETURN_IF_ERROR(x.status());
+  return x.bytes();
+}
+
+absl::Status EnqueueRefine(CountedRows rows, const Row* sent, const uint64_t* wide, uint32_t places, Refined out,
+                           std::byte* scratch, cudaStream_t stream) {
+  Executor x(scratch, stream);
+  Refine(x, rows, sent, wide, places, out);
   return x.status();
 }
 

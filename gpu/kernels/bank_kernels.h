@@ -23,6 +23,12 @@ absl::Status EnqueueUpdateBank(const Bank& bank, const ReplayHeader* header, Til
 
 absl::Status EnqueueDeepenBank(const Bank& bank, const WindowRows& window, std::byte* scratch, cudaStream_t stream);
 
+absl::StatusOr<size_t> RefineScratchBytes(uint32_t places);
+
+// See metrics/passes/refine.h.
+absl::Status EnqueueRefine(CountedRows rows, const Row* sent, const uint64_t* wide, uint32_t places, Refined out,
+                           std::byte* scratch, cudaStream_t stream);
+
 absl::StatusOr<size_t> AnswerScratchBytes(const Question& question, const WindowRows& window);
 
 // Returns where in `scratch` the answer will be.

@@ -38,9 +38,9 @@ __device__ uint32_t RingPlace(const RunView& run, uint32_t row) {
 // A staged row of the block's task, as the ring holds it.
 __device__ Entry EntryOf(const RunView& run, const TaskView& task, uint32_t row) {
   const Row staged = StagedRow(run, blockIdx.y, row);
-  return Classify(task.kind, staged) == RowState::kCounts
-             ? Entry{RankKey(staged.prediction), {staged.label, staged.weight}}
-             : IgnoredEntry();
+  const Standing standing = StandingOf(task.kind, staged);
+  return standing == Standing::kCounts ? Entry{RankKey(staged.prediction), {staged.label, staged.weight}}
+                                       : Entry{kIgnoredKey, IgnoredOutcome(standing)};
 }
 
 __device__ void StoreRow(const RunView& run, const TaskView& task, uint32_t row, uint32_t place, Entry entry) {

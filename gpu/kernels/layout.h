@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "metrics/carver.h"
+#include "metrics/plan.h"
 #include "metrics/totals.h"
 
 namespace recmeter::gpu {
@@ -65,6 +66,14 @@ struct TaskState {
   Mass gross;
 };
 
+struct TaskSet {
+  uint32_t words[kMaxTasks / 32];
+
+  RECMETER_HOST_DEVICE bool Has(size_t task) const { return (words[task / 32] >> task % 32 & 1) != 0; }
+  void Add(size_t task) { words[task / 32] |= 1U << task % 32; }
+  void Remove(size_t task) { words[task / 32] &= ~(1U << task % 32); }
+};
+
 // All that differs between replays, apart from the rows. It comes before them in the static input buffer.
 struct alignas(256) ReplayHeader {
   TaskState* results;  // A pinned slot with room for every task.
@@ -72,12 +81,14 @@ struct alignas(256) ReplayHeader {
   uint32_t ring_position;  // Where the first row goes.
   Extent level;            // The one that this replay writes. It is a base if there is no earlier one.
   LevelMerge merge;        // Of earlier levels. Later replays search its target in their place.
+  TaskSet unfolded;        // Their probabilities are staged as they came, and the device folds them.
+  TaskSet rounded;         // Some of their predictions have lost digits.
   uint32_t earlier_count;
   Extent earlier[kMaxLevels];
 };
 
 struct EnteringSums {
-  Sums sums;
+  BlockTotals totals;
   InvalidRows invalid_rows;
 };
 
@@ -99,8 +110,8 @@ struct TaskView {
   // The rows. Ignored rows and unused places have kIgnoredKey and no weight.
   uint32_t* ring_keys;
   Outcome* ring_outcomes;
-  Sums* block_sums;
-  Sums* span_sums;
+  BlockTotals* block_sums;
+  BlockTotals* span_sums;
   uint32_t* level_keys;
   uint32_t* level_samples[kSampleDepths];  // An evaluation has none.
   Mass* level_mass;                        // Summed from the start of the entry's level, the entry included.

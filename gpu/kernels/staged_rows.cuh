@@ -12,7 +12,8 @@ __device__ inline const std::byte* StagedTile(const RunView& run, uint32_t row) 
 
 __device__ inline Row StagedRow(const RunView& run, uint32_t task, uint32_t row) {
   const float* values = reinterpret_cast<const float*>(StagedTile(run, row) + task * kTaskTileBytes) + row % kTileRows;
-  return {values[0], values[kTileRows], values[2 * kTileRows]};
+  const float prediction = values[0];
+  return {run.header->unfolded.Has(task) ? Folded(prediction) : prediction, values[kTileRows], values[2 * kTileRows]};
 }
 
 __device__ inline uint64_t StagedGroup(const RunView& run, uint32_t row) {

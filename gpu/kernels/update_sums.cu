@@ -11,7 +11,7 @@
 namespace recmeter::gpu {
 
 __device__ inline EnteringSums operator+(const EnteringSums& a, const EnteringSums& b) {
-  return {a.sums + b.sums, a.invalid_rows + b.invalid_rows};
+  return {a.totals + b.totals, a.invalid_rows + b.invalid_rows};
 }
 
 namespace {
@@ -21,9 +21,9 @@ constexpr uint32_t kExtraParts = 2;
 static_assert(kTileRows == kBlockRows && kMaxReplayTiles <= kSpanBlocks);
 
 // Called by whole warps. Lanes that share a bucket add up first, or tied scores would queue at one address.
-__device__ void AddToHistogram(const TaskView& task, Row row, bool counts) {
+__device__ void AddToHistogram(const TaskView& task, Row row, bool counts, bool rounded) {
   const HistogramPlace place =
-      counts ? PlaceInHistogram(task.kind, row.prediction) : HistogramPlace{kHistogramBuckets, 0};
+      counts ? PlaceInHistogram(task.kind, row.prediction, rounded) : HistogramPlace{kHistogramBuckets, 0};
   const Mass own = counts ? MassOf({row.label, row.weight}) : Mass{};
   const uint32_t lane_bit = 1U << threadIdx.x % kWarpSize;
   const uint32_t peers = __match_any_sync(kWholeWarp, place.bucket);
@@ -50,14 +50,16 @@ __global__ void __launch_bounds__(kThreads) SumEnteringRows(RunView run) {
   const uint32_t rows = run.header->rows;
   if (blockIdx.x * kTileRows >= rows) return;
   const TaskView task = run.tasks[blockIdx.y];
+  const bool rounded = run.header->rounded.Has(blockIdx.y);
   EnteringSums sum{};
   for (uint32_t offset = threadIdx.x; offset < kTileRows; offset += kThreads) {
     const uint32_t index = blockIdx.x * kTileRows + offset;
     const Row row = index < rows ? StagedRow(run, blockIdx.y, index) : Row{};
     const RowState state = Classify(task.kind, row);
     sum.invalid_rows.Count(state);
-    if (state == RowState::kCounts) sum.sums = sum.sums + RowTerms(task.kind, row);
-    if (task.bucket_mass != nullptr) AddToHistogram(task, row, state == RowState::kCounts);
+    sum.totals.census.Add(StandingOf(task.kind, row));
+    if (state == RowState::kCounts) sum.totals.sums = sum.totals.sums + RowTerms(task.kind, row);
+    if (task.bucket_mass != nullptr) AddToHistogram(task, row, state == RowState::kCounts, rounded);
   }
   sum = BlockSum(sum);
   if (threadIdx.x == 0) task.partials->entering[blockIdx.x] = sum;
@@ -70,11 +72,9 @@ __global__ void __launch_bounds__(kThreads) SumChangedBlocks(RunView run) {
   if (task.block_sums == nullptr || blockIdx.x >= changed) return;
   const uint32_t block = (run.header->ring_position / kBlockRows + blockIdx.x) % blocks;
   const uint32_t end = min((block + 1) * kBlockRows, run.ring_rows);
-  Sums sum{};
+  BlockTotals sum{};
   for (uint32_t place = block * kBlockRows + threadIdx.x; place < end; place += kThreads) {
-    const uint32_t key = task.ring_keys[place];
-    const Outcome outcome = task.ring_outcomes[place];
-    if (key != kIgnoredKey) sum = sum + RowTerms(task.kind, {PredictionOfKey(key), outcome.label, outcome.weight});
+    sum.AddRingRow(task.kind, task.ring_keys[place], task.ring_outcomes[place]);
   }
   sum = BlockSum(sum);
   if (threadIdx.x == 0) task.block_sums[block] = sum;
@@ -85,10 +85,15 @@ __global__ void __launch_bounds__(kThreads) FoldSums(RunView run) {
   TaskTotals& totals = task.state->totals;
   const EnteringSums entering = BlockSum(task.partials->entering, DivideUp(run.header->rows, kTileRows));
   if (threadIdx.x == 0) {
-    totals.lifetime = totals.lifetime + entering.sums;
+    const Sums& sums = entering.totals.sums;
+    totals.lifetime = totals.lifetime + sums;
+    totals.lifetime_census = totals.lifetime_census + entering.totals.census;
     totals.invalid_rows = totals.invalid_rows + entering.invalid_rows;
-    task.state->gross = task.state->gross + Mass{entering.sums.term[kPositiveMass], entering.sums.term[kNegativeMass]};
-    if (task.block_sums == nullptr) totals.window = totals.lifetime;  // No row ever leaves an evaluation.
+    task.state->gross = task.state->gross + Mass{sums.term[kPositiveMass], sums.term[kNegativeMass]};
+    if (task.block_sums == nullptr) {  // No row ever leaves an evaluation.
+      totals.window = totals.lifetime;
+      totals.window_census = totals.lifetime_census;
+    }
   }
   if (task.block_sums == nullptr) return;
 
@@ -96,12 +101,16 @@ __global__ void __launch_bounds__(kThreads) FoldSums(RunView run) {
   const uint32_t spans = DivideUp(blocks, kSpanBlocks);
   for (uint32_t i = 0; i < min(spans, 1 + kExtraParts); ++i) {
     const uint32_t span = (run.header->ring_position / (kBlockRows * kSpanBlocks) + i) % spans;
-    const Sums sum = BlockSum(task.block_sums + span * kSpanBlocks, min(kSpanBlocks, blocks - span * kSpanBlocks));
+    const BlockTotals sum =
+        BlockSum(task.block_sums + span * kSpanBlocks, min(kSpanBlocks, blocks - span * kSpanBlocks));
     if (threadIdx.x == 0) task.span_sums[span] = sum;
   }
   __syncthreads();
-  const Sums window = BlockSum(task.span_sums, spans);
-  if (threadIdx.x == 0) totals.window = window;
+  const BlockTotals window = BlockSum(task.span_sums, spans);
+  if (threadIdx.x == 0) {
+    totals.window = window.sums;
+    totals.window_census = Census{} + window.census;
+  }
 }
 
 }  // namespace

@@ -9,27 +9,6 @@
 #include "metrics/status_macros.h"
 
 namespace recmeter::cpu {
-namespace {
-
-void ReadTask(const TaskPlan& plan, const TaskColumnsView& columns, int64_t first_row, uint32_t rows, Row* out) {
-  constexpr uint32_t kChunkRows = 1024;
-  std::array<float, kChunkRows> predictions;
-  std::array<float, kChunkRows> labels;
-  std::array<float, kChunkRows> weights;
-  std::array<float, kMaxClasses> scores;
-  for (uint32_t done = 0; done < rows; done += kChunkRows) {
-    const uint32_t count = std::min(kChunkRows, rows - done);
-    ReadRows(columns, first_row + done, count, {predictions.data(), labels.data(), weights.data()}, plan.Scores());
-    for (uint32_t i = 0; i < count; ++i) {
-      Row& row = out[done + i] = {predictions[i], labels[i], weights[i]};
-      if (plan.Scores() == 0) continue;
-      ReadFloats(columns.predictions, (first_row + done + i) * plan.Scores(), plan.Scores(), scores.data());
-      row = PlaceClass(row, scores.data(), plan.Scores());
-    }
-  }
-}
-
-}  // namespace
 
 void Accumulators::ListNeeds(int64_t capacity, std::vector<Need>& needs) {
   const std::vector<size_t> bytes = Bank::ArrayBytes(plan_, static_cast<uint32_t>(capacity));
@@ -56,6 +35,7 @@ void Accumulators::Settle(int64_t capacity) {
 }
 
 void Accumulators::Append(const BatchView& batch, Workspace workspace) {
+  ledger_.Gather(batch);
   const uint32_t room = plan_.ReplayRows();
   for (int64_t done = 0; done < batch.rows;) {
     const auto rows = static_cast<uint32_t>(std::min<int64_t>(batch.rows - done, room - gathered_rows_));
@@ -69,7 +49,8 @@ void Accumulators::Append(const BatchView& batch, Workspace workspace) {
 void Accumulators::Gather(const BatchView& batch, int64_t first_row, uint32_t rows) {
   for (const Feed& feed : bank_.feeds) {
     if (feed.batch_rows != nullptr) {
-      ReadTask(plan_.tasks[feed.source], batch.tasks[feed.source], first_row, rows, feed.batch_rows + gathered_rows_);
+      ReadWholeRows(plan_.tasks[feed.source], batch.tasks[feed.source], first_row, rows,
+                    feed.batch_rows + gathered_rows_);
     } else {
       const InputPlan& input = plan_.inputs[feed.source];
       ReadInput(*batch.Input(input.name), input.integer, first_row, rows, feed.batch_values + gathered_rows_);

@@ -33,8 +33,10 @@ class Accumulators {
 
   std::vector<Accumulated> Compute(Depth depth, const WindowRows& window, Workspace workspace);
 
-  std::vector<Accumulated> SaveLifetime() const { return ledger_.SaveLifetime(Results()); }
-  void RestoreLifetime(const std::vector<Accumulated>& saved) { ledger_.RestoreLifetime(saved, Results()); }
+  const Row* RingOf(uint32_t task) const { return bank_.RingOf(task); }
+
+  void SaveLifetime(LifetimeState& state) const { ledger_.SaveLifetime(Results(), state); }
+  void RestoreLifetime(const LifetimeState& state) { ledger_.RestoreLifetime(state, Results()); }
 
   void TransferWindow(Archive& archive, int64_t rows);
 

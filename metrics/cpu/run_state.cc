@@ -8,7 +8,7 @@
 namespace recmeter::cpu {
 
 RunState::RunState(const Plan& plan, Purpose purpose, Scratch& scratch, int threads)
-    : scratch_(scratch), threads_(threads), keeps_keys_(plan.NeedsKeys()) {
+    : scratch_(scratch), threads_(threads), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
   for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, purpose);
   if (!plan.accumulators.empty()) accumulators_.emplace(plan);
 }
@@ -20,6 +20,12 @@ absl::Status RunState::Grow(int64_t capacity) {
     task.ListNeeds(capacity, needs);
     scratch_bytes = std::max(scratch_bytes, task.ScratchBytes(capacity, threads_));
   }
+  wide_.ListNeeds(capacity, needs);
+  for (size_t task = 0; task < tasks_.size(); ++task) {
+    if (!wide_.Has(task)) continue;
+    needs.push_back(tasks_[task].RefinedMemory(capacity));
+    scratch_bytes = std::max(scratch_bytes, TaskState::RefineScratchBytes(capacity));
+  }
   if (keeps_keys_) needs.push_back(NeedFor<uint64_t>(grouping_keys_, capacity));
   if (accumulators_) {
     accumulators_->ListNeeds(capacity, needs);
@@ -30,6 +36,7 @@ absl::Status RunState::Grow(int64_t capacity) {
   if (accumulators_) accumulators_->Settle(grown.ok() ? capacity : ring_.capacity);
   RECMETER_RETURN_IF_ERROR(grown);
   scratch_.Claim(this, scratch_bytes);
+  totals_.reset();  // What a task has refined may have moved.
   ring_.capacity = capacity;
   return absl::OkStatus();
 }
@@ -39,6 +46,7 @@ void RunState::Append(const BatchView& batch) {
   if (batch.rows == 0) return;
   for (size_t task = 0; task < tasks_.size(); ++task) tasks_[task].Append(ring_, batch.tasks[task], batch.rows);
   if (keeps_keys_ && batch.grouping_keys.has_value()) AppendKeys(*batch.grouping_keys, batch.rows);
+  wide_.Append(batch);
   ring_.end_row += batch.rows;
   lifetime_rows_ += batch.rows;
   totals_.reset();
@@ -57,6 +65,10 @@ const Totals& RunState::Compute(Depth depth) {
   const Workspace workspace{scratch_.Memory(), threads_};
   if (!totals_.has_value()) {
     totals_ = Totals{.rows = lifetime_rows_, .window_rows = ring_.Rows(), .depth = Depth::kStreaming};
+    for (uint32_t task = 0; task < tasks_.size(); ++task) {
+      if (!wide_.Has(task)) continue;
+      tasks_[task].Refine(ring_, accumulators_ ? accumulators_->RingOf(task) : nullptr, wide_.Keys(task), workspace);
+    }
     for (TaskState& task : tasks_) totals_->tasks.push_back(task.StreamingTotals(ring_, workspace));
     if (accumulators_) totals_->accumulated = accumulators_->Compute(Depth::kStreaming, Window(), workspace);
   }
@@ -79,13 +91,13 @@ WindowRows RunState::Window() const {
 LifetimeState RunState::SaveLifetime() const {
   LifetimeState state = {.rows = lifetime_rows_};
   for (const TaskState& task : tasks_) state.tasks.push_back(task.SaveLifetime());
-  if (accumulators_) state.accumulated = accumulators_->SaveLifetime();
+  if (accumulators_) accumulators_->SaveLifetime(state);
   return state;
 }
 
 void RunState::RestoreLifetime(const LifetimeState& state) {
   for (size_t task = 0; task < tasks_.size(); ++task) tasks_[task].RestoreLifetime(state.tasks[task]);
-  if (accumulators_) accumulators_->RestoreLifetime(state.accumulated);
+  if (accumulators_) accumulators_->RestoreLifetime(state);
   lifetime_rows_ = state.rows;
   totals_.reset();
 }

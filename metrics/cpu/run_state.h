@@ -13,6 +13,7 @@
 #include "metrics/cpu/task_state.h"
 #include "metrics/plan.h"
 #include "metrics/totals.h"
+#include "metrics/wide_scores.h"
 
 namespace recmeter::cpu {
 
@@ -30,6 +31,11 @@ class RunState {
 
   // Takes all the memory that `capacity` rows need or, on error, changes nothing. The ring must not have wrapped.
   absl::Status Grow(int64_t capacity);
+
+  // Takes the memory that an evaluation needs to keep the order of the batch, for which it has grown already.
+  absl::Status Admit(const BatchView& batch) {
+    return wide_.Admit(batch, [&] { return Grow(ring_.capacity); });
+  }
 
   // The batch must have passed CheckShape.
   void Append(const BatchView& batch);
@@ -58,6 +64,7 @@ class RunState {
   Ring ring_;
   int64_t lifetime_rows_ = 0;
   Pages grouping_keys_;
+  WideScores wide_;
   std::deque<TaskState> tasks_;
   std::optional<Accumulators> accumulators_;
   std::optional<Totals> totals_;

@@ -5,11 +5,11 @@
 
 namespace recmeter::cpu {
 
-void ScoreHistogram::Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes) {
+void ScoreHistogram::Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes, bool rounded) {
   auto* buckets = buckets_.As<Bucket>();
   for (size_t i = 0; i < rank_keys.size(); ++i) {
     if (rank_keys[i] == kIgnoredKey) continue;
-    const HistogramPlace place = PlaceInHistogram(kind, PredictionOfKey(rank_keys[i]));
+    const HistogramPlace place = PlaceInHistogram(kind, PredictionOfKey(rank_keys[i]), rounded);
     const Mass mass = MassOf(outcomes[i]);
     Bucket& bucket = buckets[place.bucket];
     bucket.positive += mass.positive;

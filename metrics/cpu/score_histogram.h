@@ -18,7 +18,7 @@ class ScoreHistogram {
   Need Memory() { return NeedFor<Bucket>(buckets_, kHistogramBuckets); }
 
   // Skips the rows of kIgnoredKey.
-  void Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes);
+  void Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes, bool rounded);
 
   HistogramSums Sum() const;
 

@@ -11,6 +11,7 @@ void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Ou
               Tally& tally) {
   const auto row_at = [&](int64_t i) { return Row{rows.predictions[i], rows.labels[i], rows.weights[i]}; };
   uint32_t dropped_weight_bits = 0;
+  uint32_t counted = 0;
   for (int64_t i = 0; i < count; ++i) {
     const Row row = row_at(i);
     // A mask, since GCC would turn several choices into one branch.
@@ -18,12 +19,21 @@ void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Ou
     rank_keys[i] = RankKey(row.prediction) | ~keep;
     outcomes[i].label = std::bit_cast<float>(FloatBits(row.label) & keep);
     outcomes[i].weight = std::bit_cast<float>(FloatBits(row.weight) & keep);
+    counted += keep & 1;
     dropped_weight_bits |= ~keep & FloatBits(row.weight);
   }
   // Rows of weight 0 are common, and are not invalid.
-  for (int64_t i = 0; dropped_weight_bits != 0 && i < count; ++i) tally.invalid_rows.Count(Classify(kKind, row_at(i)));
+  CensusOf<uint32_t> census{};
+  for (int64_t i = 0; dropped_weight_bits != 0 && i < count; ++i) {
+    if (rank_keys[i] != kIgnoredKey) continue;
+    tally.invalid_rows.Count(Classify(kKind, row_at(i)));
+    const Standing standing = StandingOf(kKind, row_at(i));
+    census.Add(standing);
+    outcomes[i] = IgnoredOutcome(standing);
+  }
+  census.Add(Standing::kCounts, counted);
 
-  Sums block = tally.open_block;
+  Sums block = tally.open_block.sums;
   Sums tail = tally.lifetime_tail;
   for (int64_t i = 0; i < count; ++i) {
     if (rank_keys[i] == kIgnoredKey) continue;
@@ -31,7 +41,8 @@ void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Ou
     block = block + terms;
     tail = tail + terms;
   }
-  tally.open_block = block;
+  tally.open_block = {block, tally.open_block.census + census};
+  tally.lifetime_census = tally.lifetime_census + census;
   tally.lifetime_tail = tail;
 }
 

@@ -33,13 +33,19 @@ class TaskState {
   // Puts `rows` rows after the end of `ring`, which the caller then advances.
   void Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows);
 
+  // For an evaluation that has had predictions which float32 would round. Refine then comes before any totals of
+  // further rows, and takes what passes/refine.h says.
+  Need RefinedMemory(int64_t capacity) { return NeedFor<uint32_t>(refined_memory_, 2 * capacity); }
+  static int64_t RefineScratchBytes(int64_t capacity);
+  void Refine(const Ring& ring, const Row* sent, const uint64_t* wide, Workspace workspace);
+
   // The totals of Depth::kStreaming.
   TaskTotals StreamingTotals(const Ring& ring, Workspace workspace);
 
   // Adds those of Depth::kFull to `totals`.
   void Deepen(const Ring& ring, const uint64_t* grouping_keys, Workspace workspace, TaskTotals& totals);
 
-  CountedRows Rows() const { return {plan_.kind, rank_keys_.As<uint32_t>(), outcomes_.As<Outcome>()}; }
+  CountedRows Rows() const { return refined_.Of(OwnRows()); }
 
   TaskLifetime SaveLifetime() const;
   void RestoreLifetime(const TaskLifetime& lifetime);
@@ -50,15 +56,18 @@ class TaskState {
 
  private:
   // Appends rows that all fall in one block and do not wrap around the ring.
-  void AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row, int64_t rows);
+  void AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row, int64_t rows, bool rounded);
 
-  Sums& BlockSums(const Ring& ring, int64_t block) const;
-  Sums WindowSums(const Ring& ring) const;
-  RingColumns Columns() const { return {rank_keys_.As<uint32_t>(), outcomes_.As<Outcome>()}; }
+  BlockTotals& BlockSums(const Ring& ring, int64_t block) const;
+  BlockTotals WindowSums(const Ring& ring) const;
+  CountedRows OwnRows() const { return {plan_.kind, rank_keys_.As<uint32_t>(), outcomes_.As<Outcome>()}; }
+  RingColumns Columns() const { return {Rows().keys, outcomes_.As<Outcome>()}; }
 
   TaskPlan plan_;
   Pages rank_keys_;
   Pages outcomes_;
+  Pages refined_memory_;
+  Refined refined_{};
   // The stream is cut into blocks by row number, so no sum depends on how rows were cut into batches.
   Pages block_sums_;  // A ring of the latest whole blocks.
   Tally tally_{};

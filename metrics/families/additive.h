@@ -122,9 +122,11 @@ struct Additive<4> {
   }
 };
 
-// A threshold is compared as the float32 that a prediction of the same digits would be.
+// A threshold is rounded as a prediction of the same digits would be, whether that came as a float32 or a float64.
 RECMETER_HOST_DEVICE inline bool Reaches(const Example& e, double threshold) {
-  return e.p() >= (e.kind == TaskKind::kLogit ? threshold : static_cast<float>(threshold));
+  if (e.kind == TaskKind::kLogit) return e.p() >= threshold;
+  const bool folds = e.kind == TaskKind::kProbability && threshold > 0.5 && threshold <= 1.0;
+  return e.p() >= static_cast<float>(threshold) || (folds && e.row.prediction >= Folded(threshold));
 }
 
 template <>

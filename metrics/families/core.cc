@@ -18,7 +18,7 @@ Value AucErrorBound(const Source& s) {
 }
 
 Value CaliFreeNe(const Source& s) {
-  const Value ne = NormalizedEntropy(s.sums);
+  Value ne = NormalizedEntropy(s.sums);
   if (!std::holds_alternative<double>(ne)) return ne;
   const double mean = s[kPredictedMass] / WeightOf(s.sums);
   if (mean <= 0.0 || mean >= 1.0) return kNoBaselineError;

@@ -20,7 +20,7 @@ struct Example {
 
   // The prediction, which for a logit is its sigmoid.
   RECMETER_HOST_DEVICE double p() const {
-    const double prediction = row.prediction;
+    const double prediction = ValueOfPrediction(kind, row.prediction);
     return kind == TaskKind::kLogit ? 1.0 / (1.0 + exp(-prediction)) : prediction;
   }
   RECMETER_HOST_DEVICE double y() const { return row.label; }

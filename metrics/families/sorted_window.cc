@@ -6,7 +6,7 @@
 namespace recmeter {
 namespace {
 
-constexpr Undefined kTooFewUnits{"too few units"};
+const Undefined kTooFewUnits{"too few units"};
 
 // The mean was estimated from the same units, which takes one degree of freedom.
 double Unbiased(double squares, double units) { return squares * units / (units - 1.0); }

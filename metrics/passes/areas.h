@@ -76,7 +76,8 @@ void CutCurve(X& x, CountedRows rows, uint32_t n, uint32_t cuts, Sums* out) {
     if (cut + 1 < cuts) last = PartitionPoint(0, last, [&](uint32_t i) { return weight_through(i) < wanted; });
     last = RunEnd(sorted.rows.keys, last, n) - 1;
     const Mass through = sorted.MassOfFirst(last + 1);
-    out[cut] = {{through.positive, through.negative, predicted[last].positive, sorted.rows.At(last).prediction}};
+    const double lowest = ValueOfPrediction(rows.kind, sorted.rows.At(last).prediction);
+    out[cut] = {{through.positive, through.negative, predicted[last].positive, lowest}};
   });
 }
 

@@ -29,9 +29,28 @@ struct CountedRows {
   TaskKind kind;
   const uint32_t* keys;
   const Outcome* outcomes;
+  // Both null unless the rows are refined. Then `keys` and At give only their order, and these are the ring's keys.
+  const uint32_t* value_keys;
+  const uint32_t* ranks;
 
   RECMETER_HOST_DEVICE Row At(uint32_t i) const {
     return {PredictionOfKey(keys[i]), outcomes[i].label, outcomes[i].weight};
+  }
+
+  // Of a row that counts.
+  RECMETER_HOST_DEVICE Sums Terms(uint32_t i) const {
+    const uint32_t key = value_keys == nullptr ? keys[i] : value_keys[i];
+    return RowTerms(kind, {PredictionOfKey(key), outcomes[i].label, outcomes[i].weight});
+  }
+};
+
+// Rank keys that stand in for float64 predictions, by place in a ring. See refine.h.
+struct Refined {
+  uint32_t* keys;   // Null if the ring's own keys serve.
+  uint32_t* ranks;  // The same for ignored rows too, since some metrics see them.
+
+  CountedRows Of(CountedRows rows) const {
+    return keys == nullptr ? rows : CountedRows{rows.kind, keys, rows.outcomes, rows.keys, ranks};
   }
 };
 

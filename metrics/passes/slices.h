@@ -17,7 +17,7 @@ void SumSlices(X& x, CountedRows rows, const uint64_t* values, uint32_t n, Sums*
     return Mass{ranking.OrderedPairs(i), order.Present(i) ? 1.0 : 0.0};
   });
   const Mass* predicted_and_loss = SumUp(x, order, kByGroup, [=] RECMETER_HOST_DEVICE(uint32_t i) {
-    const Sums terms = order.Present(i) ? RowTerms(rows.kind, rows.At(order.rows[i])) : Sums{};
+    const Sums terms = order.Present(i) ? rows.Terms(order.rows[i]) : Sums{};
     return Mass{terms.term[kPredictedMass], terms.term[kLoss]};
   });
   // A slice is known by its last place. Every other place ranks as absent.

@@ -26,16 +26,13 @@ void AddInfluence(X& x, CountedRows rows, uint32_t n, double sign, Influence inf
   const Order order = ranking.order;
   SumPairs(x, ranking, out);
   Total(
-      x, n,
-      [=] RECMETER_HOST_DEVICE(uint32_t i) {
-        return rows.keys[i] == kIgnoredKey ? Sums{} : RowTerms(rows.kind, rows.At(i));
-      },
-      out, 1);
+      x, n, [=] RECMETER_HOST_DEVICE(uint32_t i) { return rows.keys[i] == kIgnoredKey ? Sums{} : rows.Terms(i); }, out,
+      1);
   x.ForEach(n, [=] RECMETER_HOST_DEVICE(uint32_t i) {
     const PairSums all = {out[0].term[0], out[0].term[1], out[0].term[2]};
     if (!order.Present(i) || !HasBothClasses(all)) return;
     const uint32_t place = order.rows[i];
-    const Sums own = RowTerms(rows.kind, rows.At(place));
+    const Sums own = rows.Terms(place);
     const double positive = own.term[kPositiveMass];
     const double negative = own.term[kNegativeMass];
 
@@ -81,7 +78,8 @@ void SumSpread(X& x, CountedRows a, CountedRows b, bool paired, const uint64_t* 
   x.ForEach(n, [=] RECMETER_HOST_DEVICE(uint32_t i) {
     const uint32_t row = clustered ? units.rows[i] : i;
     const Outcome outcome = a.outcomes[row];
-    const bool differs = paired && (outcome.label != b.outcomes[row].label || outcome.weight != b.outcomes[row].weight);
+    const Outcome other = paired ? b.outcomes[row] : outcome;
+    const bool differs = outcome.weight != other.weight || (outcome.weight > 0.0F && outcome.label != other.label);
     auc[i] = influence.auc[row];
     ne_and_differing[i] = {influence.ne[row], differs ? 1.0 : 0.0};
     mass[i] = MassOf(outcome);

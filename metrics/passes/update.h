@@ -5,7 +5,6 @@
 #include "metrics/bank.h"
 #include "metrics/families/additive.h"
 #include "metrics/families/per_segment.h"
-#include "metrics/passes/concordance.h"
 #include "metrics/passes/sessions.h"
 
 namespace recmeter {
@@ -99,14 +98,7 @@ void SumBatch(X& x, const Account& account, const BankState* state, uint32_t n) 
   const Accumulator& own = account.accumulator;
   const SentRows batch = {own.kind, account.task.batch_rows, state == nullptr ? nullptr : &state->batch_rows};
   if (own.recipe == Recipe::kLabelMean || own.recipe == Recipe::kInputMean) return SumBatchMean(x, account, state, n);
-  if (own.recipe == Recipe::kXauc) {
-    const auto row_at = [=] RECMETER_HOST_DEVICE(uint32_t i) { return batch.Counted(i); };
-    return SumConcordance(x, n, nullptr, row_at, {true, 1.0, 1.0}, account.window);
-  }
-  const uint32_t* sessions = NumberGroups(x, account.input.batch_values, n);
-  if (own.recipe == Recipe::kSessionAuc) return SumSessionAuc(x, batch, sessions, n, account.window);
-  if (own.recipe == Recipe::kNdcg) return SumNdcg(x, {batch, own.flags, own.count}, sessions, n, account.window);
-  SumSessionTop(x, batch, own.count, (own.flags & kRankLabels) != 0, sessions, n, account.window);
+  if ((own.flags & kWholePass) == 0) SumRankedBatch(x, own, batch, account.input.batch_values, n, account.window);
 }
 
 template <typename X>

@@ -25,11 +25,9 @@ void SumWindowBins(X& x, Account account, const BankState* state, uint32_t n) {
 }
 
 template <typename X>
-void SumRauc(X& x, const Account& account, const BankState* state, const uint32_t* groups, uint32_t n) {
-  const SentRows ring = {account.accumulator.kind, account.task.ring_rows,
-                         state == nullptr ? nullptr : &state->ring_rows};
+void SumRauc(X& x, SentRows ring, const uint32_t* groups, uint32_t n, Sums* out) {
   const auto row_at = [=] RECMETER_HOST_DEVICE(uint32_t i) { return ring.Unweighted(i); };
-  SumConcordance(x, n, groups, row_at, {false, 0.5, 0.0}, account.window);
+  SumConcordance(x, n, groups, row_at, {false, 0.5, 0.0}, out);
 }
 
 // Computes the windows that a replay leaves out.
@@ -40,6 +38,8 @@ void DeepenBank(X& x, const Bank& bank, const WindowRows& window) {
     const Carver::Frame frame(x);
     const Accumulator& own = account.accumulator;
     const CountedRows rows = window.tasks[own.task];
+    const SentRows sent = {own.kind, account.task.ring_rows, bank.state == nullptr ? nullptr : &bank.state->ring_rows,
+                           rows.ranks};
     switch (own.recipe) {
       case Recipe::kSegmentSums:
       case Recipe::kThresholdMass:
@@ -55,10 +55,10 @@ void DeepenBank(X& x, const Bank& bank, const WindowRows& window) {
         SumBinarizedPairs(x, rows, static_cast<float>(own.number), n, account.window);
         break;
       case Recipe::kRauc:
-        SumRauc(x, account, bank.state, nullptr, n);
+        SumRauc(x, sent, nullptr, n, account.window);
         break;
       case Recipe::kGroupedRauc:
-        SumRauc(x, account, bank.state, NumberGroups(x, window.keys, n), n);
+        SumRauc(x, sent, NumberGroups(x, window.keys, n), n, account.window);
         break;
       case Recipe::kSpread:
         SumSpread(x, rows, rows, /*paired=*/false, window.keys, window.has_keys, n, account.window);
@@ -67,6 +67,7 @@ void DeepenBank(X& x, const Bank& bank, const WindowRows& window) {
         SumSlices(x, rows, account.input.ring_values, n, account.window);
         break;
       default:
+        if ((own.flags & kWholePass) != 0) SumRankedBatch(x, own, sent, account.input.ring_values, n, account.window);
         break;
     }
   }

@@ -21,7 +21,13 @@ struct RunConfig {
   std::optional<bool> grouping_keys;  // Unset until a batch decides.
   bool reject_invalid = false;
   std::string segment_by;
+  bool void_invalid = false;
+  // False only in a run that release 0.1.0 stored. That keeps the defaults of its time, and rounds scores to float32.
+  bool current_defaults = false;
 };
+
+// The same run, with the metrics' arguments spelled out wherever their defaults have changed since it was made.
+RunConfig SpellOutOldDefaults(RunConfig config);
 
 // Checks a client's configuration and fills in what it leaves to the daemon.
 absl::StatusOr<RunConfig> CompleteConfig(RunConfig config, const Limits& limits);

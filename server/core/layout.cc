@@ -28,6 +28,7 @@ std::string ListNames(const auto& names) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(RunConfig config) {
+  config = SpellOutOldDefaults(std::move(config));
   const auto select = [&](bool has_keys) {
     return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, config.segment_by);
   };
@@ -36,6 +37,8 @@ absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(RunConfig config) {
   auto layout = std::make_shared<Layout>();
   layout->plan_ = std::move(selection.plan);
   layout->plan_.window_rows = config.window_rows;
+  layout->plan_.voids_invalid = config.void_invalid;
+  for (TaskPlan& task : layout->plan_.tasks) task.rounds_scores = !config.current_defaults;
   layout->metrics_ = std::move(selection.tasks);
   for (const TaskConfig& task : config.tasks) layout->task_names_.push_back(task.name);
   std::set<std::tuple<const Metric*, Scope, std::string_view>> seen;
@@ -55,6 +58,8 @@ absl::Status Layout::Check(const Batch& batch) const {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));
   }
   RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
+  // An evaluation notices by itself if an id comes back.
+  if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts()));
   int64_t first_row = 0;
   for (const BatchView& part : batch.parts()) {
     if (part.rows == 0) continue;

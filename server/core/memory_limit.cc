@@ -98,8 +98,15 @@ class LimitedEvaluation final : public Evaluation {
     return absl::OkStatus();
   }
 
-  absl::Status Append(const BatchView& batch) override {
+  absl::Status ReserveForOrder(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(Reserve(batch.rows));
+    const auto is_wide = [](const TaskColumnsView& task) { return IsWide(task.predictions.dtype); };
+    if (std::ranges::none_of(batch.tasks, is_wide)) return absl::OkStatus();
+    return charge_.Grow("the evaluation", [&] { return evaluation_->ReserveForOrder(batch); });
+  }
+
+  absl::Status Append(const BatchView& batch) override {
+    RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
     RECMETER_RETURN_IF_ERROR(evaluation_->Append(batch));
     reserved_rows_ -= batch.rows;
     return absl::OkStatus();

@@ -21,12 +21,15 @@ void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
     added.set_name(task.name);
     added.set_kind(Encode(task.kind));
     added.set_classes(task.classes);
+    if (task.positive_label) added.set_positive_label(*task.positive_label);
     for (const std::string& metric : task.metrics) added.add_metrics()->set_name(metric);
   }
   out.set_window_rows(config.window_rows);
   if (config.grouping_keys) out.set_grouping_keys(*config.grouping_keys);
   out.set_segment_by(config.segment_by);
-  out.set_on_invalid(config.reject_invalid ? v1::ON_INVALID_REJECT : v1::ON_INVALID_IGNORE);
+  out.set_on_invalid(config.reject_invalid ? v1::ON_INVALID_REJECT
+                     : config.void_invalid ? v1::ON_INVALID_VOID
+                                           : v1::ON_INVALID_IGNORE);
 }
 
 void EncodeInputs(const Plan& plan, v1::RunInfo& out) {
@@ -37,7 +40,7 @@ void EncodeInputs(const Plan& plan, v1::RunInfo& out) {
     added->set_integer(added->integer() || input.integer);
     added->set_session(added->session() || input.session);
   }
-  if (plan.NeedsWholeBatches()) out.set_max_batch_rows(plan.ReplayRows());
+  if (plan.LimitsBatches()) out.set_max_batch_rows(plan.ReplayRows());
 }
 
 }  // namespace
@@ -47,14 +50,17 @@ absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
     return absl::InvalidArgumentError(
         absl::StrCat("this daemon knows no on_invalid ", static_cast<int>(config.on_invalid())));
   }
-  RunConfig decoded{.window_rows = config.window_rows(),
-                    .reject_invalid = config.on_invalid() == v1::ON_INVALID_REJECT,
-                    .segment_by = config.segment_by()};
+  RunConfig decoded{
+      .window_rows = config.window_rows(),
+      .reject_invalid = config.on_invalid() == v1::ON_INVALID_REJECT,
+      .segment_by = config.segment_by(),
+      .void_invalid = config.on_invalid() == v1::ON_INVALID_VOID || config.on_invalid() == v1::ON_INVALID_UNSPECIFIED};
   if (config.has_grouping_keys()) decoded.grouping_keys = config.grouping_keys();
   for (const v1::TaskConfig& task : config.tasks()) {
     TaskConfig& added = decoded.tasks.emplace_back();
     added.name = task.name();
     added.classes = task.classes();
+    if (task.has_positive_label()) added.positive_label = task.positive_label();
     RECMETER_ASSIGN_OR_RETURN(added.kind, DecodeKind(task));
     for (const v1::MetricConfig& metric : task.metrics()) added.metrics.push_back(metric.name());
   }

@@ -30,14 +30,23 @@ def config(tasks, window=1000, **fields):
             "kind": f"TASK_KIND_{task.kind.upper()}",
             "metrics": metrics,
             "classes": task.classes,
+            "positive_label": task.positive_label,
         }
 
+    # The oracle leaves invalid rows out, however many they are.
+    fields.setdefault("on_invalid", "ON_INVALID_IGNORE")
     return {"tasks": [task_config(task) for task in tasks], "window_rows": window, **fields}
 
 
 def result(value):
     """A MetricValue's number, or its reason."""
     return getattr(value, value.WhichOneof("result"))
+
+
+def scope_of(snapshot, scope="window"):
+    """The values of a snapshot's only task, by name."""
+    (task,) = snapshot.tasks
+    return {value.name: result(value) for value in getattr(task, scope)}
 
 
 def numbers(snapshot):
@@ -81,10 +90,11 @@ class JudgedRun:
             )
             raise AssertionError("\n".join([heading, *lines]))
 
-    def connect(self, raw):
-        """Joins as the only rank of a new attempt."""
+    def connect(self, raw, rank=0, world_size=1):
+        """By default it joins as the only rank of a new attempt."""
         self.raw, self.sequence = raw, 0
-        self.writer = RawWriter(raw, self.name, f"writer{next(_serial)}", membership={"world_size": 1})
+        membership = {"rank": rank, "world_size": world_size}
+        self.writer = RawWriter(raw, self.name, f"writer{next(_serial)}", membership=membership)
 
     def call(self, name, **request):
         return self.raw.call(name, run=self.name, **request)

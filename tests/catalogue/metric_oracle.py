@@ -16,6 +16,10 @@ from metric_rows import Rows, Undefined, attempt, need
 from metric_table import ALIASES, METRICS
 
 RANKED_KINDS = ("probability", "logit", "score")
+CAME_BACK = (
+    "a session id came back in a later batch; give the metric session_ids=global if ids hold for the whole pass, or "
+    "session_ids=per_batch if they restart in each batch"
+)
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,19 @@ class Task:
     kind: str = "probability"
     metrics: tuple | list = ()
     classes: int = 0
+    positive_label: float | None = None
+    rounds: bool = True  # Its predictions, as a window does.
 
     def rows(self, batch):
         def column(role):
             values = batch.get((self.name, role), np.ones(size(batch)))
             return values.astype(np.float32).astype(float)
 
+        sent, p = batch[self.name, "p"].astype(float), column("p")
+        if self.kind == "probability":
+            p = np.where((sent > 0.5) & (sent <= 1), 1 - (1 - sent).astype(np.float32).astype(float), p)
         inputs = {name: values for name, values in batch.items() if isinstance(name, str)}
-        return Rows(self.kind, self.classes, column("p"), column("y"), column("w"), inputs)
+        return Rows(self.kind, self.classes, p if self.rounds else sent, column("y"), column("w"), inputs)
 
 
 def size(batch):
@@ -57,7 +66,7 @@ def every_selection(kind, keys=True, without=()):
 
 
 def parse_argument(key, text):
-    if key in ("name", "input", "session"):
+    if key in ("name", "input", "session", "session_ids"):
         return unquote(text)
     if key in ("k", "num_groups", "num_bins"):
         return int(text)
@@ -95,6 +104,17 @@ def over_batches(metric, terms):
     return numerator / denominator
 
 
+def take_over_cut_session(batches, session):
+    """A session belongs to the batch in which it ends. Returns the index of a batch that gave rows to the last one."""
+    last = batches[-1] = batches[-1].present
+    earlier = next((i for i in reversed(range(len(batches) - 1)) if len(batches[i])), None)
+    if earlier is None or not len(last) or batches[earlier].inputs[session][-1] != last.inputs[session][0]:
+        return None
+    moves = batches[earlier].inputs[session] == last.inputs[session][0]
+    batches[earlier], batches[-1] = batches[earlier][~moves], batches[earlier][moves].then(last)
+    return earlier
+
+
 class Oracle:
     """A run's window and lifetime; or, without a window, an evaluation."""
 
@@ -122,7 +142,10 @@ class Oracle:
         values = {("rows",): size(everything), ("window_rows",): min(size(everything), self.window or np.inf)}
         for task in self.tasks:
             rows = {"lifetime": task.rows(everything), "window": self.window_rows(task)}
-            values |= {(task.name, "invalid", cause): n for cause, n in invalid_rows(rows["lifetime"]).items()}
+            invalid = invalid_rows(rows["lifetime"])
+            if all(arguments.get("bounded") for *_, arguments in selected(task, True)):
+                invalid["label"] -= len(rows["lifetime"].graded) - len(rows["lifetime"].counted)
+            values |= {(task.name, "invalid", cause): n for cause, n in invalid.items()}
             for name, metric, arguments in selected(task, "keys" in everything):
                 for scope in metric.scopes if self.window or "window" not in metric.scopes else ("window", "lifetime"):
                     value = self._value(task, name, metric, arguments, scope if self.window else "window", rows)
@@ -136,10 +159,24 @@ class Oracle:
         if metric.per_batch is None:
             function = (scope == "lifetime" and metric.lifetime) or metric.function
             return attempt(over_rows, metric, function, rows[scope], arguments)
-        terms = self._terms.setdefault((task.name, name), [])
+
+        def terms_of(some):
+            seen = metric.sees(some, **arguments)
+            return metric.function(seen, **arguments) if len(seen) else None
+
+        session, ids = arguments.get("session"), arguments.get("session_ids", "per_batch")
+        if ids == "global" and not self.window:
+            return attempt(over_batches, metric, [terms_of(rows["window"])])
+        owned, terms = self._terms.setdefault((task.name, name), ([], []))
         for batch in self.batches[len(terms) :]:
-            seen = metric.sees(task.rows(batch), **arguments)
-            terms.append(metric.function(seen, **arguments) if len(seen) else None)
+            owned.append(task.rows(batch))
+            if ids != "per_batch" and (earlier := take_over_cut_session(owned, session)) is not None:
+                terms[earlier] = terms_of(owned[earlier])
+            terms.append(terms_of(owned[-1]))
+        if ids == "consecutive" and not self.window:
+            sessions = np.concatenate([np.unique(each.inputs[session]) for each in owned])
+            if len(np.unique(sessions)) < len(sessions):
+                return Undefined(CAME_BACK)
         if scope == "window":
             fit = np.cumsum([size(batch) for batch in reversed(self.batches)]) <= (self.window or np.inf)
             return attempt(over_batches, metric, terms[-max(1, fit.sum()) :])

@@ -86,6 +86,23 @@ class Rows:
         return self[self.counts]
 
     @cached_property
+    def graded(self):
+        """The rows that count if any finite label does."""
+        return self.present[self.present.has_weight & self.present.valid_score & np.isfinite(self.present.y)]
+
+    @cached_property
+    def present(self):
+        """Without the masked rows and those that lack a label."""
+        return self[(self.w != 0) & ~np.isnan(self.y) & ((self.y != -100) | (self.kind == "regression"))]
+
+    def then(self, more):
+        def both(name):
+            return np.concatenate([getattr(self, name), getattr(more, name)])
+
+        inputs = {name: np.concatenate([column, more.inputs[name]]) for name, column in self.inputs.items()}
+        return replace(self, score=both("score"), y=both("y"), w=both("w"), inputs=inputs)
+
+    @cached_property
     def unweighted(self):
         """The rows that would count if every weight were 1."""
         return replace(self, w=np.ones(len(self))).counted

@@ -50,6 +50,7 @@ def refused_open(raw, *tasks, **fields):
         ("ndcg:decreasing=maybe", "decreasing maybe true"),
         ("ndcg:k=1.5", "k 1.5"),
         ("ndcg:session=", "session"),
+        ("gauc:session_ids=all", "session_ids all consecutive global per_batch"),
         ("recall_session_level", "recall_session_level k"),
         ("recall_session_level:k=-2", "k -2"),
         ("tensor_weighted_avg", "input"),
@@ -104,6 +105,7 @@ def test_reopening_with_another_configuration(raw):
             ([replace(first, metrics=["gauc"]), second], "country", "metrics"),
             ([first, replace(second, classes=4)], "country", "classes"),
             ([first, replace(second, kind="multilabel")], "country", "kind"),
+            ([replace(first, positive_label=1), second], "country", "positive_label"),
             ([first, second], "city", "segment_by"),
             ([first, second], "", "segment_by"),
         ]:
@@ -115,7 +117,8 @@ def test_reopening_with_another_configuration(raw):
 @pytest.fixture
 def run(raw):
     """It has rows, and must still have just those at the end."""
-    selections = ["default", "gauc", "tensor_weighted_avg:input=price", "segmented_ne:input=segment:num_groups=6"]
+    selections = ["default", "gauc:session_ids=per_batch", "tensor_weighted_avg:input=price"]
+    selections.append("segmented_ne:input=segment:num_groups=6")
     tasks = [Task("click", metrics=selections), Task("genre", "multiclass", classes=3)]
     with JudgedRun(raw, tasks, source=Source(seed=40), segment_by="country") as run:
         run.send(run.source.batch(tasks, 50))

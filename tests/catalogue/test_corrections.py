@@ -23,14 +23,14 @@ def one_session(**rows):
 for y in ([1, 0], [0, 1]):
     case("F1", "auc", {"auc": 0.5}, {"p": [0.5, 0.5], "y": y})
     case("F6 ties", "gauc", {"gauc": 0.75}, one_session(p=[0.5, 0.5, 0.1], y=[*y, 0]))
-    case("F15 ties", "ndcg", {"ndcg": (1 - 1 / np.log2(3)) / 2}, one_session(p=[0.5, 0.5], y=y))
+    case("F15 ties", "ndcg", {"ndcg": (1 + 1 / np.log2(3)) / 2}, one_session(p=[0.5, 0.5], y=y))
     case("F19 ties", "auprc", {"auprc": 0.5}, {"p": [INF, INF], "y": y}, kind="score")
     tie = {"p": [[0.5, 0.5]], "y": y[:1]}
     case("F17 classes", "default", {"multiclass_recall_0": 0.5}, tie, kind="multiclass", classes=2)
     zero = one_session(p=[0.9 * each for each in y], y=y)
     case("F6 zero", "gauc gauc_num_samples", {"gauc": 1, "gauc_num_samples": 1}, zero)
 
-case("F2", "auc", {"auc": 5 / 6}, {"p": [0.9, 0.1], "y": [0.5, 0]})
+case("F2", "auc", {"auc": 5 / 6}, {"p": [0.75, 0.25], "y": [0.5, 0]})
 TWO_GROUPS = {"p": [0.9, 0.1, 0.8, 0.7], "keys": [0, 0, 1, 1]}
 case("F3 stays", "default", {"grouped_auc": 0.75, "grouped_auc_valid": 1}, {**TWO_GROUPS, "y": [1, 0, 1, 1]})
 case("F3 stays in AUPRC", "grouped_auprc", {"grouped_auprc": 0.5}, {**TWO_GROUPS, "y": [1, 0, 0, 0]})
@@ -45,8 +45,8 @@ case(
     {"p": [0.9, 0.2, 0.8, 0.1], "y": [1, 1, 0, 0], "session_id": [7, 8, 7, 8]},
 )
 case(
-    "F5 keys span batches, and sessions do not",
-    "gauc gauc_num_samples grouped_auc groups",
+    "F5 keys span batches, and these sessions do not",
+    "gauc:session_ids=per_batch gauc_num_samples:session_ids=per_batch grouped_auc groups",
     {"gauc": 1, "gauc_num_samples": 2, "grouped_auc": 0.75, "groups": 1},
     *[one_session(p=p, y=[1, 0], keys=[0, 0]) for p in ([0.9, 0.8], [0.2, 0.1])],
 )
@@ -73,10 +73,10 @@ case("F12", "recall", {"recall": 1}, {"p": [0.5], "y": [1]})
 for times in (1, 2):
     case("F13 stays", "cali_free_ne", {"cali_free_ne": NE / 2 / times}, *[GOOD] * times)
 case("F14", "hindsight_target_pr:target_precision=0.9", {"hindsight_target_pr": 250}, {**GOOD, "p": [0.9, 0.25]})
-case("F15 weighting stays", "ndcg:decreasing=false", {"ndcg": 3}, one_session(**GOOD, w=[3, 3]))
-case("F15 no gain stays", "ndcg", {"ndcg": 1}, one_session(p=[0.9, 0.1], y=[0, 0]))
+case("F15 weighting stays", "ndcg:bounded=false", {"ndcg": 3}, one_session(**GOOD, w=[3, 3]))
+case("F15 no gain stays", "ndcg", {"ndcg": 0}, one_session(p=[0.9, 0.1], y=[0, 0]))
 for order in ("ndcg:negative=true ctr", "ctr ndcg:negative=true"):
-    case("F16", order, {"ctr": 0.25, "ndcg": 0}, one_session(p=[0.9, 0.3, 0.2, 0.1], y=[1, 0, 0, 0]))
+    case("F16", order, {"ctr": 0.25, "ndcg": 1}, one_session(p=[0.9, 0.3, 0.2, 0.1], y=[1, 0, 0, 0]))
 case("F17", "recall_session_level:k=1", {"recall_session_level": 1 / 3}, one_session(p=[0.5] * 3, y=[1] * 3))
 case("F18 ties", "rauc", {"rauc": 0.5}, {"p": [0.5] * 3, "y": [3, 2, 1]}, kind="regression")
 NO_PAIRS = {"rauc": "no pairs", "grouped_rauc": "no pairs"}

@@ -98,7 +98,7 @@ def test_curves(raw, ties):
 @pytest.mark.parametrize("label", [0, 1])
 def test_curves_of_one_class_and_distinct_scores(raw, label):
     with JudgedRun(raw, [Task("t")]) as run:
-        run.send(columns(p=np.arange(1000) / 1000, y=[label] * 1000))
+        run.send(columns(p=np.float32(np.arange(1000) / 1000), y=[label] * 1000))
         assert len(judge_curves(run, run.tasks[0], 0)) == 100
 
 

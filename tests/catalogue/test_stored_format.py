@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from judged_run import JudgedRun
 from metric_oracle import Oracle, Task
 
@@ -27,6 +29,11 @@ TASKS = [
     Task("tags", "multilabel", classes=2),
 ]
 
+# What those selections meant when the folder was written.
+OLD_DEFAULTS = dict.fromkeys(("gauc", "recall_session_level:k=2"), ":session_ids=per_batch")
+OLD_DEFAULTS["ndcg"] = ":bounded=false:decreasing=true:session_ids=per_batch"
+OLD_TASKS = [replace(task, metrics=[each + OLD_DEFAULTS.get(each, "") for each in task.metrics]) for task in TASKS]
+
 
 def batch(number):
     """By formulas that no library can change."""
@@ -48,8 +55,9 @@ def batch(number):
     }
 
 
-def open_run(raw):
-    return JudgedRun(raw, TASKS, WINDOW, name="run", grouping_keys=True, segment_by="region")
+def open_run(raw, tasks=TASKS):
+    fields = {"grouping_keys": True, "segment_by": "region", "on_invalid": "ON_INVALID_UNSPECIFIED"}
+    return JudgedRun(raw, tasks, WINDOW, name="run", **fields)
 
 
 def write_run(folder):
@@ -61,14 +69,15 @@ def write_run(folder):
         run.writer.close()
 
 
-def expect_run(folder, backend):
-    sealed = Oracle(TASKS)
+def expect_run(folder, backend, opened_as, meaning):
+    sealed = Oracle(meaning)
     sealed.add(batch(BATCHES))
     with (
         Daemon("--data-dir", str(folder), backend=backend) as daemon,
         Raw(daemon.address) as raw,
-        open_run(raw) as run,
+        open_run(raw, opened_as) as run,
     ):
+        run.oracle.tasks = meaning
         run.segment_names = NAMES
         for number in range(BATCHES):
             run.oracle.add(batch(number))
@@ -76,13 +85,14 @@ def expect_run(folder, backend):
         run.judge("in the evaluation", run.call("GetEvaluation").snapshot, sealed)
 
 
-def test_opens_version_1(backend, tmp_path):
+@pytest.mark.parametrize("opened_as", [TASKS, OLD_TASKS], ids=["as then", "spelled out"])
+def test_opens_version_1(backend, tmp_path, opened_as):
     shutil.copytree(FIXTURE, tmp_path / "data")
-    expect_run(tmp_path / "data", backend)
+    expect_run(tmp_path / "data", backend, opened_as, OLD_TASKS)
 
 
 def test_opens_what_it_writes(backend, tmp_path):
     write_run(tmp_path)
     if copy := os.environ.get("RECMETER_WRITE_FIXTURE"):  # For the fixture of a new format version.
         shutil.copytree(tmp_path, copy, ignore=shutil.ignore_patterns("lock", "*-journal"))
-    expect_run(tmp_path, backend)
+    expect_run(tmp_path, backend, TASKS, TASKS)

@@ -83,6 +83,15 @@ def test_rewind_gives_the_values_of_the_checkpoint(start):
         run.judge("after a further crash")
 
 
+def test_a_crash_inside_a_session_does_not_cut_it(start):
+    with JudgedRun(start(), TASKS, 20, Source(seed=34, ties=True, keys=10), segment_by="country") as run:
+        for number in range(12):
+            if number == 9:
+                run.connect(start())
+            run.send(run.source.batch(TASKS, 60) | {"session_id": np.zeros(60, np.int64)})
+        run.judge("at the end")
+
+
 def test_idle_run_wakes_with_its_values(start):
     raw = start("--idle-seconds", "0.05")
 

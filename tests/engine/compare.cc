@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "metrics/selection.h"
 
 namespace recmeter::test {
@@ -43,6 +44,7 @@ class TaskJudge {
 
   void JudgeWindow(const oracle::Rows& rows) {
     JudgeAdditive("window.", rows);
+    JudgeCensus("window", got_.window_census, rows);
     if (plan_.auc) Judge("window.auc", oracle::Auc(rows), kTolerance);
     if (plan_.grouped_auc && full_) {
       for (const auto& [name, want] : oracle::GroupedMetrics(rows)) Judge("window." + name, want, kTolerance);
@@ -51,6 +53,7 @@ class TaskJudge {
 
   void JudgeLifetime(const oracle::Rows& rows) {
     JudgeAdditive("lifetime.", rows);
+    JudgeCensus("lifetime", got_.lifetime_census, rows);
     if (plan_.auc && full_) {
       Judge("lifetime.auc", oracle::Auc(rows), kTolerance + ValueOf(totals_, "lifetime.auc_error_bound", task_));
     }
@@ -80,6 +83,13 @@ class TaskJudge {
   }
 
  private:
+  void JudgeCensus(const char* scope, const Census& got, const oracle::Rows& rows) {
+    const auto want = oracle::CountStandings(rows);
+    if (std::ranges::equal(got.rows, want)) return;
+    absl::StrAppendFormat(&lines_, "  the %s's census is %s, the oracle has %s\n", scope, absl::StrJoin(got.rows, "/"),
+                          absl::StrJoin(want, "/"));
+  }
+
   void JudgeAdditive(const std::string& scope, const oracle::Rows& rows) {
     if (plan_.kind == TaskKind::kScore) return;
     for (const auto& [name, want] : oracle::AdditiveMetrics(rows)) {

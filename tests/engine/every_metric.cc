@@ -3,6 +3,7 @@
 #include <random>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/catalogue.h"
 #include "tests/engine/random_rows.h"
 
@@ -20,6 +21,11 @@ std::vector<std::string> Selections(TaskKind kind) {
     for (const std::string& argument : Words(metric.arguments)) {
       if (argument == "input") selection += segmented ? ":input=segment:num_groups=5" : ":input=price";
       if (argument == "k") selection += ":k=2";
+    }
+    if (!HasSessions(metric.recipe)) continue;
+    const std::string plain = selection;
+    for (const std::string ids : {"global", "per_batch"}) {
+      selections.push_back(absl::StrCat(plain, ":session_ids=", ids, ":name=", std::string(metric.name), "_", ids));
     }
   }
   return selections;

@@ -58,7 +58,7 @@ TEST_P(DtypeTest, AKeyIsTheSameGroupInEveryIntegerDtype) {
   EXPECT_EQ(ValueOf(totals, "window.valid_groups"), 2);
 }
 
-TEST_P(DtypeTest, Float64CountsAsTheNearestFloat32) {
+TEST_P(DtypeTest, AWindowRoundsFloat64AndTheBoundSaysSo) {
   const std::vector<double> predictions = {0.5 + 1e-12, 0.5, 0.9, 0.9};
   const std::vector<double> labels = {1, 0, 0, 0};
   const std::vector<double> weights = {1, 1, 1e300, 1e-300};
@@ -68,7 +68,59 @@ TEST_P(DtypeTest, Float64CountsAsTheNearestFloat32) {
        {{ViewOf(Dtype::kFloat64, predictions), ViewOf(Dtype::kFloat64, labels), ViewOf(Dtype::kFloat64, weights)}}}));
   const Totals totals = Require(window->Wait(Depth::kFull));
   EXPECT_EQ(ValueOf(totals, "window.auc"), 0.5);
+  EXPECT_EQ(ValueOf(totals, "lifetime.auc_error_bound"), 0.5);
   EXPECT_EQ(totals.tasks[0].invalid_rows.weight, 1);
+}
+
+// Four probabilities that are all 1 in float32, in the order of their labels.
+BatchView NearOne() {
+  static constexpr double kPredictions[] = {1 - 1e-9, 1 - 2e-9, 1 - 3e-9, 1 - 4e-9};
+  static constexpr uint8_t kLabels[] = {1, 1, 0, 0};
+  return {4,
+          {{{Dtype::kFloat64, std::as_bytes(std::span(kPredictions))},
+            {Dtype::kUint8, std::as_bytes(std::span(kLabels))}}}};
+}
+
+TEST_P(DtypeTest, Float64NearOneStaysApartAmongFloat32Rows) {
+  const auto window = Open(PlanOf(12));
+  const Rows fair = FairRows();
+  for (const BatchView& batch : {fair.View(), NearOne(), fair.View()}) Require(window->Append(batch));
+  const Totals totals = Require(window->Wait(Depth::kFull));
+  // Of 36 pairs, 12 of the fair rows are in order, and all 12 whose positive is near 1.
+  EXPECT_NEAR(ValueOf(totals, "window.auc"), 24.0 / 36, kTolerance);
+  EXPECT_NEAR(ValueOf(totals, "lifetime.auc"), 24.0 / 36, kTolerance);
+  EXPECT_NEAR(ValueOf(totals, "window.log_loss"), (8 * 0.5571803 - std::log(3e-9 * 4e-9)) / 12, kSevenPlaces);
+}
+
+TEST_P(DtypeTest, ARunThatRoundsScoresTiesThemEverywhere) {
+  const Plan plan = PlanOf(4, {.rounds_scores = true});
+  const auto window = Open(plan);
+  const auto evaluation = Require(engine_->OpenEvaluation(plan));
+  Require(window->Append(NearOne()));
+  Require(evaluation->Append(NearOne()));
+  for (const Totals& totals : {Require(window->Wait(Depth::kFull)), Require(evaluation->Wait())}) {
+    EXPECT_EQ(ValueOf(totals, "window.auc"), 0.5);
+    EXPECT_EQ(ValueOf(totals, "lifetime.auc_error_bound"), 0);
+  }
+}
+
+TEST_P(DtypeTest, AnEvaluationRanksFloat64AmongFloat32WhileItGrows) {
+  const auto evaluation =
+      Require(engine_->OpenEvaluation(PlanOf(kMaxWindowRows, {.kind = TaskKind::kScore, .grouped_auc = true})));
+  const Rows negatives = OneTask({{1, 1, kNan}, {0, 0, 0}}, {7, 7, 7});
+  const std::vector<double> above = {1 + 1e-12, 1 + 2e-12, 1 - 1e-12};
+  const Rows positives = OneTask({{0, 0, 0}, {1, 1, 1}}, {7, 7, 7});
+  BatchView wide = positives.View();
+  wide.tasks[0].predictions = ViewOf(Dtype::kFloat64, above);
+  Require(evaluation->Append(negatives.View()));
+  for (int round = 0; round < 2; ++round) {
+    Require(evaluation->Append(wide));
+    Require(evaluation->Reserve(round * 300'000));
+    Require(evaluation->Append(negatives.View()));
+    const Totals totals = Require(evaluation->Wait());
+    EXPECT_NEAR(ValueOf(totals, "window.auc"), 2.0 / 3, kTolerance);
+    EXPECT_NEAR(ValueOf(totals, "window.grouped_auc"), 2.0 / 3, kTolerance);
+  }
 }
 
 RECMETER_ENGINE_SUITE(LifetimeAucTest);

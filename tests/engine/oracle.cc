@@ -17,6 +17,10 @@ struct Example {
   long double Negative() const { return static_cast<long double>(weight) * (1.0L - label); }
 };
 
+Example ExampleAt(const Rows& rows, size_t i) {
+  return {rows.predictions[i], rows.labels[i], rows.weights.empty() ? 1.0F : rows.weights[i]};
+}
+
 bool InUnitInterval(float value) { return value >= 0 && value <= 1; }
 
 bool Suits(Kind kind, float prediction) {
@@ -29,7 +33,7 @@ template <typename Visit>
 InvalidCounts ForEachExample(const Rows& rows, const Visit& visit) {
   InvalidCounts invalid;
   for (size_t i = 0; i < rows.predictions.size(); ++i) {
-    const Example example{rows.predictions[i], rows.labels[i], rows.weights.empty() ? 1.0F : rows.weights[i]};
+    const Example example = ExampleAt(rows, i);
     if (example.weight == 0) continue;
     if (!std::isfinite(example.weight) || example.weight < 0) {
       ++invalid.weight;
@@ -135,6 +139,22 @@ Values GroupedMetrics(const Rows& rows) {
           {"grouped_auc_weighted", Ratio(weighted_auc_sum, weight_sum)},
           {"groups", groups},
           {"valid_groups", valid_groups}};
+}
+
+std::array<int64_t, 6> CountStandings(const Rows& rows) {
+  std::array<int64_t, 6> counts{};
+  for (size_t i = 0; i < rows.predictions.size(); ++i) {
+    const auto [prediction, label, weight] = ExampleAt(rows, i);
+    if (weight == 0 || std::isnan(label) || label == -100) continue;
+    if (!std::isfinite(weight) || weight < 0) {
+      ++counts[1];
+    } else if (!Suits(rows.kind, prediction)) {
+      ++counts[std::isfinite(prediction) ? 3 : 2];
+    } else {
+      ++counts[InUnitInterval(label) ? 0 : std::isfinite(label) ? 4 : 5];
+    }
+  }
+  return counts;
 }
 
 InvalidCounts CountInvalid(const Rows& rows) {

@@ -2,6 +2,7 @@
 
 // The metrics, straight from their definitions. It shares nothing with the engines that it judges.
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -38,6 +39,10 @@ struct InvalidCounts {
   int64_t prediction = 0;
   int64_t label = 0;
 };
+
+// Of the rows that have a weight and a label, how many count; have a bad weight; a prediction that is not finite; one
+// that is otherwise invalid; a finite label that is invalid; and an infinite one.
+std::array<int64_t, 6> CountStandings(const Rows& rows);
 
 InvalidCounts CountInvalid(const Rows& rows);
 

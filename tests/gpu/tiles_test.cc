@@ -61,8 +61,29 @@ TEST(TilesTest, RowsLandInTheirPlacesAndNowhereElse) {
         }
         put(source.keys);
       }
-      WriteTiles(source.View(), kFirstRow, rows, {plan, LayOutTiles(plan), found.data()}, place, team);
+      WriteTiles(source.View(), kFirstRow, rows, {plan, LayOutTiles(plan), found.data(), {{0b11}}}, place, team);
       EXPECT_TRUE(found == expected) << rows << " rows at " << place;
+    }
+  }
+}
+
+TEST(TilesTest, ProbabilitiesAreFoldedOnceWhoeverDoesIt) {
+  constexpr uint32_t kRows = 2100;
+  const Plan plan = {.tasks = {TaskPlan{}, TaskPlan{}}};
+  const test::Rows source = test::RandomRows(plan, {.rows = kRows, .weights = test::Weights::kModerate});
+  const TileLayout layout = LayOutTiles(plan);
+  std::vector<std::byte> data(size_t{3} * layout.bytes);
+  Team team(1);
+  Tiles tiles = {plan, layout, data.data(), {{0b11}}};
+  WriteTiles(source.View(), 0, 1500, tiles, 0, team);
+  FoldTiles(tiles, 1, 1500);
+  tiles.unfolded.Remove(1);
+  WriteTiles(source.View(), 1500, kRows - 1500, tiles, 1500, team);
+  std::vector<Row> rows(kRows);
+  for (uint32_t task = 0; task < 2; ++task) {
+    for (uint32_t i = 0; i < kRows; ++i) {
+      UnpackRow(data.data(), layout, tiles.unfolded, {.source = task, .batch_rows = rows.data()}, i);
+      ASSERT_EQ(Unfolded(rows[i].prediction), source.tasks[task].predictions[i]) << "task " << task << ", row " << i;
     }
   }
 }
@@ -97,9 +118,9 @@ TEST(TilesTest, InputsAndScoresAreUnpackedAsTheyWereSent) {
   std::vector<uint64_t> dwell(kRows);
   std::vector<uint64_t> users(kRows);
   for (uint32_t i = 0; i < kRows; ++i) {
-    UnpackRow(tiles.data(), layout, {.source = 1, .scores = 3, .earlier_scores = 2, .batch_rows = rows.data()}, i);
-    UnpackRow(tiles.data(), layout, {.source = 0, .batch_values = dwell.data()}, i);
-    UnpackRow(tiles.data(), layout, {.source = 1, .batch_values = users.data()}, i);
+    UnpackRow(tiles.data(), layout, {}, {.source = 1, .scores = 3, .earlier_scores = 2, .batch_rows = rows.data()}, i);
+    UnpackRow(tiles.data(), layout, {}, {.source = 0, .batch_values = dwell.data()}, i);
+    UnpackRow(tiles.data(), layout, {}, {.source = 1, .batch_values = users.data()}, i);
     const uint32_t placings[] = {2 * kPlacingScale + 1, 3, 1};
     ASSERT_EQ(rows[i].prediction, static_cast<float>(placings[i % 3])) << "row " << i;
     ASSERT_EQ(std::bit_cast<double>(dwell[i]), static_cast<double>(ids[i])) << "row " << i;

@@ -9,7 +9,7 @@
 #include <limits>
 #include <numeric>
 
-#include "metrics/row.h"
+#include "metrics/plan.h"
 #include "tests/engine/rows.h"
 
 namespace recmeter::test {
@@ -22,7 +22,7 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 std::vector<float> Read(const ColumnView& column) {
   const size_t rows = column.bytes.size() / DtypeBytes(column.dtype);
   TaskRows out{std::vector<float>(rows), std::vector<float>(rows), std::vector<float>(rows)};
-  ReadRows({column, column}, 0, static_cast<int64_t>(rows),
+  ReadRows({.kind = TaskKind::kScore}, {column, column}, 0, static_cast<int64_t>(rows),
            {out.predictions.data(), out.labels.data(), out.weights.data()});
   return out.predictions;
 }
@@ -79,7 +79,8 @@ TEST(ReadRowsTest, ReadsEveryDtypeAtEveryAlignmentAndWritesOnlyItsRows) {
       std::vector<float> want(values.begin() + 4, values.end());
       want.push_back(-1);
       TaskRows out{std::vector<float>(64, -1), std::vector<float>(64, -1), std::vector<float>(64, -1)};
-      ReadRows({column, column, column}, 4, 63, {out.predictions.data(), out.labels.data(), out.weights.data()});
+      ReadRows({.kind = TaskKind::kScore}, {column, column, column}, 4, 63,
+               {out.predictions.data(), out.labels.data(), out.weights.data()});
       EXPECT_THAT((std::vector{out.predictions, out.labels, out.weights}), testing::Each(want))
           << "dtype " << static_cast<int>(dtype) << " at offset " << offset;
     }
@@ -89,8 +90,22 @@ TEST(ReadRowsTest, ReadsEveryDtypeAtEveryAlignmentAndWritesOnlyItsRows) {
 TEST(ReadRowsTest, MissingWeightsAreOne) {
   const Rows rows = OneTask({{0.25F}, {0}});
   Row row{};
-  ReadRows(rows.View().tasks[0], 0, 1, {&row.prediction, &row.label, &row.weight});
+  ReadRows({}, rows.View().tasks[0], 0, 1, {&row.prediction, &row.label, &row.weight});
   EXPECT_EQ(row.weight, 1);
+}
+
+TEST(FoldTest, KeepsEveryFloat32ProbabilityAndItsOrder) {
+  float below = -1;
+  for (uint32_t bits = 0; bits <= FloatBits(1); bits += bits < kHalfBits ? 4096 : 1) {
+    const float probability = FloatOfBits(bits);
+    const float folded = Folded(probability);
+    ASSERT_TRUE(folded > below && Unfolded(folded) == probability && Folded(double{probability}) == folded) << bits;
+    below = folded;
+  }
+  EXPECT_EQ(below, kFoldedOne);
+  for (const float outside : {-FLT_TRUE_MIN, std::nextafter(1.0F, 2.0F), 3.0F, kFoldedOne, kInfinity, std::nanf("")}) {
+    EXPECT_FALSE(IsValidPrediction(TaskKind::kProbability, Folded(outside))) << outside;
+  }
 }
 
 TEST(ReadKeysTest, KeepsEveryBitAndTheValueOfNarrowIntegers) {

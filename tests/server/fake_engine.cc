@@ -131,6 +131,7 @@ class FakeEvaluation final : public Evaluation {
     RECMETER_RETURN_IF_ERROR(origin_.Enter("Reserve"));
     return real_->Reserve(rows);
   }
+  absl::Status ReserveForOrder(const BatchView& batch) override { return real_->ReserveForOrder(batch); }
   absl::Status Append(const BatchView& batch) override { return real_->Append(batch); }
   absl::StatusOr<Totals> Wait() override { return real_->Wait(); }
 

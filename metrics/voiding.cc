@@ -1,0 +1,93 @@
+#include "metrics/voiding.h"
+
+#include <array>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace recmeter {
+namespace {
+
+constexpr int64_t kRowsPerToleratedFault = 100;
+// An overflow in mixed precision gives a few now and then, which says nothing of the other rows.
+constexpr int64_t kToleratedNoPredictions = 100;
+
+constexpr std::array kFaults = {Standing::kBadWeight, Standing::kNoPrediction, Standing::kWildPrediction,
+                                Standing::kGradedLabel, Standing::kBadLabel};
+
+bool Harms(Standing fault, const Accumulator* accumulator) {
+  if (accumulator == nullptr) return true;
+  if (accumulator->recipe == Recipe::kLabelMean || accumulator->recipe == Recipe::kInputMean) return false;
+  if (FamilyOf(accumulator->recipe) == Family::kAdditive && accumulator->input >= 0) {
+    return fault == Standing::kBadWeight && (accumulator->flags & kWeighted) != 0;
+  }
+  return fault != Standing::kGradedLabel || (accumulator->flags & kBounded) == 0;
+}
+
+struct Diagnosis {
+  const char* cause;
+  const char* cure;
+};
+
+Diagnosis Diagnose(TaskKind kind, Standing fault) {
+  constexpr const char* kMaskCure = "pack each row's labels into a whole number below 2^24";
+  switch (fault) {
+    case Standing::kBadWeight:
+      return {"a negative, infinite or NaN weight", "give the rows that are to be left out the weight 0"};
+    case Standing::kNoPrediction:
+      return {"a NaN or infinite prediction",
+              R"(the model may have diverged, and on_invalid="ignore" skips such rows)"};
+    case Standing::kWildPrediction:
+      if (kind == TaskKind::kMultilabel) return {"a prediction that is no bit mask", kMaskCure};
+      return {"a prediction outside [0, 1]", R"(use kind="logit" for logits, or kind="score" for other scores)"};
+    case Standing::kGradedLabel:
+      return {"a label outside [0, 1]",
+              R"(set positive_label for labels such as -1 and 1, or use kind="regression" for amounts and grades)"};
+    default:
+      if (kind == TaskKind::kMultilabel) return {"a label that is no bit mask", kMaskCure};
+      if (kind == TaskKind::kMulticlass) return {"a label that is no class", "number the classes from 0"};
+      return {"an infinite label", "send NaN for a label that is missing"};
+  }
+}
+
+}  // namespace
+
+std::optional<Undefined> WhyVoid(const Plan& plan, size_t task, const Census& census, const Accumulator* accumulator) {
+  if (!plan.voids_invalid) return std::nullopt;
+  int64_t rows = census[Standing::kCounts];
+  int64_t invalid = 0;
+  std::optional<Standing> commonest;
+  for (const Standing fault : kFaults) {
+    rows += census[fault];
+    if (!Harms(fault, accumulator)) continue;
+    if (fault == Standing::kNoPrediction && census[fault] <= kToleratedNoPredictions) continue;
+    invalid += census[fault];
+    if (!commonest || census[fault] > census[*commonest]) commonest = fault;
+  }
+  if (!commonest || invalid <= rows / kRowsPerToleratedFault) return std::nullopt;
+  const auto share = [&](int64_t count) {
+    return absl::StrFormat("%.3g%%", 100.0 * static_cast<double>(count) / static_cast<double>(rows));
+  };
+  const auto [cause, cure] = Diagnose(plan.tasks[task].kind, *commonest);
+  const std::string others = invalid > census[*commonest] ? ", and " + share(invalid) + " are invalid in all" : "";
+  return Undefined{absl::StrCat(share(census[*commonest]), " of the rows have ", cause, others, "; ", cure)};
+}
+
+absl::Status CheckNotVoid(const Plan& plan, const Question& question, const Totals& totals) {
+  const auto check = [&](uint32_t task, const char* whose) {
+    const std::optional<Undefined> why = WhyVoid(plan, task, totals.tasks[task].window_census);
+    return why ? absl::FailedPreconditionError(absl::StrCat(whose, " values are undefined: ", why->reason))
+               : absl::OkStatus();
+  };
+  if (question.cuts > 0) return check(question.task, "the task's");
+  absl::Status status = check(question.task, "the first task's");
+  status.Update(check(question.other_task, "the second task's"));
+  return status;
+}
+
+void ExcuseGrades(const TaskPlan& plan, TaskTotals& totals) {
+  if (plan.graded) totals.invalid_rows.label -= totals.lifetime_census[Standing::kGradedLabel];
+}
+
+}  // namespace recmeter

@@ -6,10 +6,13 @@ add_library(
   recmeter_core STATIC
   core/batch.cc
   core/board.cc
+  core/checkpoints.cc
   core/config.cc
   core/coverage.cc
+  core/directory.cc
   core/evaluations.cc
   core/evaluations_storage.cc
+  core/gaps.cc
   core/journal.cc
   core/layout.cc
   core/lifetime_codec.cc
@@ -17,6 +20,7 @@ add_library(
   core/log.cc
   core/memory_limit.cc
   core/names.cc
+  core/parked_window.cc
   core/reads.cc
   core/rebuild.cc
   core/record_codec.cc
@@ -24,11 +28,14 @@ add_library(
   core/registry.cc
   core/roster.cc
   core/run.cc
+  core/run_keeper.cc
   core/run_state.cc
   core/run_state_storage.cc
   core/runtime.cc
+  core/saved_checkpoints.cc
   core/segment_names.cc
   core/snapshot.cc
+  core/starts.cc
   core/stream.cc
   core/timeline.cc
   storage/data_folder.cc

@@ -58,6 +58,7 @@ absl::Status Train(const Client& client, const std::string& name) {
   config.set_window_rows(kWindowRows);
   config.set_grouping_keys(true);
   CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(name, config));
+  if (!run.conflict().empty()) return absl::FailedPreconditionError(run.conflict());
   if (run.rows() > 0) {
     return absl::AlreadyExistsError(absl::StrFormat(
         "run %s already has rows; choose another --run, or remove it with `recmeter delete`", Quoted(name)));

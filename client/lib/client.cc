@@ -88,6 +88,7 @@ absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunC
   }
   auto request = RequestFor<v1::OpenRunRequest>(run);
   *request.mutable_config() = config;
+  request.set_for_start(true);
   CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::OpenRun, run, request));
   return std::move(*response.mutable_run());
 }
@@ -114,10 +115,12 @@ absl::Status Client::DeleteRun(std::string_view run) const {
 absl::StatusOr<v1::Snapshot> Client::GetSnapshot(std::string_view run, const ReadOptions& options) const {
   CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::GetSnapshotRequest>(run, options.metrics));
   *request.mutable_max_age() = ToProto(options.max_age);
+  request.set_run_id(options.run_id);
   absl::Duration wait;
   if (options.wait) {
     wait = std::max(options.wait->timeout, absl::ZeroDuration());
     request.mutable_wait()->set_step(options.wait->step);
+    request.mutable_wait()->set_updates(options.wait->updates);
     request.mutable_wait()->set_attempt(options.wait->attempt);
     *request.mutable_wait()->mutable_timeout() = ToProto(wait);
   }

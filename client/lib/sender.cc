@@ -24,8 +24,13 @@ absl::Status RunLost(const std::string& run) {
 
 }  // namespace
 
-Sender::Sender(const Connection& connection, Outbox& outbox, v1::Join join)
-    : connection_(connection), outbox_(outbox), join_(std::move(join)), thread_([this] { KeepStreaming(); }) {}
+Sender::Sender(const Connection& connection, Outbox& outbox, v1::Join join,
+               std::function<void(const std::string&)> on_notice)
+    : connection_(connection),
+      outbox_(outbox),
+      on_notice_(std::move(on_notice)),
+      join_(std::move(join)),
+      thread_([this] { KeepStreaming(); }) {}
 
 Sender::~Sender() {
   outbox_.End(absl::FailedPreconditionError("the writer is closed"));
@@ -71,6 +76,7 @@ bool Sender::Join(Stream& stream) {
   v1::StreamBatchesResponse response;
   if (!stream.Read(&response)) return false;
   if (join_.has_membership()) join_.mutable_membership()->set_attempt(response.joined().attempt());
+  for (const std::string& notice : response.joined().acknowledgement().notices()) on_notice_(notice);
   outbox_.OnJoined(response.joined());
   return true;
 }
@@ -78,7 +84,10 @@ bool Sender::Join(Stream& stream) {
 void Sender::Exchange(Stream& stream) {
   std::thread receiver([&] {
     v1::StreamBatchesResponse response;
-    while (stream.Read(&response)) outbox_.OnAcknowledgement(response.acknowledgement());
+    while (stream.Read(&response)) {
+      for (const std::string& notice : response.acknowledgement().notices()) on_notice_(notice);
+      outbox_.OnAcknowledgement(response.acknowledgement());
+    }
     outbox_.OnDisconnected();
   });
   SendParcels(stream);

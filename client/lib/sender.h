@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 #include <thread>
 
 #include "absl/base/thread_annotations.h"
@@ -14,7 +16,8 @@ namespace recmeter::client {
 class Sender {
  public:
   // Both must outlive the sender.
-  Sender(const Connection& connection, Outbox& outbox, v1::Join join);
+  Sender(const Connection& connection, Outbox& outbox, v1::Join join,
+         std::function<void(const std::string&)> on_notice);
   // Ends the outbox and breaks off the stream.
   ~Sender();
 
@@ -30,6 +33,7 @@ class Sender {
 
   const Connection& connection_;
   Outbox& outbox_;
+  const std::function<void(const std::string&)> on_notice_;
   v1::Join join_;  // Used by `thread_` only.
 
   absl::Mutex mu_;

@@ -52,4 +52,6 @@ WriterCounts Writer::counts() const { return state_->counts(); }
 
 uint64_t Writer::attempt() const { return state_->attempt(); }
 
+std::string Writer::run_id() const { return state_->run_id(); }
+
 }  // namespace recmeter::client

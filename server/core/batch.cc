@@ -35,6 +35,7 @@ std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts) {
 void Batch::Add(BatchPart part) {
   if (!begun_) evaluation_ = part.evaluation;
   step_ = part.step;
+  step_updates_ = part.step_updates;
   rows_ = SaturatingAdd(rows_, std::max<int64_t>(part.view.rows, 0));
   if (defect_.ok()) defect_ = Admit(part);
   begun_ = true;

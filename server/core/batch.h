@@ -36,7 +36,12 @@ struct BatchPart {
   int64_t storage_bytes = 0;
   // Why the message could not be made into a view. It refuses the batch.
   absl::Status defect;
+
+  std::optional<int64_t> step_updates;
 };
+
+// BatchView::source for the batches of a rank, or of a writer that is none.
+inline uint32_t SourceOf(std::optional<uint32_t> rank) { return rank ? *rank + 1 : 0; }
 
 // The parts that have rows, each saying whether another follows.
 std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts);
@@ -53,6 +58,7 @@ class Batch {
 
   uint64_t sequence() const { return sequence_; }
   std::optional<int64_t> step() const { return step_; }
+  std::optional<int64_t> step_updates() const { return step_updates_; }
   const std::optional<EvaluationTarget>& evaluation() const { return evaluation_; }
   const std::vector<BatchView>& parts() const { return parts_; }
   const std::vector<SegmentName>& segment_names() const { return segment_names_; }
@@ -72,6 +78,7 @@ class Batch {
   Quota::Lease lease_;
   bool begun_ = false;
   std::optional<int64_t> step_;
+  std::optional<int64_t> step_updates_;
   std::optional<EvaluationTarget> evaluation_;
   std::vector<BatchView> parts_;
   std::vector<SegmentName> segment_names_;

@@ -6,24 +6,34 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "server/core/checkpoints.h"
 #include "server/core/clock.h"
+#include "server/core/gaps.h"
 #include "server/core/layout.h"
+#include "server/core/run_name.h"
 
 namespace recmeter::server {
 
 struct RunIdentity {
-  std::string name;
+  std::shared_ptr<const RunName> name;
   std::string id;
   std::string backend;
   std::optional<int> device;
   std::chrono::system_clock::time_point create_time;
+};
+
+// How far a rank has come, where several updates may share a step.
+struct StepPoint {
+  int64_t step = 0;
+  int64_t updates = 1;
+  int64_t reads = 0;  // How many times it has asked for the values of that step.
 };
 
 // One start of the job. Number 0, of no ranks, stands in before the first.
@@ -33,16 +43,10 @@ struct Attempt {
   std::string launch_id;
   // By rank. It is always up to date, since a sign of life is no change to the run.
   std::vector<std::atomic<Time>> last_message;
-};
+  Time began{};  // The epoch for one that was loaded.
 
-inline constexpr int64_t kBeforeAnyStep = std::numeric_limits<int64_t>::min();
-
-// A place in the life of a job. Later attempts come after all the steps of earlier ones.
-struct Checkpoint {
-  uint64_t attempt = 0;
-  int64_t step = 0;
-
-  auto operator<=>(const Checkpoint&) const = default;
+  // By rank, for the worker thread only.
+  std::map<uint32_t, StepPoint> last_read;
 };
 
 struct RankState {
@@ -52,6 +56,13 @@ struct RankState {
   std::optional<int64_t> step;
   int64_t rows = 0;
   int64_t dropped_rows = 0;
+  int64_t step_updates = 1;
+  int64_t reported_dropped_rows = 0;
+  bool gap_ahead = false;    // It has dropped rows after batches that are still on their way.
+  bool has_backlog = false;  // It has announced batches that have not arrived.
+
+  // Its step never decreases. Without `updates`, this is one update.
+  void Reach(int64_t reached, std::optional<int64_t> updates);
 };
 
 // The element of a list in order of rank, which is added if it is missing.
@@ -87,12 +98,20 @@ struct Coverage {
   int64_t rows = 0;
   Tally dropped;
   Tally refused;
-  std::vector<Checkpoint> checkpoints;  // Those that are kept, oldest first.
+  Gaps gaps;
+  int64_t window_from = 0;  // The rows before it are in the lifetime values, but were never in this window.
+  std::shared_ptr<const Checkpoints> checkpoints = std::make_shared<Checkpoints>();
   std::optional<PastRewind> last_rewind;
   SegmentNames segment_names;
 
-  // The attempt's ranks that have neither reached `step` nor closed.
-  std::vector<uint32_t> RanksBefore(int64_t step) const;
+  // Whether the window lacks rows that were meant for it.
+  bool LacksRows() const;
+
+  // Notes that rows are missing after those so far.
+  void AddGap() { gaps.Add(rows, layout->config().window_rows); }
+
+  // The attempt's ranks that have neither reached `point` nor closed. For the worker thread only.
+  std::vector<uint32_t> RanksBefore(const StepPoint& point) const;
 
   // Where the slowest rank that has not closed is or, if all have, the fastest.
   Checkpoint Slowest() const;

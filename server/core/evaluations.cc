@@ -51,7 +51,7 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
     RECMETER_ASSIGN_OR_RETURN(first, runtime_.Screen(runtime_.engine().OpenEvaluation(layout->plan())));
   }
   Evaluation& store = first ? *first : *open.store;
-  RECMETER_RETURN_IF_ERROR(runtime_.Screen(store.Reserve(batch.rows())));
+  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(batch.rows()); }));
   for (const BatchView& part : PartsWithRows(batch.parts())) {
     RECMETER_RETURN_IF_ERROR(runtime_.Screen(store.Append(part)));
   }
@@ -188,7 +188,7 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
 }
 
 void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>> result) {
-  const std::string run = "run " + Quote(run_.run->name);
+  const std::string run = "run " + Quote(run_.run->name->Get());
   if (result.ok()) {
     Log(LogLevel::kInfo, absl::StrCat(run, " sealed ", Describe(open.id), " with ", open.rows, " rows",
                                       (*result)->incomplete ? ", incomplete" : ""));

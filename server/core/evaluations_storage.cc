@@ -129,7 +129,7 @@ absl::Status Evaluations::Wake(Open& open) {
     }
     return absl::OkStatus();
   };
-  absl::Status status = journal_.ReadEntries(open.first_segment, read);
+  absl::Status status = journal_.ReadEntries({.first = open.first_segment}, read);
   if (status.ok() && rows != open.rows) status = MalformedRecord("the log does not hold an evaluation's rows");
   if (absl::IsDataLoss(status)) journal_.Fail(status);
   if (status.ok()) open.store = std::move(store);

@@ -148,8 +148,7 @@ absl::Status Journal::BeginSegment(Record state, const LifetimeState& lifetime, 
   return absl::OkStatus();
 }
 
-void Journal::Trim(uint64_t needed, const std::vector<Checkpoint>& likely) {
-  if (!failure_.ok()) return;
+uint64_t Journal::FirstSegmentInUse(uint64_t needed, const std::vector<Checkpoint>& likely) const {
   needed = std::min(needed, timeline_.Start().value_or(0));
   for (const Checkpoint& kept : timeline_.checkpoints().kept) {
     needed = std::min(needed, timeline_.Start(kept).value_or(needed));
@@ -160,7 +159,7 @@ void Journal::Trim(uint64_t needed, const std::vector<Checkpoint>& likely) {
     const uint64_t start = timeline_.Start(place).value_or(needed);
     if (start + most_lag >= needed) first = std::min(first, start);
   }
-  DropBefore(first);
+  return first;
 }
 
 std::optional<uint64_t> Journal::FirstSegmentWithRoomFor(int64_t bytes, uint64_t needed) const {
@@ -236,8 +235,8 @@ absl::StatusOr<LifetimeState> Journal::ReadLifetime(uint64_t segment) const {
   return lifetime;
 }
 
-absl::Status Journal::ReadEntries(uint64_t first_segment, const EntryReader& read) const {
-  for (uint64_t segment = first_segment; segment <= Segment(); ++segment) {
+absl::Status Journal::ReadEntries(SegmentRange segments, const EntryReader& read) const {
+  for (uint64_t segment = segments.first; segment <= std::min(segments.last, Segment()); ++segment) {
     RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(segment));
     RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
     RECMETER_RETURN_IF_ERROR(ReadChanges(reader, [&](const Record& record, const RawRecord& raw) -> absl::Status {

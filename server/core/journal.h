@@ -51,6 +51,11 @@ class Journal {
   // The rest is for a stored run only.
 
   Timeline& timeline() { return timeline_; }
+  const Timeline& timeline() const { return timeline_; }
+  SegmentLog& log() const { return *log_; }
+
+  // For batches. It may be negative.
+  int64_t Room() const { return Room(FreeBytes()); }
   uint64_t Segment() const { return stored() ? log_->End().segment : 0; }
   // Disk comes back only in whole segments, so they get smaller as room runs out.
   bool SegmentIsFull() const;
@@ -59,9 +64,9 @@ class Journal {
   // Starts the next segment. `state` is the whole run, and `timeline` becomes the journal's. On error nothing changes.
   absl::Status BeginSegment(Record state, const LifetimeState& lifetime, Timeline timeline);
 
-  // Lets go of the segments before `needed` that neither the window nor a kept checkpoint needs. Some more stay for
-  // `likely` checkpoints, which may yet be announced.
-  void Trim(uint64_t needed, const std::vector<Checkpoint>& likely);
+  // The first segment, up to `needed`, that the window or a kept checkpoint needs. Some more stay for `likely`
+  // checkpoints, which may yet be announced.
+  uint64_t FirstSegmentInUse(uint64_t needed, const std::vector<Checkpoint>& likely) const;
 
   // The first segment to keep if `bytes` are to fit, whatever checkpoints need those before it. Nothing if that would
   // take `needed` or a segment of the window.
@@ -78,8 +83,8 @@ class Journal {
 
   absl::StatusOr<LifetimeState> ReadLifetime(uint64_t segment) const;
 
-  // Every entry from the start of `first_segment` on.
-  absl::Status ReadEntries(uint64_t first_segment, const EntryReader& read) const;
+  // Every entry of those segments.
+  absl::Status ReadEntries(SegmentRange segments, const EntryReader& read) const;
 
  private:
   struct Waiter {

@@ -19,7 +19,11 @@ constexpr Duration kPollFor = std::chrono::seconds(1);
 }  // namespace
 
 absl::Status LiveWindow::Open(const Plan& plan) {
-  RECMETER_ASSIGN_OR_RETURN(window_, runtime_.Screen(runtime_.engine().OpenWindow(plan)));
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Window> window,
+                            runtime_.Allocate([&] { return runtime_.engine().OpenWindow(plan); }));
+  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.Screen(parked_->Restore(*window)));
+  parked_.reset();
+  window_ = std::move(window);
   board_.SetSource([this](Depth depth) { return Wait(depth); });
   return absl::OkStatus();
 }
@@ -30,6 +34,13 @@ void LiveWindow::Close() {
   append_time_ = {};
   if (window_) board_.SetSource(nullptr);
   window_.reset();
+}
+
+absl::Status LiveWindow::Park() {
+  RECMETER_RETURN_IF_ERROR(Flush());
+  RECMETER_ASSIGN_OR_RETURN(parked_, runtime_.Screen(ParkedWindow::Save(*window_)));
+  Close();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<LifetimeState> LiveWindow::SaveLifetime() {
@@ -115,6 +126,7 @@ absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
 
 absl::Status LiveWindow::Reset() {
   ForgetMoments(0);
+  parked_.reset();
   needs_flush_ = false;
   return window_ ? Require(window_->Reset()) : absl::OkStatus();
 }

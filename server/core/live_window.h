@@ -2,12 +2,14 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "metrics/engine.h"
 #include "server/core/batch.h"
 #include "server/core/board.h"
+#include "server/core/parked_window.h"
 #include "server/core/runtime.h"
 
 namespace recmeter::server {
@@ -19,11 +21,14 @@ class LiveWindow {
   LiveWindow(Runtime& runtime, Board& board) : runtime_(runtime), board_(board) {}
   ~LiveWindow() { Close(); }
 
-  // Comes first, and again only while there are no rows. On error, the window that was open stays.
+  // Comes first, and again only after Close or Park, or while there are no rows. On error, nothing changes.
   absl::Status Open(const Plan& plan);
 
   // Frees the engine's memory. Until the next Open, the calls that need rows may not be made.
   void Close();
+  // Closes the window so that the next Open brings its rows back. On error it stays open.
+  absl::Status Park();
+
   bool IsOpen() const { return window_ != nullptr; }
 
   // Takes all the parts of a batch that Layout::Check has passed, or none of them.
@@ -65,6 +70,7 @@ class LiveWindow {
   Runtime& runtime_;
   Board& board_;
   std::unique_ptr<Window> window_;
+  std::optional<ParkedWindow> parked_;
   std::deque<Border> borders_;  // By rows.
   int64_t reported_rows_ = 0;
   bool needs_flush_ = false;

@@ -26,12 +26,26 @@ struct Join {
   std::optional<Membership> membership;
 };
 
+// A rank's wish for a place in one run, ahead of its Join.
+struct SeatRequest {
+  std::string writer_id;
+  Membership membership;
+  std::optional<Time> process_start;
+  uint64_t after_attempt = 0;  // The attempts up to this one have no place for it.
+
+  // The least number of the attempt that it begins if the current one has no place. 0 means that it begins none.
+  uint64_t next_attempt = 0;
+};
+
 struct Progress {
   std::optional<int64_t> step;
   Tally dropped;
   bool closed = false;
   std::vector<int64_t> checkpoint_steps;
   bool sync = false;
+  int64_t step_updates = 1;
+  uint64_t dropped_after = 0;
+  uint64_t queued_through = 0;
 };
 
 struct Refusal {
@@ -46,7 +60,14 @@ struct Acknowledgement {
   std::vector<Refusal> refusals;
   Tally refused;
   uint64_t progress_count = 0;
+  std::vector<std::string> notices;
 };
+
+// Bounds what waits for a writer that does not listen.
+inline void KeepLatestNotices(std::vector<std::string>& notices) {
+  constexpr ptrdiff_t kMost = 16;
+  if (std::ssize(notices) > kMost) notices.erase(notices.begin(), notices.end() - kMost);
+}
 
 struct Joined {
   std::string run_id;
@@ -67,6 +88,7 @@ struct Rewound {
   int64_t rows = 0;
   int64_t missing_rows = 0;
   std::vector<uint32_t> short_ranks;
+  bool window_lost = false;
 };
 
 }  // namespace recmeter::server

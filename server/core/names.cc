@@ -12,4 +12,8 @@ absl::Status CheckName(const std::string& what, std::string_view name, const Lim
   return absl::OkStatus();
 }
 
+absl::Status RunIsGone(const std::string& name, const std::string& id) {
+  return absl::NotFoundError(absl::StrCat("run ", Quote(name), " with id ", Quote(id), " is gone"));
+}
+
 }  // namespace recmeter::server

@@ -20,6 +20,11 @@ void Reads::Add(const Question& question, Reply<Answer> reply) {
 
 void Reads::Add(ReadRequest request, Depth depth, Reply<Reading> reply) {
   if (!HasRoomFor(reply)) return;
+  Attempt& attempt = *board_.Now()->coverage().attempt;
+  if (const std::optional<StepWait>& wait = request.step_wait;
+      wait && wait->attempt == attempt.number && wait->rank && *wait->rank < attempt.world_size) {
+    attempt.last_read[*wait->rank] = wait->point();
+  }
   reads_.push_back({std::move(request), depth, std::move(reply)});
   // The read binds to the attempt and the moment of its arrival, not to those at the end of the turn.
   Advance(reads_.back(), board_.Now()->coverage(), Clock::now());
@@ -46,7 +51,7 @@ Time Reads::Advance(Read& read, const Coverage& coverage, Time now) const {
       read.reply.Send(std::move(status));
       return kNever;
     }
-    if (now < wait->deadline && (wait->attempt == 0 || !coverage.RanksBefore(wait->step).empty())) {
+    if (now < wait->deadline && (wait->attempt == 0 || !coverage.RanksBefore(wait->point()).empty())) {
       return wait->deadline;
     }
   }
@@ -98,7 +103,7 @@ bool Reads::TryAnswer(const Read& read) const {
       read.reply.Send(coverage.CheckAttempt(wait->attempt));
       return true;
     }
-    reading.missing_ranks = coverage.RanksBefore(wait->step);
+    reading.missing_ranks = coverage.RanksBefore(wait->point());
     reading.incomplete = !reading.missing_ranks.empty() || coverage.attempt->number == 0;
   }
   read.reply.Send(std::move(reading));

@@ -18,6 +18,11 @@ struct StepWait {
   int64_t step = 0;
   uint64_t attempt = 0;  // 0 means the current one or, before the first, the first.
   Time deadline;
+  int64_t updates = 1;
+  int64_t reads = 0;
+  std::optional<uint32_t> rank;  // The caller's.
+
+  StepPoint point() const { return {.step = step, .updates = updates, .reads = reads}; }
 };
 
 // Holds a watcher's next read back until a time has come and the run has changed.

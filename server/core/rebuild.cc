@@ -5,17 +5,15 @@
 namespace recmeter::server {
 namespace {
 
-absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timeline, uint64_t start, const Plan& plan,
-                                   LiveWindow& window) {
+absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timeline, SegmentRange segments,
+                                   const Plan& plan, LiveWindow& window) {
+  const uint64_t start = segments.first;
   RebuiltRows rebuilt{timeline.HistoryBefore(start), timeline.HistoryBefore(start)};
-  RECMETER_RETURN_IF_ERROR(window.Open(plan));
+  LifetimeState lifetime;
   if (rebuilt.history.rows != 0) {
-    RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, journal.ReadLifetime(start));
-    if (lifetime.rows != rebuilt.history.rows || !CheckLifetime(plan, 0, lifetime).ok()) {
-      return MalformedRecord("a lifetime state does not fit its run");
-    }
-    RECMETER_RETURN_IF_ERROR(window.RestoreLifetime(lifetime));
+    RECMETER_ASSIGN_OR_RETURN(lifetime, journal.ReadLifetime(start));
   }
+  RECMETER_RETURN_IF_ERROR(OpenWindow(plan, lifetime, rebuilt.history, window));
   const Cut cut = timeline.cuts().empty() ? Cut{} : timeline.cuts().back();
   const auto read = [&](uint64_t segment, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
     if (entry.evaluation) return absl::OkStatus();
@@ -33,7 +31,7 @@ absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timel
     RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
     return entry.reset ? window.Reset() : window.Append(parts);
   };
-  RECMETER_RETURN_IF_ERROR(journal.ReadEntries(start, read));
+  RECMETER_RETURN_IF_ERROR(journal.ReadEntries(segments, read));
   RECMETER_RETURN_IF_ERROR(window.Flush());
   window.ForgetMoments(rebuilt.history.rows);
   return rebuilt;
@@ -41,10 +39,20 @@ absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timel
 
 }  // namespace
 
-absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Timeline& timeline, uint64_t start,
+absl::Status OpenWindow(const Plan& plan, const LifetimeState& lifetime, const RowHistory& history,
+                        LiveWindow& window) {
+  RECMETER_RETURN_IF_ERROR(window.Open(plan));
+  if (history.rows == 0) return absl::OkStatus();
+  if (lifetime.rows != history.rows || !CheckLifetime(plan, 0, lifetime).ok()) {
+    return MalformedRecord("a lifetime state does not fit its run");
+  }
+  return window.RestoreLifetime(lifetime);
+}
+
+absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Timeline& timeline, SegmentRange segments,
                                           const Plan& plan, LiveWindow& window) {
   window.Close();
-  absl::StatusOr<RebuiltRows> rebuilt = Replay(journal, timeline, start, plan, window);
+  absl::StatusOr<RebuiltRows> rebuilt = Replay(journal, timeline, segments, plan, window);
   if (!rebuilt.ok()) window.Close();
   return rebuilt;
 }

@@ -16,8 +16,11 @@ struct RebuiltRows {
   RowHistory at_checkpoint;
 };
 
-// Opens `window` anew, with the entries that `timeline` keeps from segment `start` on. On error it is left closed.
-absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Timeline& timeline, uint64_t start,
+// Opens `window` without rows, and with the lifetime state that goes with `history`.
+absl::Status OpenWindow(const Plan& plan, const LifetimeState& lifetime, const RowHistory& history, LiveWindow& window);
+
+// Opens `window` anew, with the entries that `timeline` keeps in those segments. On error it is left closed.
+absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Timeline& timeline, SegmentRange segments,
                                           const Plan& plan, LiveWindow& window);
 
 }  // namespace recmeter::server

@@ -34,22 +34,28 @@ void Describe(auto& f, Checkpoint& v) { InOrder(f, v.attempt, v.step); }
 void Describe(auto& f, EvaluationId& v) { InOrder(f, v.attempt, v.target.name, v.target.ordinal); }
 void Describe(auto& f, Membership& v) { InOrder(f, v.rank, v.world_size, v.launch_id, v.attempt); }
 void Describe(auto& f, Refusal& v) { InOrder(f, v.sequence, v.reason, v.rows); }
-void Describe(auto& f, RankState& v) { InOrder(f, v.rank, v.closed, v.step, v.rows, v.dropped_rows); }
+void Describe(auto& f, Gaps::Span& v) { InOrder(f, v.first, v.last); }
+void Describe(auto& f, RankState& v) {
+  InOrder(f, v.rank, v.closed, v.step, v.rows, v.dropped_rows, v.step_updates, v.reported_dropped_rows, v.gap_ahead,
+          v.has_backlog);
+}
 void Describe(auto& f, RankShare& v) { InOrder(f, v.rank, v.rows, v.step, v.submitted_rows); }
 
 void Describe(auto& f, StoredColumn& v) { InOrder(f, v.role, v.task, v.dtype, v.bytes, v.name); }
 void Describe(auto& f, SegmentName& v) { InOrder(f, v.value, v.name); }
 void Describe(auto& f, StoredPart& v) { InOrder(f, v.rows, v.columns); }
 void Describe(auto& f, EntryOrigin& v) { InOrder(f, v.place, v.world_size, v.rank); }
-void Describe(auto& f, Entry& v) { InOrder(f, v.origin, v.reset, v.evaluation, v.parts); }
+void Describe(auto& f, Entry& v) { InOrder(f, v.origin, v.reset, v.evaluation, v.parts, v.source); }
 
-void Describe(auto& f, RowHistory& v) { InOrder(f, v.rows, v.position, v.furthest, v.world_size, v.shares); }
+void Describe(auto& f, RowHistory& v) {
+  InOrder(f, v.rows, v.position, v.furthest, v.world_size, v.shares, v.window_from);
+}
 void Describe(auto& f, Cut& v) { InOrder(f, v.checkpoint, v.attempt, v.segment, v.sequence); }
 void Describe(auto& f, SegmentBorder& v) { InOrder(f, v.run, v.history, v.oldest_segment, v.cuts, v.at_checkpoint); }
 
 void Describe(auto& f, StoredAttempt& v) { InOrder(f, v.number, v.world_size, v.launch_id); }
 void Describe(auto& f, StoredCounts& v) {
-  InOrder(f, v.sequence, v.time, v.last_batch, v.grouping_keys, v.rows, v.dropped, v.refused);
+  InOrder(f, v.sequence, v.time, v.last_batch, v.grouping_keys, v.rows, v.dropped, v.refused, v.gaps);
 }
 void Describe(auto& f, StoredWriter& v) {
   InOrder(f, v.id, v.membership, v.settled_through, v.dropped, v.refused, v.new_refusals);
@@ -60,7 +66,11 @@ void Describe(auto& f, StoredOpenEvaluation& v) {
 void Describe(auto& f, StoredEndedEvaluation& v) {
   InOrder(f, v.id, v.failure, v.counts, v.attempt, v.ranks, v.totals, v.incomplete, v.missing_ranks);
 }
-void Describe(auto& f, StoredCheckpoints& v) { InOrder(f, v.kept, v.newest_expired, v.newest_given_up); }
+void Describe(auto& f, Checkpoints::Mark& v) { InOrder(f, v.place, v.position); }
+void Describe(auto& f, Checkpoints& v) {
+  InOrder(f, v.kept, v.newest_expired, v.newest_given_up, v.known, v.longest_gap);
+}
+void Describe(auto& f, SavedCheckpoint& v) { InOrder(f, v.history, v.at_checkpoint, v.lifetime); }
 void Describe(auto& f, Record& v) {
   InOrder(f, v.border, v.counts, v.attempt, v.ranks, v.writers, v.open_evaluations, v.ended_evaluations, v.checkpoints,
           v.entry, v.segment_names);
@@ -69,6 +79,12 @@ void Describe(auto& f, Record& v) {
 std::string EncodeStored(const RunDescription& run) { return FieldWriter::Encode(run); }
 
 std::string EncodeStored(const Record& record) { return FieldWriter::Encode(record); }
+
+std::string EncodeStored(const SavedCheckpoint& saved) { return FieldWriter::Encode(saved); }
+
+absl::StatusOr<SavedCheckpoint> DecodeSavedCheckpoint(std::string_view bytes) {
+  return DecodeFields<SavedCheckpoint>(bytes);
+}
 
 absl::StatusOr<RunDescription> DecodeDescription(std::string_view bytes) {
   absl::StatusOr<RunDescription> run = DecodeFields<RunDescription>(bytes);

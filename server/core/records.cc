@@ -43,10 +43,11 @@ std::vector<std::string_view> StoreParts(const Batch& batch, Entry& entry) {
 }
 
 absl::StatusOr<std::vector<BatchView>> ViewParts(const Entry& entry, std::string_view payload) {
+  const uint32_t source = entry.origin ? SourceOf(entry.origin->rank) : entry.source;
   std::vector<BatchView> views;
   for (const StoredPart& part : entry.parts) {
     if (part.rows <= 0 || part.rows > std::ssize(payload)) return MalformedRecord("a batch has no room for its rows");
-    BatchView& view = views.emplace_back(BatchView{.rows = part.rows});
+    BatchView& view = views.emplace_back(BatchView{.rows = part.rows, .source = source});
     for (const StoredColumn& stored : part.columns) {
       if (stored.dtype > Dtype::kInt64 || stored.task > view.tasks.size() || stored.bytes > payload.size()) {
         return MalformedRecord("a column is out of place");
@@ -81,7 +82,8 @@ StoredCounts StoreCounts(const Coverage& coverage) {
                       .grouping_keys = coverage.layout->config().grouping_keys,
                       .rows = coverage.rows,
                       .dropped = coverage.dropped,
-                      .refused = coverage.refused};
+                      .refused = coverage.refused,
+                      .gaps = coverage.gaps.spans};
   if (coverage.last_batch) counts.last_batch = system_clock::now() - (Clock::now() - *coverage.last_batch);
   return counts;
 }
@@ -95,6 +97,10 @@ absl::Status RestoreCounts(const StoredCounts& counts, Coverage& coverage) {
   coverage.rows = counts.rows;
   coverage.dropped = counts.dropped;
   coverage.refused = counts.refused;
+  for (const Gaps::Span& span : counts.gaps) {
+    if (span.first < 0 || span.last < span.first) return MalformedRecord("a gap is out of place");
+  }
+  coverage.gaps.spans = counts.gaps;
   if (counts.last_batch) {
     const system_clock::time_point now = system_clock::now();
     coverage.last_batch = Clock::now() - (now - std::clamp(*counts.last_batch, system_clock::time_point(), now));

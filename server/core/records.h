@@ -54,6 +54,7 @@ struct Entry {
   bool reset = false;
   std::optional<EvaluationId> evaluation;
   std::vector<StoredPart> parts;
+  uint32_t source = 0;  // Of an evaluation's batch, as in BatchView.
 };
 
 struct RankShare {
@@ -72,6 +73,8 @@ struct RowHistory {
   // These two are of the attempt of `furthest`.
   uint32_t world_size = 0;
   std::vector<RankShare> shares;  // By rank.
+
+  int64_t window_from = 0;  // As in Coverage.
 };
 
 // A rewind, as a rule for reading the segments before it.
@@ -107,6 +110,7 @@ struct StoredCounts {
   int64_t rows = 0;
   Tally dropped;
   Tally refused;
+  std::vector<Gaps::Span> gaps;
 };
 
 struct StoredWriter {
@@ -138,10 +142,11 @@ struct StoredEndedEvaluation {
   std::vector<uint32_t> missing_ranks;
 };
 
-struct StoredCheckpoints {
-  std::vector<Checkpoint> kept;
-  std::optional<Checkpoint> newest_expired;
-  std::optional<Checkpoint> newest_given_up;  // Of those, the newest that expired for want of disk.
+// What stays of a checkpoint whose window the log has let go of.
+struct SavedCheckpoint {
+  RowHistory history;
+  RowHistory at_checkpoint;
+  std::string lifetime;  // Encoded.
 };
 
 // One change. The first record of a segment is the change from nothing to the whole run.
@@ -153,7 +158,7 @@ struct Record {
   std::vector<StoredWriter> writers;
   std::vector<StoredOpenEvaluation> open_evaluations;
   std::vector<StoredEndedEvaluation> ended_evaluations;
-  std::optional<StoredCheckpoints> checkpoints;
+  std::optional<Checkpoints> checkpoints;
   std::optional<Entry> entry;
   std::vector<SegmentName> segment_names;
 };
@@ -161,11 +166,13 @@ struct Record {
 std::string EncodeStored(const RunDescription& run);
 std::string EncodeStored(const Record& record);
 std::string EncodeStored(const LifetimeState& lifetime);
+std::string EncodeStored(const SavedCheckpoint& saved);
 
-// These three and ViewParts give DATA_LOSS for what no release has written.
+// These and ViewParts give DATA_LOSS for what no release has written.
 absl::StatusOr<RunDescription> DecodeDescription(std::string_view bytes);
 absl::StatusOr<Record> DecodeRecord(std::string_view bytes);
 absl::StatusOr<LifetimeState> DecodeLifetime(std::string_view bytes);
+absl::StatusOr<SavedCheckpoint> DecodeSavedCheckpoint(std::string_view bytes);
 
 // Lists the batch's columns in `entry`. Returns the payload, which points into the batch.
 std::vector<std::string_view> StoreParts(const Batch& batch, Entry& entry);

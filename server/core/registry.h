@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -15,7 +14,7 @@
 #include "server/core/counters.h"
 #include "server/core/counting.h"
 #include "server/core/observer.h"
-#include "server/core/run.h"
+#include "server/core/starts.h"
 #include "server/storage/data_folder.h"
 
 namespace recmeter::server {
@@ -23,13 +22,17 @@ namespace recmeter::server {
 struct OpenedRun {
   std::shared_ptr<Run> run;
   bool created = false;
+
+  // Set instead of `run` if the name is taken by one that the caller cannot have.
+  absl::Status conflict;
+  std::shared_ptr<const Layout> wanted;
 };
 
 // The daemon's runs and the runtimes that hold them. Thread-safe, and only Recover and Stop wait. It outlives every
 // stream and every use of a run.
 //
-// Runs are created and deleted one at a time by a thread of its own, so each placement sees the memory that the last
-// one left.
+// Runs are created, started and deleted one at a time by a thread of its own, so each placement sees the memory that
+// the last one left.
 class Registry {
  public:
   // At least one runtime. `folder` and `observer` are optional, and outlive the registry.
@@ -41,11 +44,13 @@ class Registry {
   // cannot be loaded is listed with its damage, and is no error here.
   absl::Status Recover();
 
-  void Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply);
+  // A conflict is the reply's error, unless the caller opens the run `for_start`.
+  void Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start = false);
+  void Start(StartRequest request, const Reply<Started>& reply);
   void Delete(const std::string& name, const Reply<Done>& reply);
-  // DATA_LOSS for a run that is out of service.
-  absl::StatusOr<std::shared_ptr<Run>> Find(const std::string& name) const;
-  absl::StatusOr<std::shared_ptr<Run>> FindEvenIfDamaged(const std::string& name) const;
+  // With an id, it is that run, if it has or had the name. DATA_LOSS for a run that is out of service.
+  absl::StatusOr<std::shared_ptr<Run>> Find(const std::string& name, const std::string& id = "") const;
+  absl::StatusOr<std::shared_ptr<Run>> FindEvenIfDamaged(const std::string& name, const std::string& id = "") const;
   // By name, the damaged ones included.
   absl::StatusOr<std::vector<std::shared_ptr<Run>>> List() const;
 
@@ -64,22 +69,21 @@ class Registry {
 
   // On the registry's thread.
   void Work();
-  absl::StatusOr<OpenedRun> Create(const std::string& name, const RunConfig& config);
-  absl::StatusOr<Done> Remove(const std::string& name);
-  absl::StatusOr<Runtime*> Place(const std::vector<std::shared_ptr<Run>>& runs) const;
+
+  absl::Status CheckRunning() const;
+  absl::StatusOr<ListedRun> FindListed(const std::string& name, const std::string& id = "") const;
 
   const Limits limits_;
-  DataFolder* const folder_;
-  RunObserver* const observer_;
   DaemonCounters counters_;
   Quota streams_;
   Quota split_batch_bytes_;
   const std::vector<std::unique_ptr<Runtime>> runtimes_;
+  Directory directory_;
+  RunKeeper keeper_;  // For the registry's thread.
 
   mutable std::mutex mu_;
   std::condition_variable wake_;
   bool stopping_ ABSL_GUARDED_BY(mu_) = false;
-  std::map<std::string, std::shared_ptr<Run>> runs_ ABSL_GUARDED_BY(mu_);
   std::deque<std::function<void()>> changes_ ABSL_GUARDED_BY(mu_);
   std::thread thread_;
 };

@@ -18,6 +18,9 @@ namespace recmeter::server {
 
 class Stream;
 
+// Whether a writer may present itself like that.
+absl::Status CheckWriter(const std::string& id, const std::optional<Membership>& membership, const Limits& limits);
+
 // What a run remembers of a writer across its streams.
 struct Writer {
   std::string id;
@@ -30,6 +33,13 @@ struct Writer {
   std::shared_ptr<Stream> stream;  // While it is connected.
   Time left;
 
+  // What its Progress messages have said since the run was loaded.
+  bool closed = false;
+  uint64_t dropped_after = 0;
+  uint64_t queued_through = 0;
+
+  std::vector<std::string> notices;  // For its next stream.
+
   Acknowledgement Acknowledge(std::vector<Refusal> refusals = {}) const {
     return {.accepted_through = settled_through,
             .durable_through = durable_through,
@@ -38,11 +48,21 @@ struct Writer {
   }
 };
 
+enum class Attendance : uint8_t {
+  kAwaited,   // No writer has come yet, or come back since the run was loaded.
+  kPresent,   // One is connected and has not closed.
+  kFinished,  // The last one closed.
+  kDeserted,  // The last one went away without closing.
+};
+
 // A run's writers and attempts. It keeps the attempt, the ranks and the losses in `coverage`, and ends the streams
 // that lose their place. Used from the worker thread only.
 class Roster {
  public:
   Roster(Coverage& coverage, const Limits& limits) : coverage_(coverage), limits_(limits) {}
+
+  // Gives a rank its place, or finds the one that it has. Null if there is none for it. On error nothing changes.
+  absl::StatusOr<Writer*> Seat(const SeatRequest& request);
 
   // Connects `stream` as the writer that `join` names, starting a new attempt if need be. On error nothing changes.
   absl::StatusOr<Writer*> Connect(const Join& join, const std::shared_ptr<Stream>& stream);
@@ -64,6 +84,11 @@ class Roster {
   // Says whether it was news.
   bool Apply(Writer& writer, const Progress& progress);
 
+  // Tells the connected writers now, and the attempt's other unfinished ranks when they connect.
+  void Notify(const std::string& notice);
+
+  Attendance attendance() const;
+
   void ResetCounts();
 
   void EndStreams(const absl::Status& reason);
@@ -75,12 +100,12 @@ class Roster {
 
  private:
   void Remember(Writer& writer, Refusal refusal) const;
-  absl::Status Check(const Join& join) const;
-  absl::Status CheckReturn(const Writer& writer, const Join& join) const;
+  absl::Status CheckReturn(const Writer& writer, const std::optional<Membership>& membership) const;
   absl::Status MakeRoom();
-  // Returns the attempt in which the rank now has a place.
-  uint64_t Seat(const Membership& membership);
-  void StartAttempt(const Membership& membership);
+  bool HasPlaceFor(const SeatRequest& request);
+  void StartAttempt(const Membership& membership, uint64_t number);
+  // Brings the rank's flags up to the writer's batches. Says whether they changed.
+  bool NoteBacklog(const Writer& writer, RankState& rank);
   std::vector<RankState>::iterator PlaceOf(uint32_t rank);
   // Null unless the writer belongs to the current attempt.
   RankState* RankOf(const Writer& writer);
@@ -89,6 +114,7 @@ class Roster {
   const Limits& limits_;
   std::unordered_map<std::string, Writer> writers_;
   std::unordered_map<const Stream*, Writer*> connected_;
+  Attendance when_empty_ = Attendance::kAwaited;
 };
 
 }  // namespace recmeter::server

@@ -1,6 +1,7 @@
 #include "server/core/run.h"
 
 #include <algorithm>
+#include <future>
 #include <random>
 #include <utility>
 
@@ -23,10 +24,11 @@ std::string NewRunId() {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Run>> Run::Open(const std::string& name, const RunConfig& config,
+absl::StatusOr<std::shared_ptr<Run>> Run::Open(const Listing& listing, const RunConfig& config,
                                                const RunContext& context) {
-  const std::shared_ptr<Run> run = Make({name, NewRunId(), std::chrono::system_clock::now(), config}, context);
-  if (absl::Status status = run->Create(); !status.ok()) {
+  const std::shared_ptr<Run> run =
+      Make({listing.name, NewRunId(), std::chrono::system_clock::now(), config}, listing.name, context);
+  if (absl::Status status = run->Create(listing); !status.ok()) {
     run->Close(status);
     if (context.folder != nullptr) context.folder->ClearAway(run->description_.id);
     return status;
@@ -34,7 +36,8 @@ absl::StatusOr<std::shared_ptr<Run>> Run::Open(const std::string& name, const Ru
   return run;
 }
 
-std::shared_ptr<Run> Run::Make(RunDescription description, const RunContext& context) {
+std::shared_ptr<Run> Run::Make(RunDescription description, const std::string& name, RunContext context) {
+  context.name = std::make_shared<RunName>(name);
   std::shared_ptr<Run> run(new Run(std::move(description), context));
   if (context.folder == nullptr) return run;
   run->log_ = std::make_shared<SegmentLog>(*context.folder, run->description_.id, [weak = run->weak_from_this()] {
@@ -43,15 +46,18 @@ std::shared_ptr<Run> Run::Make(RunDescription description, const RunContext& con
   return run;
 }
 
-absl::Status Run::Create() {
+absl::Status Run::Create(const Listing& listing) {
   const std::string& id = description_.id;
-  if (log_) RECMETER_RETURN_IF_ERROR(context_.folder->BeginRun({id, description_.name, EncodeStored(description_)}));
+  if (log_) RECMETER_RETURN_IF_ERROR(context_.folder->BeginRun({id, listing, EncodeStored(description_)}));
   absl::Status status;
   runtime().Call([&] {
     auto state = RunState::Create(description_, context_, board_, log_.get());
     status = state.status();
-    if (state.ok()) state_ = *std::move(state);
+    if (!state.ok()) return;
+    state_ = *std::move(state);
+    if (listing.host.empty() && !listing.trains) status = state_->Wake();
   });
+  runtime().Wake(shared_from_this());
   if (!status.ok() || !log_) return status;
   RECMETER_RETURN_IF_ERROR(log_->Sync());
   return context_.folder->SetExists(id, true);
@@ -59,11 +65,11 @@ absl::Status Run::Create() {
 
 absl::StatusOr<std::shared_ptr<Run>> Run::Recover(const CatalogueEntry& entry, const RunContext& context) {
   absl::StatusOr<RunDescription> description = DecodeDescription(entry.description);
-  const bool described = description.ok() && description->id == entry.id && description->name == entry.name &&
+  const bool described = description.ok() && description->id == entry.id &&
                          CompleteConfig(description->config, {.name_bytes = INT64_MAX}).ok() &&
                          description->config.window_rows > 0;
-  const std::shared_ptr<Run> run =
-      Make(described ? *std::move(description) : RunDescription{entry.name, entry.id}, context);
+  const std::shared_ptr<Run> run = Make(
+      described ? *std::move(description) : RunDescription{entry.listing.name, entry.id}, entry.listing.name, context);
   const absl::Status status = described ? run->Load() : absl::DataLossError("its entry in the catalogue is damaged");
   absl::Status fault;
   context.runtime.Call([&] {
@@ -89,7 +95,7 @@ absl::Status Run::Load() {
     const absl::Status warm = state_->WarmUp(crashed_before);
     if (!absl::IsResourceExhausted(warm)) return warm;
     Log(LogLevel::kWarning,
-        absl::StrCat("run ", Quote(description_.name), " stays on disk until it fits in memory: ", warm.message()));
+        absl::StrCat("run ", Quote(name().Get()), " stays on disk until it fits in memory: ", warm.message()));
     return absl::OkStatus();
   };
   absl::Status status;
@@ -149,18 +155,53 @@ void Run::FinishEvaluation(FinishRequest request, const Reply<Reading>& reply) {
 }
 
 absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
-  const std::shared_ptr<const Board::Results> results = board_.Evaluations();
-  const auto found = std::find_if(results->rbegin(), results->rend(), [&](const auto& result) {
+  const Board::Results results = Evaluations();
+  const auto found = std::find_if(results.rbegin(), results.rend(), [&](const auto& result) {
     const EvaluationId& id = *result->evaluation;
     return (query.name.empty() || query.name == id.target.name) && query.attempt.value_or(id.attempt) == id.attempt &&
            query.ordinal.value_or(id.target.ordinal) == id.target.ordinal;
   });
-  if (found != results->rend()) return **found;
-  std::string message = "run " + Quote(board_.Now()->coverage().run->name) + " has no sealed evaluation";
+  if (found != results.rend()) return **found;
+  std::string message = "run " + Quote(name().Get()) + " has no sealed evaluation";
   if (!query.name.empty()) absl::StrAppend(&message, " ", Quote(query.name));
   if (query.attempt) absl::StrAppend(&message, " of attempt ", *query.attempt);
   if (query.ordinal) absl::StrAppend(&message, " with ordinal ", *query.ordinal);
   return absl::NotFoundError(message);
+}
+
+Board::Results Run::Evaluations() const {
+  Board::Results all = *board_.Evaluations();
+  const std::lock_guard lock(mu_);
+  if (guests_.empty()) return all;
+  for (const std::shared_ptr<Run>& guest : guests_)
+    std::ranges::copy(*guest->board().Evaluations(), std::back_inserter(all));
+  std::ranges::stable_sort(all, {}, [](const auto& result) { return result->snapshot.coverage().time; });
+  return all;
+}
+
+void Run::SetGuests(std::vector<std::shared_ptr<Run>> guests) {
+  const std::lock_guard lock(mu_);
+  guests_.swap(guests);
+}
+
+absl::StatusOr<uint64_t> Run::Seat(const SeatRequest& request) {
+  return WaitFor([&](RunState& state) { return state.Seat(request); });
+}
+
+absl::StatusOr<uint64_t> Run::AttemptOf(const std::string& writer_id) {
+  return WaitFor([&](RunState& state) { return state.AttemptOf(writer_id); });
+}
+
+void Run::Announce(std::string notice) {
+  Post({.work = [notice = std::move(notice)](RunState& state) { state.Announce(notice); },
+        .fail = [](const absl::Status& /*reason*/) {}});
+}
+
+absl::StatusOr<uint64_t> Run::WaitFor(const std::function<absl::StatusOr<uint64_t>(RunState&)>& work) {
+  const auto result = std::make_shared<std::promise<absl::StatusOr<uint64_t>>>();
+  Post({.work = [&work, result](RunState& state) { result->set_value(work(state)); },
+        .fail = [result](const absl::Status& reason) { result->set_value(reason); }});
+  return result->get_future().get();
 }
 
 template <typename T>
@@ -249,7 +290,7 @@ void Run::Reload() {
   const absl::Status failure = state_->failure();
   if (absl::IsDataLoss(failure)) return TakeOutOfService(failure);
   const std::string message =
-      absl::StrCat("run ", Quote(description_.name), " goes back to what its log holds: ", failure.message());
+      absl::StrCat("run ", Quote(name().Get()), " goes back to what its log holds: ", failure.message());
   Log(LogLevel::kError, message);
   state_->Close(absl::IsResourceExhausted(failure) ? absl::ResourceExhaustedError(message)
                                                    : absl::UnavailableError(message));
@@ -262,9 +303,9 @@ void Run::Reload() {
 }
 
 void Run::TakeOutOfService(const absl::Status& cause) {
-  const std::string message = absl::StrCat("run ", Quote(description_.name), " is out of service: ", cause.message());
+  const std::string message = absl::StrCat("run ", Quote(name().Get()), " is out of service: ", cause.message());
   Log(LogLevel::kError, message);
-  const Coverage coverage{.run = IdentityOn(runtime(), description_),
+  const Coverage coverage{.run = IdentityOn(context_, description_),
                           .layout = Layout::Create(description_.config).value_or(std::make_shared<Layout>())};
   board_.Withdraw(coverage);
   board_.Begin(std::make_shared<Moment>(coverage));

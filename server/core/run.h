@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -23,7 +24,7 @@ struct EvaluationQuery {
 };
 
 // The side of a run that any thread may use. It answers from the board where it can, and queues the rest, in order,
-// for the worker. Only Open, Recover and Close wait.
+// for the worker. Only Open, Recover, Close and those that say so wait.
 class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Run> {
  public:
   // Exactly one of the two functions is called.
@@ -32,8 +33,9 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
     std::function<void(const absl::Status&)> fail;
   };
 
-  // `config` is complete. With a data folder, the run is on disk once this returns.
-  static absl::StatusOr<std::shared_ptr<Run>> Open(const std::string& name, const RunConfig& config,
+  // `config` is complete. With a data folder, the run is on disk once this returns. One that is made for a start takes
+  // no memory before its first rows.
+  static absl::StatusOr<std::shared_ptr<Run>> Open(const Listing& listing, const RunConfig& config,
                                                    const RunContext& context);
 
   // A run of the data folder. One that cannot be loaded comes back out of service, so the only error is a device fault.
@@ -42,6 +44,10 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   // Fails all present and future calls with `reason`, and frees the run's memory. It must precede destruction.
   void Close(const absl::Status& reason);
 
+  const std::string& id() const { return description_.id; }
+  // The name that it was opened under, which it shares with the other starts of its job.
+  const std::string& family() const { return description_.name; }
+  RunName& name() const { return *context_.name; }
   const Board& board() const { return board_; }
   Runtime& runtime() const { return context_.runtime; }
   // DATA_LOSS if the run is out of service. Its board then has its name, id and configuration, and no values.
@@ -54,6 +60,15 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   void FinishEvaluation(FinishRequest request, const Reply<Reading>& reply);
   absl::StatusOr<Reading> GetEvaluation(const EvaluationQuery& query) const;
 
+  // Its own and its guests', oldest first.
+  Board::Results Evaluations() const;
+  void SetGuests(std::vector<std::shared_ptr<Run>> guests);
+
+  // As in RunState. The first two wait for the worker.
+  absl::StatusOr<uint64_t> Seat(const SeatRequest& request);
+  absl::StatusOr<uint64_t> AttemptOf(const std::string& writer_id);
+  void Announce(std::string notice);
+
   // For streams, each of which bounds what it has queued.
   void Post(Task task);
   bool HasTasks() const;
@@ -65,12 +80,13 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   Run(RunDescription description, const RunContext& context)
       : description_(std::move(description)), context_(context) {}
 
-  static std::shared_ptr<Run> Make(RunDescription description, const RunContext& context);
-  absl::Status Create();
+  static std::shared_ptr<Run> Make(RunDescription description, const std::string& name, RunContext context);
+  absl::Status Create(const Listing& listing);
   absl::Status Load();
 
   template <typename T>
   void PostCall(const Reply<T>& reply, std::function<void(RunState&)> work);
+  absl::StatusOr<uint64_t> WaitFor(const std::function<absl::StatusOr<uint64_t>(RunState&)>& work);
   std::optional<Task> NextTask();
   // These three are for the worker thread.
   void Shut(const absl::Status& reason);
@@ -87,6 +103,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
 
   mutable std::mutex mu_;
   std::deque<Task> tasks_ ABSL_GUARDED_BY(mu_);
+  std::vector<std::shared_ptr<Run>> guests_ ABSL_GUARDED_BY(mu_);
   absl::Status closed_ ABSL_GUARDED_BY(mu_);
 };
 

@@ -8,9 +8,20 @@
 #include "server/core/stream.h"
 
 namespace recmeter::server {
+namespace {
 
-std::shared_ptr<const RunIdentity> IdentityOn(Runtime& runtime, const RunDescription& run) {
-  return std::make_shared<RunIdentity>(RunIdentity{.name = run.name,
+absl::Status CheckUncut(const Batch& batch, const Plan& plan) {
+  if (batch.step_updates() != 0 || !plan.NeedsWholeBatches()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the batch is a piece of an update that was too large to send whole, and the run has a metric that is defined "
+      "per batch; send smaller updates, or raise buffer_bytes");
+}
+
+}  // namespace
+
+std::shared_ptr<const RunIdentity> IdentityOn(const RunContext& context, const RunDescription& run) {
+  Runtime& runtime = context.runtime;
+  return std::make_shared<RunIdentity>(RunIdentity{.name = context.name,
                                                    .id = run.id,
                                                    .backend = std::string(runtime.engine().Backend()),
                                                    .device = runtime.device(),
@@ -23,7 +34,6 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
   std::unique_ptr<RunState> state(new RunState(run, context, board, log));
   RECMETER_RETURN_IF_ERROR(state->journal_.CheckRoomForBatch(0));
   RECMETER_ASSIGN_OR_RETURN(state->coverage_.layout, Layout::Create(run.config));
-  RECMETER_RETURN_IF_ERROR(state->window_.Open(state->coverage_.layout->plan()));
   state->Stamp();
   if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
   state->Show();
@@ -34,38 +44,69 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
 RunState::RunState(const RunDescription& run, const RunContext& context, Board& board, SegmentLog* log)
     : context_(context),
       board_(board),
-      coverage_{.run = IdentityOn(context.runtime, run)},
+      coverage_{.run = IdentityOn(context, run)},
       journal_(run, context.folder, log, context.limits),
       roster_(coverage_, context.limits),
       window_(context.runtime, board),
       evaluations_(coverage_, context.runtime, board, journal_, context.limits),
-      reads_(board, context.limits) {}
+      reads_(board, context.limits) {
+  context.runtime.OfferMemory(this, [this] {
+    const Attendance attendance = roster_.attendance();
+    return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && Sleep();
+  });
+}
 
-absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
+absl::StatusOr<Writer*> RunState::Admit(const std::function<absl::StatusOr<Writer*>()>& enter) {
   RECMETER_RETURN_IF_ERROR(journal_.CheckRoomForChange());
   // An evaluation that became complete earlier in this turn is sealed, not abandoned to a new attempt.
   RECMETER_RETURN_IF_ERROR(window_.Flush());
   evaluations_.Advance();
-
   const uint64_t attempt = coverage_.attempt->number;
-  RECMETER_ASSIGN_OR_RETURN(const Writer* const writer, roster_.Connect(join, stream));
+  RECMETER_ASSIGN_OR_RETURN(Writer* const writer, enter());
+  if (writer == nullptr || !writer->membership) return writer;
   Record record = roster_.Store(*writer);
   if (coverage_.attempt->number != attempt) {
     record.attempt = StoreAttempt(*coverage_.attempt);
     evaluations_.Abandon(coverage_.CheckAttempt(attempt));
   }
-  if (writer->membership) Commit(std::move(record));
+  Commit(std::move(record));
+  return writer;
+}
+
+absl::StatusOr<uint64_t> RunState::Seat(const SeatRequest& request) {
+  RECMETER_RETURN_IF_ERROR(Admit([&] { return roster_.Seat(request); }).status());
   RECMETER_RETURN_IF_ERROR(failure());
-  return Joined{.run_id = coverage_.run->id,
-                .attempt = writer->membership ? writer->membership->attempt : 0,
+  return AttemptOf(request.writer_id);
+}
+
+uint64_t RunState::AttemptOf(const std::string& writer_id) {
+  const Writer* const writer = roster_.Find(writer_id);
+  return writer != nullptr && writer->membership ? writer->membership->attempt : 0;
+}
+
+void RunState::Announce(const std::string& notice) {
+  if (!notice.empty()) roster_.Notify(notice);
+  // Only the sequence number moves, and a restart leaps past that anyway.
+  ++coverage_.sequence;
+  Show();
+}
+
+absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
+  RECMETER_ASSIGN_OR_RETURN(Writer* const writer, Admit([&] { return roster_.Connect(join, stream); }));
+  RECMETER_RETURN_IF_ERROR(failure());
+  Joined joined{.run_id = coverage_.run->id,
+                .attempt = AttemptOf(writer->id),
                 .acknowledgement = writer->Acknowledge(writer->latest_refusals),
                 .stored = journal_.stored()};
+  joined.acknowledgement.notices = std::exchange(writer->notices, {});
+  return joined;
 }
 
 void RunState::Disconnect(const std::shared_ptr<Stream>& stream, const absl::Status& status) {
   Writer* const writer = roster_.HearFrom(*stream);
   if (writer == nullptr) return stream->End(status);
   roster_.Disconnect(*writer);
+  last_use_ = Clock::now();
   if (writer->membership) Commit({});
   if (writer->durable_through == writer->settled_through) return stream->End(status);
   Acknowledgement last = writer->Acknowledge();
@@ -87,7 +128,8 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   }
 
   const std::optional<EvaluationTarget>& target = batch.evaluation();
-  const absl::Status fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
+  absl::Status fate = CheckUncut(batch, coverage_.layout->plan());
+  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
   if (!context_.runtime.fault().ok()) return std::nullopt;
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
   if (fate.ok()) coverage_.last_batch = Clock::now();
@@ -104,6 +146,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
     const Attempt& attempt = *coverage_.attempt;
     if (target) {
       entry.evaluation = {attempt.number, *target};
+      entry.source = SourceOf(record.ranks.front().rank);
     } else if (writer->membership) {
       const RankState& rank = record.ranks.front();
       entry.origin = {{attempt.number, rank.step.value_or(0)}, attempt.world_size, rank.rank};
@@ -147,7 +190,7 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
     Record record = roster_.Store(*writer);
     if (kept) {
       record.checkpoints = journal_.timeline().checkpoints();
-      coverage_.checkpoints = record.checkpoints->kept;
+      ShowCheckpoints();
     }
     if (!Commit(std::move(record))) return std::nullopt;
   }
@@ -160,7 +203,7 @@ void RunState::Reset(const Reply<Done>& reply) {
   absl::Status status = journal_.CheckRoomForChange();
   if (status.ok()) status = window_.Reset();
   if (!status.ok()) return reply.Send(status);
-  coverage_.rows = 0;
+  coverage_.rows = coverage_.window_from = 0;
   roster_.ResetCounts();
   const EntryOrigin origin{.place = journal_.timeline().PastCheckpoints(coverage_.Slowest()),
                            .world_size = coverage_.attempt->world_size};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -23,16 +24,17 @@ struct RunContext {
   const Limits& limits;
   DataFolder* folder = nullptr;
   RunObserver* observer = nullptr;
+  std::shared_ptr<RunName> name;  // Its own.
 };
 
 // The side of a run that lives on its worker thread, from creation to destruction. Every change to the run is one call
 // here, and is in the log and on the board before anybody is told of it. After a call that leaves the runtime with a
 // fault or the run with a failure, only Close may follow.
 //
-// A stored run's window may be closed, and is then rebuilt from the log when it is needed.
+// The window may be closed. It comes back when it is needed, from the log or from where it was parked.
 class RunState {
  public:
-  // `board` and `log` outlive it. `log` is null without a data folder.
+  // `board` and `log` outlive it. `log` is null without a data folder. It takes no memory in the engine.
   static absl::StatusOr<std::unique_ptr<RunState>> Create(const RunDescription& run, const RunContext& context,
                                                           Board& board, SegmentLog* log);
 
@@ -40,8 +42,13 @@ class RunState {
   static absl::StatusOr<std::unique_ptr<RunState>> Load(const RunDescription& run, const RunContext& context,
                                                         Board& board, SegmentLog& log, uint64_t oldest_segment);
 
-  // Follows Load when the daemon starts, and rebuilds the window ahead of its use. A run that had long been idle is
-  // left as it is unless `insist`.
+  ~RunState() { context_.runtime.OfferMemory(this, nullptr); }
+
+  // Opens the window if it is closed.
+  absl::Status Wake();
+
+  // Follows Load when the daemon starts, and rebuilds the window ahead of its use. A run that had finished or long been
+  // idle is left as it is unless `insist`.
   absl::Status WarmUp(bool insist);
 
   // Why the run must be loaded again, or is out of service if it is DATA_LOSS.
@@ -49,6 +56,15 @@ class RunState {
 
   // Without a device fault or a failure.
   bool Sound() const { return context_.runtime.fault().ok() && failure().ok(); }
+
+  // The rank's attempt, or 0 if there is no place for it.
+  absl::StatusOr<uint64_t> Seat(const SeatRequest& request);
+
+  // 0 for a writer that is unknown, or no rank.
+  uint64_t AttemptOf(const std::string& writer_id);
+
+  // Tells the writers something, and has the watchers look at the run again.
+  void Announce(const std::string& notice);
 
   absl::StatusOr<Joined> Connect(const Join& join, const std::shared_ptr<Stream>& stream);
   // Ends the stream with `status`, once it has been told that its batches are synced.
@@ -79,6 +95,9 @@ class RunState {
  private:
   RunState(const RunDescription& run, const RunContext& context, Board& board, SegmentLog* log);
 
+  // Logs the place that `enter` gives a writer in the roster, if it gives one.
+  absl::StatusOr<Writer*> Admit(const std::function<absl::StatusOr<Writer*>()>& enter);
+
   // An error is no refusal: the batch may be sent again.
   absl::Status Prepare(const Batch& batch);
   absl::Status Train(const Batch& batch);
@@ -94,14 +113,18 @@ class RunState {
 
   absl::Status Restore(const Record& record);
   Record WholeState() const;
-  // Opens the window if it is closed.
-  absl::Status Wake();
   absl::Status Rebuild();
   // Returns when the run may next have been idle for long enough.
   Time SleepIfIdle();
+  // Gives the window's memory back, and says whether it could.
+  bool Sleep();
   absl::Status BeginSegment(Timeline timeline);
   void Rotate();
   void Trim();
+  // Saves what it can of the checkpoints that need the segments before `segment`, and lets go of those.
+  void DropBefore(uint64_t segment);
+  void ForgetCheckpoints(const std::vector<Checkpoint>& lost);
+  void ShowCheckpoints();
   // Waits for the disk only if the batch would otherwise be refused.
   absl::Status MakeRoomForBatch(int64_t bytes);
   // Lets go of as few segments and checkpoints as leave room for `bytes`, or of none. Says whether there is room.
@@ -122,7 +145,7 @@ class RunState {
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.
 };
 
-// The identity of `run` on `runtime`, from its worker thread.
-std::shared_ptr<const RunIdentity> IdentityOn(Runtime& runtime, const RunDescription& run);
+// The identity of `run`, from its worker thread.
+std::shared_ptr<const RunIdentity> IdentityOn(const RunContext& context, const RunDescription& run);
 
 }  // namespace recmeter::server

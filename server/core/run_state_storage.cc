@@ -1,4 +1,4 @@
-// The part of RunState that only a stored run has: loading, sleeping, segment borders and rewinds.
+// The part of RunState that deals with where the rows are kept: loading, sleeping, segment borders and rewinds.
 
 #include <algorithm>
 #include <utility>
@@ -9,6 +9,7 @@
 #include "server/core/names.h"
 #include "server/core/rebuild.h"
 #include "server/core/run_state.h"
+#include "server/core/saved_checkpoints.h"
 
 namespace recmeter::server {
 namespace {
@@ -17,12 +18,17 @@ namespace {
 constexpr uint64_t kSequenceLeap = 1'000'000'000;
 constexpr uint32_t kMostRanks = 1 << 20;
 
-Rewound AnswerTo(const RewindRequest& request, RowHistory at_checkpoint) {
+// How long a window stays after its writers: time for the next file of a series, or for a broken connection to mend.
+constexpr Duration kStayAfterClosing = std::chrono::seconds(2);
+constexpr Duration kStayAfterVanishing = std::chrono::minutes(1);
+
+Rewound AnswerTo(const RewindRequest& request, RowHistory at_checkpoint, int64_t window_rows) {
   if (at_checkpoint.furthest.attempt != request.checkpoint.attempt) {
     at_checkpoint.world_size = 0;
     at_checkpoint.shares.clear();
   }
   Rewound rewound{.rows = at_checkpoint.rows};
+  rewound.window_lost = at_checkpoint.window_from > 0 && at_checkpoint.rows - at_checkpoint.window_from < window_rows;
   for (uint32_t rank = 0; rank < std::min(at_checkpoint.world_size, kMostRanks); ++rank) {
     // A rank without batches is at step 0.
     if (ElementOfRank(at_checkpoint.shares, rank).step.value_or(0) < request.checkpoint.step) {
@@ -43,7 +49,8 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& r
   RECMETER_ASSIGN_OR_RETURN(coverage.layout, Layout::Create(run.config));
   RECMETER_RETURN_IF_ERROR(
       state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
-  coverage.checkpoints = state->journal_.timeline().checkpoints().kept;
+  state->ShowCheckpoints();
+  coverage.window_from = state->journal_.timeline().history().window_from;
   if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
     coverage.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
   }
@@ -82,16 +89,17 @@ Record RunState::WholeState() const {
 
 absl::Status RunState::WarmUp(bool insist) {
   const std::chrono::milliseconds idle = context_.folder->options().idle;
-  if (!insist && idle > idle.zero() && coverage_.time < std::chrono::system_clock::now() - idle) {
-    return absl::OkStatus();
-  }
-  RECMETER_RETURN_IF_ERROR(Rebuild());
+  const bool unused =
+      roster_.attendance() == Attendance::kFinished || coverage_.time < std::chrono::system_clock::now() - idle;
+  if (!insist && idle > idle.zero() && unused) return absl::OkStatus();
+  if (coverage_.rows > 0) RECMETER_RETURN_IF_ERROR(Rebuild());
   return evaluations_.WakeAll();
 }
 
 absl::Status RunState::Wake() {
   last_use_ = Clock::now();
   if (window_.IsOpen()) return absl::OkStatus();
+  if (!journal_.stored() || coverage_.rows == 0) return window_.Open(coverage_.layout->plan());
   const std::string& id = coverage_.run->id;
   absl::Status status = context_.folder->BeginRecovery(id).status();
   if (status.ok()) {
@@ -104,9 +112,10 @@ absl::Status RunState::Wake() {
 
 absl::Status RunState::Rebuild() {
   const Timeline& timeline = journal_.timeline();
-  RECMETER_ASSIGN_OR_RETURN(const RebuiltRows rebuilt,
-                            RebuildWindow(journal_, timeline, timeline.Start().value_or(timeline.OldestSegment()),
-                                          coverage_.layout->plan(), window_));
+  RECMETER_ASSIGN_OR_RETURN(
+      const RebuiltRows rebuilt,
+      RebuildWindow(journal_, timeline, {.first = timeline.Start().value_or(timeline.OldestSegment())},
+                    coverage_.layout->plan(), window_));
   last_use_ = Clock::now();
   if (rebuilt.history.rows == coverage_.rows) return absl::OkStatus();
   window_.Close();
@@ -114,18 +123,35 @@ absl::Status RunState::Rebuild() {
 }
 
 Time RunState::SleepIfIdle() {
-  if (!journal_.stored() || !window_.IsOpen()) return kNever;
-  const std::chrono::milliseconds idle = context_.folder->options().idle;
-  if (idle == idle.zero()) return kNever;
-  if (Clock::now() < last_use_ + idle) return last_use_ + idle;
+  const Attendance attendance = roster_.attendance();
+  Duration stay = attendance == Attendance::kFinished ? kStayAfterClosing : kStayAfterVanishing;
+  if (journal_.stored()) {
+    const Duration idle = context_.folder->options().idle;
+    stay = attendance == Attendance::kPresent || attendance == Attendance::kAwaited ? idle : std::min(idle, stay);
+  } else if (attendance == Attendance::kPresent) {
+    stay = Duration::zero();
+  }
+  if (!window_.IsOpen() || stay == Duration::zero()) return kNever;
+  if (Clock::now() < last_use_ + stay) return last_use_ + stay;
+  if (Sleep()) return kNever;
+  last_use_ = Clock::now() + kStayAfterVanishing;
+  return last_use_ + stay;
+}
+
+bool RunState::Sleep() {
+  if (!window_.IsOpen() || !Sound()) return false;
   // From here on, the board answers every read until the rows change.
-  if (board_.Latest(Depth::kFull).moment != board_.Now() && !window_.Wait(Depth::kFull).ok()) {
-    last_use_ = Clock::now();
-    return last_use_ + idle;
+  absl::Status status = window_.Flush();
+  if (status.ok() && board_.Latest(Depth::kFull).moment != board_.Now()) status = window_.Wait(Depth::kFull);
+  if (status.ok() && !journal_.stored() && coverage_.rows > 0) status = window_.Park();
+  const std::string run = "run " + Quote(coverage_.run->name->Get());
+  if (!status.ok()) {
+    Log(LogLevel::kWarning, absl::StrCat(run, " is idle, but keeps its memory: ", status.message()));
+    return false;
   }
   window_.Close();
-  Log(LogLevel::kInfo, "run " + Quote(coverage_.run->name) + " is idle and has given its memory back");
-  return kNever;
+  Log(LogLevel::kInfo, run + " is idle and has given its memory back");
+  return true;
 }
 
 absl::Status RunState::BeginSegment(Timeline timeline) {
@@ -141,7 +167,7 @@ void RunState::Rotate() {
   const bool had_entries = journal_.SegmentHasEntries();
   if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
     return Log(LogLevel::kDebug,
-               absl::StrCat("run ", Quote(coverage_.run->name), " stays in its segment: ", status.message()));
+               absl::StrCat("run ", Quote(coverage_.run->name->Get()), " stays in its segment: ", status.message()));
   }
   if (had_entries) slowest_at_previous_border_ = std::exchange(slowest_at_border_, coverage_.Slowest());
   Trim();
@@ -149,7 +175,34 @@ void RunState::Rotate() {
 
 void RunState::Trim() {
   // The slowest rank may still announce any step from its own on, and its news may trail its batches a little.
-  journal_.Trim(evaluations_.FirstSegment(), {slowest_at_previous_border_, coverage_.Slowest()});
+  DropBefore(
+      journal_.FirstSegmentInUse(evaluations_.FirstSegment(), {slowest_at_previous_border_, coverage_.Slowest()}));
+}
+
+void RunState::DropBefore(uint64_t segment) {
+  if (segment > journal_.timeline().OldestSegment() && Sound() && window_.Flush().ok()) {
+    const std::vector<Checkpoint> unsaved =
+        SaveCheckpoints(journal_, segment, coverage_.layout->plan(), context_.runtime);
+    if (!Sound()) return;
+    ForgetCheckpoints(unsaved);
+  }
+  const bool drops = segment > journal_.timeline().OldestSegment();
+  journal_.DropBefore(segment);
+  if (drops) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
+}
+
+void RunState::ForgetCheckpoints(const std::vector<Checkpoint>& lost) {
+  if (lost.empty()) return;
+  for (const Checkpoint& checkpoint : lost) journal_.timeline().Forget(checkpoint);
+  journal_.Write({.checkpoints = journal_.timeline().checkpoints()});
+  ShowCheckpoints();
+  roster_.Notify(absl::StrCat(
+      "the daemon has no room for the lifetime values of the checkpoint at ", NameOf(lost.back()),
+      lost.size() > 1 ? absl::StrCat(" and ", lost.size() - 1, " before it") : "", "; its token restores nothing now"));
+}
+
+void RunState::ShowCheckpoints() {
+  coverage_.checkpoints = std::make_shared<Checkpoints>(journal_.timeline().checkpoints());
 }
 
 absl::Status RunState::MakeRoomForBatch(int64_t bytes) {
@@ -159,8 +212,9 @@ absl::Status RunState::MakeRoomForBatch(int64_t bytes) {
   if (!journal_.CheckRoomForBatch(bytes).ok()) {
     if (journal_.SegmentIsFull() && journal_.CheckRoomForChange().ok()) Rotate();
     journal_.WaitForDrops();
-    if (!FreeDisk(bytes)) journal_.Trim(evaluations_.FirstSegment(), {});
+    if (!FreeDisk(bytes)) DropBefore(journal_.FirstSegmentInUse(evaluations_.FirstSegment(), {}));
     journal_.WaitForDrops();
+    if (journal_.CheckRoomForChange().ok()) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
     if (failure().ok()) return journal_.CheckRoomForBatch(bytes);
   }
   return failure();
@@ -171,16 +225,17 @@ bool RunState::FreeDisk(int64_t bytes) {
   if (!first || !failure().ok() || !journal_.CheckRoomForChange().ok()) return false;
   const std::vector<Checkpoint> expired = journal_.timeline().GiveUpBefore(*first);
   if (!expired.empty()) {
-    coverage_.checkpoints = journal_.timeline().checkpoints().kept;
+    ShowCheckpoints();
     if (!Commit({.checkpoints = journal_.timeline().checkpoints()})) return false;
     Trim();
   }
   for (const Checkpoint& checkpoint : expired) {
+    const std::string what = absl::StrCat(" gave up its checkpoint at ", NameOf(checkpoint), " for want of disk");
     Log(LogLevel::kWarning,
-        absl::StrCat("run ", Quote(coverage_.run->name), " gave up its checkpoint at ", NameOf(checkpoint),
-                     " for want of disk: make room, or raise --max-disk-bytes"));
+        absl::StrCat("run ", Quote(coverage_.run->name->Get()), what, ": make room, or raise --max-disk-bytes"));
+    roster_.Notify("the daemon" + what + "; its token restores the lifetime values at most");
   }
-  journal_.DropBefore(*first);
+  DropBefore(*first);
   return true;
 }
 
@@ -188,12 +243,13 @@ void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply)
   const absl::Status status = RewindOnce(request);
   if (absl::IsDataLoss(status)) journal_.Fail(status);
   if (!status.ok()) return reply.Send(status);
-  journal_.AfterSyncSoon([reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint())](
-                             const absl::Status& synced) { reply.SendUnless(synced, rewound); });
+  journal_.AfterSyncSoon(
+      [reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint(), coverage_.layout->config().window_rows)](
+          const absl::Status& synced) { reply.SendUnless(synced, rewound); });
 }
 
 absl::Status RunState::RewindOnce(const RewindRequest& request) {
-  const std::string run = "run " + Quote(coverage_.run->name);
+  const std::string run = "run " + Quote(coverage_.run->name->Get());
   const Checkpoint& checkpoint = request.checkpoint;
   if (!journal_.stored()) {
     return absl::FailedPreconditionError(run + " cannot be rewound: the daemon has no data folder (--data-dir)");
@@ -216,7 +272,13 @@ absl::Status RunState::RewindOnce(const RewindRequest& request) {
                                                       " to step ", first.step, " of attempt ", first.attempt,
                                                       "; all its ranks must load the same checkpoint"));
   }
-  RECMETER_ASSIGN_OR_RETURN(const uint64_t start, journal_.timeline().RewindStart(checkpoint));
+  RECMETER_RETURN_IF_ERROR(journal_.timeline().CheckRewind(checkpoint));
+  const std::optional<uint64_t> start = journal_.timeline().Start(checkpoint);
+  if (!start && journal_.timeline().history().furthest.attempt == request.attempt) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the checkpoint at ", NameOf(checkpoint),
+                     " has no window any more, so it must be loaded before any rank sends rows"));
+  }
   RECMETER_RETURN_IF_ERROR(journal_.CheckRoomForChange());
 
   Timeline timeline = journal_.timeline();
@@ -224,11 +286,16 @@ absl::Status RunState::RewindOnce(const RewindRequest& request) {
                    .attempt = request.attempt,
                    .segment = journal_.Segment() + 1,
                    .sequence = coverage_.sequence + 1});
-  RECMETER_ASSIGN_OR_RETURN(RebuiltRows rebuilt,
-                            RebuildWindow(journal_, timeline, start, coverage_.layout->plan(), window_));
+  RECMETER_ASSIGN_OR_RETURN(
+      RebuiltRows rebuilt, start
+                               ? RebuildWindow(journal_, timeline, {.first = *start}, coverage_.layout->plan(), window_)
+                               : RestoreCheckpoint(journal_, checkpoint, coverage_.layout->plan(), window_));
   const Coverage before = coverage_;
   coverage_.rows = rebuilt.history.rows;
-  coverage_.checkpoints = timeline.checkpoints().kept;
+  coverage_.window_from = rebuilt.history.window_from;
+  coverage_.gaps.Rewind(coverage_.rows);
+  const Rewound found = AnswerTo(request, rebuilt.at_checkpoint, coverage_.layout->config().window_rows);
+  if (found.missing_rows > 0 && std::ranges::count(found.short_ranks, request.rank) > 0) coverage_.AddGap();
   Stamp();
   coverage_.last_rewind = {checkpoint, coverage_.sequence};
   timeline.Rebuilt(std::move(rebuilt.history), std::move(rebuilt.at_checkpoint));
@@ -239,6 +306,7 @@ absl::Status RunState::RewindOnce(const RewindRequest& request) {
     window_.ForgetMoments(coverage_.rows);
     return status;
   }
+  ShowCheckpoints();
   board_.Withdraw(coverage_);
   Show();
   Trim();

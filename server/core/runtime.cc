@@ -76,6 +76,18 @@ absl::Status Runtime::Screen(absl::Status status) {
   return fault_;
 }
 
+void Runtime::OfferMemory(const void* owner, std::function<bool()> give_back) {
+  if (give_back) {
+    offers_[owner] = std::move(give_back);
+  } else {
+    offers_.erase(owner);
+  }
+}
+
+bool Runtime::Reclaim() {
+  return std::ranges::any_of(offers_, [](const auto& offer) { return offer.second(); });
+}
+
 void Runtime::Work() {
   Lock lock(mu_);
   while (!stopping_) {

@@ -87,6 +87,18 @@ class Runtime {
     return result;
   }
 
+  // As Screen, for a call that takes memory. If there is too little, it is repeated after others have given theirs
+  // back.
+  template <typename Work>
+  auto Allocate(const Work& work) {
+    auto result = Screen(work());
+    while (IsExhausted(result) && Reclaim()) result = Screen(work());
+    return result;
+  }
+
+  // `give_back` frees the memory of `owner` if that can spare it, and says whether it did. Null withdraws the offer.
+  void OfferMemory(const void* owner, std::function<bool()> give_back);
+
   // UNAVAILABLE from the first device fault on.
   const absl::Status& fault() const { return fault_; }
 
@@ -94,6 +106,15 @@ class Runtime {
   using Lock = std::unique_lock<std::mutex>;
 
   Runtime(std::optional<int> device, FaultHandler on_fault, MemoryProbe held_bytes);
+
+  static bool IsExhausted(const absl::Status& status) { return absl::IsResourceExhausted(status); }
+  template <typename T>
+  static bool IsExhausted(const absl::StatusOr<T>& result) {
+    return IsExhausted(result.status());
+  }
+
+  // Takes up one offer, if it can.
+  bool Reclaim();
 
   void Work();
   // Each of these releases `lock` while it works, and says whether there was anything to do.
@@ -109,6 +130,7 @@ class Runtime {
   RuntimeCounters counters_;
   std::unique_ptr<Engine> engine_;
   absl::Status fault_;
+  std::map<const void*, std::function<bool()>> offers_;
 
   std::mutex mu_;
   std::condition_variable wake_;

@@ -35,9 +35,10 @@ void Stream::Start() {
 
 void Stream::OnJoin(Join join) {
   if (run_) return OnLastMessage(absl::InvalidArgumentError("a second Join; a stream has only one"));
-  absl::StatusOr<std::shared_ptr<Run>> run = registry_.Find(join.run);
+  absl::StatusOr<std::shared_ptr<Run>> run = registry_.Find(join.run, join.run_id);
   if (!run.ok()) return End(run.status());
   run_ = *std::move(run);
+  if (join.membership) source_ = SourceOf(join.membership->rank);
   const auto self = shared_from_this();
   run_->Post({.work =
                   [self, join = std::move(join)](RunState& state) {
@@ -60,6 +61,7 @@ void Stream::OnBatchPart(BatchPart part) {
         "batch ", gathering_->sequence(), " is continued by batch ", part.sequence, "; its parts repeat its number")));
   }
   const bool last = !part.continued;
+  part.view.source = source_;
   gathering_->Add(std::move(part));
   if (last) QueueBatch(std::move(gathering_));
   ReadNext();
@@ -185,6 +187,8 @@ void Stream::Merge(Acknowledgement acknowledgement) {
   if (unsent_) {
     for (Refusal& refusal : acknowledgement.refusals) unsent_->refusals.push_back(std::move(refusal));
     acknowledgement.refusals = std::move(unsent_->refusals);
+    acknowledgement.notices.insert(acknowledgement.notices.begin(), unsent_->notices.begin(), unsent_->notices.end());
+    KeepLatestNotices(acknowledgement.notices);
   }
   unsent_ = std::move(acknowledgement);
 }

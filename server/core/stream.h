@@ -77,6 +77,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   Quota::Lease place_;
   std::shared_ptr<Run> run_;
   std::shared_ptr<Batch> gathering_;
+  uint32_t source_ = 0;
 
   std::mutex mu_;
   Transport* transport_ ABSL_GUARDED_BY(mu_);  // Null once closed.

@@ -8,13 +8,10 @@
 
 namespace recmeter::server {
 
-std::string NameOf(const Checkpoint& checkpoint) {
-  return absl::StrCat("step ", checkpoint.step, " of attempt ", checkpoint.attempt);
-}
-
 void AddEntry(const Entry& entry, int64_t window_rows, RowHistory& history) {
   int64_t rows = 0;
   for (const StoredPart& part : entry.parts) rows = SaturatingAdd(rows, part.rows);
+  if (entry.reset) history.window_from = 0;
   history.rows = entry.reset ? 0 : SaturatingAdd(history.rows, rows);
   history.position = SaturatingAdd(history.position, entry.reset ? window_rows : rows);
   if (!entry.origin) return;
@@ -34,7 +31,13 @@ void Timeline::Note(uint64_t segment, const Record& record) {
     cuts_ = record.border->cuts;
     at_checkpoint_ = record.border->at_checkpoint;
   }
-  if (record.checkpoints) checkpoints_ = *record.checkpoints;
+  if (record.checkpoints) {
+    checkpoints_ = *record.checkpoints;
+    // Version 1 lists only the kept ones.
+    if (checkpoints_.known.empty()) {
+      for (const Checkpoint& kept : checkpoints_.kept) checkpoints_.known.push_back({kept, history_.position});
+    }
+  }
   if (record.entry && !record.entry->evaluation) AddEntry(*record.entry, window_rows_, history_);
 }
 
@@ -64,12 +67,29 @@ std::optional<uint64_t> Timeline::Start(std::optional<Checkpoint> place) const {
     const auto& [segment, history] = *it;
     if (HoldsDroppedEntries(segment, history) || (place && history.furthest > *place)) continue;
     if (!least_end) least_end = history.position;
-    if (history.rows == 0 || SaturatingAdd(history.position, window_rows_) <= *least_end) return segment;
+    if (history.rows == history.window_from || SaturatingAdd(history.position, window_rows_) <= *least_end)
+      return segment;
   }
   return std::nullopt;
 }
 
-absl::StatusOr<uint64_t> Timeline::RewindStart(const Checkpoint& checkpoint) const {
+SegmentRange Timeline::LifetimeSegments(const Checkpoint& place) const {
+  const auto is_past = [&](const RankShare& share) { return share.step > place.step; };
+  SegmentRange range{.first = OldestSegment()};
+  for (const auto& [segment, history] : borders_) {
+    if (HoldsDroppedEntries(segment, history)) continue;
+    if (history.furthest <= place) {
+      range.first = segment;
+    } else if (history.furthest.attempt > place.attempt ||
+               (history.shares.size() == history.world_size && std::ranges::all_of(history.shares, is_past))) {
+      range.last = segment - 1;
+      break;
+    }
+  }
+  return range;
+}
+
+absl::Status Timeline::CheckRewind(const Checkpoint& checkpoint) const {
   const auto refuse = [&](const std::string& why) {
     const std::string kept =
         absl::StrJoin(checkpoints_.kept, ", ", [](std::string* out, const Checkpoint& one) { *out += NameOf(one); });
@@ -79,26 +99,19 @@ absl::StatusOr<uint64_t> Timeline::RewindStart(const Checkpoint& checkpoint) con
   for (const Cut& cut : cuts_) {
     if (cut.Drops(checkpoint)) return refuse("was superseded by the rewind to " + NameOf(cut.checkpoint));
   }
+  if (Start(checkpoint) || checkpoints_.Knows(checkpoint)) return absl::OkStatus();
   if (checkpoint <= checkpoints_.newest_given_up) {
     return refuse("has expired, since the daemon ran short of disk or neared --max-disk-bytes");
   }
   if (checkpoint <= checkpoints_.newest_expired) {
     return refuse(absl::StrCat("has expired, since --keep-checkpoints is ", keep_checkpoints_));
   }
-  if (const std::optional<uint64_t> start = Start(checkpoint)) return *start;
   return refuse("is not kept, and the log no longer reaches back to it");
 }
 
 bool Timeline::Keep(const Checkpoint& checkpoint) {
-  std::vector<Checkpoint>& kept = checkpoints_.kept;
-  const auto place = std::ranges::lower_bound(kept, checkpoint);
-  if (place != kept.end() && *place == checkpoint) return false;
-  if (checkpoint <= checkpoints_.newest_expired || !Start(checkpoint)) return false;
-  kept.insert(place, checkpoint);
-  while (std::ssize(kept) > keep_checkpoints_) {
-    checkpoints_.newest_expired = kept.front();
-    kept.erase(kept.begin());
-  }
+  if (checkpoints_.Knows(checkpoint) || checkpoint <= checkpoints_.newest_expired || !Start(checkpoint)) return false;
+  checkpoints_.Add({checkpoint, history_.position}, keep_checkpoints_, window_rows_);
   return true;
 }
 
@@ -108,25 +121,29 @@ std::vector<Checkpoint> Timeline::GiveUpBefore(uint64_t segment) {
       std::find_if(kept.rbegin(), kept.rend(), [&](const Checkpoint& one) { return Start(one) < segment; }).base();
   std::vector<Checkpoint> expired(kept.begin(), end);
   kept.erase(kept.begin(), end);
-  if (!expired.empty()) checkpoints_.newest_expired = checkpoints_.newest_given_up = expired.back();
+  if (!expired.empty()) {
+    checkpoints_.newest_given_up = expired.back();
+    checkpoints_.newest_expired = std::max(checkpoints_.newest_expired, checkpoints_.newest_given_up);
+  }
   return expired;
 }
 
 Checkpoint Timeline::PastCheckpoints(const Checkpoint& place) const {
-  if (checkpoints_.kept.empty()) return place;
-  const Checkpoint& newest = checkpoints_.kept.back();
+  if (checkpoints_.known.empty()) return place;
+  const Checkpoint& newest = checkpoints_.known.back().place;
   return std::max(place, {newest.attempt, SaturatingAdd(newest.step, 1)});
 }
 
 void Timeline::Rewind(const Cut& cut) {
   cuts_.push_back(cut);
   std::erase_if(checkpoints_.kept, [&](const Checkpoint& kept) { return cut.Drops(kept); });
-  Keep(cut.checkpoint);
+  std::erase_if(checkpoints_.known, [&](const Checkpoints::Mark& known) { return cut.Drops(known.place); });
 }
 
 void Timeline::Rebuilt(RowHistory history, RowHistory at_checkpoint) {
   history_ = std::move(history);
   at_checkpoint_ = std::move(at_checkpoint);
+  checkpoints_.Add({cuts_.back().checkpoint, at_checkpoint_.position}, keep_checkpoints_, window_rows_);
 }
 
 void Timeline::ForgetBefore(uint64_t segment) {

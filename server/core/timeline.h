@@ -13,8 +13,10 @@ namespace recmeter::server {
 
 void AddEntry(const Entry& entry, int64_t window_rows, RowHistory& history);
 
-// For messages.
-std::string NameOf(const Checkpoint& checkpoint);
+struct SegmentRange {
+  uint64_t first = 0;
+  uint64_t last = UINT64_MAX;
+};
 
 // Which training entries of a log count, and from which segment they must be read to rebuild the run, as it is or as it
 // was at a checkpoint. It touches no file.
@@ -27,7 +29,7 @@ class Timeline {
       : window_rows_(window_rows), keep_checkpoints_(keep_checkpoints) {}
 
   const RowHistory& history() const { return history_; }
-  const StoredCheckpoints& checkpoints() const { return checkpoints_; }
+  const Checkpoints& checkpoints() const { return checkpoints_; }
   const std::vector<Cut>& cuts() const { return cuts_; }
   const RowHistory& at_checkpoint() const { return at_checkpoint_; }
   const RowHistory& HistoryBefore(uint64_t segment) const { return borders_.at(segment); }
@@ -44,19 +46,24 @@ class Timeline {
   // Nothing if the segments are gone. Without `place`, for the run as it is.
   std::optional<uint64_t> Start(std::optional<Checkpoint> place = std::nullopt) const;
 
-  // The same, with the reason if the run cannot be rewound to `checkpoint`.
-  absl::StatusOr<uint64_t> RewindStart(const Checkpoint& checkpoint) const;
+  // The segments to replay for the lifetime state alone, at a place for which there is a Start.
+  SegmentRange LifetimeSegments(const Checkpoint& place) const;
+
+  // Why the run cannot be rewound to `checkpoint`, if it cannot. One that passes and has no Start is a saved one.
+  absl::Status CheckRewind(const Checkpoint& checkpoint) const;
 
   // Says whether that was news. One that has expired or cannot be rewound to is not kept.
   bool Keep(const Checkpoint& checkpoint);
 
+  void Forget(const Checkpoint& checkpoint) { checkpoints_.Forget(checkpoint); }
+
   // Expires the kept checkpoints that need a segment before `segment`, and returns them.
   std::vector<Checkpoint> GiveUpBefore(uint64_t segment);
 
-  // The first place from `place` on that a rewind to any kept checkpoint undoes.
+  // The first place from `place` on that a rewind to any known checkpoint undoes.
   Checkpoint PastCheckpoints(const Checkpoint& place) const;
 
-  // Adds a cut. The new histories follow with Rebuilt.
+  // Adds a cut. The new histories follow with Rebuilt, which keeps the cut's checkpoint.
   void Rewind(const Cut& cut);
   void Rebuilt(RowHistory history, RowHistory at_checkpoint);
 
@@ -72,7 +79,7 @@ class Timeline {
   std::map<uint64_t, RowHistory> borders_;  // At the start of each segment.
   std::vector<Cut> cuts_;
   RowHistory at_checkpoint_;
-  StoredCheckpoints checkpoints_;
+  Checkpoints checkpoints_;
 };
 
 }  // namespace recmeter::server

@@ -15,6 +15,7 @@ constexpr Series kRows{"recmeter_run_rows", "Rows accepted. A reset or a rewind 
 constexpr Series kLastBatchAge{"recmeter_run_last_batch_age_seconds", "Time since the last accepted batch."};
 constexpr Series kDroppedRows{"recmeter_run_dropped_rows_total", "Rows that writers dropped instead of sending."};
 constexpr Series kRefusedRows{"recmeter_run_refused_rows_total", "Rows in batches that the daemon refused."};
+constexpr Series kIncomplete{"recmeter_run_incomplete", "1 while the window lacks rows that were meant for it."};
 constexpr Series kAttempt{"recmeter_run_attempt", "The current start of the job, counted from 1."};
 constexpr Series kWorldSize{"recmeter_run_world_size", "The ranks that the current attempt should have."};
 
@@ -90,7 +91,7 @@ void AddRunSeries(const Run& run, Page& page) {
   const std::shared_ptr<const Moment> now = board.Now();
   const Coverage& coverage = now->coverage();
   const RunIdentity& identity = *coverage.run;
-  const Labels labels = {{"run", identity.name}};
+  const Labels labels = {{"run", identity.name->Get()}};
   page.Add(kInfo, With(labels, {{"run_id", identity.id}, {"backend", identity.backend}, DeviceLabel(identity.device)}),
            1);
   const bool damaged = !run.Damage().ok();
@@ -103,9 +104,10 @@ void AddRunSeries(const Run& run, Page& page) {
   if (coverage.last_batch) page.Add(kLastBatchAge, labels, Clock::now() - *coverage.last_batch);
   page.Add(kDroppedRows, labels, coverage.dropped.rows);
   page.Add(kRefusedRows, labels, coverage.refused.rows);
+  page.Add(kIncomplete, labels, coverage.LacksRows());
   AddRanks(labels, coverage, page);
   AddSnapshot(labels, board.Latest(Depth::kFull), page);
-  AddEvaluations(labels, *board.Evaluations(), page);
+  AddEvaluations(labels, run.Evaluations(), page);
 }
 
 }  // namespace recmeter::server

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "recmeter/v1/service.pb.h"
-#include "server/core/run.h"
+#include "server/core/registry.h"
 #include "server/history/history_store.h"
 
 namespace recmeter::server {
@@ -16,6 +16,7 @@ namespace recmeter::server {
 grpc::Status ToGrpc(const absl::Status& status);
 
 absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config);
+absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request);
 absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request);
 absl::StatusOr<FinishRequest> Decode(const v1::FinishEvaluationRequest& request);
 EvaluationQuery Decode(const v1::GetEvaluationRequest& request);
@@ -39,9 +40,11 @@ void Encode(const Answer& answer, v1::CompareTasksResponse& out);
 void Encode(const Reading& reading, v1::Snapshot& out);
 void Encode(const Acknowledgement& acknowledgement, v1::Acknowledgement& out);
 void Encode(const Joined& joined, const Limits& limits, v1::Joined& out);
+void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::OpenRunResponse& out);
+void Encode(const Started& started, v1::StartRunResponse& out);
 void Encode(const Rewound& rewound, v1::RewindRunResponse& out);
-// With only the `wanted` metrics, if there are any.
-absl::Status Encode(const std::vector<HistoryPoint>& points, const Layout& layout,
+// The points of `run`, with only the `wanted` metrics if there are any.
+absl::Status Encode(const std::vector<HistoryPoint>& points, const Coverage& run,
                     const std::vector<std::string>& wanted, v1::GetHistoryResponse& out);
 // Without the ranks, the evaluations and the checkpoints.
 void EncodeSummary(const Run& run, v1::RunInfo& out);

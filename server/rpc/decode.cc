@@ -83,7 +83,36 @@ absl::Status DecodeColumns(const v1::Batch& batch, BatchView& view) {
   return absl::OkStatus();
 }
 
+Membership DecodeMembership(const v1::Membership& membership) {
+  return {.rank = membership.rank(),
+          .world_size = membership.world_size(),
+          .launch_id = membership.launch_id(),
+          .attempt = membership.attempt()};
+}
+
 }  // namespace
+
+absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request) {
+  if (request.purpose() == v1::PURPOSE_UNSPECIFIED || !v1::Purpose_IsValid(request.purpose())) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("this daemon knows no purpose ", static_cast<int>(request.purpose())));
+  }
+  static_assert(v1::Purpose_MAX == static_cast<int>(Purpose::kResume) + 1, "The purposes are in the same order");
+  const v1::CheckpointOrigin& origin = request.origin();
+  StartRequest decoded{
+      .run = request.run(),
+      .writer_id = request.writer_id(),
+      .membership = DecodeMembership(request.membership()),
+      .purpose = static_cast<Purpose>(request.purpose() - 1),
+      .run_id = request.run_id(),
+      .origin = {.run_id = origin.run_id(), .attempt = origin.attempt(), .writer_id = origin.writer_id()}};
+  RECMETER_ASSIGN_OR_RETURN(decoded.config, Decode(request.config()));
+  if (request.has_process_age()) {
+    RECMETER_ASSIGN_OR_RETURN(const Duration age, DecodeDuration("process_age", request.process_age()));
+    decoded.process_start = Clock::now() - age;
+  }
+  return decoded;
+}
 
 absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request) {
   ReadRequest decoded{.wanted = {request.metrics().begin(), request.metrics().end()}};
@@ -91,7 +120,12 @@ absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request) {
   if (request.has_wait()) {
     const v1::StepWait& wait = request.wait();
     RECMETER_ASSIGN_OR_RETURN(const Duration timeout, DecodeDuration("wait.timeout", wait.timeout()));
-    decoded.step_wait = {.step = wait.step(), .attempt = wait.attempt(), .deadline = Clock::now() + timeout};
+    decoded.step_wait = {.step = wait.step(),
+                         .attempt = wait.attempt(),
+                         .deadline = Clock::now() + timeout,
+                         .updates = std::max<int64_t>(wait.updates(), 1),
+                         .reads = wait.reads()};
+    if (wait.has_rank()) decoded.step_wait->rank = wait.rank();
   }
   return decoded;
 }
@@ -125,13 +159,7 @@ RewindRequest Decode(const v1::RewindRunRequest& request) {
 
 Join Decode(const v1::Join& join) {
   Join decoded{.run = join.run(), .run_id = join.run_id(), .writer_id = join.writer_id()};
-  if (join.has_membership()) {
-    const v1::Membership& membership = join.membership();
-    decoded.membership = {.rank = membership.rank(),
-                          .world_size = membership.world_size(),
-                          .launch_id = membership.launch_id(),
-                          .attempt = membership.attempt()};
-  }
+  if (join.has_membership()) decoded.membership = DecodeMembership(join.membership());
   return decoded;
 }
 
@@ -139,7 +167,10 @@ Progress Decode(const v1::Progress& progress) {
   Progress decoded{.dropped = {.batches = progress.dropped_batches(), .rows = progress.dropped_rows()},
                    .closed = progress.closed(),
                    .checkpoint_steps = {progress.checkpoint_steps().begin(), progress.checkpoint_steps().end()},
-                   .sync = progress.sync()};
+                   .sync = progress.sync(),
+                   .dropped_after = progress.dropped_after(),
+                   .queued_through = progress.queued_through()};
+  if (progress.has_step_updates()) decoded.step_updates = progress.step_updates();
   if (progress.has_step()) decoded.step = progress.step();
   return decoded;
 }
@@ -148,6 +179,7 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request) {
   const v1::Batch& batch = request->batch();
   BatchPart part{.sequence = batch.sequence(), .continued = batch.continued(), .view = {.rows = batch.rows()}};
   if (batch.has_step()) part.step = batch.step();
+  if (batch.has_step_updates()) part.step_updates = batch.step_updates();
   if (batch.has_evaluation()) part.evaluation = {batch.evaluation().name(), batch.evaluation().ordinal()};
   for (const v1::SegmentName& segment : batch.segment_names()) {
     if (part.segment_names.size() < kMaxSegmentNames) part.segment_names.push_back({segment.value(), segment.name()});

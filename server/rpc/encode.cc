@@ -24,6 +24,7 @@ void EncodeRanks(const Coverage& coverage, google::protobuf::RepeatedPtrField<v1
     if (rank.step) added.set_step(*rank.step);
     added.set_rows(rank.rows);
     added.set_dropped_rows(rank.dropped_rows);
+    added.set_reported_dropped_rows(rank.reported_dropped_rows);
     added.set_connected(rank.connected);
     added.set_closed(rank.closed);
     EncodeTime(now - coverage.attempt->last_message[rank.rank].load(), *added.mutable_idle());
@@ -64,7 +65,7 @@ void EncodeTask(const Reading& reading, size_t task, v1::TaskSnapshot& out) {
 
 void EncodeInfo(const Coverage& coverage, v1::RunInfo& out) {
   const RunIdentity& run = *coverage.run;
-  out.set_name(run.name);
+  out.set_name(run.name->Get());
   out.set_run_id(run.id);
   Encode(*coverage.layout, out);
   out.set_backend(run.backend);
@@ -95,7 +96,7 @@ void Encode(const NamedValue& value, v1::MetricValue& out) {
 
 void Encode(const Reading& reading, v1::Snapshot& out) {
   const Coverage& coverage = reading.snapshot.coverage();
-  out.set_run(coverage.run->name);
+  out.set_run(coverage.run->name->Get());
   out.set_run_id(coverage.run->id);
   out.set_sequence(coverage.sequence);
   out.set_rows(coverage.rows);
@@ -112,7 +113,8 @@ void Encode(const Reading& reading, v1::Snapshot& out) {
   out.set_dropped_batches(coverage.dropped.batches);
   out.set_refused_rows(coverage.refused.rows);
   out.set_refused_batches(coverage.refused.batches);
-  out.set_incomplete(reading.incomplete);
+  out.set_incomplete(reading.incomplete || (!reading.evaluation && coverage.LacksRows()));
+  if (const int64_t step = coverage.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
   out.mutable_missing_ranks()->Add(reading.missing_ranks.begin(), reading.missing_ranks.end());
   if (reading.evaluation) EncodeId(*reading.evaluation, *out.mutable_evaluation());
 }
@@ -130,6 +132,7 @@ void Encode(const Acknowledgement& acknowledgement, v1::Acknowledgement& out) {
   out.set_refused_batches(acknowledgement.refused.batches);
   out.set_refused_rows(acknowledgement.refused.rows);
   out.set_progress_count(acknowledgement.progress_count);
+  for (const std::string& notice : acknowledgement.notices) out.add_notices(notice);
 }
 
 void Encode(const Joined& joined, const Limits& limits, v1::Joined& out) {
@@ -141,7 +144,25 @@ void Encode(const Joined& joined, const Limits& limits, v1::Joined& out) {
   out.set_stored(joined.stored);
 }
 
+void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::OpenRunResponse& out) {
+  out.set_created(opened.created);
+  v1::RunInfo& info = *out.mutable_run();
+  if (request.for_start()) *info.mutable_requested_config() = request.config();
+  if (opened.run) return Encode(*opened.run, info);
+  info.set_name(request.run());
+  Encode(*opened.wanted, info);
+  info.set_conflict(std::string(opened.conflict.message()));
+}
+
+void Encode(const Started& started, v1::StartRunResponse& out) {
+  out.set_run_id(started.run_id);
+  out.set_attempt(started.attempt);
+  out.set_origin_attempt(started.origin_attempt);
+  out.set_guest(started.guest);
+}
+
 void Encode(const Rewound& rewound, v1::RewindRunResponse& out) {
+  out.set_window_lost(rewound.window_lost);
   out.set_rows(rewound.rows);
   out.set_missing_rows(rewound.missing_rows);
   out.mutable_short_ranks()->Add(rewound.short_ranks.begin(), rewound.short_ranks.end());
@@ -157,13 +178,14 @@ void Encode(const Run& run, v1::RunInfo& out) {
   EncodeInfo(now->coverage(), out);
   out.set_damage(std::string(run.Damage().message()));
   EncodeRanks(now->coverage(), *out.mutable_ranks());
-  for (const Checkpoint& checkpoint : now->coverage().checkpoints) {
-    v1::Checkpoint& added = *out.add_checkpoints();
+  const Checkpoints& checkpoints = *now->coverage().checkpoints;
+  for (const auto& [checkpoint, position] : checkpoints.known) {
+    const bool kept = std::ranges::binary_search(checkpoints.kept, checkpoint);
+    v1::Checkpoint& added = kept ? *out.add_checkpoints() : *out.add_older_checkpoints();
     added.set_attempt(checkpoint.attempt);
     added.set_step(checkpoint.step);
   }
-  const std::shared_ptr<const Board::Results> results = run.board().Evaluations();
-  for (const std::shared_ptr<const Reading>& result : *results) {
+  for (const std::shared_ptr<const Reading>& result : run.Evaluations()) {
     if (result->evaluation) EncodeId(*result->evaluation, *out.add_evaluations());
   }
 }

@@ -42,8 +42,9 @@ std::string EncodeForHistory(const Reading& reading) {
   return snapshot.SerializeAsString();
 }
 
-absl::Status Encode(const std::vector<HistoryPoint>& points, const Layout& layout,
+absl::Status Encode(const std::vector<HistoryPoint>& points, const Coverage& run,
                     const std::vector<std::string>& wanted, v1::GetHistoryResponse& out) {
+  const Layout& layout = *run.layout;
   for (const HistoryPoint& point : points) {
     v1::HistoryPoint& added = *out.add_points();
     if (point.step) added.set_step(*point.step);
@@ -51,6 +52,7 @@ absl::Status Encode(const std::vector<HistoryPoint>& points, const Layout& layou
       return absl::DataLossError("the history database holds a damaged point, of sequence number " +
                                  std::to_string(point.sequence));
     }
+    added.mutable_snapshot()->set_run(run.run->name->Get());
     if (wanted.empty()) continue;
     for (v1::TaskSnapshot& task : *added.mutable_snapshot()->mutable_tasks()) {
       KeepWanted(layout, wanted, Scope::kWindow, *task.mutable_window());

@@ -118,9 +118,10 @@ class BatchReactor final
 // Asks for the next snapshot only once the last is written, so a slow reader skips snapshots.
 class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsResponse> {
  public:
-  WatchReactor(Registry& registry, const v1::WatchSnapshotsRequest& request) : registry_(registry) {
+  WatchReactor(Registry& registry, const v1::WatchSnapshotsRequest& request)
+      : registry_(registry), followed_name_(request.run_id().empty() ? request.run() : "") {
     const absl::StatusOr<Duration> interval = DecodeInterval(request);
-    absl::StatusOr<std::shared_ptr<Run>> run = registry.Find(request.run());
+    absl::StatusOr<std::shared_ptr<Run>> run = registry.Find(request.run(), request.run_id());
     if (!run.ok() || !interval.ok()) {
       Finish(Counted(run.ok() ? interval.status() : run.status(), registry));
       return;
@@ -160,6 +161,15 @@ class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsRes
   }
 
   void Send(const absl::StatusOr<Reading>& reading) {
+    if (!followed_name_.empty() && (reading.ok() || absl::IsNotFound(reading.status()))) {
+      absl::StatusOr<std::shared_ptr<Run>> holder = registry_.Find(followed_name_);
+      if (!holder.ok()) return Finish(Counted(reading.ok() ? holder.status() : reading.status(), registry_));
+      if (*holder != run_) {
+        run_ = *std::move(holder);
+        next_ = {.wanted = std::move(next_.wanted)};
+        return ReadNext();
+      }
+    }
     if (!reading.ok()) return Finish(Counted(reading.status(), registry_));
     next_.max_age = std::min(interval_, kOldestSnapshot);
     next_.change_wait = {.after_sequence = reading->snapshot.coverage().sequence,
@@ -170,6 +180,7 @@ class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsRes
   }
 
   Registry& registry_;
+  const std::string followed_name_;  // Empty if the watch stays with one run.
   std::shared_ptr<Run> run_;
   Duration interval_{};
   ReadRequest next_;

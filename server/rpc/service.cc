@@ -18,6 +18,7 @@ class Service final : public GuardedService {
         registry_(registry),
         history_(history) {
     Add("OpenRun", &Service::OpenRun);
+    Add("StartRun", &Service::StartRun);
     Add("ListRuns", &Service::ListRuns);
     Add("DescribeRun", &Service::DescribeRun);
     Add("ResetRun", &Service::ResetRun);
@@ -38,13 +39,20 @@ class Service final : public GuardedService {
     return AnswerLater<OpenedRun>(
         [&](const Reply<OpenedRun>& reply) {
           RECMETER_ASSIGN_OR_RETURN(RunConfig config, Decode(request->config()));
-          registry_.Open(request->run(), std::move(config), reply);
+          registry_.Open(request->run(), std::move(config), reply, request->for_start());
           return absl::OkStatus();
         },
-        [response](const OpenedRun& opened) {
-          Encode(*opened.run, *response->mutable_run());
-          response->set_created(opened.created);
-        });
+        [request, response](const OpenedRun& opened) { Encode(*request, opened, *response); });
+  }
+
+  Unary* StartRun(Context* /*context*/, const v1::StartRunRequest* request, v1::StartRunResponse* response) {
+    return AnswerLater<Started>(
+        [&](const Reply<Started>& reply) {
+          RECMETER_ASSIGN_OR_RETURN(StartRequest decoded, Decode(*request));
+          registry_.Start(std::move(decoded), reply);
+          return absl::OkStatus();
+        },
+        [response](const Started& started) { Encode(started, *response); });
   }
 
   Unary* ListRuns(Context* context, const v1::ListRunsRequest* /*request*/, v1::ListRunsResponse* response) {
@@ -66,7 +74,7 @@ class Service final : public GuardedService {
   Unary* ResetRun(Context* /*context*/, const v1::ResetRunRequest* request, v1::ResetRunResponse* /*response*/) {
     return AnswerLater<Done>(
         [&](const Reply<Done>& reply) {
-          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
+          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run(), request->run_id()));
           run->Reset(OnceInHistory(reply));
           return absl::OkStatus();
         },
@@ -110,7 +118,7 @@ class Service final : public GuardedService {
   Unary* RewindRun(Context* /*context*/, const v1::RewindRunRequest* request, v1::RewindRunResponse* response) {
     return AnswerLater<Rewound>(
         [&](const Reply<Rewound>& reply) {
-          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
+          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run(), request->run_id()));
           run->Rewind(Decode(*request), OnceInHistory(reply));
           return absl::OkStatus();
         },
@@ -118,20 +126,19 @@ class Service final : public GuardedService {
   }
 
   Unary* GetHistory(Context* /*context*/, const v1::GetHistoryRequest* request, v1::GetHistoryResponse* response) {
-    const std::set<std::string> names(request->metrics().begin(), request->metrics().end());
-    const std::vector<std::string> wanted(names.begin(), names.end());
-    const auto layout = std::make_shared<std::shared_ptr<const Layout>>();
+    const std::set<std::string_view> names(request->metrics().begin(), request->metrics().end());
+    const auto wanted = std::make_shared<const std::vector<std::string>>(names.begin(), names.end());
+    const auto now = std::make_shared<std::shared_ptr<const Moment>>();
     return AnswerLater<History::Points>(
         [&](const Reply<History::Points>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
-          const std::shared_ptr<const Moment> now = run->board().Now();
-          *layout = now->coverage().layout;
-          RECMETER_RETURN_IF_ERROR((*layout)->DepthFor(wanted).status());
-          history_.Query(now->coverage().run->id, Decode(*request), reply);
+          *now = run->board().Now();
+          RECMETER_RETURN_IF_ERROR((*now)->coverage().layout->DepthFor(*wanted).status());
+          history_.Query(run->id(), Decode(*request), reply);
           return absl::OkStatus();
         },
-        [layout, wanted, response](const History::Points& points) {
-          return Encode(points, **layout, wanted, *response);
+        [now, wanted, response](const History::Points& points) {
+          return Encode(points, (*now)->coverage(), *wanted, *response);
         });
   }
 
@@ -182,7 +189,7 @@ class Service final : public GuardedService {
                             void (Run::*method)(Decoded, const Reply<Reading>&)) {
     return AnswerLater<Reading>(
         [&](const Reply<Reading>& reply) {
-          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run()));
+          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run(), request.run_id()));
           RECMETER_ASSIGN_OR_RETURN(Decoded decoded, Decode(request));
           (*run.*method)(std::move(decoded), reply);
           return absl::OkStatus();

@@ -53,6 +53,8 @@ class DataFolder {
   absl::Status BeginRun(const CatalogueEntry& run);
   // The one step that creates or deletes a run.
   absl::Status SetExists(const std::string& id, bool exists);
+  absl::Status Relist(const Listings& listings) { return catalogue_->Relist(listings); }
+
   // Removes what there is of a run that does not exist. A failure is logged.
   void ClearAway(const std::string& id);
 

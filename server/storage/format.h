@@ -9,12 +9,13 @@
 
 namespace recmeter::server {
 
-// Of the catalogue and of the segments. It rises when older releases could no longer read them correctly.
-inline constexpr uint64_t kFormatVersion = 1;
+// Each rises when older releases could no longer read it correctly. They read no log without its catalogue.
+inline constexpr uint64_t kCatalogueVersion = 2;
+inline constexpr uint64_t kLogVersion = 1;
 
-inline absl::Status NewerFormat(const std::string& path, uint64_t version) {
+inline absl::Status NewerFormat(const std::string& path, uint64_t version, uint64_t known) {
   return absl::FailedPreconditionError(absl::StrCat(path, " has format version ", version,
-                                                    ", and this release reads up to version ", kFormatVersion,
+                                                    ", and this release reads up to version ", known,
                                                     "; use a newer recmeterd"));
 }
 

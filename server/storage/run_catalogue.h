@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -10,9 +11,19 @@
 
 namespace recmeter::server {
 
+// How a run is found.
+struct Listing {
+  std::string name;
+  std::string host;     // The id of the run that it only evaluates beside, and that has the name. Usually empty.
+  bool trains = false;  // A start has claimed it for training rows.
+};
+
+// By run id.
+using Listings = std::map<std::string, Listing>;
+
 struct CatalogueEntry {
   std::string id;
-  std::string name;
+  Listing listing;
   std::string description;  // What is fixed when the run is created, encoded.
   bool exists = false;      // False while it is being created or deleted.
 };
@@ -25,6 +36,8 @@ class RunCatalogue {
   absl::StatusOr<std::vector<CatalogueEntry>> List();
   absl::Status Add(const CatalogueEntry& run);
   absl::Status SetExists(const std::string& id, bool exists);
+  // All of them or none.
+  absl::Status Relist(const Listings& listings);
   absl::Status Erase(const std::string& id);
 
  private:

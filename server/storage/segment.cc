@@ -29,14 +29,17 @@ std::string Words(std::initializer_list<uint64_t> words) {
 
 uint64_t WordAt(std::string_view bytes, size_t index) { return GetLittleEndian(bytes.substr(index * kWord, kWord)); }
 
-bool EndsInChecksum(std::string_view bytes) { return WithChecksum(bytes.substr(0, bytes.size() - kWord)) == bytes; }
-
 std::string SegmentName(uint64_t segment) { return absl::StrFormat("%012d.log", segment); }
 
 }  // namespace
 
 std::string WithChecksum(std::string_view bytes) {
   return std::string(bytes) + Words({XXH3_64bits(bytes.data(), bytes.size())});
+}
+
+std::optional<std::string_view> WithoutChecksum(std::string_view bytes) {
+  const std::string_view body = bytes.substr(0, std::max(bytes.size(), kWord) - kWord);
+  return WithChecksum(body) == bytes ? std::optional(body) : std::nullopt;
 }
 
 std::string SegmentPath(const std::string& folder, uint64_t segment) { return folder + "/" + SegmentName(segment); }
@@ -49,7 +52,7 @@ std::optional<uint64_t> SegmentOfName(std::string_view name) {
 }
 
 std::string SegmentHeader(uint64_t segment, int64_t previous_bytes) {
-  return WithChecksum(std::string(kMagic) + Words({kFormatVersion, segment, static_cast<uint64_t>(previous_bytes)}));
+  return WithChecksum(std::string(kMagic) + Words({kLogVersion, segment, static_cast<uint64_t>(previous_bytes)}));
 }
 
 std::string RecordHeader(LogPosition position, std::string_view fields, std::span<const std::string_view> payload) {
@@ -72,7 +75,7 @@ std::string EncodeSyncMark(LogPosition position) {
 
 std::optional<LogPosition> ReadSyncMark(File& file) {
   std::string bytes(kSyncMarkBytes, '\0');
-  if (!file.Read(0, bytes).ok() || !EndsInChecksum(bytes)) return std::nullopt;
+  if (!file.Read(0, bytes).ok() || !WithoutChecksum(bytes)) return std::nullopt;
   return LogPosition{WordAt(bytes, 0), static_cast<int64_t>(WordAt(bytes, 1))};
 }
 
@@ -85,8 +88,8 @@ absl::StatusOr<SegmentReader> SegmentReader::Open(FileSystem& files, const std::
   RECMETER_ASSIGN_OR_RETURN(reader.file_, std::move(file));
   RECMETER_ASSIGN_OR_RETURN(reader.size_, reader.file_->Size());
   RECMETER_ASSIGN_OR_RETURN(const std::string_view header, reader.Peek(kSegmentHeaderBytes));
-  if (!header.starts_with(kMagic) || !EndsInChecksum(header)) return reader.Damage("its header is wrong");
-  if (WordAt(header, 1) > kFormatVersion) return NewerFormat(reader.path_, WordAt(header, 1));
+  if (!header.starts_with(kMagic) || !WithoutChecksum(header)) return reader.Damage("its header is wrong");
+  if (WordAt(header, 1) > kLogVersion) return NewerFormat(reader.path_, WordAt(header, 1), kLogVersion);
   if (WordAt(header, 2) != segment) return reader.Damage("its header is another segment's");
   reader.previous_bytes_ = static_cast<int64_t>(WordAt(header, 3));
   reader.position_.offset = kSegmentHeaderBytes;

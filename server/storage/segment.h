@@ -31,6 +31,8 @@ std::optional<uint64_t> SegmentOfName(std::string_view name);
 
 // Followed by their checksum.
 std::string WithChecksum(std::string_view bytes);
+// Nothing if it is wrong.
+std::optional<std::string_view> WithoutChecksum(std::string_view bytes);
 
 // `previous_bytes` is the final size of the segment before.
 std::string SegmentHeader(uint64_t segment, int64_t previous_bytes);

@@ -12,6 +12,7 @@ namespace recmeter::server {
 namespace {
 
 constexpr char kSyncMarkName[] = "/synced";
+constexpr std::string_view kAttachmentSuffix = ".saved";
 constexpr int kOpeningRecords = 2;
 constexpr LogPosition kNoLimit{.segment = UINT64_MAX};
 
@@ -32,10 +33,14 @@ absl::StatusOr<uint64_t> SegmentLog::Recover() {
   RECMETER_ASSIGN_OR_RETURN(const std::vector<std::string> names, folder_.files().List(path_));
   std::set<uint64_t> segments;
   Count(-bytes_);
+  attachments_.clear();
   for (const std::string& name : names) {
     if (const std::optional<uint64_t> segment = SegmentOfName(name)) {
       segments.insert(*segment);
       Count(SizeOf(*segment));
+    } else if (name.ends_with(kAttachmentSuffix)) {
+      const std::string stem = name.substr(0, name.size() - kAttachmentSuffix.size());
+      Count(attachments_[stem] = SizeOf(AttachmentPath(stem)));
     }
   }
   if (segments.empty()) return absl::DataLossError(path_ + " has no log");
@@ -144,7 +149,7 @@ absl::Status SegmentLog::Append(std::string_view fields, std::vector<std::string
   {
     const std::lock_guard lock(mu_);
     end_.offset = offset;
-    if (unsynced_.empty()) unsynced_.push_back(file_);
+    if (std::ranges::find(unsynced_, file_) == unsynced_.end()) unsynced_.push_back(file_);
   }
   Schedule(Clock::now() + folder_.options().sync_interval);
   return absl::OkStatus();
@@ -158,6 +163,44 @@ absl::StatusOr<int64_t> SegmentLog::Write(File& file, LogPosition position, std:
   for (const std::string_view piece : payload) end += std::ssize(piece);
   RECMETER_RETURN_IF_ERROR(WriteAll(file, position.offset, std::move(payload)));
   return end;
+}
+
+absl::Status SegmentLog::Attach(const std::string& name, std::string_view bytes) {
+  Detach(name);
+  const std::string contents = WithChecksum(bytes);
+  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<File> file,
+                            folder_.files().Open(AttachmentPath(name), FileSystem::Mode::kCreate));
+  Count(attachments_[name] = std::ssize(contents));
+  if (absl::Status status = WriteAll(*file, 0, {contents}); !status.ok()) {
+    Detach(name);
+    return status;
+  }
+  const std::lock_guard lock(mu_);
+  unsynced_.push_back(std::move(file));
+  has_new_attachment_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> SegmentLog::ReadAttachment(const std::string& name) const {
+  const std::string path = AttachmentPath(name);
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, folder_.files().Open(path, FileSystem::Mode::kRead));
+  RECMETER_ASSIGN_OR_RETURN(const int64_t size, file->Size());
+  std::string contents(size, '\0');
+  RECMETER_RETURN_IF_ERROR(file->Read(0, contents));
+  const std::optional<std::string_view> bytes = WithoutChecksum(contents);
+  if (!bytes) return absl::NotFoundError(path + " has the wrong checksum");
+  return std::string(*bytes);
+}
+
+void SegmentLog::Detach(const std::string& name) {
+  const auto found = attachments_.find(name);
+  if (found == attachments_.end() || !folder_.files().Remove(AttachmentPath(name)).ok()) return;
+  Count(-found->second);
+  attachments_.erase(found);
+}
+
+std::string SegmentLog::AttachmentPath(const std::string& name) const {
+  return absl::StrCat(path_, "/", name, std::string(kAttachmentSuffix));
 }
 
 void SegmentLog::DropBefore(uint64_t segment) {
@@ -206,7 +249,7 @@ absl::Status SegmentLog::SyncFiles() {
   next_sync_ = kNever;
   RECMETER_RETURN_IF_ERROR(failure_);
   const LogPosition end = end_;
-  const bool new_segment = end.segment != synced_.segment;
+  const bool new_file = std::exchange(has_new_attachment_, false) || end.segment != synced_.segment;
   const bool first = synced_.segment == 0;
   const uint64_t drop_before = drop_before_;
   const std::vector<std::shared_ptr<File>> files = std::exchange(unsynced_, {});
@@ -214,7 +257,7 @@ absl::Status SegmentLog::SyncFiles() {
 
   absl::Status status;
   for (const std::shared_ptr<File>& file : files) status.Update(file->Sync());
-  if (new_segment) status.Update(folder_.files().SyncFolder(path_));
+  if (new_file) status.Update(folder_.files().SyncFolder(path_));
   if (status.ok() && !files.empty()) {
     // An older mark is still true, but there has to be one.
     if (const absl::Status marked = WriteSyncMark(end); first) status = marked;
@@ -261,8 +304,10 @@ absl::Status SegmentLog::RemoveSegment(uint64_t segment) {
   return absl::OkStatus();
 }
 
-int64_t SegmentLog::SizeOf(uint64_t segment) const {
-  const auto file = folder_.files().Open(SegmentPath(path_, segment), FileSystem::Mode::kRead);
+int64_t SegmentLog::SizeOf(uint64_t segment) const { return SizeOf(SegmentPath(path_, segment)); }
+
+int64_t SegmentLog::SizeOf(const std::string& path) const {
+  const auto file = folder_.files().Open(path, FileSystem::Mode::kRead);
   return file.ok() ? (*file)->Size().value_or(0) : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -33,6 +34,14 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
 
   // After an error, Recover has to come before any further write.
   absl::Status Append(std::string_view fields, std::vector<std::string_view> payload);
+
+  // Attachments are small checksummed files beside the segments. One is synced with the log, and before any drop that
+  // is asked for after it. Reading one that is missing or torn is NOT_FOUND.
+  absl::Status Attach(const std::string& name, std::string_view bytes);
+  absl::StatusOr<std::string> ReadAttachment(const std::string& name) const;
+  void Detach(const std::string& name);
+  // Their sizes, by name.
+  const std::map<std::string, int64_t>& attachments() const { return attachments_; }
 
   // Deletes the segments before `segment`, once all that has been written so far is synced.
   void DropBefore(uint64_t segment);
@@ -66,13 +75,16 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   absl::Status SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   absl::Status WriteSyncMark(LogPosition position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   absl::Status RemoveSegment(uint64_t segment);
+  std::string AttachmentPath(const std::string& name) const;
+  int64_t SizeOf(const std::string& path) const;
   void Count(int64_t bytes);
 
   DataFolder& folder_;
   const std::string path_;
   const std::function<void()> on_sync_;
   std::atomic<int64_t> bytes_ = 0;
-  std::shared_ptr<File> file_;  // The writer's.
+  std::shared_ptr<File> file_;  // The writer's, as is the next.
+  std::map<std::string, int64_t> attachments_;
 
   // Held while waiting for the disk, and taken before `mu_`.
   std::mutex disk_mu_;
@@ -85,6 +97,7 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   LogPosition synced_ ABSL_GUARDED_BY(mu_);
   absl::Status failure_ ABSL_GUARDED_BY(mu_);
   std::vector<std::shared_ptr<File>> unsynced_ ABSL_GUARDED_BY(mu_);
+  bool has_new_attachment_ ABSL_GUARDED_BY(mu_) = false;
   uint64_t drop_before_ ABSL_GUARDED_BY(mu_) = 0;
   Time next_sync_ ABSL_GUARDED_BY(mu_) = kNever;
 };

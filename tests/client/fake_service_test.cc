@@ -21,6 +21,7 @@ struct SeenBatch {
   uint64_t sequence;
   int64_t rows;
   int64_t step;
+  int64_t step_updates = 0;
 };
 
 // Forgets everything with each stream, as a daemon does that loses what it had not synced.
@@ -31,6 +32,11 @@ class FakeService : public v1::RecmeterService::Service {
   grpc::Status ResetRun(grpc::ServerContext* context, const v1::ResetRunRequest* /*request*/,
                         v1::ResetRunResponse* /*response*/) override {
     RecordLabel(*context);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status StartRun(grpc::ServerContext* /*context*/, const v1::StartRunRequest* /*request*/,
+                        v1::StartRunResponse* /*response*/) override {
     return grpc::Status::OK;
   }
 
@@ -52,7 +58,7 @@ class FakeService : public v1::RecmeterService::Service {
         acknowledgement.set_progress_count(acknowledgement.progress_count() + 1);
         for (const int64_t step : request.progress().checkpoint_steps()) Record({0, 0, step});
       } else {
-        Record({batch.sequence(), std::exchange(rows, 0), batch.step()});
+        Record({batch.sequence(), std::exchange(rows, 0), batch.step(), batch.step_updates()});
         if (batch.sequence() == crash_at) {
           crash_at = 0;
           return {grpc::StatusCode::UNAVAILABLE, "crashed"};
@@ -129,8 +135,8 @@ TEST_F(FakeServiceTest, BatchOverTheLimitBecomesSeveralAndOneStep) {
   ASSERT_EQ(writer.Write(RepeatedRows(600).batch()), kOkStatus);
   ASSERT_EQ(writer.Write(FourRows()), kOkStatus);
   ASSERT_EQ(writer.Close(), kOkStatus);
-  EXPECT_THAT(service_.batches(),
-              ElementsAre(FieldsAre(1, 1000, 0), FieldsAre(2, 1000, 0), FieldsAre(3, 400, 1), FieldsAre(4, 4, 2)));
+  EXPECT_THAT(service_.batches(), ElementsAre(FieldsAre(1, 1000, 1, 0), FieldsAre(2, 1000, 1, 0),
+                                              FieldsAre(3, 400, 1, 1), FieldsAre(4, 4, 2, 1)));
 }
 
 TEST_F(FakeServiceTest, ResendsWhatWasAcceptedButNotDurable) {
@@ -142,7 +148,7 @@ TEST_F(FakeServiceTest, ResendsWhatWasAcceptedButNotDurable) {
   ASSERT_EQ(writer.Write(FourRows()), kOkStatus);
   ASSERT_EQ(writer.Close(), kOkStatus);
   EXPECT_THAT(service_.batches(),
-              ElementsAre(FieldsAre(1, 4, 0), FieldsAre(2, 4, 0), FieldsAre(1, 4, 0), FieldsAre(2, 4, 0)));
+              ElementsAre(FieldsAre(1, 4, 0, 0), FieldsAre(2, 4, 0, 0), FieldsAre(1, 4, 0, 0), FieldsAre(2, 4, 0, 0)));
   EXPECT_THAT(writer.counts(), FieldsAre(8, 8, 0, 0));
 }
 
@@ -154,8 +160,8 @@ TEST_F(FakeServiceTest, AnnouncesACheckpointInItsPlaceAndAgainAfterAPowerCut) {
   Must(writer.Checkpoint());
   ASSERT_EQ(writer.Write(FourRows()), kOkStatus);
   ASSERT_EQ(writer.Close(), kOkStatus);
-  EXPECT_THAT(service_.batches(), ElementsAre(FieldsAre(1, 4, 1), FieldsAre(0, 0, 1), FieldsAre(2, 4, 2),
-                                              FieldsAre(1, 4, 1), FieldsAre(0, 0, 1), FieldsAre(2, 4, 2)));
+  EXPECT_THAT(service_.batches(), ElementsAre(FieldsAre(1, 4, 1, 1), FieldsAre(0, 0, 1, 0), FieldsAre(2, 4, 2, 1),
+                                              FieldsAre(1, 4, 1, 1), FieldsAre(0, 0, 1, 0), FieldsAre(2, 4, 2, 1)));
 }
 
 TEST_F(FakeServiceTest, ReportsDurableBatchesThatTheDaemonLost) {

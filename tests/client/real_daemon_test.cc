@@ -56,7 +56,8 @@ class RealDaemonTest : public ::testing::Test {
 
 TEST_F(RealDaemonTest, ManagesRuns) {
   ASSERT_EQ(Open().Write(FourRows()), kOkStatus);  // The writer's destructor delivers it.
-  EXPECT_THAT(client_.OpenRun("r", ConfigOf({"a"}, 7)).status(), Fails(kFailedPrecondition, "window"));
+  EXPECT_THAT(client_.OpenWriter(Must(client_.OpenRun("r", ConfigOf({"a"}, 7)))).status(),
+              Fails(kFailedPrecondition, "window"));
   EXPECT_THAT(client_.OpenRun("\xff", ConfigOf({"a"})).status(), Fails(kInvalidArgument, "UTF-8"));
   EXPECT_EQ(Must(client_.ListRuns()).at(0).rows(), 4);
   EXPECT_EQ(Must(client_.GetSnapshot("r", {.metrics = {"ne"}})).tasks(0).window_size(), 1);
@@ -208,11 +209,15 @@ TEST_F(RealDaemonTest, RunLostInARestartIsReportedEvenIfItsNameIsBack) {
 
 TEST_F(RealDaemonTest, NewAttemptFencesOutTheOld) {
   Writer old_writer = Open(ConfigOf({"a"}), {.membership = Membership()});
-  const Writer new_writer = Open(ConfigOf({"a"}), {.membership = Membership()});
+  ASSERT_EQ(old_writer.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(old_writer.Flush(), kOkStatus);
+  Writer new_writer = Open(ConfigOf({"a"}), {.membership = Membership(), .resume = true});
+  ASSERT_EQ(new_writer.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(new_writer.Flush(), kOkStatus);
   EXPECT_EQ(new_writer.attempt(), old_writer.attempt() + 1);
   old_writer.Write(FourRows()).IgnoreError();
   EXPECT_EQ(old_writer.Close().code(), kAborted);
-  EXPECT_EQ(Get().rows(), 0);
+  EXPECT_EQ(Get().rows(), 8);
 }
 
 TEST_F(RealDaemonTest, RanksShareOneEvaluationOutsideTheWindow) {

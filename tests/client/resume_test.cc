@@ -70,7 +70,7 @@ TEST_F(ResumeTest, ResumesAfterARestartWithAnotherWorldSize) {
   }
   Restart();
   Writer writer = Join();
-  EXPECT_THAT(Must(writer.Resume(token)), FieldsAre(8, 0, IsEmpty()));
+  EXPECT_THAT(Must(writer.Resume(token)), FieldsAre(8, 0, IsEmpty(), false));
   ASSERT_EQ(writer.Write(FourRows()), kOkStatus);
   EXPECT_THAT(writer.Resume(token).status(), Fails(kFailedPrecondition, "before the first Write"));
   ASSERT_EQ(writer.Close(), kOkStatus);
@@ -90,7 +90,7 @@ TEST_F(ResumeTest, CheckpointBeforeAnyStepHasNoRows) {
   EXPECT_EQ(Get().rows(), 0);
 }
 
-TEST_F(ResumeTest, ExpiredCheckpointIsRefusedAndAKeptOneStillWorks) {
+TEST_F(ResumeTest, TokenTakesItsOwnRunBackAndTheNameWithIt) {
   Writer first = Join();
   std::vector<std::string> tokens;
   for (int step = 1; step <= 3; ++step) {
@@ -98,10 +98,51 @@ TEST_F(ResumeTest, ExpiredCheckpointIsRefusedAndAKeptOneStillWorks) {
     tokens.push_back(Must(first.Checkpoint()));
   }
   ASSERT_EQ(first.Flush(), kOkStatus);
-  Writer second = Join();
-  EXPECT_THAT(second.Resume(tokens[0]).status(), Fails(kFailedPrecondition, "checkpoint"));
-  EXPECT_THAT(second.Resume("step 2").status(), Fails(kInvalidArgument, "not a token"));
-  EXPECT_EQ(Must(second.Resume(tokens[1])).rows, 8);
+  ASSERT_EQ(Join().Write(FourRows()), kOkStatus);
+  Writer third = Join();
+  ASSERT_EQ(Must(third.BeginEvaluation("valid")).Finish().status(), kOkStatus);
+  EXPECT_THAT(third.Resume("step 2").status(), Fails(kInvalidArgument, "not a token"));
+  EXPECT_EQ(Must(third.Resume(tokens[1])).rows, 8);
+  EXPECT_EQ(Get().run_id(), first.run_id());
+  EXPECT_EQ(Must(client_.GetSnapshot("r@2")).rows(), 4);
+  EXPECT_THAT(Join().Resume(tokens[2]).status(), Fails(kFailedPrecondition, "superseded"));
+}
+
+TEST_F(ResumeTest, StartWithAnotherConfigurationTakesTheNameAndBothAreTold) {
+  std::atomic<int> notices = 0;
+  const WriterOptions options{.membership = Membership{}, .on_notice = [&](const std::string&) { ++notices; }};
+  Writer first = Must(client_.OpenWriter(Must(client_.OpenRun("r", ConfigOf({"a"}))), options));
+  ASSERT_EQ(first.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(first.Flush(), kOkStatus);
+  const v1::RunInfo changed = Must(client_.OpenRun("r", ConfigOf({"b"})));
+  EXPECT_THAT(client_.OpenWriter(changed).status(), Fails(kFailedPrecondition, "another configuration"));
+
+  Writer second = Must(client_.OpenWriter(changed, options));
+  Watcher watcher = Must(client_.Watch("r"));
+  ASSERT_EQ(Must(watcher.Next(absl::Minutes(2))).run_id(), first.run_id());
+  ASSERT_EQ(second.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(first.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(first.Close(), kOkStatus);
+  ASSERT_EQ(second.Close(), kOkStatus);
+  EXPECT_EQ(notices, 2);
+  EXPECT_EQ(Get().tasks(0).name(), "b");
+  EXPECT_EQ(Get().rows(), 4);
+  EXPECT_EQ(Must(client_.GetSnapshot("r@1")).rows(), 8);
+  EXPECT_EQ(Must(watcher.Next(absl::Minutes(2))).run_id(), second.run_id());
+}
+
+TEST_F(ResumeTest, ResumeOptionContinuesWithoutATokenAndEvaluatingFencesNobody) {
+  Writer first = Join();
+  ASSERT_EQ(first.Write(FourRows()), kOkStatus);
+  Writer second =
+      Must(client_.OpenWriter(Must(client_.DescribeRun("r")), {.membership = Membership{}, .resume = true}));
+  ASSERT_EQ(Must(second.BeginEvaluation("valid")).Finish().status(), kOkStatus);
+  ASSERT_EQ(first.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(first.Flush(), kOkStatus);
+  ASSERT_EQ(second.Write(FourRows()), kOkStatus);
+  ASSERT_EQ(second.Close(), kOkStatus);
+  EXPECT_EQ(Get().rows(), 12);
+  EXPECT_EQ(first.Close().code(), kAborted);
 }
 
 TEST_F(ResumeTest, ReadsTheHistory) {

@@ -81,7 +81,7 @@ class CrashTest : public StorageTest, public testing::WithParamInterface<uint64_
 
   void ResetRun() {
     Insist([&] { return SyncAll() && Reach(); });
-    const std::vector<Checkpoint> kept = Now().checkpoints;
+    const std::vector<Checkpoint> kept = Now().checkpoints->kept;
     Insist([&] { return Reset().ok(); });
     int64_t slowest = INT64_MAX;
     for (const Rank& rank : ranks_) {
@@ -95,7 +95,7 @@ class CrashTest : public StorageTest, public testing::WithParamInterface<uint64_
 
   void Resume() {
     Insist([&] { return SyncAll() && Reach(); });
-    const std::vector<Checkpoint> kept = Now().checkpoints;
+    const std::vector<Checkpoint> kept = Now().checkpoints->kept;
     if (kept.empty()) return;
     const Checkpoint checkpoint = kept[Below(std::ssize(kept))];
     const uint64_t previous = attempt_++;

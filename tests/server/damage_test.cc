@@ -121,8 +121,8 @@ TEST_F(DamageTest, NewerSegmentIsRefusedByItsVersion) {
 
 TEST_F(DamageTest, NewerCatalogueIsRefusedByItsVersion) {
   // SQLite keeps its user version, big-endian, in bytes 60 to 63.
-  std::fstream(temporary_.path() + "/catalogue.db", std::ios::in | std::ios::out).seekp(63).put(2);
-  EXPECT_THAT(TryStart(), Fails(StatusCode::kFailedPrecondition, "has format version 2"));
+  std::fstream(temporary_.path() + "/catalogue.db", std::ios::in | std::ios::out).seekp(63).put(3);
+  EXPECT_THAT(TryStart(), Fails(StatusCode::kFailedPrecondition, "has format version 3"));
 }
 
 TEST_F(DamageTest, RunThatCrashesRecoveryTwiceIsQuarantinedUntilItsMarkersGo) {

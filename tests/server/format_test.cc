@@ -90,9 +90,9 @@ class FormatTest : public StorageTest {
     EXPECT_EQ(Mismatches(FixtureRows({1, 2, 3, 4, 5, 6, 7, 8, 11})), "");
     const Coverage now = Now();
     EXPECT_THAT(now.layout->config().tasks[1], FieldsAre("like", TaskKind::kLogit, ElementsAre("auc", "ne"), 0));
-    EXPECT_THAT(now.ranks, ElementsAre(FieldsAre(0, false, false, 12, 4, 6)));
+    EXPECT_THAT(now.ranks, ElementsAre(FieldsAre(0, false, false, 12, 4, 6, 1, testing::_, false, false)));
     EXPECT_THAT(now.refused, FieldsAre(1, 5));
-    EXPECT_THAT(now.checkpoints, ElementsAre(Checkpoint{1, 7}, Checkpoint{1, 8}));
+    EXPECT_THAT(now.checkpoints->kept, ElementsAre(Checkpoint{1, 7}, Checkpoint{1, 8}));
     EXPECT_THAT(Writer("second", RankOf(0, 1)).last().refusals,
                 ElementsAre(FieldsAre(3, Fails(absl::StatusCode::kInvalidArgument, "keys"), 5)));
     for (const int attempt : {1, 2}) {
@@ -101,7 +101,7 @@ class FormatTest : public StorageTest {
       EXPECT_EQ(test::Mismatches(result.coverage().layout->plan(), FixtureRows(19 + attempt), *result.totals), "");
     }
     Writer("third", RankOf(0, 1));
-    EXPECT_THAT(Rewind({1, 7}, 0, 32).value(), FieldsAre(28, 0, ElementsAre()));
+    EXPECT_THAT(Rewind({1, 7}, 0, 32).value(), FieldsAre(28, 0, ElementsAre(), false));
     EXPECT_EQ(Mismatches(FixtureRows({1, 2, 3, 4, 5, 6, 7})), "");
   }
 };

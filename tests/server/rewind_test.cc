@@ -1,5 +1,7 @@
 // Checkpoints and rewinds. crash_test.cc mixes them with crashes.
 
+#include <numeric>
+
 #include "tests/server/storage_fixture.h"
 
 namespace recmeter::server {
@@ -48,7 +50,7 @@ TEST_F(RewindTest, SameCheckpointServesOneAttemptAfterAnother) {
   for (int again = 0; again < 3; ++again) {
     ASSERT_EQ(Resume({1, 20}).status(), absl::OkStatus());
     EXPECT_EQ(Mismatches(Batches(1, 20)), "");
-    EXPECT_THAT(Now().checkpoints, ElementsAre(Checkpoint{1, 20}));
+    EXPECT_THAT(Now().checkpoints->kept, ElementsAre(Checkpoint{1, 20}));
     Job(21, 60, {50});
   }
   EXPECT_THAT(Resume({1, 40}).status(), Fails(StatusCode::kFailedPrecondition, "superseded"));
@@ -71,9 +73,9 @@ TEST_F(RewindTest, RanksInterleaveAndOneIsFarAheadOfTheAnnouncement) {
   }
   FakeWriter resumed = Writer("resumed", RankOf(0, 2));
   Send(resumed, 11, 11);
-  EXPECT_THAT(Rewind({1, 10}, 0, 100).value(), testing::FieldsAre(280, 0, ElementsAre(2)));
+  EXPECT_THAT(Rewind({1, 10}, 0, 100).value(), testing::FieldsAre(280, 0, ElementsAre(2), false));
   Send(resumed, 12, 12);
-  EXPECT_THAT(Rewind({1, 10}, 2, 100).value(), testing::FieldsAre(280, 20, ElementsAre(2)));
+  EXPECT_THAT(Rewind({1, 10}, 2, 100).value(), testing::FieldsAre(280, 20, ElementsAre(2), false));
   EXPECT_THAT(Rewind({1, 9}).status(), Fails(StatusCode::kFailedPrecondition, "already rewound"));
   EXPECT_EQ(Mismatches(kept.Then(Batches(11, 12))), "");
 }
@@ -86,14 +88,80 @@ TEST_F(RewindTest, UnannouncedCheckpointWorksWhileTheLogReachesIt) {
   EXPECT_EQ(Mismatches(Batches(1, 99)), "");
 }
 
-TEST_F(RewindTest, ExpiredCheckpointNamesTheKeptOnes) {
-  Job(1, 9, {2, 4, 6, 8});
-  Writer("job 1", RankOf(0, 1)).Report({.checkpoint_steps = {2, 4}});
+TEST_F(RewindTest, BunchedCheckpointsDoNotPushOutTheOneBeforeThem) {
+  Job(1, 90, {30, 60, 61, 62, 63});
+  Writer("job 1", RankOf(0, 1)).Report({.checkpoint_steps = {61, 62}});
   Restart();
-  EXPECT_THAT(Resume({1, 2}).status(),
-              Fails(StatusCode::kFailedPrecondition,
-                    "expired, since --keep-checkpoints is 3; those kept are at step 4 of attempt 1, step 6 of attempt "
-                    "1, step 8 of attempt 1"));
+  EXPECT_THAT(Now().checkpoints->kept, ElementsAre(Checkpoint{1, 30}, Checkpoint{1, 60}, Checkpoint{1, 63}));
+  EXPECT_FALSE(Resume({1, 61}).value().window_lost);
+  EXPECT_EQ(Mismatches(Batches(1, 61)), "");
+}
+
+TEST_F(RewindTest, OldCheckpointKeepsItsLifetimeValuesThroughACrashAtEveryStep) {
+  Job(1, 100, {20, 40, 60, 80, 100});
+  bool answered = false;
+  for (int steps = 0; !answered && !HasFailure(); ++steps) {
+    Writer(absl::StrCat("job ", ++attempt_), RankOf(0, 1));
+    Crash(/*power_cut=*/false);
+    files_.DieAfter(steps);
+    answered = Rewind({1, 20}).ok();
+    Crash(/*power_cut=*/steps % 2 == 0);
+    EXPECT_EQ(BeginRead(*Find()).Get().value().snapshot.totals->window_rows, Now().rows == 200 ? 0 : kWindowRows);
+  }
+  EXPECT_THAT(Resume({1, 20}).value(), testing::FieldsAre(200, 0, ElementsAre(), true));
+  // Once the window has filled, nothing tells it from that of an uninterrupted job.
+  Job(21, 25, {});
+  Crash(/*power_cut=*/true);
+  EXPECT_EQ(Mismatches(Batches(1, 25)), "");
+}
+
+TEST_F(RewindTest, SavedLifetimeHasEachRanksRowsUpToTheCheckpointAndNoMore) {
+  {
+    FakeWriter slow = Writer("slow", RankOf(0, 2));
+    FakeWriter fast = Writer("fast", RankOf(1, 2));
+    for (uint64_t step = 20; step <= 100; step += 20) {
+      Send(fast, step - 19, step);
+      Send(slow, step - 19, step - 10);
+      slow.Report({.checkpoint_steps = {static_cast<int64_t>(step - 10)}});
+      Send(slow, step - 9, step);
+    }
+  }
+  EXPECT_THAT(Resume({1, 10}).value(), testing::FieldsAre(200, 0, ElementsAre(), true));
+  Job(11, 15, {});
+  EXPECT_EQ(Mismatches(Batches(1, 10).Then(Batches(1, 15))), "");
+}
+
+TEST_F(RewindTest, CheckpointAtEveryStepTakesBoundedDiskAndAForgottenOneNamesTheKept) {
+  std::vector<int64_t> steps(400);
+  std::iota(steps.begin(), steps.end(), 1);
+  Job(1, 400, steps);
+  const Coverage now = Now();
+  EXPECT_EQ(now.checkpoints->known.size(), 128 + 3);
+  EXPECT_LE(files_.Contents().size() - Segments().size(), 128 + 3);
+  const int64_t forgotten =
+      *std::ranges::find_if(steps, [&](int64_t step) { return !now.checkpoints->Knows({1, step}); });
+  EXPECT_THAT(
+      Resume({1, forgotten}).status(),
+      Fails(StatusCode::kFailedPrecondition, "has expired, since --keep-checkpoints is 3; those kept are at step"));
+  EXPECT_EQ(Resume({1, 1}).value().rows, 10);
+}
+
+TEST_F(RewindTest, RewindUndoesOnlyTheGapsAfterTheCheckpoint) {
+  for (const int64_t checkpoint : {9, 11}) {
+    {
+      FakeWriter writer = Writer(absl::StrCat("job ", ++attempt_), RankOf(0, 1));
+      Send(writer, 1, 9);
+      writer.Report({.checkpoint_steps = {9}});
+      Send(writer, 10, 10);
+      writer.Report({.dropped = {1, 10}});
+      Send(writer, 11, 11);
+      writer.Report({.checkpoint_steps = {11}});
+      Send(writer, 12, 30);
+    }
+    EXPECT_FALSE(Now().LacksRows());
+    ASSERT_EQ(Resume({Now().attempt->number, checkpoint}).status(), absl::OkStatus());
+    EXPECT_EQ(Now().LacksRows(), checkpoint == 11);
+  }
 }
 
 TEST_F(RewindTest, ResetIsUndoneOnlyIfItCameAfterTheCheckpoint) {
@@ -124,17 +192,14 @@ TEST_F(RewindTest, ShortDiskExpiresOnlyTheOldestCheckpoint) {
   LeaveRoom(150'000);
   Restart();
   Job(1, 60, {10, 60});
-  ASSERT_EQ(Now().checkpoints.size(), 2);
+  ASSERT_EQ(Now().checkpoints->kept.size(), 2);
   uint64_t step = 61;
-  for (; Now().checkpoints.size() == 2 && !HasFailure(); ++step) Job(step, step, {});
+  for (; Now().checkpoints->kept.size() == 2 && !HasFailure(); ++step) Job(step, step, {});
   Crash(/*power_cut=*/true);
   EXPECT_EQ(Mismatches(Batches(1, step - 1)), "");
-  EXPECT_THAT(
-      Resume({1, 10}).status(),
-      Fails(StatusCode::kFailedPrecondition,
-            "expired, since the daemon ran short of disk or neared --max-disk-bytes; those kept are at step 60"));
   ASSERT_EQ(Resume({1, 60}).status(), absl::OkStatus());
   EXPECT_EQ(Mismatches(Batches(1, 60)), "");
+  EXPECT_THAT(Resume({1, 10}).value(), testing::FieldsAre(100, 0, ElementsAre(), true));
 }
 
 TEST_F(RewindTest, CheckpointFromBeforeAResetDoesNotPinAFullDisk) {
@@ -144,7 +209,7 @@ TEST_F(RewindTest, CheckpointFromBeforeAResetDoesNotPinAFullDisk) {
   ASSERT_EQ(Reset(), absl::OkStatus());
   Job(11, 200, {});
   EXPECT_EQ(Mismatches(Batches(11, 200)), "");
-  EXPECT_THAT(Resume({1, 10}).status(), Fails(StatusCode::kFailedPrecondition, "expired"));
+  EXPECT_TRUE(Now().checkpoints->kept.empty());
 }
 
 TEST_F(RewindTest, JobGoesOnFromACheckpointThatWasAboutToExpire) {
@@ -152,7 +217,7 @@ TEST_F(RewindTest, JobGoesOnFromACheckpointThatWasAboutToExpire) {
   Restart();
   Job(1, 10, {10});
   std::map<std::string, std::string> last_with_checkpoint;
-  for (uint64_t step = 11; !Now().checkpoints.empty() && !HasFailure(); ++step) {
+  for (uint64_t step = 11; !Now().checkpoints->kept.empty() && !HasFailure(); ++step) {
     last_with_checkpoint = files_.Contents();
     Job(step, step, {});
   }

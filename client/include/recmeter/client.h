@@ -51,6 +51,7 @@ struct StepWait {
   int64_t step = 0;
   absl::Duration timeout = absl::Seconds(30);
   uint64_t attempt = 0;  // 0 means the current one.
+  int64_t updates = 1;   // How many batches each rank writes under that step.
 };
 
 struct ReadOptions {
@@ -59,6 +60,8 @@ struct ReadOptions {
   // A cached snapshot of at most this age will do. Zero covers every batch acknowledged before the call.
   absl::Duration max_age = absl::ZeroDuration();
   std::optional<StepWait> wait;
+  // Reads this run, even if another has taken its name since.
+  std::string run_id;
 };
 
 struct WatchOptions {
@@ -106,7 +109,8 @@ class Client {
   // The metrics that a task can select.
   absl::StatusOr<std::vector<v1::MetricInfo>> ListMetrics() const;
 
-  // Creates the run, or returns it if it exists with this configuration. Another one is FAILED_PRECONDITION.
+  // Creates the run, or returns it if it exists with this configuration. If it has another, the answer has `conflict`
+  // set, and serves only for opening the ranks of a new start.
   absl::StatusOr<v1::RunInfo> OpenRun(std::string_view run, const v1::RunConfig& config) const;
   absl::StatusOr<std::vector<v1::RunInfo>> ListRuns() const;
   absl::StatusOr<v1::RunInfo> DescribeRun(std::string_view run) const;
@@ -126,7 +130,8 @@ class Client {
   absl::StatusOr<v1::CompareTasksResponse> CompareTasks(std::string_view run, std::string_view task_a,
                                                         std::string_view task_b) const;
 
-  // Joins the run that OpenRun or DescribeRun returned. A later run of the same name is not that run.
+  // Without a membership, joins the run that OpenRun or DescribeRun returned, and no later one of the same name. With
+  // one, takes its name and configuration for a start.
   absl::StatusOr<Writer> OpenWriter(const v1::RunInfo& run, const WriterOptions& options = {}) const;
 
  private:

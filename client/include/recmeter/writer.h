@@ -3,6 +3,7 @@
 // Streams rows into a run.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,10 +29,17 @@ struct Membership {
 };
 
 struct WriterOptions {
-  // Without it the writer only adds rows: it has no step, cannot evaluate and never displaces another writer.
+  // With it the writer is a rank of a start of a job. The start begins empty at its first training batch, and takes the
+  // name from any earlier run. Without it the writer only adds rows: it has no step, cannot evaluate and never
+  // displaces another writer.
   std::optional<Membership> membership;
   // Write waits while this much is not yet durable. A batch that is larger by itself travels alone.
   int64_t max_pending_bytes = int64_t{64} << 20;
+  // A rank's first training batch continues the run that has the name instead, and fences its old attempt out.
+  bool resume = false;
+  // Told, on any thread, when another job takes the name or the daemon gives up a checkpoint. It must not use the
+  // writer. Unset writes the notice to standard error.
+  std::function<void(const std::string&)> on_notice;
 };
 
 // The fate of a writer's rows, those of its evaluations included. Submitted = accepted + refused + pending.
@@ -50,6 +58,8 @@ struct Resumed {
   int64_t missing_rows = 0;
   // The ranks whose batches ended before the checkpoint's step.
   std::vector<uint32_t> short_ranks;
+  // The checkpoint was too old to have its window kept, so only the lifetime values came back.
+  bool window_lost = false;
 };
 
 // One rank's part in an exact pass over rows that stay out of the run's window. It shares its writer's stream, so it
@@ -90,7 +100,8 @@ class Writer {
   // Without a Close, waits as Flush does and leaves the rank unfinished.
   ~Writer();
 
-  // Copies the batch and queues it. Never modifies the caller's memory and keeps no pointer into it.
+  // Copies the batch and queues it. Never modifies the caller's memory and keeps no pointer into it. A rank's first
+  // call waits for the daemon to give it a place.
   //
   // The daemon takes or refuses a batch whole. Only one above the daemon's size limit is cut into several, and only
   // then can an error leave a part queued; `counts()` says how much. A run with a metric that is defined per
@@ -119,8 +130,11 @@ class Writer {
 
   WriterCounts counts() const;
 
-  // Which start of the job this writer belongs to; 0 without a membership.
+  // Which start of the job this writer belongs to; 0 without a membership, and until the rank has written, evaluated
+  // or resumed.
   uint64_t attempt() const;
+  // The run that it writes to, whatever that is called by now; empty until a rank has its place.
+  std::string run_id() const;
 
  private:
   friend class Client;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace recmeter::server {
+
+// Where among a run's rows others are missing. A place is the number of rows that the run had accepted before it.
+struct Gaps {
+  // Places so close that every window from the first to the last spans one.
+  struct Span {
+    int64_t first = 0;
+    int64_t last = 0;
+  };
+
+  // `rows` is not below any place so far.
+  void Add(int64_t rows, int64_t window_rows);
+
+  // Whether the window that ends after `rows` spans one.
+  bool InWindow(int64_t rows, int64_t window_rows) const {
+    return !spans.empty() && rows - spans.back().last < window_rows;
+  }
+
+  // Forgets those from `rows` on.
+  void Rewind(int64_t rows);
+
+  std::vector<Span> spans;  // In order. The oldest are merged, since only a rewind can bring them back.
+};
+
+}  // namespace recmeter::server

@@ -13,6 +13,7 @@ from trainer_support import P, Y, assert_known_values, freeze, is_gone, sender_o
 
 import recmeter
 from recmeter import Checkpoint, Counts, Rewind
+from support.cli import Cli
 from support.waiting import PATIENCE, wait_for
 
 NO_INTERVAL = ("--sync-interval-ms", "3600000")
@@ -71,7 +72,8 @@ def test_token_of_the_first_release_loads(start, open_run, run_name):
     run = open_run()
     preempted_job(run)
     token = {"version": 1, "run": run_name, "step": 2, "origin": f"{run.latest().run_id}/1/0/8"}
-    assert open_run().load_state_dict(token, timeout=PATIENCE).rows == 8
+    for origin in (token["origin"], "/0/0/8"):  # The second is from before the daemon's first answer.
+        assert open_run().load_state_dict(token | {"origin": origin}, timeout=PATIENCE).rows == 8
 
 
 def test_checkpoint_with_a_full_ring_and_no_daemon_reports_its_missing_rows(start, open_run, logged):
@@ -185,22 +187,83 @@ def test_rewind_that_was_put_off_and_then_fails_is_logged(start, open_run, start
     assert logged("was not rewound to step 2") == 1
 
 
-def test_expired_checkpoint_raises_and_the_run_goes_on(start, open_run, client):
-    start("--keep-checkpoints", "2")
-    run = open_run()
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_old_token_restores_the_lifetime_values_and_says_so(start, open_run, client, logged, ranks):
+    flags = ("--keep-checkpoints", "2", "--segment-bytes", "4096")
+    daemon = start(*flags)
+    runs = [open_run(window=8, rank=rank, world_size=ranks) for rank in range(ranks)]
+    tokens = []
+    for turn in range(5):
+        for run in runs:
+            train(run, 20, 1 - P if turn else P)
+            tokens.append(run.state_dict())
+        runs[0].compute(PATIENCE)
+    info = client.describe(runs[0].name)
+    assert info.checkpoints == (Checkpoint(attempt=1, step=80), Checkpoint(attempt=1, step=100))
+    assert [checkpoint.step for checkpoint in info.older_checkpoints] == [20, 40, 60]
+    for run in runs:
+        run.close()
+    daemon.kill()
+    daemon = start(*flags)
+
+    run = open_run(window=8)
+    rewind = run.load_state_dict(tokens[0], timeout=PATIENCE)
+    assert rewind == Rewind(step=20, rows=80 * ranks, missing_rows=0, short_ranks=(), window_lost=True)
+    assert logged("the window begins empty") == 1
+    snapshot = run.compute(PATIENCE)
+    assert (snapshot.window_rows, snapshot.tasks["default"].lifetime["auc"]) == (0, 0.75)
+    train(run, 1, 1 - P)
     run.compute(PATIENCE)
+    daemon.kill()
+    start(*flags)
+    snapshot = run.compute(PATIENCE)
+    assert (snapshot.rows, snapshot.window_rows, snapshot.tasks["default"].window["auc"]) == (80 * ranks + 4, 4, 0.25)
+    assert client.curves(run.name).window_rows == 4
+
+
+def test_reads_of_the_state_do_not_cost_the_checkpoint_its_window(start, open_run):
+    start("--segment-bytes", "4096")
+    run = open_run(window=8)
+    train(run, 100)
+    token = run.state_dict()
+    for _ in range(10):
+        train(run, 1, 1 - P)
+        run.state_dict()
+    train(run, 50, 1 - P)
+    run.close()
+    run = open_run(window=8)
+    assert not run.load_state_dict(token, timeout=PATIENCE).window_lost
+    assert_known_values(run.compute(PATIENCE), rows=400)
+
+
+def test_superseded_checkpoint_raises_and_the_run_goes_on(start, open_run):
+    start()
+    run = open_run()
     tokens = []
     for _ in range(3):
         train(run, 1)
         tokens.append(run.state_dict())
+    run.load_state_dict(tokens[1], timeout=PATIENCE)
     run.close()
-    assert client.describe(run.name).checkpoints == (Checkpoint(attempt=1, step=2), Checkpoint(attempt=1, step=3))
     run = open_run()
-    with pytest.raises(recmeter.RecmeterError, match=r"not rewound to step 1.*checkpoint") as error:
-        run.load_state_dict(tokens[0], timeout=PATIENCE)
+    with pytest.raises(recmeter.RecmeterError, match=r"not rewound to step 3.*superseded") as error:
+        run.load_state_dict(tokens[2], timeout=PATIENCE)
     assert error.value.code == "FAILED_PRECONDITION"
-    assert_known_values(run.compute(PATIENCE), rows=12)
-    assert run.load_state_dict(tokens[1], timeout=PATIENCE).rows == 8
+    assert_known_values(run.compute(PATIENCE), rows=8)
+    assert run.load_state_dict(tokens[0], timeout=PATIENCE).rows == 4
+
+
+def test_token_of_a_lost_run_does_not_continue_another(start, open_run, run_name):
+    daemon = start()
+    token = preempted_job(open_run())
+    Cli(daemon.address).run("delete", run_name)
+    preempted_job(open_run())
+    run = open_run()
+    with pytest.raises(recmeter.RecmeterError, match="is lost"):
+        run.load_state_dict(token, timeout=PATIENCE)
+    assert run.compute(PATIENCE).rows == 0
+    train(run, 1)
+    assert_known_values(run.compute(PATIENCE))
 
 
 def test_lost_run_raises(start, open_run, tmp_path):
@@ -312,11 +375,10 @@ def test_job_at_the_disk_limit_goes_on_to_newer_checkpoints(start, open_run, log
         tokens.append(run.state_dict())
     run.close()
     assert (run.stats().batches, logged("--max-disk-bytes")) == (Counts(submitted=240, acknowledged=240), 0)
-    assert daemon.log().count("gave up its checkpoint") == 1
+    assert daemon.log().count("gave up its checkpoint") == logged("gave up its checkpoint at step 80") == 1
     run = open_run(window=1000)
-    with pytest.raises(recmeter.RecmeterError, match=r"step 80 .* has expired, .* --max-disk-bytes"):
-        run.load_state_dict(tokens[0], timeout=PATIENCE)
-    assert run.load_state_dict(tokens[1], timeout=PATIENCE).rows == 160_000
+    rewinds = [run.load_state_dict(token, timeout=PATIENCE) for token in tokens[1::-1]]
+    assert [(rewind.rows, rewind.window_lost) for rewind in rewinds] == [(160_000, False), (80_000, True)]
 
 
 def test_damaged_run_is_reported_without_a_wait(start, open_run, client, tmp_path):

@@ -5,8 +5,18 @@ import functools
 import pickle
 import time
 
-from recmeter._messages import Latest, Settings
+from recmeter._config import RunConfig
+from recmeter._launch import Membership
 from recmeter._results import NoValues, Snapshot, TaskSnapshot
+from recmeter._ring import Ring
+from recmeter._supervisor import Supervisor
+
+
+def without_values(run: str, config: RunConfig, world_size: int) -> Snapshot:
+    unknown = TaskSnapshot(
+        window=NoValues(), lifetime=NoValues(), undefined={}, invalid_rows={"weight": 0, "prediction": 0, "label": 0}
+    )
+    return Snapshot(run=run, tasks={task.name: unknown for task in config.tasks}, world_size=world_size)
 
 
 @functools.lru_cache(maxsize=16)
@@ -15,23 +25,36 @@ def _unpickle(data: bytes) -> Snapshot:
     return snapshot
 
 
-def unpack(latest: Latest | None) -> Snapshot | None:
-    """Returns the snapshot, aged by the time since it arrived."""
-    if latest is None:
+def newest(supervisor: Supervisor, ring: Ring, membership: Membership) -> Snapshot | None:
+    """Returns the last one received, with what this rank knows and the daemon did not know then."""
+    latest, refusal = supervisor.latest, supervisor.refusal
+    if latest is None or latest.own != (supervisor.settings.has_own_values or membership.world_size > 1):
         return None
     snapshot = _unpickle(latest.pickled_snapshot)
-    return dataclasses.replace(snapshot, age=snapshot.age + time.monotonic() - latest.received)
+    snapshot = dataclasses.replace(snapshot, age=snapshot.age + time.monotonic() - latest.received)
+    if not latest.own:
+        return snapshot
+    consumed, produced = ring.consumed.read(), ring.produced.read()
+    reported = sum(rank.reported_dropped_rows for rank in snapshot.ranks if rank.rank == membership.rank)
+    unreported_rows = max(produced.dropped_rows - consumed.lost_run_rows - reported, 0)
+    return dataclasses.replace(
+        behind(snapshot, produced.step),
+        dropped_rows=snapshot.dropped_rows + unreported_rows,
+        dropped_batches=max(
+            snapshot.dropped_batches, unreported_rows and produced.dropped_batches - consumed.lost_run_batches
+        ),
+        incomplete=snapshot.incomplete or unreported_rows > 0 or refusal is not None,
+        error=refusal,
+    )
 
 
-def fall_back(latest: Latest | None, settings: Settings, step: int, error: str) -> Snapshot:
-    """Returns what there is when the daemon gave no answer, naming the ranks not known to have reached `step`."""
-    world_size = settings.membership.world_size
-    unknown = TaskSnapshot(
-        window=NoValues(), lifetime=NoValues(), undefined={}, invalid_rows={"weight": 0, "prediction": 0, "label": 0}
-    )
-    snapshot = unpack(latest) or Snapshot(
-        run=settings.run, tasks={task.name: unknown for task in settings.config.tasks}, world_size=world_size
-    )
+def behind(snapshot: Snapshot, step: int) -> Snapshot:
+    """Returns it as seen by a rank that is at `step`."""
+    return dataclasses.replace(snapshot, steps_behind=max(step - (snapshot.step or 0), 0))
+
+
+def fall_back(snapshot: Snapshot, step: int, world_size: int, error: str) -> Snapshot:
+    """Marks what there is when the daemon gave no answer, naming the ranks not known to have reached `step`."""
     arrived = {rank.rank for rank in snapshot.ranks if rank.closed or (rank.step is not None and rank.step >= step)}
     missing = tuple(rank for rank in range(world_size) if rank not in arrived)
-    return dataclasses.replace(snapshot, incomplete=True, missing_ranks=missing, error=error)
+    return dataclasses.replace(behind(snapshot, step), incomplete=True, missing_ranks=missing, error=error)

@@ -16,26 +16,46 @@ from recmeter._token import Token
 
 @dataclass(frozen=True)
 class Resume:
-    """The token that the trainer loaded last."""
+    """The run that the trainer continues."""
 
-    token: Token
-    deadline: float
+    token: Token | None = None
+    """The one that it loaded last. None means the run that has the name, as it is."""
+    deadline: float = 0.0
     """When the trainer stops waiting for the rewind."""
-    stale_through: int
+    own_run_id: str = ""
+    """The run that it has been training, and goes on with if the token's is not there."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The place that the trainer wants, once it has a use for one."""
+
+    membership: Membership
+    trains: bool = False
+    resume: Resume | None = None
+    stale_through: int = 0
     """The records up to this one belong to an attempt that has ended."""
+
+    @property
+    def has_own_values(self) -> bool:
+        """A lone process that only evaluates reads the run that has the name instead."""
+        return self.trains or self.resume is not None or self.membership.world_size > 1
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The first message to a sender."""
+    """The first message to a sender. A later one only makes a claim, or adds training to it."""
 
     run: str
     server: str
     config: RunConfig
-    membership: Membership
     secrets: Secrets
     segment_names: Mapping[int, str]
-    resume: Resume | None = None
+    claim: Claim | None = None
+
+    @property
+    def has_own_values(self) -> bool:
+        return self.claim is not None and self.claim.has_own_values
 
 
 @dataclass(frozen=True)
@@ -51,6 +71,8 @@ class Request:
 @dataclass(frozen=True)
 class Compute(Request):
     metrics: tuple[str, ...]
+    reads: int = 0
+    """How many times the trainer has asked in this step, with this one."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +129,16 @@ class Seat:
 
 
 @dataclass(frozen=True)
+class Refused:
+    """Why the daemon is not taking this rank's batches, or None once it is again."""
+
+    reason: str | None
+
+
+@dataclass(frozen=True)
 class Latest:
     pickled_snapshot: bytes
     """Unpickled only if the trainer asks for it."""
     received: float
+    own: bool
+    """It is of this rank's start, rather than of whichever run has the name."""

@@ -54,6 +54,8 @@ class RankState:
     connected: bool
     closed: bool
     idle: float
+    reported_dropped_rows: int = 0
+    """All that it has reported, whatever resets there were."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +82,10 @@ class Snapshot:
     """The moment of the last change that it covers."""
     age: float = 0.0
     """For how many seconds, at most, the run has had changes that it lacks."""
+    step: int | None = None
+    """The step that every rank's rows cover. None until each rank has one."""
+    steps_behind: int = 0
+    """How many steps this rank has made since, if the snapshot comes from a `Run`."""
     attempt: int = 0
     world_size: int = 0
     ranks: tuple[RankState, ...] = ()
@@ -88,11 +94,11 @@ class Snapshot:
     refused_rows: int = 0
     refused_batches: int = 0
     incomplete: bool = False
-    """A wait ended before every rank had arrived, or an evaluation lacks rows that were submitted to it."""
+    """The values lack rows: some were dropped, refused or never delivered, or a rank did not arrive in time."""
     missing_ranks: tuple[int, ...] = ()
     evaluation: EvaluationId | None = None
     error: str | None = None
-    """Why the daemon did not answer, if `Run.compute` had to fall back on what it already had."""
+    """Why a `Run` has no newer values: the daemon did not answer, or does not take its batches."""
 
     def flat(self, prefix: str = "") -> dict[str, float]:
         """Returns plain numbers under keys such as "click/window/auc", for TensorBoard or W&B."""
@@ -100,6 +106,9 @@ class Snapshot:
             "rows": self.rows,
             "dropped_rows": self.dropped_rows,
             "refused_rows": self.refused_rows,
+            "incomplete": int(self.incomplete),
+            "step": math.nan if self.step is None else self.step,
+            "steps_behind": self.steps_behind,
         }
         for name, task in self.tasks.items():
             values.update({f"{name}/window/{metric}": value for metric, value in task.window.items()})
@@ -138,6 +147,8 @@ class Rewind:
     """Rows that the token's rank had submitted in that attempt, and that were dropped, lost or refused."""
     short_ranks: tuple[int, ...]
     """The ranks of that attempt whose batches end before the step."""
+    window_lost: bool = False
+    """The checkpoint was too old to have its window kept, so only the lifetime values came back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +171,8 @@ class RunInfo:
     ranks: tuple[RankState, ...]
     evaluations: tuple[EvaluationId, ...]
     checkpoints: tuple[Checkpoint, ...] = ()
+    older_checkpoints: tuple[Checkpoint, ...] = ()
+    """Those of which only the lifetime values are sure to be kept."""
     damage: str | None = None
     """Why the run is out of service, if it is."""
     segment_by: str | None = None

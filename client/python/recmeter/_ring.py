@@ -22,6 +22,7 @@ from recmeter._memory import Ledger, SharedMemory
 from recmeter._results import Counts, Stats
 
 _WRITER_ID = slice(0, 16)
+_RUN_ID = slice(16, 144)
 _PRODUCED = slice(512, 1024)
 _CONSUMED = slice(1024, 1536)
 _CHECKPOINTS = slice(1536, 4096)
@@ -29,10 +30,10 @@ _START = 4096
 
 _MOST_CHECKPOINTS = 16
 
-# A record begins with its commit word, its sequence number and its step, each stored in one piece. The fields below
-# follow, then the columns' dtypes, the evaluation's name and the columns.
+# A record begins with its commit word, its sequence number, its step and `step_updates`, each stored in one piece. The
+# fields below follow, then the columns' dtypes, the evaluation's name and the columns.
 _FIELDS = struct.Struct("4q")  # Rows, evaluation ordinal, number of columns, bytes of the name.
-_FIELDS_OFFSET = 24
+_FIELDS_OFFSET = 32
 _TEXT_OFFSET = _FIELDS_OFFSET + _FIELDS.size
 _FIRST_SEQUENCE = _START // 8 + 1  # The word that has the number of the record at the start.
 
@@ -47,15 +48,14 @@ class Produced(NamedTuple):
     queued_rows: int
     dropped_batches: int
     dropped_rows: int
+    step_updates: int
+    """How many updates the step has had."""
+    dropped_after: int
+    """The record that the latest drop followed."""
 
     @property
     def has_step(self) -> bool:
         return self.step > 0 or self.submitted_batches > 0
-
-    @property
-    def checkpoint_step(self) -> int:
-        """Before the first update it is below every step that a batch can have."""
-        return self.step if self.has_step else -1
 
     @property
     def submitted_batches(self) -> int:
@@ -67,6 +67,14 @@ class Produced(NamedTuple):
 
 
 _CHECKPOINT_FIELDS = 1 + _MOST_CHECKPOINTS * len(Produced._fields)  # How many there are, and then each.
+
+
+class Place(enum.IntEnum):
+    """What the daemon has given this writer a place for."""
+
+    NONE = 0
+    EVALUATING = 1
+    TRAINING = 2
 
 
 class RewindState(enum.IntEnum):
@@ -86,8 +94,11 @@ class Consumed(NamedTuple):
     refused_rows: int
     discarded_batches: int
     discarded_rows: int
-    run_id_hash: int
+    place: int
+    """A `Place`, in `Ring.run_id`."""
     attempt: int
+    origin_attempt: int
+    """That of the token that the trainer loaded last, if the daemon knew it."""
     reported_batches: int
     """With `reported_rows`: the trainer's drops that a daemon has heard of."""
     reported_rows: int
@@ -112,6 +123,8 @@ class Record(NamedTuple):
     sequence: int
     offset: int
     step: int
+    step_updates: int
+    """0 if the update goes on in the next record."""
     rows: int
     target: Target
     dtypes: bytes
@@ -163,6 +176,15 @@ class Ring:
     def writer_id(self) -> str:
         return self.memory.view[_WRITER_ID].hex()
 
+    @property
+    def run_id(self) -> str:
+        """The sender sets it before it notes a place."""
+        return bytes(self.memory.view[_RUN_ID]).rstrip(b"\0").decode()
+
+    @run_id.setter
+    def run_id(self, run_id: str) -> None:
+        self.memory.view[_RUN_ID] = run_id.encode().ljust(_RUN_ID.stop - _RUN_ID.start, b"\0")
+
     def become_new_writer(self) -> None:
         """Makes the next sender join as one that the daemon does not know. No sender may be running."""
         self.memory.view[_WRITER_ID] = os.urandom(16)
@@ -170,7 +192,12 @@ class Ring:
         batches, rows = produced.dropped_batches, produced.dropped_rows
         self.consumed.write(
             self.consumed.read()._replace(
-                attempt=0, reported_batches=batches, reported_rows=rows, lost_run_batches=batches, lost_run_rows=rows
+                place=Place.NONE,
+                attempt=0,
+                reported_batches=batches,
+                reported_rows=rows,
+                lost_run_batches=batches,
+                lost_run_rows=rows,
             )
         )
 
@@ -179,7 +206,7 @@ class Ring:
         return _unpack_checkpoints(self._checkpoints.read())
 
     def add_checkpoint(self, produced: Produced) -> None:
-        earlier = [known for known in self.checkpoints() if known.checkpoint_step != produced.checkpoint_step]
+        earlier = [known for known in self.checkpoints() if known.step != produced.step]
         kept = [*earlier, produced][-_MOST_CHECKPOINTS:]
         values = (len(kept), *itertools.chain(*kept))
         self._checkpoints.write(values + (0,) * (_CHECKPOINT_FIELDS - len(values)))
@@ -199,7 +226,7 @@ class Ring:
             return end
         return _START if _START + size <= oldest else None
 
-    def begin(self, offset: int, sequence: int, step: int, header: bytes) -> None:
+    def begin(self, offset: int, sequence: int, step: int, step_updates: int, header: bytes) -> None:
         """Writes a record's header. The sender looks at it once `produced` has its sequence number."""
         words, first = self._words, offset // 8
         if words[_FIRST_SEQUENCE] == sequence:
@@ -207,6 +234,7 @@ class Ring:
         words[first] = 0
         words[first + 1] = sequence
         words[first + 2] = step
+        words[first + 3] = step_updates
         self.memory.view[offset + _FIELDS_OFFSET : offset + _FIELDS_OFFSET + len(header)] = header
 
     def commit(self, offset: int) -> None:
@@ -225,7 +253,8 @@ class Ring:
             text = bytes(view[offset + _TEXT_OFFSET : offset + _TEXT_OFFSET + columns + name_bytes])
             dtypes, target = text[:columns], Target(text[columns:], ordinal)
             layout = plan_record(self.schema, dtypes, rows, target).layout
-            record = Record(sequence, offset, self._words[offset // 8 + 2], rows, target, dtypes, layout)
+            step, step_updates = self._words[offset // 8 + 2 : offset // 8 + 4]
+            record = Record(sequence, offset, step, step_updates, rows, target, dtypes, layout)
             end = record.end
             yield record
 

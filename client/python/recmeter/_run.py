@@ -1,7 +1,6 @@
 """One rank's handle on a run."""
 
 import atexit
-import collections
 import contextlib
 import os
 import sys
@@ -12,7 +11,7 @@ from typing import Any
 
 from recmeter import _config, _credentials, _latest
 from recmeter._checkpoints import Checkpoints
-from recmeter._config import Kind, OnFull, OnInvalid, Task
+from recmeter._config import Kind, Label, OnFull, OnInvalid, Task
 from recmeter._credentials import Credentials, Secrets
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._evaluation import Evaluation
@@ -20,9 +19,9 @@ from recmeter._inputs import Array, Columns
 from recmeter._launch import Launch
 from recmeter._layout import Schema
 from recmeter._messages import Close, Compute, Reset, Settings
-from recmeter._private_daemon import PrivateDaemon
 from recmeter._results import Rewind, Snapshot, Stats
-from recmeter._ring import TRAINING, Ring, Target
+from recmeter._ring import TRAINING, Ring
+from recmeter._start import Start
 from recmeter._supervisor import Supervisor
 from recmeter._token import Token
 from recmeter._writer import Writer
@@ -35,6 +34,9 @@ _open_runs: set["Run"] = set()
 class Run:
     """Streams one rank's predictions to recmeterd, from a separate process.
 
+    The first training rows begin the run empty, unless a token was loaded or `resume` is set. An earlier run of that
+    name stays, as NAME@1, NAME@2 and so on. Opening, reading and evaluating leave it alone.
+
     Mistakes in the arguments raise. Trouble with the daemon goes to the "recmeter" logger, once per kind, and
     training goes on; only a checkpoint that cannot be loaded and a reset that cannot be made raise. A run may be used
     from any thread, but not from a forked process.
@@ -42,8 +44,8 @@ class Run:
     Args:
         name: Shared by all the ranks of the job.
         tasks: Names or `Task`s, in the order of the inputs' first dimension.
-        server: "HOST:PORT" or "unix:PATH". Defaults to RECMETER_SERVER; without that, a single process starts a
-            private recmeterd from the PATH. The daemon need not be up yet.
+        server: "HOST:PORT" or "unix:PATH". Defaults to RECMETER_SERVER; without that, the ranks of one host
+            share a private recmeterd from the PATH. The daemon need not be up yet.
         credentials: A token and TLS settings. Default to the environment's. A private daemon needs none.
         window: How many of the latest rows the window holds.
         kind: What the predictions are, for tasks that do not say.
@@ -52,12 +54,16 @@ class Run:
         grouping_keys: Whether batches carry grouping keys. None lets the first batch decide.
         segment_by: The name of an integer input. Snapshots then have a slice for each of its values.
         segment_names: What to call those values. A value keeps the first name that any rank gives it.
-        on_invalid: Whether an invalid row is ignored and counted, or has its whole batch refused.
-        rank: Defaults to RANK.
-        world_size: Defaults to WORLD_SIZE, or 1.
-        launch_id: Text that all ranks of one start share and that differs between starts. Defaults to torchrun's.
+        positive_label: The label that counts as 1, such as 1 of ±1 or a text, for tasks that do not say.
+        on_invalid: Invalid rows are left out and counted. With "void", values are undefined if there are many; with
+            "ignore" they never are; "reject" refuses the whole batch.
+        resume: Whether training continues the run that has the name, without a token.
+        rank: Defaults to that in torch.distributed, or else to RANK.
+        world_size: Likewise, with WORLD_SIZE, or 1.
+        launch_id: Text that all ranks of one start share and that differs between starts. Usually found by itself.
         buffer_bytes: The size of the ring that holds batches until the daemon has them.
-        on_full: Whether `update` drops a batch at once when the ring is full, or first waits for room.
+        on_full: Whether `update` drops a batch at once when the ring is full, or first waits for room. By default it
+            waits for a private daemon, and for no other.
         block_timeout: The most seconds that an `update` waits for room.
         close_timeout: The most seconds that closing, or exiting, waits for the last batches.
     """
@@ -76,67 +82,74 @@ class Run:
         grouping_keys: bool | None = None,
         segment_by: str | None = None,
         segment_names: Mapping[int, str] | None = None,
-        on_invalid: OnInvalid = "ignore",
+        positive_label: Label | None = None,
+        on_invalid: OnInvalid = "void",
+        resume: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
         launch_id: str | None = None,
         buffer_bytes: int = 256 << 20,
-        on_full: OnFull = "drop",
+        on_full: OnFull | None = None,
         block_timeout: float = 60.0,
         close_timeout: float = 10.0,
     ) -> None:
         name = _config.check_text("the run's name", name)
         _config.check_choice("on_invalid", on_invalid, OnInvalid)
+        server = _config.named_server(server)
+        if on_full is None:
+            on_full = "drop" if server else "block"
         _config.check_choice("on_full", on_full, OnFull)
+        if not isinstance(resume, bool):
+            raise TypeError(f"resume must be True or False, not {type(resume).__name__}; load_state_dict takes a token")
         if not isinstance(grouping_keys, bool | None):
             raise TypeError(f"grouping_keys must be True, False or None here, not {type(grouping_keys).__name__}")
         window = _config.check_integer("window", window, least=1)
         segment_by = None if segment_by is None else _config.check_text("segment_by", segment_by)
         segment_names = _config.check_segment_names(segment_names, segment_by)
-        tasks = _config.resolve_tasks(tasks, kind, metrics, classes)
+        tasks = _config.resolve_tasks(tasks, kind, metrics, classes, positive_label)
         config = _config.RunConfig(tasks, window, grouping_keys, on_invalid, segment_by)
-        membership = Launch(name, rank, world_size, launch_id).settle()
+        self._launch = Launch(name, rank, world_size, launch_id)
         buffer_bytes = _config.check_integer("buffer_bytes", buffer_bytes, least=1, bits=46)
         block_timeout = _config.check_timeout("block_timeout", block_timeout)
         self._close_timeout = _config.check_timeout("close_timeout", close_timeout)
         self._on_full = on_full
         self._reporter = Reporter(name)
-        self._evaluations: collections.Counter[str] = collections.Counter()
+        self._reads = (0, 0)
+        """A step, and how many times `compute` has been called in it."""
 
+        settings = Settings(
+            name, server or "", config, _credentials.load(credentials) if server else Secrets(), segment_names
+        )
         with contextlib.ExitStack() as resources:
-            server = _config.named_server(server)
-            if server is None:
-                daemon = PrivateDaemon(membership)
-                resources.callback(daemon.stop)
-                server, secrets = daemon.address, Secrets()
-            else:
-                secrets = _credentials.load(credentials)
-            self._settings = Settings(name, server, config, membership, secrets, segment_names)
             self._ring = Ring.create(buffer_bytes, Schema(config))
             resources.callback(self._ring.memory.close_fd)
             self._writer = Writer(self._ring, block_timeout, self._reporter)
-            self._supervisor = Supervisor(self._settings, self._ring.memory.fd, self._reporter)
-            resources.callback(self._supervisor.stop)
-            self._checkpoints = Checkpoints(self._ring, self._writer, self._supervisor, self._reporter)
+            self._supervisor = Supervisor(settings, self._ring.memory.fd, self._reporter)
+            self._start = Start(self._launch, self._ring, self._writer, self._supervisor, resume)
+            resources.callback(self._start.stop)
+            self._start.open()
+            self._checkpoints = Checkpoints(self._start, self._ring, self._writer, self._supervisor, self._reporter)
             self._resources = resources.pop_all()
         _open_runs.add(self)
 
     @property
     def name(self) -> str:
-        return self._settings.run
+        return self._supervisor.settings.run
 
     @property
     def server(self) -> str:
         """The daemon's address, also if it is a private one."""
-        return self._settings.server
+        if not self._supervisor.settings.server:
+            self._start.join()
+        return self._supervisor.settings.server
 
     @property
     def rank(self) -> int:
-        return self._settings.membership.rank
+        return self._start.membership.rank
 
     @property
     def world_size(self) -> int:
-        return self._settings.membership.world_size
+        return self._start.membership.world_size
 
     def update(
         self,
@@ -148,7 +161,7 @@ class Run:
         inputs: Mapping[str, Array] | None = None,
         step: int | None = None,
     ) -> None:
-        """Adds a batch, without waiting for the GPU or the network.
+        """Adds a batch, without waiting for the GPU or the network while the ring has room for it.
 
         Predictions, labels and weights are each [tasks, rows], a dict by task or, with one task, [rows] or [rows, 1].
         The predictions of a multiclass task have a last dimension of classes. Grouping keys are [rows] integers.
@@ -161,7 +174,8 @@ class Run:
 
     def latest(self) -> Snapshot | None:
         """Returns the newest snapshot received, or None before the first. Never waits."""
-        return _latest.unpack(self._supervisor.latest)
+        self._launch.check(private_daemon=False)
+        return _latest.newest(self._supervisor, self._ring, self._start.membership)
 
     def compute(self, timeout: float = 30.0, *, metrics: Sequence[str] | None = None) -> Snapshot:
         """Waits until every rank has reached this rank's step, and returns a fresh snapshot.
@@ -171,15 +185,22 @@ class Run:
         """
         self._writer.check_open()
         deadline = time.monotonic() + _config.check_timeout("timeout", timeout)
-        produced = self._ring.produced.read()
         names = _config.check_names("metrics", metrics)
-        reply = self._supervisor.call(Compute(produced, deadline, _COMPUTE_GRACE_SECONDS, names))
+        self._start.check()
+        self._start.join_peers()
+        produced = self._ring.produced.read()
+        reads = self._reads[1] + 1 if self._reads[0] == produced.step else 1
+        self._reads = (produced.step, reads)
+        reply = self._supervisor.call(Compute(produced, deadline, _COMPUTE_GRACE_SECONDS, names, reads))
         if reply.snapshot is not None:
-            return reply.snapshot
+            return _latest.behind(reply.snapshot, produced.step)
         if reply.code == "INVALID_ARGUMENT":
             raise ValueError(reply.error)
+        snapshot = _latest.without_values(self.name, self._supervisor.settings.config, self.world_size)
+        if reply.error is None:
+            return snapshot
         self._reporter.warn_once("compute", f"compute has no fresh values: {reply.error}")
-        return _latest.fall_back(self._supervisor.latest, self._settings, produced.step, str(reply.error))
+        return _latest.fall_back(self.latest() or snapshot, produced.step, self.world_size, reply.error)
 
     def reset(self, timeout: float = 30.0) -> None:
         """Waits until every rank has reached this rank's step, and then empties the window and the lifetime values.
@@ -189,6 +210,8 @@ class Run:
         """
         self._writer.check_open()
         deadline = time.monotonic() + _config.check_timeout("timeout", timeout)
+        self._start.check()
+        self._start.train()
         reply = self._supervisor.call(Reset(self._ring.produced.read(), deadline, _COMPUTE_GRACE_SECONDS))
         if reply.error is not None:
             raise RecmeterError(f"cannot reset run {self.name!r}: {reply.error}", reply.code)
@@ -202,9 +225,9 @@ class Run:
         name = _config.check_text("the evaluation's name", name)
         _config.check_choice("on_full", on_full, OnFull)
         timeout = _config.check_timeout("timeout", timeout)
-        target = Target(name.encode(), self._evaluations[name])
-        self._evaluations[name] += 1
-        self._writer.unfinished_evaluations.add(target)
+        self._start.check()
+        self._start.join()
+        target = self._writer.begin_evaluation(name)
         return Evaluation(target, on_full, timeout, self._ring, self._writer, self._supervisor)
 
     def state_dict(self) -> dict[str, Any]:
@@ -218,8 +241,9 @@ class Run:
     def load_state_dict(self, state_dict: Mapping[str, Any], *, timeout: float = 60.0) -> Rewind | None:
         """Takes the run back to a token's step, window included, and continues the default step count from there.
 
-        Every rank calls it, with any rank's token. It raises `RecmeterError` if the checkpoint has expired, the run is
-        lost or the daemon has no data folder; the run can still be used then, and keeps the rows that it has.
+        Every rank calls it, with any rank's token. Of an old checkpoint only the lifetime values may come back. It
+        raises `RecmeterError` if the checkpoint has expired, the run is lost or the daemon has no data folder. The run
+        can still be used then: the token's run goes on with the rows that it has or, if it is lost, a new one begins.
 
         If the daemon has not answered after `timeout` seconds, it returns None and training goes on: the rewind
         happens once the daemon is back, ahead of this rank's new batches.
@@ -229,9 +253,6 @@ class Run:
         if token.run != self.name:
             raise ValueError(f"the token belongs to run {token.run!r}, not to {self.name!r}")
         timeout = _config.check_timeout("timeout", timeout)
-        if self._checkpoints.needs_new_attempt(token):  # Evaluations belong to an attempt.
-            self._evaluations.clear()
-            self._writer.unfinished_evaluations.clear()
         return self._checkpoints.load(token, timeout)
 
     def stats(self) -> Stats:
@@ -266,6 +287,11 @@ class Run:
         _open_runs.discard(self)
         clean = clean and not self._writer.unfinished_evaluations
         with self._resources:
+            if clean:
+                with contextlib.suppress(ValueError, RecmeterError):  # No other rank can be waiting for this one then.
+                    self._start.join_peers()
+            if not self._supervisor.is_running:
+                return True
             reply = self._supervisor.call(Close(self._ring.produced.read(), time.monotonic() + timeout, 0, clean))
         if pending := self._ring.stats().batches.pending:
             self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")

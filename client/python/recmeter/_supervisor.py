@@ -12,7 +12,7 @@ import threading
 import time
 
 from recmeter._errors import Reporter
-from recmeter._messages import Answer, Latest, Notice, Reply, Request, Seat, Settings
+from recmeter._messages import Answer, Latest, Notice, Refused, Reply, Request, Seat, Settings
 
 # The sender finds its modules where the trainer does, and never runs the trainer's __main__.
 _BOOTSTRAP = (
@@ -42,12 +42,21 @@ class Supervisor:
         self._waiting: dict[int, tuple[Request, queue.SimpleQueue[Reply]]] = {}
         # Guards starting, stopping and sending. Re-entrant, because a signal handler may close the run.
         self._lock = threading.RLock()
-        self.start(settings, new_attempt=True)
+        self._stopped = threading.Event()
+        self._stopped.set()
+        self.settings = settings
+        self.seat = Seat()
+        self.latest: Latest | None = None
+        self.refusal: str | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return not self._stopped.is_set()
 
     def start(self, settings: Settings, new_attempt: bool) -> None:
         """Also after `stop`."""
         self.settings = settings
-        self.latest: Latest | None = None
+        self.latest = self.refusal = None
         if new_attempt:
             self.seat = Seat()
         self._stopped = threading.Event()
@@ -55,6 +64,11 @@ class Supervisor:
             self._spawn(quiet=False)
         self._thread = threading.Thread(target=self._supervise, name="recmeter-supervisor", daemon=True)
         self._thread.start()
+
+    def amend(self, settings: Settings) -> None:
+        with self._lock:
+            self.settings = settings
+            self._send(settings)
 
     def call(self, request: Request) -> Reply:
         """Returns in time, whatever state the sender is in."""
@@ -72,6 +86,8 @@ class Supervisor:
             self._waiting.pop(request_id, None)
 
     def stop(self) -> None:
+        if not self.is_running:
+            return
         with self._lock:
             self._stopped.set()
             self._process.kill()  # It keeps no state of its own, and may be frozen.
@@ -136,6 +152,8 @@ class Supervisor:
                         self.latest = latest
                     case Seat() as seat:
                         self.seat = seat
+                    case Refused(reason):
+                        self.refusal = reason
                     case Notice(kind, message):
                         self._reporter.warn_once(kind, message)
                     case Answer(request_id, reply) if waiting := self._waiting.get(request_id):

@@ -11,6 +11,7 @@ from recmeter._results import HistoryPoint, RunInfo
 from recmeter._wire.reader import Reader
 
 _WAITING_CANNOT_HELP = ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "UNIMPLEMENTED")
+_ABOUT_STEPS = ("step", "steps_behind")  # The axis shows that.
 
 
 class _Point(NamedTuple):
@@ -80,7 +81,7 @@ def _curve(history: list[HistoryPoint]) -> list[_Point]:
             continue
         while points and points[-1].mark.step >= step:
             points.pop()
-        values = snapshot.flat()
+        values = {tag: value for tag, value in snapshot.flat().items() if tag not in _ABOUT_STEPS}
         mark = Mark(step, snapshot.time.timestamp() if snapshot.time else 0.0, frozenset(values))
         points.append(_Point(mark, snapshot.attempt, values))
     return points

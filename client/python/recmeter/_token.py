@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+WRITER_PREFIX = "writer:"
+
 _VERSION = 1
 _ORIGIN = re.compile(r"(.*)/([0-9]{1,18})/([0-9]{1,9})/([0-9]{1,18})")
 
@@ -15,10 +17,19 @@ class Token:
     step: int
     """-1 before the first update."""
     run_id: str
-    """Empty, and `attempt` 0, if no daemon had answered yet."""
+    """If no daemon had answered yet, `attempt` is 0 and this names the writer or, in release 0.1.0, is empty."""
     attempt: int
     rank: int
     submitted_rows: int
+
+    @property
+    def writer_id(self) -> str:
+        return self.run_id.removeprefix(WRITER_PREFIX) if self.run_id.startswith(WRITER_PREFIX) else ""
+
+    @property
+    def is_of_nothing(self) -> bool:
+        """It was made before the first update, by a start that had continued no run."""
+        return self.step < 0 and not self.run_id
 
     def to_dict(self) -> dict[str, Any]:
         # What differs between ranks is one value, because torch.distributed.checkpoint takes each from any rank.

@@ -1,8 +1,6 @@
 """The sender's end of the ring. What it learns goes into the ring at once, for the sender that may replace it."""
 
-import hashlib
-
-from recmeter._ring import TRAINING, Produced, RewindState, Ring
+from recmeter._ring import TRAINING, Place, Produced, RewindState, Ring
 
 
 class Backlog:
@@ -21,33 +19,23 @@ class Backlog:
         return self._ring.is_empty() and not self.checkpoints_after(self.confirmed_checkpoint_step, sequence)
 
     def checkpoints_after(self, step: int | None, through: int) -> list[Produced]:
-        """Returns those past a step that were made before the record after `through`.
-
-        One from before the first update counts only once an update follows. Checkpoint libraries call `state_dict` on
-        their way to loading, and that must not push the checkpoint that they want out of the daemon's last few.
-        """
+        """Returns those past a step that were made before the record after `through`."""
         return [
             checkpoint
             for checkpoint in self._ring.checkpoints()
-            if (step is None or checkpoint.checkpoint_step > step)
-            and checkpoint.sequence <= through
-            and (checkpoint.has_step or self._ring.produced.read().has_step)
+            if (step is None or checkpoint.step > step) and checkpoint.sequence <= through
         ]
 
-    def note_run(self, run_id: str) -> bool:
-        """Records which run the daemon has. Returns whether an earlier one is lost."""
-        run_id_hash = int.from_bytes(hashlib.sha256(run_id.encode()).digest()[:7], "little") + 1
-        state = self.state
-        if run_id_hash == state.run_id_hash:
-            return False
+    def note_place(self, place: Place, run_id: str, attempt: int, origin_attempt: int) -> None:
+        self._ring.run_id = run_id
+        self._save(place=place, attempt=attempt, origin_attempt=origin_attempt)
+
+    def note_lost_run(self) -> None:
         self.refused.clear()
+        state = self.state
         self._save(
-            run_id_hash=run_id_hash,
-            attempt=0,
-            lost_run_batches=state.reported_batches,
-            lost_run_rows=state.reported_rows,
+            place=Place.NONE, attempt=0, lost_run_batches=state.reported_batches, lost_run_rows=state.reported_rows
         )
-        return state.run_id_hash != 0
 
     def note_join(self, attempt: int, accepted_through: int) -> None:
         """Forgets what a power cut may have undone. It is sent again, and may fare differently."""

@@ -53,12 +53,16 @@ async def _send(settings: Settings, ring: Ring, backlog: Backlog, trainer: Conne
 
     def receive() -> None:
         try:
-            task = loop.create_task(answer(*trainer.recv()))
+            message = trainer.recv()
         except (EOFError, OSError):
             loop.remove_reader(trainer.fileno())
             return
+        if isinstance(message, Settings):
+            stream.amend(message)
+            return
+        task = loop.create_task(answer(*message))
         answers.add(task)
         task.add_done_callback(answers.discard)
 
     loop.add_reader(trainer.fileno(), receive)
-    await stream.run()
+    await asyncio.gather(stream.run(), link.keep_probing())

@@ -9,26 +9,32 @@ from recmeter._messages import Reply, Resume
 from recmeter._results import Rewind
 from recmeter._sender.link import Link
 from recmeter._token import Token
-from recmeter._wire import service
+from recmeter._wire import fields, service
 from recmeter._wire.schema import Message, pb
 
 # These are about the connection or the attempt. Any other failure is the daemon's verdict on the checkpoint.
 _NO_VERDICT = {"UNAVAILABLE", "CANCELLED", "DEADLINE_EXCEEDED", "RESOURCE_EXHAUSTED", "ABORTED", "UNAUTHENTICATED"}
 
 
-async def rewind(resume: Resume, joined: Message, link: Link) -> Reply:
-    """Returns the outcome, or raises `grpc.RpcError` if there is none yet."""
-    token = resume.token
+def refusal(resume: Resume, error: RecmeterError, link: Link) -> Reply:
+    """Returns the outcome of a resume that failed, and logs it unless the trainer is waiting to raise it."""
+    if resume.token is None:
+        if error.code != "NOT_FOUND":  # Which is what the first start of a job gets.
+            link.warn_once("not resumed", f"this start begins empty, since it cannot resume: {error}")
+    elif time.monotonic() >= resume.deadline:
+        link.warn_once(f"not rewound {resume.token}", f"the run was not rewound to step {resume.token.step}: {error}")
+    return Reply(error=str(error), code=error.code)
+
+
+async def rewind(resume: Resume, token: Token, attempt: int, joined: Message, link: Link) -> Reply:
+    """Returns the outcome, or raises `grpc.RpcError` if there is none yet. `attempt` is the token's, if it is known."""
     try:
-        result = await _call(token, joined, link)
+        result = await _call(token, attempt, joined, link)
     except RecmeterError as error:
-        if time.monotonic() >= resume.deadline:  # Too late for load_state_dict to raise it.
-            link.warn_once(
-                f"not rewound {token}",
-                f"the run was not rewound to step {token.step}: {error}. New rows are added to those that it has",
-            )
-        return Reply(error=str(error), code=error.code)
+        return refusal(resume, error, link)
     gaps = []
+    if result.window_lost:
+        gaps.append("it is too old to have its window kept: the lifetime values are back, and the window begins empty")
     if result.missing_rows:
         gaps.append(f"{result.missing_rows} of rank {token.rank}'s rows from before it never arrived or were refused")
     if result.short_ranks:
@@ -38,18 +44,13 @@ async def rewind(resume: Resume, joined: Message, link: Link) -> Reply:
     return Reply(rewind=result)
 
 
-async def _call(token: Token, joined: Message, link: Link) -> Rewind:
+async def _call(token: Token, attempt: int, joined: Message, link: Link) -> Rewind:
     if not joined.stored:
         raise RecmeterError("recmeterd keeps no checkpoints, since it runs without --data-dir", "FAILED_PRECONDITION")
-    if token.run_id not in ("", joined.run_id):
-        raise RecmeterError(
-            "the run that the token belongs to is lost: it was deleted, or recmeterd has another data folder",
-            "NOT_FOUND",
-        )
+    if not token.writer_id and token.run_id not in ("", joined.run_id):
+        raise RecmeterError("the run that the token belongs to is lost", "NOT_FOUND")
     try:
-        attempt = token.attempt if token.attempt and token.step >= 0 else await _find_attempt(token, joined, link)
-        if attempt == joined.attempt and token.step < 0:
-            return Rewind(step=token.step, rows=0, missing_rows=0, short_ranks=())
+        attempt = attempt or await _find_attempt(token, joined, link)
         response = await link.call(
             "RewindRun",
             None,
@@ -64,21 +65,18 @@ async def _call(token: Token, joined: Message, link: Link) -> Rewind:
             raise
         raise RecmeterError(service.describe_failure(link.settings.server, error), error.code().name) from None
     return Rewind(
-        step=token.step, rows=response.rows, missing_rows=response.missing_rows, short_ranks=tuple(response.short_ranks)
+        step=token.step,
+        short_ranks=tuple(response.short_ranks),
+        **fields.named(response, "rows missing_rows window_lost"),
     )
 
 
 async def _find_attempt(token: Token, joined: Message, link: Link) -> int:
-    """A token from before the daemon's first answer, or the first update, means the newest checkpoint of its step.
-
-    Returns the current attempt if the token is of the very start, and the run was still there when this one began.
-    """
+    """A token of release 0.1.0 from before the daemon's first answer means the newest checkpoint of its step."""
     run = (await link.call("DescribeRun", None)).run
-    attempts: set[int] = {checkpoint.attempt for checkpoint in run.checkpoints if checkpoint.step == token.step}
+    attempts: set[int] = {one.attempt for one in (*run.checkpoints, *run.older_checkpoints) if one.step == token.step}
     if older := attempts - {joined.attempt}:
         return max(older)
-    if token.step < 0 and run.rows == sum(rank.rows for rank in run.ranks):
-        return int(joined.attempt)
     raise RecmeterError(
         f"recmeterd has no checkpoint at step {token.step}: it has expired, or never arrived", "FAILED_PRECONDITION"
     )

@@ -3,12 +3,13 @@
 import asyncio
 import collections
 import contextlib
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import grpc
 
-from recmeter._ring import Consumed, Produced, Record, Ring
+from recmeter._ring import TRAINING, Consumed, Place, Produced, Record, Ring
 from recmeter._sender.backlog import Backlog
 from recmeter._sender.link import Link
 from recmeter._wire import batches
@@ -17,6 +18,7 @@ from recmeter._wire.schema import Message, pb
 _SHORTEST_POLL_SECONDS = 0.001
 _LONGEST_POLL_SECONDS = 0.02
 _MOST_UNANSWERED = 256  # The daemon repeats this many refusals after a reconnect, so none goes uncounted.
+_BACKLOG_REPORT_SECONDS = 0.5
 _UNSYNCED_SHARE = 0.25  # Of the ring. With more than this waiting for the daemon's disk, the sender asks for a sync.
 
 
@@ -34,6 +36,8 @@ class _Report(NamedTuple):
     produced: Produced
     closed: bool = False
     checkpoint_steps: tuple[int, ...] = ()
+    ahead: bool = False
+    """It went ahead of batches that came before it, and so left the step out."""
 
 
 class Session:
@@ -56,9 +60,13 @@ class Session:
         self._has_sent_names = False
         self._announced_step: int | None = None
         self._last_report: _Report | None = None
+        self._drops_told = 0
+        self._backlog_told_at = time.monotonic()
         self._unconfirmed: collections.deque[_Report | None] = collections.deque()
         self._confirmed: _Report | None = None
         self._confirmed_count = 0
+        if ring.is_empty():
+            link.note_refusal(None)
         backlog.note_join(joined.attempt, joined.acknowledgement.accepted_through)
         self._acknowledge(joined.acknowledgement)
 
@@ -80,6 +88,7 @@ class Session:
                 report = _Report(self._ring.produced.read(), self.closing)
                 await self._announce_checkpoints()
                 for record in self._ring.records(self._sent, report.produced.sequence):
+                    await self._report_ahead(record)
                     await self._send_record(record)
                     await self._announce_checkpoints()
                     await self._ask_for_sync()
@@ -121,7 +130,11 @@ class Session:
     async def _send_record(self, record: Record) -> None:
         if record.sequence > self._accepted_through:
             await poll_until(
-                lambda: record.sequence - self._accepted_through <= _MOST_UNANSWERED and self._ring.is_committed(record)
+                lambda: (
+                    record.sequence - self._accepted_through <= _MOST_UNANSWERED
+                    and self._ring.is_committed(record)
+                    and (record.target != TRAINING or self._backlog.state.place == Place.TRAINING)
+                )
             )
             names = {} if self._has_sent_names else self._link.settings.segment_names
             self._has_sent_names = True
@@ -131,14 +144,25 @@ class Session:
                 # A write to a call that has ended hides why it did. So a stream that cannot take a batch gets only one.
                 await poll_until(lambda: self._accepted_through >= record.sequence)
                 self._has_had_answer = True
+                self._link.note_refusal(None)
         self._sent = record
         self._held_bytes += record.layout.size
         self._free()
 
+    async def _report_ahead(self, record: Record) -> None:
+        """Behind a backlog, the daemon's values would pass for complete until it had taken in the whole ring."""
+        if record.target != TRAINING or self._backlog.state.place != Place.TRAINING:
+            return
+        produced, now = self._ring.produced.read(), time.monotonic()
+        lags = produced.sequence > record.sequence and now > self._backlog_told_at + _BACKLOG_REPORT_SECONDS
+        if lags or produced.dropped_batches > self._drops_told:
+            self._backlog_told_at = now
+            await self._send_progress(_Report(produced, ahead=True), sync=False)
+
     async def _announce_checkpoints(self) -> None:
         """Each goes out ahead of the batches that followed it, so that the daemon still has the state before them."""
         if due := self._backlog.checkpoints_after(self._announced_step, self._sent.sequence):
-            steps = tuple(checkpoint.checkpoint_step for checkpoint in due)
+            steps = tuple(checkpoint.step for checkpoint in due)
             self._announced_step = steps[-1]
             await self._send_progress(_Report(due[-1], checkpoint_steps=steps), sync=True)
 
@@ -152,16 +176,23 @@ class Session:
             self._sync_asked_through = self._sent.sequence
         if report is not None:
             produced, state = report.produced, self._backlog.state
-            if produced.has_step:
-                progress.step = produced.step
+            self._drops_told = max(self._drops_told, produced.dropped_batches)
+            if report.ahead:
+                progress.queued_through = produced.sequence
+            elif produced.has_step:
+                progress.step, progress.step_updates = produced.step, produced.step_updates or 1
             progress.dropped_batches = max(produced.dropped_batches - state.lost_run_batches, 0)
             progress.dropped_rows = max(produced.dropped_rows - state.lost_run_rows, 0)
+            progress.dropped_after = produced.dropped_after if progress.dropped_rows else 0
             progress.closed = report.closed
             progress.checkpoint_steps.extend(report.checkpoint_steps)
         self._unconfirmed.append(report)
         await self._call.write(pb.StreamBatchesRequest(progress=progress).SerializeToString())
 
     def _acknowledge(self, acknowledgement: Message) -> None:
+        self._link.note_sign_of_life()
+        for notice in acknowledgement.notices:
+            self._link.warn_once(notice, notice)
         for refusal in acknowledgement.refusals:
             if refusal.sequence > self._backlog.state.sequence:
                 self._backlog.refused.add(refusal.sequence)
@@ -175,7 +206,7 @@ class Session:
                 self._backlog.note_reported(report.produced)
                 if report.checkpoint_steps:
                     self._backlog.confirmed_checkpoint_step = report.checkpoint_steps[-1]
-                else:
+                elif not report.ahead:
                     self._confirmed = report
         self._free()
 

@@ -1,21 +1,25 @@
 """Keeps the run open and its batches flowing, across any number of connections."""
 
 import asyncio
+import contextlib
+import math
 import time
-from typing import NoReturn
+from collections.abc import Coroutine
+from typing import Any, NoReturn
 
 import grpc
 
-from recmeter._messages import Reply, Seat
-from recmeter._ring import RewindState, Ring
+from recmeter._errors import RecmeterError
+from recmeter._messages import Claim, Reply, Seat, Settings
+from recmeter._ring import Place, RewindState, Ring
+from recmeter._sender import place
 from recmeter._sender.backlog import Backlog
 from recmeter._sender.link import Link
-from recmeter._sender.rewind import rewind
+from recmeter._sender.rewind import refusal, rewind
 from recmeter._sender.session import Session, poll_until
-from recmeter._wire import convert, fields, service
+from recmeter._wire import convert, service
 from recmeter._wire.schema import Message, pb
 
-_OPEN_TIMEOUT_SECONDS = 60.0
 _RETRY_SECONDS = 0.1
 _REFUSED_RETRY_SECONDS = 2.0
 _RESTART_SECONDS = 15.0  # A daemon that is away for longer is not just restarting.
@@ -26,11 +30,25 @@ _FAILED_WRITE = "Internal error from Core"  # What grpcio puts in place of a cal
 _REFUSED = {"RESOURCE_EXHAUSTED", *_UNTIL_REPAIRED}
 
 
+async def first_of(*jobs: Coroutine[Any, Any, Any]) -> Any:
+    """Gives the outcome of the job that ends first, and cancels the others."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return min(done, key=tasks.index).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Stream:
     def __init__(self, link: Link, ring: Ring, backlog: Backlog) -> None:
         self.ring = ring
         self.backlog = backlog
         self.session: Session | None = None
+        self.is_open = False
+        """The daemon has answered, although the trainer has claimed no place."""
         self.problem: str | None = None
         """Why there is no session, once an attempt to get one has failed."""
         self.problem_code: str | None = None
@@ -38,6 +56,7 @@ class Stream:
         self.rewind_reply: Reply | None = None
         self._link = link
         self._away_since = time.monotonic()
+        self._amended = asyncio.Event()
 
     @property
     def is_shut_out(self) -> bool:
@@ -47,21 +66,43 @@ class Stream:
     @property
     def is_long_gone(self) -> bool:
         """Whether the daemon has been unreachable for so long that no request should wait for it any more."""
-        return self.problem is not None and time.monotonic() - self._away_since > _RESTART_SECONDS
+        away_since = self._link.silent_since if self.problem is None else self._away_since
+        return time.monotonic() - min(away_since or math.inf, self._link.silent_since or math.inf) > _RESTART_SECONDS
+
+    def amend(self, settings: Settings) -> None:
+        """A refused run tries once more, so that an earlier job's values do not pass for this one's."""
+        self._link.settings = settings
+        self._amended.set()
+        self.is_open = False
+        if self.gave_up and self.problem_code != _FENCED:
+            self.gave_up, self.problem, self.problem_code = False, None, None
+
+    async def open(self) -> bool:
+        """Makes sure that a run has the name. Returns whether it has this configuration too."""
+        config = convert.to_config(self._link.settings.config)
+        return not (
+            await self._link.call("OpenRun", place.OPEN_TIMEOUT_SECONDS, config=config, for_start=True)
+        ).run.conflict
 
     async def run(self) -> NoReturn:
-        if resume := self._link.settings.resume:
-            await self._discard(resume.stale_through)
+        if claim := self._link.settings.claim:
+            await self._discard(claim.stale_through)
+        while True:
+            self._amended.clear()
+            await first_of(self._keep_trying(), self._amended.wait())
+
+    async def _keep_trying(self) -> NoReturn:
         while not self.gave_up:
             delay = _RETRY_SECONDS
             try:
-                await self._connect()
+                claim = self._link.settings.claim
+                await (self._connect(claim) if claim else self._watch_name())
             except grpc.RpcError as error:
                 self._note_failure(error.code().name, service.describe_failure(self._link.settings.server, error))
                 if error.code().name in _REFUSED:
                     delay = _REFUSED_RETRY_SECONDS
             except asyncio.InvalidStateError:
-                pass  # The call ended before Join was written; the next OpenRun says why.
+                pass  # The call ended before Join was written; the next one says why.
             await asyncio.sleep(delay)
         while True:  # Nothing will ever be accepted, so keep the ring from filling and blocking the trainer.
             await poll_until(lambda: not self.ring.is_empty())
@@ -72,54 +113,65 @@ class Stream:
             self.backlog.free(through, discard=True)
             await asyncio.sleep(0.001)
 
-    async def _connect(self) -> None:
-        link, settings = self._link, self._link.settings
-        run = (await link.call("OpenRun", _OPEN_TIMEOUT_SECONDS, config=convert.to_config(settings.config))).run
-        if self.backlog.note_run(run.run_id):
-            link.warn_once(
-                f"lost {run.run_id}",
-                "recmeterd no longer has this run: it was deleted, or the daemon restarted without its data. "
-                "The run was opened again, and its values start over",
-            )
-        membership = pb.Membership(
-            **fields.named(settings.membership, "rank world_size launch_id"), attempt=self.backlog.state.attempt
-        )
-        join = pb.Join(run=settings.run, run_id=run.run_id, writer_id=self.ring.writer_id, membership=membership)
+    async def _watch_name(self) -> None:
+        fits = await self.open()
+        if self._link.settings.claim is None:
+            self.is_open = True
+            self._note_success()
+        await (self._link.watch_snapshots("") if fits else asyncio.Future())
+
+    async def _take_place(self, claim: Claim) -> None:
+        backlog = self.backlog
+        if claim.resume is not None and not backlog.state.place and backlog.state.rewind == RewindState.PENDING:
+            try:
+                await place.continue_run(claim, claim.resume, self._link, self.ring, backlog)
+            except RecmeterError as error:
+                self._note_rewind(refusal(claim.resume, error, self._link))
+        if backlog.state.place < place.wanted_place(claim):
+            await place.take_place(claim, self._link, self.ring, backlog)
+
+    async def _connect(self, claim: Claim) -> None:
+        link, ring = self._link, self.ring
+        await self._take_place(claim)
+        membership = place.membership_of(claim, self.backlog.state.attempt)
+        join = pb.Join(run=link.settings.run, run_id=ring.run_id, writer_id=ring.writer_id, membership=membership)
         call = link.open_stream()
-        tasks = []
         try:
-            await call.write(pb.StreamBatchesRequest(join=join).SerializeToString())
+            with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):  # The read says why.
+                await call.write(pb.StreamBatchesRequest(join=join).SerializeToString())
             response = await call.read()
             if response is grpc.aio.EOF:
                 return
             joined = response.joined
-            session = Session(call, joined, link, self.ring, self.backlog)
+            session = Session(call, joined, link, ring, self.backlog)
             link.tell_trainer(Seat(joined.run_id, joined.attempt, joined.stored))
-            self.problem = self.problem_code = None
-            await self._rewind_once(joined)
+            self._note_success()
+            await self._rewind_once(claim, joined)
             self.session = session
-            jobs = (self.session.receive(), self.session.send(), link.watch_snapshots())
-            tasks = [asyncio.create_task(job) for job in jobs]
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
+            watch = link.watch_snapshots(joined.run_id) if claim.has_own_values else self._watch_name()
+            await first_of(session.receive(), session.send(), watch)
         finally:
             if self.session is not None:
                 self._away_since = time.monotonic()
             self.session = None
             call.cancel()
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _rewind_once(self, joined: Message) -> None:
-        resume = self._link.settings.resume
+    async def _rewind_once(self, claim: Claim, joined: Message) -> None:
+        resume, state = claim.resume, self.backlog.state
         if resume is None or self.rewind_reply is not None:
             return
         # An earlier sender may have died with the answer, and the daemon repeats it for a trainer that still waits.
-        if self.backlog.state.rewind == RewindState.PENDING or time.monotonic() < resume.deadline:
-            reply = await rewind(resume, joined, self._link)
-            self.backlog.note_rewind(RewindState.DONE if reply.rewind else RewindState.REFUSED)
-            self.rewind_reply = reply
+        if resume.token is None:
+            self._note_rewind(Reply())
+        elif state.rewind == RewindState.PENDING or time.monotonic() < resume.deadline:
+            self._note_rewind(await rewind(resume, resume.token, state.origin_attempt, joined, self._link))
+
+    def _note_rewind(self, reply: Reply) -> None:
+        self.backlog.note_rewind(RewindState.REFUSED if reply.error else RewindState.DONE)
+        self.rewind_reply = reply
+
+    def _note_success(self) -> None:
+        self.problem = self.problem_code = None
 
     def _note_failure(self, code: str, message: str) -> None:
         self.problem, self.problem_code = message, code
@@ -132,6 +184,15 @@ class Stream:
             )
             self.problem = f"{cause}: {message}"
             self._link.warn_once("gave up", f"{self.problem}. Training goes on, and this rank's batches are dropped")
-        elif code != "NOT_FOUND":  # The next connection reports that as a lost run.
+        elif code == "NOT_FOUND" and self.backlog.state.place != Place.NONE:
+            self._link.warn_once(
+                f"lost {self.ring.run_id}",
+                "recmeterd no longer has this run: it was deleted, or the daemon restarted without its data. "
+                "The run is opened again, and its values start over",
+            )
+            self.backlog.note_lost_run()
+        else:
             kind = code if code in _REFUSED else "connection"
             self._link.warn_once(kind, f"{message}. Retrying; batches wait in the ring meanwhile")
+        if self.gave_up or code in _REFUSED:
+            self._link.note_refusal(self.problem)

@@ -36,7 +36,7 @@ def serialize(record: Record, ring: Ring, max_message_bytes: int, segment_names:
 
 
 def _head(record: Record, rows: int, continued: bool) -> Message:
-    batch = pb.Batch(sequence=record.sequence, rows=rows, continued=continued)
+    batch = pb.Batch(sequence=record.sequence, rows=rows, continued=continued, step_updates=record.step_updates)
     if record.target == TRAINING:
         batch.step = record.step
     else:

@@ -61,6 +61,7 @@ def from_snapshot(message: Message) -> Snapshot:
         tasks={task.name: _task_snapshot(task, message.rows) for task in message.tasks},
         time=_time(message, "time"),
         age=_seconds(message.age),
+        step=fields.optional(message, "step"),
         ranks=tuple(map(_rank, message.ranks)),
         missing_ranks=tuple(message.missing_ranks),
         evaluation=_evaluation_id(message.evaluation) if message.HasField("evaluation") else None,
@@ -84,7 +85,8 @@ def from_run_info(message: Message) -> RunInfo:
         idle=_seconds(message.idle) if message.HasField("idle") else None,
         ranks=tuple(map(_rank, message.ranks)),
         evaluations=tuple(map(_evaluation_id, message.evaluations)),
-        checkpoints=tuple(Checkpoint(**fields.named(checkpoint, "attempt step")) for checkpoint in message.checkpoints),
+        checkpoints=tuple(map(_checkpoint, message.checkpoints)),
+        older_checkpoints=tuple(map(_checkpoint, message.older_checkpoints)),
         damage=message.damage or None,
         segment_by=config.segment_by or None,
         inputs=tuple(InputInfo(**fields.named(info, "name integer session")) for info in message.inputs),
@@ -124,10 +126,14 @@ def _slice(message: Message) -> Slice:
 
 def _rank(message: Message) -> RankState:
     return RankState(
-        **fields.named(message, "rank rows dropped_rows connected closed"),
+        **fields.named(message, "rank rows dropped_rows connected closed reported_dropped_rows"),
         step=fields.optional(message, "step"),
         idle=_seconds(message.idle),
     )
+
+
+def _checkpoint(message: Message) -> Checkpoint:
+    return Checkpoint(**fields.named(message, "attempt step"))
 
 
 def _evaluation_id(message: Message) -> EvaluationId:

@@ -1,0 +1,124 @@
+"""A value that lacks rows says so, and by default a private daemon lacks none."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+from trainer_support import P, Y, assert_known_values, freeze, sender_of
+
+import recmeter
+from support.cli import Cli
+from support.daemon import BIN_DIR
+from support.slow_link import slow_link
+from support.waiting import PATIENCE, wait_for
+
+BIG = np.tile(P, 4096), np.tile(Y, 4096)  # 128 KiB.
+
+
+def test_drops_reach_the_daemon_ahead_of_the_backlog(daemon, open_run, client, run_name):
+    with slow_link(daemon.address, 4e6) as address:
+        run = open_run(server=address, buffer_bytes=128 << 20)
+        run.update(*BIG)
+        run.compute(PATIENCE)
+        while run.stats().batches.dropped < 100:
+            run.update(*BIG)
+        latest, stats = run.latest(), run.stats()
+        assert (latest.incomplete, latest.dropped_rows) == (True, stats.rows.dropped)
+        flat = latest.flat()
+        assert (flat["incomplete"], flat["step"] + flat["steps_behind"]) == (1, stats.batches.submitted)
+
+        seen = wait_for(lambda: (snapshot := client.snapshot(run_name)).dropped_rows == stats.rows.dropped and snapshot)
+        assert seen.incomplete
+        assert seen.rows < stats.rows.pending / 2
+        Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=1)
+
+
+def test_rank_that_leaves_with_a_backlog_leaves_the_run_incomplete(daemon, open_run, client, run_name):
+    with slow_link(daemon.address, 4e6) as address:
+        run = open_run(server=address)
+        for _ in range(1000):
+            run.update(*BIG)
+        wait_for(lambda: run.stats().batches.acknowledged > 100)
+        assert not client.snapshot(run_name).incomplete
+        run.close(timeout=0)
+        assert wait_for(lambda: (snapshot := client.snapshot(run_name)).incomplete and snapshot).dropped_rows == 0
+
+
+@pytest.mark.parametrize("loss", ["dropped", "refused"])
+def test_snapshot_is_incomplete_while_its_window_spans_lost_rows(start_daemon, open_run, tmp_path, loss):
+    daemon = start_daemon("--data-dir", tmp_path)
+    run = open_run(server=daemon.address, window=12, buffer_bytes=4096, on_invalid="reject")
+    run.update(P, Y)
+    assert_known_values(run.compute(PATIENCE))
+    if loss == "refused":
+        run.update(P + 1, Y)
+    else:
+        freeze(sender := sender_of())
+        while not run.stats().batches.dropped:
+            run.update(P, Y)
+        assert run.latest().incomplete
+        os.kill(sender, signal.SIGCONT)
+    wait_for(lambda: run.compute(PATIENCE) and not run.stats().batches.pending)
+    daemon.kill()
+    start_daemon("--data-dir", tmp_path)
+    for _ in range(3):
+        snapshot = run.compute(PATIENCE)
+        assert (snapshot.incomplete, snapshot.missing_ranks, run.latest().incomplete) == (True, (), True)
+        run.update(P, Y)
+    assert (run.compute(PATIENCE).incomplete, run.latest().incomplete) == (False, False)
+
+
+def test_latest_is_incomplete_once_the_rank_is_fenced_out(open_run):
+    old, new = open_run(), open_run(resume=True)
+    old.update(P, Y)
+    old.compute(PATIENCE)
+    new.update(P, Y)
+    assert "taken the run over" in wait_for(lambda: (latest := old.latest()).incomplete and latest).error
+
+
+@pytest.mark.parametrize("calls", [1, 40])
+def test_private_daemon_takes_40_million_rows_at_once_or_in_quick_pieces(monkeypatch, calls):
+    monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
+    predictions, labels = np.tile(P, 10_000_000 // calls), np.tile(Y, 10_000_000 // calls)
+    with recmeter.Run("large") as run:
+        for _ in range(calls):
+            run.update(predictions, labels)
+        snapshot = run.compute(PATIENCE)
+    assert_known_values(snapshot, rows=40_000_000)
+    assert snapshot.step == calls
+
+
+def test_update_larger_than_the_ring_is_one_step_and_keeps_its_order(open_run):
+    run = open_run(buffer_bytes=4096, window=4000)
+    run.update(np.tile(P, 2000), np.concatenate([np.tile(1 - Y, 1000), np.tile(Y, 1000)]))
+    with run.evaluation("valid") as evaluation:
+        evaluation.update(*BIG)
+    snapshot = run.compute(PATIENCE)
+    assert_known_values(snapshot, rows=8000)
+    assert snapshot.step == 1
+    assert_known_values(evaluation.result, rows=len(BIG[0]))
+
+
+def test_update_is_not_cut_silently_for_a_metric_that_is_defined_per_batch(open_run, logged):
+    run = open_run(buffer_bytes=4096, metrics=["xauc"])
+    run.update(*BIG)
+    assert run.compute(PATIENCE).incomplete
+    assert logged("raise buffer_bytes") == 1
+
+
+def test_frozen_daemon_ends_the_wait_for_an_evaluation(start_daemon, open_run):
+    daemon = start_daemon()
+    run = open_run(server=daemon.address)
+    with run.evaluation("valid") as evaluation:
+        evaluation.update(P, Y)
+        run.compute(PATIENCE)
+        freeze(daemon.process.pid)
+        start = time.monotonic()
+    assert 15 <= time.monotonic() - start < 40  # The connection's own checks would take over a minute.
+    with pytest.raises(recmeter.RecmeterError, match="did not answer"):
+        _ = evaluation.result
+    daemon.process.send_signal(signal.SIGCONT)
+    run.update(P, Y)
+    assert_known_values(run.compute(PATIENCE))

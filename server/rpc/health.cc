@@ -1,21 +1,35 @@
 #include "server/rpc/health.h"
 
 #include <grpcpp/alarm.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <fstream>
 #include <memory>
+#include <optional>
 
 namespace recmeter::server {
+namespace {
 
-// gRPC takes in the whole of a message, up to 4 GiB, before it compares it with the limit, and only the end of the call
-// stops that. So a request gets a moment to arrive, and one that is late is answered as if it named the whole daemon.
-// To have the call before its request, it is served as a stream, which is the same on the wire.
+int64_t ResidentBytes() {
+  int64_t all_pages = 0;
+  int64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+// gRPC takes in the whole of a message, up to 4 GiB, before it compares it with the limit. It shows no progress, and
+// only the end of the call stops it. So a check whose request is still on its way while the daemon grows, or for very
+// long, is answered without it, as if it named the whole daemon. To have the call before its request, it is served as a
+// stream, which is the same on the wire.
 class Health::CheckCall final : public grpc::ServerBidiReactor<Received<Request>, Response> {
  public:
   CheckCall(Health& health, Context& context) : health_(health), context_(context) {
     StartRead(&request_);
     const std::lock_guard lock(link_->mu);
-    After(std::chrono::milliseconds(50), late_, &CheckCall::OnLate);
+    After(kLookPeriod, &CheckCall::Look);
   }
 
   void OnReadDone(bool ok) override {
@@ -36,6 +50,10 @@ class Health::CheckCall final : public grpc::ServerBidiReactor<Received<Request>
   }
 
  private:
+  static constexpr std::chrono::milliseconds kLookPeriod{10};
+  static constexpr std::chrono::seconds kLongestWait{5};
+  static constexpr int64_t kMostGrowthBytes = int64_t{16} << 20;
+
   // An alarm may go off after the call is gone. The mutex also guards the call's state.
   struct Link {
     explicit Link(CheckCall* linked) : call(linked) {}
@@ -43,18 +61,22 @@ class Health::CheckCall final : public grpc::ServerBidiReactor<Received<Request>
     CheckCall* call;
   };
 
-  void After(std::chrono::milliseconds delay, grpc::Alarm& alarm, void (CheckCall::*action)()) {
-    alarm.Set(gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(delay.count(), GPR_TIMESPAN)),
-              [link = link_, action](bool /*expired*/) {
-                const std::lock_guard lock(link->mu);
-                if (link->call != nullptr && link->call->reading_) (link->call->*action)();
-              });
+  void After(std::chrono::milliseconds delay, void (CheckCall::*action)()) {
+    alarm_.emplace().Set(gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_millis(delay.count(), GPR_TIMESPAN)),
+                         [link = link_, action](bool /*expired*/) {
+                           const std::lock_guard lock(link->mu);
+                           if (link->call != nullptr && link->call->reading_) (link->call->*action)();
+                         });
   }
 
-  void OnLate() {
+  void Look() {
+    const int64_t bytes = ResidentBytes();
+    if (!first_bytes_) first_bytes_ = bytes;
+    if (bytes - *first_bytes_ < kMostGrowthBytes && Clock::now() < deadline_)
+      return After(kLookPeriod, &CheckCall::Look);
     Answer("");
     // A caller that does not take the answer would keep the call open.
-    After(std::chrono::milliseconds(200), overdue_, &CheckCall::Cancel);
+    After(std::chrono::milliseconds(100), &CheckCall::Cancel);
   }
 
   void Cancel() { context_.TryCancel(); }
@@ -75,8 +97,9 @@ class Health::CheckCall final : public grpc::ServerBidiReactor<Received<Request>
   bool answered_ = false;
   Received<Request> request_;
   Response response_;
-  grpc::Alarm late_;
-  grpc::Alarm overdue_;
+  const Time deadline_ = Clock::now() + kLongestWait;
+  std::optional<int64_t> first_bytes_;
+  std::optional<grpc::Alarm> alarm_;
 };
 
 // Its state is guarded by the service's mutex.

@@ -188,6 +188,7 @@ def test_reflection_describes_every_service(capped):
 
 def test_health_knows_its_services(capped):
     assert outcome(capped, CHECK, field(1, b"recmeter.v1.RecmeterService"))[0] == grpc.StatusCode.OK
+    assert outcome(capped, CHECK, field(1, b"other"))[0] == grpc.StatusCode.NOT_FOUND
     watch = capped.channel.unary_stream(PATHS[1])
     assert next(watch(field(1, b"other"), timeout=PATIENCE)) == b"\x08\x03"
     with Daemon() as daemon, Raw(daemon.address) as raw:

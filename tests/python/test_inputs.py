@@ -179,6 +179,37 @@ def test_large_batch_spans_messages(open_run):
     assert_known_values(run.compute(PATIENCE), rows=8_000_000)
 
 
+@on_each_device
+def test_every_layout_can_be_sent_in_pieces(open_run, device):
+    """The ring holds a fraction of a batch."""
+    rows = 3001
+    p, y, w = (torch.tensor(column, device=device) for column in random_rows(7, 3, rows))
+    run = open_run(TASKS, window=rows, buffer_bytes=20_000, on_full="block", segment_by="half")
+    shared = {"grouping_keys": torch.arange(rows)[None], "inputs": {"half": np.arange(rows)[:, None] // 1500}}
+    for form in (
+        lambda t: t,
+        lambda t: t[..., None].cpu().numpy(),
+        lambda t: dict(zip(TASKS, t[:, None], strict=True)),
+    ):
+        run.reset(PATIENCE)
+        run.update(form(p), form(y), form(w), **shared)
+        snapshot = run.compute(PATIENCE)
+        assert_each_task(snapshot, p.cpu(), y.cpu(), w.cpu())
+        assert {part.value: part.rows for part in snapshot.tasks["a"].slices} == {0: 1500, 1: 1500, 2: 1}
+
+
+@on_each_device
+def test_scores_of_classes_can_be_sent_in_pieces(open_run, device):
+    classes = torch.arange(3000, device=device) // 7 % 4
+    scores = torch.nn.functional.one_hot(classes).float()
+    options = {"kind": "multiclass", "classes": 4, "metrics": ["multiclass_recall"]}
+    run = open_run(["a", "b"], buffer_bytes=20_000, on_full="block", **options)
+    for predictions in (torch.stack([scores, scores]), {"a": scores, "b": scores[None]}):
+        run.update(predictions, torch.stack([classes, classes]))
+    snapshot = run.compute(PATIENCE)
+    assert [snapshot.rows, *(task.window["multiclass_recall_0"] for task in snapshot.tasks.values())] == [6000, 1, 1]
+
+
 GOOD = np.zeros((3, 5))
 
 
@@ -200,7 +231,6 @@ GOOD = np.zeros((3, 5))
         ({"grouping_keys": np.arange(6)}, ValueError, "grouping_keys has 6 rows"),
         ({"step": 1.5}, TypeError, "step must be an integer"),
         ({"step": -1}, ValueError, "step must be at least 0"),
-        (dict.fromkeys(["predictions", "labels"], np.broadcast_to(0.0, (3, 10**7))), ValueError, "buffer_bytes"),
     ],
 )
 def test_mistake_raises_and_changes_nothing(three_tasks, arguments, error, message):

@@ -2,10 +2,12 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import os
 import signal
 import socket
 import stat
+import subprocess
 import uuid
 from pathlib import Path
 
@@ -26,14 +28,21 @@ def open_rank(monkeypatch, quick_senders):
     """Opens ranks of one launch, with no server."""
     monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
     launch_id = uuid.uuid4().hex
+    addresses = set()
     with contextlib.ExitStack() as stack:
 
         def open_rank(rank=0, world_size=1, launch_id=launch_id):
             run = recmeter.Run("private", window=100, rank=rank, world_size=world_size, launch_id=launch_id)
             stack.enter_context(run).update(P, Y)
+            addresses.add(run.server)
             return run
 
         yield open_rank
+    for address in addresses:  # A daemon may be waiting for a rank that the test never opened.
+        for pid in processes_of(address):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        wait_for(functools.partial(has_ended, address))
 
 
 def folder_of(address):
@@ -80,13 +89,14 @@ def test_it_is_its_owners_alone_whatever_the_umask_and_tmpdir(open_rank, monkeyp
     assert stat.S_IMODE(folder_of(run.server).stat().st_mode) == 0o700
     with recmeter.Client(run.server) as client:
         assert_known_values(client.snapshot("private"))
+    assert "private" in subprocess.check_output([BIN_DIR / "recmeter", "list", "--server", run.server], text=True)
     run.close()
     assert has_ended(run.server)
 
 
 @needs_another_user
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_another_user_cannot_reach_it(open_rank, tmp_path):
+def test_another_user_cannot_reach_it(open_rank):
     run = open_rank()
     sockets = list(folder_of(run.server).iterdir())
     assert Path(run.server.removeprefix("unix:")) in sockets
@@ -96,7 +106,7 @@ def test_another_user_cannot_reach_it(open_rank, tmp_path):
 
 
 @needs_another_user
-def test_a_folder_of_another_user_is_not_taken_for_the_launchs(open_rank):
+def test_a_folder_of_another_user_is_not_joined(open_rank):
     first = open_rank(0, 2)
     os.chown(folder_of(first.server), NOBODY, NOBODY)
     second = open_rank(1, 2)

@@ -5,6 +5,7 @@ first, and begins with a digest of the launch, by which the other ranks find it.
 """
 
 import contextlib
+import errno
 import hashlib
 import os
 import random
@@ -20,6 +21,7 @@ import uuid
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from recmeter import _keeper
 from recmeter._config import SERVER_VARIABLE
@@ -72,7 +74,7 @@ class PrivateDaemon:
         deadline = time.monotonic() + _START_TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             for folder in _own_folders(prefix):
-                if self._knock(folder) and self._is_let_in():
+                if self._knock(folder / _keeper.DOOR) and self._is_let_in():
                     return folder
             if started := self._start_unless_rivalled(prefix):
                 if not self._is_let_in():
@@ -84,34 +86,35 @@ class PrivateDaemon:
     def _start_unless_rivalled(self, prefix: str) -> Path | None:
         """Each rank opens its door before it tries the others', so of two that come together at most one goes on."""
         program = _program()
-        with contextlib.ExitStack() as undo, _new_socket() as door:
+        with contextlib.ExitStack() as undo, _new_socket() as door, _open_standard_error() as errors:
             folder = Path(tempfile.mkdtemp(prefix=prefix, dir=_root()))
             undo.callback(shutil.rmtree, folder, ignore_errors=True)
             door.bind(str(folder / "new"))
             door.listen(socket.SOMAXCONN)
+            self._knock(folder / "new")  # First, since the keeper ends at once if its first visitor does not stay.
             (folder / "new").rename(folder / _keeper.DOOR)  # So that a door that refuses is an abandoned one.
-            if any(other != folder and self._knock(other) for other in _own_folders(prefix)):
+            if any(other != folder and _try_door(other) == 0 for other in _own_folders(prefix)):
                 return None
-            self._knock(folder)
             arguments = (program, folder, self._membership.world_size, os.getppid())
             self._keeper = subprocess.Popen(
                 [sys.executable, "-S", _keeper.__file__, *map(str, arguments)],
                 stdin=door.fileno(),
                 stdout=subprocess.DEVNULL,
+                stderr=errors,
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C, so that it can take the last batches.
             )
             undo.pop_all()
         return folder
 
-    def _knock(self, folder: Path) -> bool:
+    def _knock(self, door: Path) -> bool:
         self._link.close()
         self._link = _new_socket()
-        return self._link.connect_ex(str(folder / _keeper.DOOR)) == 0
+        return self._link.connect_ex(str(door)) == 0
 
     def _is_let_in(self) -> bool:
         self._link.settimeout(_START_TIMEOUT_SECONDS)
-        with contextlib.suppress(ConnectionError):
-            socket.send_fds(self._link, [b"%d" % self._membership.rank], [_keeper.STANDARD_ERROR])
+        with contextlib.suppress(ConnectionError), _open_standard_error() as errors:
+            socket.send_fds(self._link, [b"%d" % self._membership.rank], [errors.fileno()])
             return self._link.recv(1) == _keeper.WELCOME
         return False
 
@@ -145,12 +148,21 @@ def _own_folders(prefix: str) -> Iterator[Path]:
 def _remove_abandoned_folders() -> None:
     """Those whose keeper was killed."""
     for folder in _own_folders(_PREFIX):
-        with _new_socket() as probe, contextlib.suppress(OSError):
-            probe.setblocking(False)
-            try:
-                probe.connect(str(folder / _keeper.DOOR))
-            except ConnectionRefusedError:
-                shutil.rmtree(folder)
+        if _try_door(folder) == errno.ECONNREFUSED:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _try_door(folder: Path) -> int:
+    """Returns 0 if somebody listens there, and otherwise the error's number."""
+    with _new_socket() as probe:
+        probe.setblocking(False)
+        error = probe.connect_ex(str(folder / _keeper.DOOR))
+    return 0 if error == errno.EAGAIN else error
+
+
+def _open_standard_error() -> BinaryIO:
+    """In a process that was started without one, its descriptor belongs to some other file."""
+    return open(_keeper.STANDARD_ERROR if sys.__stderr__ else os.devnull, "wb", closefd=not sys.__stderr__)
 
 
 def _new_socket() -> socket.socket:

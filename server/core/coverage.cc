@@ -18,14 +18,15 @@ bool Coverage::LacksRows() const {
   return gaps.InWindow(rows, layout->config().window_rows) || std::ranges::any_of(ranks, lacks_rows);
 }
 
-std::vector<uint32_t> Coverage::RanksBefore(const StepPoint& point) const {
+std::vector<uint32_t> Coverage::RanksBefore(const StepPoint& point, bool lenient) const {
   const auto has_arrived = [&](const RankState& rank) {
     if (rank.closed || rank.step != point.step) return rank.closed || rank.step > point.step;
     if (rank.step_updates >= point.updates) return true;
     // It has had fewer updates, and shows that they were all by asking for the same values.
     const auto read = attempt->last_read.find(rank.rank);
-    return point.reads > 0 && read != attempt->last_read.end() && read->second.step == point.step &&
-           read->second.reads >= point.reads && rank.step_updates >= read->second.updates;
+    if (read == attempt->last_read.end() || read->second.step != point.step) return false;
+    return rank.step_updates == read->second.updates &&
+           (lenient || (point.reads > 0 && read->second.reads >= point.reads));
   };
   std::vector<uint32_t> missing;
   auto joined = ranks.begin();

@@ -110,8 +110,9 @@ struct Coverage {
   // Notes that rows are missing after those so far.
   void AddGap() { gaps.Add(rows, layout->config().window_rows); }
 
-  // The attempt's ranks that have neither reached `point` nor closed. For the worker thread only.
-  std::vector<uint32_t> RanksBefore(const StepPoint& point) const;
+  // The attempt's ranks that have neither reached `point` nor closed. If `lenient`, any read of the step that no update
+  // has followed shows that a rank is through with it. For the worker thread only.
+  std::vector<uint32_t> RanksBefore(const StepPoint& point, bool lenient) const;
 
   // Where the slowest rank that has not closed is or, if all have, the fastest.
   Checkpoint Slowest() const;

@@ -51,8 +51,9 @@ Time Reads::Advance(Read& read, const Coverage& coverage, Time now) const {
       read.reply.Send(std::move(status));
       return kNever;
     }
-    if (now < wait->deadline && (wait->attempt == 0 || !coverage.RanksBefore(wait->point()).empty())) {
-      return wait->deadline;
+    const bool lenient = now >= read.lenient_from;
+    if (now < wait->deadline && (wait->attempt == 0 || !coverage.RanksBefore(wait->point(), lenient).empty())) {
+      return lenient ? wait->deadline : std::min(wait->deadline, read.lenient_from);
     }
   }
   read.due_sequence = coverage.sequence;
@@ -103,7 +104,7 @@ bool Reads::TryAnswer(const Read& read) const {
       read.reply.Send(coverage.CheckAttempt(wait->attempt));
       return true;
     }
-    reading.missing_ranks = coverage.RanksBefore(wait->point());
+    reading.missing_ranks = coverage.RanksBefore(wait->point(), Clock::now() >= read.lenient_from);
     reading.incomplete = !reading.missing_ranks.empty() || coverage.attempt->number == 0;
   }
   read.reply.Send(std::move(reading));

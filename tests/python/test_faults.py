@@ -33,7 +33,7 @@ def assert_daemon_agrees(run, steps, lost_batches=0):
     snapshot = run.compute(PATIENCE)
     counts = run.stats().batches
     assert (counts.submitted, counts.pending, snapshot.ranks[0].step) == (steps, 0, steps)
-    assert_known_values(snapshot, rows=(counts.acknowledged - lost_batches) * ROWS)
+    assert_known_values(snapshot, rows=(counts.acknowledged - lost_batches) * ROWS, incomplete=counts.dropped > 0)
     assert (snapshot.dropped_batches, snapshot.dropped_rows) == (counts.dropped, counts.dropped * ROWS)
 
 

@@ -103,15 +103,14 @@ def test_refused_batches_are_counted_and_reported_once(open_run, logged):
         run.update(P + 1, Y)
     run.update(P, Y)
     snapshot = run.compute(PATIENCE)
-    assert_known_values(snapshot)
+    assert_known_values(snapshot, incomplete=True)
     assert snapshot.refused_batches == 300
     assert run.stats().batches == Counts(submitted=301, acknowledged=301, refused=300)
     assert logged("refused a batch") == 1
 
 
 def test_refused_configuration_is_reported_once_and_training_goes_on(open_run, logged):
-    open_run(window=10).compute(PATIENCE)
-    run = open_run(window=20, buffer_bytes=4096, on_full="block", block_timeout=PATIENCE)
+    run = open_run(window=2_000_000_000, buffer_bytes=4096, on_full="block", block_timeout=PATIENCE)
     for _ in range(100):
         run.update(P, Y)
     snapshot = run.compute(PATIENCE)
@@ -122,11 +121,11 @@ def test_refused_configuration_is_reported_once_and_training_goes_on(open_run, l
     assert logged("Training goes on") == 1
 
 
-def test_new_start_of_the_job_fences_out_the_old(open_run, logged):
+def test_resumed_start_of_the_job_fences_out_the_old(open_run, logged):
     old = open_run()
     old.update(P, Y)
     old.compute(PATIENCE)
-    new = open_run()
+    new = open_run(resume=True)
     new.update(P, Y)
     assert new.compute(PATIENCE).attempt == 2
     old.update(1 - P, Y)
@@ -172,7 +171,7 @@ def test_closed_run_refuses_use(open_run):
         ({"on_full": "wait"}, "on_full must be one of"),
         ({"close_timeout": math.nan}, "close_timeout must be 0 or more"),
         ({"rank": 2, "world_size": 2}, "below the world size"),
-        ({"world_size": 2}, "has no rank"),
+        ({"resume": {"step": 1}}, "load_state_dict takes a token"),
     ],
 )
 def test_bad_option_raises(options, message):
@@ -189,3 +188,13 @@ def test_logits_sent_as_probabilities_get_a_warning(open_run, logged):
     run.update([-2, 3, 0.2], [0, 1, 0])
     assert run.compute(PATIENCE).tasks["default"].invalid_rows["prediction"] == 2
     wait_for(lambda: logged('kind="logit"'))
+
+
+@pytest.mark.parametrize(
+    ("on_invalid", "text"), [("void", "are undefined: 50% of the rows"), ("ignore", "has 3 predictions")]
+)
+def test_evaluation_logs_its_invalid_rows(open_run, logged, on_invalid, text):
+    with open_run(on_invalid=on_invalid).evaluation("valid") as evaluation:
+        evaluation.update([2, 0.8, 0.3, -1, 0.6, -3], [1, 0, 1, 0, 0, 0])
+    assert math.isnan(evaluation.result.tasks["default"].window["auc"]) == (on_invalid == "void")
+    assert logged(f"of evaluation 'valid' {text}") == logged('kind="logit"') == 1

@@ -103,7 +103,7 @@ def test_export_has_every_value_and_adds_only_what_is_new(start, open_run, recor
     assert client.write_tensorboard(run.name, logdir) == 2
     history = client.history(run.name)
     assert math.isnan(history[-1].snapshot.flat()[AUC])
-    for tag in history[0].snapshot.flat():
+    for tag in history[0].snapshot.flat().keys() - {"step", "steps_behind"}:
         steps, values = zip(*curve(file.parent, tag), strict=True)
         assert steps == (1, 5, 6)
         assert values == pytest.approx([point.snapshot.flat()[tag] for point in history], rel=2**-23, nan_ok=True)

@@ -21,10 +21,10 @@ P = np.array([0.875, 0.625, 0.375, 0.125], np.float32)
 Y = np.array([1, 0, 1, 0], np.float32)
 
 
-def assert_known_values(snapshot, rows=4):
+def assert_known_values(snapshot, rows=4, incomplete=False):
     """For P and Y, repeated any number of times."""
     window = snapshot.tasks["default"].window
-    assert (snapshot.error, snapshot.incomplete, snapshot.rows) == (None, False, rows)
+    assert (snapshot.error, snapshot.incomplete, snapshot.rows) == (None, incomplete, rows)
     assert (window["auc"], window["ne"]) == pytest.approx((0.75, 0.8038413), abs=1e-7)
 
 

@@ -44,7 +44,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Settings:
-    """The first message to a sender. A later one only makes a claim, or adds training to it."""
+    """The first message to a sender. A `Claim` may follow, if it is the first or only adds training."""
 
     run: str
     server: str

@@ -91,7 +91,7 @@ class Start:
         ring, supervisor = self._ring, self._supervisor
         settings = self._settings_for(claim.membership)
         if supervisor.is_running and not renew and settings.server == supervisor.settings.server:
-            supervisor.amend(dataclasses.replace(settings, claim=claim))
+            supervisor.amend(claim)
             return
         supervisor.stop()  # Until the next sender starts, this process alone has the ring.
         ring.consumed.write(ring.consumed.read()._replace(rewind=RewindState.PENDING))

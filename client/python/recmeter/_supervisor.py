@@ -1,6 +1,7 @@
 """Keeps a sender process alive and talks to it."""
 
 import contextlib
+import dataclasses
 import itertools
 import multiprocessing.connection
 import os
@@ -12,7 +13,7 @@ import threading
 import time
 
 from recmeter._errors import Reporter
-from recmeter._messages import Answer, Latest, Notice, Refused, Reply, Request, Seat, Settings
+from recmeter._messages import Answer, Claim, Latest, Notice, Refused, Reply, Request, Seat, Settings
 
 # The sender finds its modules where the trainer does, and never runs the trainer's __main__.
 _BOOTSTRAP = (
@@ -65,10 +66,11 @@ class Supervisor:
         self._thread = threading.Thread(target=self._supervise, name="recmeter-supervisor", daemon=True)
         self._thread.start()
 
-    def amend(self, settings: Settings) -> None:
+    def amend(self, claim: Claim) -> None:
         with self._lock:
-            self.settings = settings
-            self._send(settings)
+            self.settings = dataclasses.replace(self.settings, claim=claim)
+            if not self._send(claim, time.monotonic() + _HEALTHY_AFTER_SECONDS):
+                self._process.kill()  # Its successor gets the whole settings.
 
     def call(self, request: Request) -> Reply:
         """Returns in time, whatever state the sender is in."""
@@ -113,7 +115,7 @@ class Supervisor:
         for request_id, (request, _) in list(self._waiting.items()):
             self._send((request_id, request), request.deadline)
 
-    def _send(self, message: object, deadline: float = 0.0) -> None:
+    def _send(self, message: object, deadline: float = 0.0) -> bool:
         """A dead sender's successor gets the request again. A frozen sender's full socket lets it time out.
 
         A new sender's socket may be full for a moment, with the certificates in its settings.
@@ -122,6 +124,8 @@ class Supervisor:
             selector.register(self._connection.fileno(), selectors.EVENT_WRITE)
             if selector.select(timeout=min(deadline - time.monotonic(), _HEALTHY_AFTER_SECONDS)):
                 self._connection.send(message)
+                return True
+        return False
 
     def _supervise(self) -> None:
         early_deaths = 0

@@ -17,6 +17,7 @@ from recmeter._wire.schema import Message, pb
 _WATCH_INTERVAL_SECONDS = 0.5
 _PROBE_INTERVAL_SECONDS = 0.5
 _PROBE_TIMEOUT_SECONDS = 60.0
+_MANY_INVALID_ROWS = "% of the rows"  # The daemon gives their share, and the likely cure.
 
 
 class Link:
@@ -86,7 +87,7 @@ class Link:
         where = f" of evaluation {snapshot.evaluation.name!r}" if snapshot.evaluation else ""
         for task in self.settings.config.tasks:
             values = snapshot.tasks[task.name]
-            if reason := next((reason for reason in values.undefined.values() if "are invalid" in reason), None):
+            if reason := next((reason for reason in values.undefined.values() if _MANY_INVALID_ROWS in reason), None):
                 self.warn_once(f"void{where}", f"the values of task {task.name!r}{where} are undefined: {reason}")
             elif count := values.invalid_rows["prediction"]:
                 hint = '. If they are logits, open the run with kind="logit"' if task.kind == "probability" else ""

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from recmeter._layout import Schema
 from recmeter._memory import SharedMemory
-from recmeter._messages import Answer, Request, Settings
+from recmeter._messages import Answer, Claim, Request, Settings
 from recmeter._ring import Ring
 from recmeter._sender.backlog import Backlog
 from recmeter._sender.link import Link
@@ -57,7 +57,7 @@ async def _send(settings: Settings, ring: Ring, backlog: Backlog, trainer: Conne
         except (EOFError, OSError):
             loop.remove_reader(trainer.fileno())
             return
-        if isinstance(message, Settings):
+        if isinstance(message, Claim):
             stream.amend(message)
             return
         task = loop.create_task(answer(*message))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import math
 import time
 from collections.abc import Coroutine
@@ -10,7 +11,7 @@ from typing import Any, NoReturn
 import grpc
 
 from recmeter._errors import RecmeterError
-from recmeter._messages import Claim, Reply, Seat, Settings
+from recmeter._messages import Claim, Reply, Seat
 from recmeter._ring import Place, RewindState, Ring
 from recmeter._sender import place
 from recmeter._sender.backlog import Backlog
@@ -69,9 +70,9 @@ class Stream:
         away_since = self._link.silent_since if self.problem is None else self._away_since
         return time.monotonic() - min(away_since or math.inf, self._link.silent_since or math.inf) > _RESTART_SECONDS
 
-    def amend(self, settings: Settings) -> None:
+    def amend(self, claim: Claim) -> None:
         """A refused run tries once more, so that an earlier job's values do not pass for this one's."""
-        self._link.settings = settings
+        self._link.settings = dataclasses.replace(self._link.settings, claim=claim)
         self._amended.set()
         self.is_open = False
         if self.gave_up and self.problem_code != _FENCED:

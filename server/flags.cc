@@ -72,7 +72,8 @@ void AddStorage(CLI::App& app, StorageOptions& storage, HistoryOptions& history)
   app.option_defaults()->group("Storage and history");
   AddPath(app, "--data-dir", storage.data_dir, "Keep the runs in this folder. Without it they are lost at a stop");
   AddTime<milliseconds>(app, "--sync-interval-ms", storage.sync_interval, 0, "How soon a batch is synced to disk");
-  AddNumber(app, "--keep-checkpoints", storage.keep_checkpoints, 1, 1024, "How many checkpoints a run keeps");
+  AddNumber(app, "--keep-checkpoints", storage.keep_checkpoints, 1, 1024,
+            "How many checkpoints a run keeps with their windows");
   AddNumber(app, "--segment-bytes", storage.segment_bytes, 1, kLargestFlag,
             "The size at which a log starts a new file");
   AddTime<std::chrono::seconds>(app, "--idle-seconds", storage.idle, 0,

@@ -186,9 +186,8 @@ void RunState::DropBefore(uint64_t segment) {
     if (!Sound()) return;
     ForgetCheckpoints(unsaved);
   }
-  const bool drops = segment > journal_.timeline().OldestSegment();
   journal_.DropBefore(segment);
-  if (drops) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
+  if (Sound()) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
 }
 
 void RunState::ForgetCheckpoints(const std::vector<Checkpoint>& lost) {

@@ -89,7 +89,8 @@ class FormatTest : public StorageTest {
     Restart();
     EXPECT_EQ(Mismatches(FixtureRows({1, 2, 3, 4, 5, 6, 7, 8, 11})), "");
     const Coverage now = Now();
-    EXPECT_THAT(now.layout->config().tasks[1], FieldsAre("like", TaskKind::kLogit, ElementsAre("auc", "ne"), 0));
+    EXPECT_THAT(now.layout->config().tasks[1],
+                FieldsAre("like", TaskKind::kLogit, ElementsAre("auc", "ne"), 0, std::nullopt));
     EXPECT_THAT(now.ranks, ElementsAre(FieldsAre(0, false, false, 12, 4, 6, 1, testing::_, false, false)));
     EXPECT_THAT(now.refused, FieldsAre(1, 5));
     EXPECT_THAT(now.checkpoints->kept, ElementsAre(Checkpoint{1, 7}, Checkpoint{1, 8}));

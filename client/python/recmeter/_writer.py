@@ -158,7 +158,7 @@ class Writer:
                 )
             except BaseException:
                 # The next record takes this place, and no late copy may land on it.
-                self._wait_for_copies(batch or (self._copier and self._copier.direct))
+                self._wait_for_copies(batch or (self._copier.direct if self._copier else None))
                 raise
         return step
 

@@ -17,6 +17,7 @@ namespace recmeter::bench {
 namespace {
 
 constexpr int kMessageBytes = 64 << 20;
+constexpr const char* kRunId = "copy";
 
 // Its runs share one count of rows. A batch is a step.
 class CopyService final : public v1::RecmeterService::Service {
@@ -25,6 +26,16 @@ class CopyService final : public v1::RecmeterService::Service {
                        v1::OpenRunResponse* response) override {
     response->mutable_run()->set_name(request->run());
     *response->mutable_run()->mutable_config() = request->config();
+    response->mutable_run()->set_run_id(kRunId);
+    rows_ = 0;
+    steps_ = 0;
+    return grpc::Status::OK;
+  }
+
+  grpc::Status StartRun(grpc::ServerContext* /*context*/, const v1::StartRunRequest* /*request*/,
+                        v1::StartRunResponse* response) override {
+    response->set_run_id(kRunId);
+    response->set_attempt(1);
     rows_ = 0;
     steps_ = 0;
     return grpc::Status::OK;
@@ -42,6 +53,8 @@ class CopyService final : public v1::RecmeterService::Service {
       grpc::ServerReaderWriter<v1::StreamBatchesResponse, v1::StreamBatchesRequest>* stream) override {
     v1::StreamBatchesRequest request;
     v1::StreamBatchesResponse response;
+    response.mutable_joined()->set_run_id(kRunId);
+    response.mutable_joined()->set_attempt(1);
     response.mutable_joined()->set_max_message_bytes(kMessageBytes);
     response.mutable_joined()->set_max_batch_bytes(kMessageBytes / 2);
     if (!stream->Read(&request) || !stream->Write(response)) return grpc::Status::CANCELLED;

@@ -21,7 +21,7 @@ from bench.programs import on_cores, summarise, usable_cores
 from bench.sizes import Results, Sizes
 from support.daemon import BIN_DIR
 
-# The peer reads the text as doubles and recmeter as floats, which moves each prediction by up to 6e-8 of itself.
+# Both rank the text as doubles. For the loss, recmeter may round a prediction by up to 6e-8 of itself.
 _TOLERANCE = 1e-7
 
 

@@ -62,12 +62,30 @@ def make_module(backend_daemon, device, quick_senders):
 
 
 @pytest.fixture
+def open_module(run_name):
+    """Makes modules of recmeter.torchrec that have one name. `windows` gives some metrics another window size."""
+    from torchrec_support import configure, drop_in, generate
+
+    with contextlib.ExitStack() as stack:
+
+        def open_module(server, metrics=("auc", "ne"), windows=None, throughput=None, **options):
+            config = configure(drop_in, dict.fromkeys(metrics), throughput_metric=throughput)
+            for metric, rows in (windows or {}).items():
+                config.rec_metrics[drop_in.RecMetricEnum(metric)].window_size = rows
+            module = generate(config, server, **{"run": run_name} | options)
+            stack.callback(lambda: [run.close(timeout=0) for run in module.runs])
+            return module
+
+        yield open_module
+
+
+@pytest.fixture
 def start_daemon(tmp_path_factory):
     """Starts daemons that a test may freeze or kill, one after another at `start_daemon.address`."""
     with contextlib.ExitStack() as stack:
 
-        def start(*flags):
-            return stack.enter_context(Daemon(*flags, listen=start.address))
+        def start(*flags, **options):
+            return stack.enter_context(Daemon(*flags, listen=start.address, **options))
 
         start.address = f"unix:{tmp_path_factory.mktemp('d')}/socket"
         yield start

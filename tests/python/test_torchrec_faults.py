@@ -134,6 +134,13 @@ SESSIONS = {
         [rows([0.1, 0.9], [1, 0], [3, 3], session_id=7)],
         {"window_ndcg": 3 - 3 / math.log2(3)},
     ),
+    "perfect order": ("ndcg", {}, [rows(*GOOD, session_id=7)], {"window_ndcg": 0}),
+    "id of two batches": (
+        "ndcg",
+        {},
+        [rows(*GOOD, session_id=7), rows([0.95], [0], session_id=7)],
+        {"window_ndcg": 0.5},
+    ),
     "no gain": ("ndcg", {}, [rows([0.9, 0.1], [0, 0], session_id=7)], {"window_ndcg": 1}),
     "tied top": (
         "recall_session_level",
@@ -197,13 +204,19 @@ def test_narrow_weights_are_summed_in_float64_and_both_weighted_averages_show(ma
     }
 
 
-def test_negative_segment_is_refused_and_validation_gives_no_perfect_score(make_module, device, logged):
-    module = make_module(configure(drop_in, {"segmented_ne": {"num_groups": 2}, "ne": {}}, should_validate_update=True))
-    module.update(model_out(*GOOD, grouping_keys=[-1, -1], device=device))
-    module.update(model_out(*GOOD, [0, 0], grouping_keys=[0, 1], device=device))
+def test_negative_segment_is_refused_and_leaves_no_value(make_module, device, logged):
+    module = make_module(configure(drop_in, {"segmented_ne": {"num_groups": 2}, "auc": {}}))
+    for keys in ([0, 0], [-1, -1], [1, 1]):
+        module.update(model_out(*GOOD, grouping_keys=keys, device=device))
     values = numbers(module.compute())
-    assert len(values) == 6 and all(map(math.isnan, values.values()))
-    assert logged("refused a batch") == 1
+    assert len(values) == 5 and all(map(math.isnan, values.values()))
+    assert logged("refused a batch") == logged("0 dropped and 2 refused rows") == 1
+
+
+def test_validation_gives_no_perfect_score(make_module, device):
+    module = make_module(configure(drop_in, {"ne": {}}, should_validate_update=True))
+    module.update(model_out(*GOOD, [0, 0], device=device))
+    assert list(map(math.isnan, module.compute().values())) == [True, True]
 
 
 def test_window_throughput_keeps_every_gap(make_module):

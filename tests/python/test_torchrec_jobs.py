@@ -1,22 +1,15 @@
-"""recmeter.torchrec with checkpoints, outages and several ranks."""
+"""recmeter.torchrec with several starts of a job, outages and several ranks."""
 
-import contextlib
-import io
-import json
 import math
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
-import torch
-from torchrec_support import configure, generate, model_out, numbers
-from trainer_support import P, Y, trainer_environment
+from torchrec_support import configure, generate, model_out, numbers, run_two_ranks
+from trainer_support import P, Y
 
 import recmeter
 import recmeter.torchrec as drop_in
-from support.daemon import ROOT
 from support.waiting import PATIENCE, wait_for
 
 pytestmark = pytest.mark.usefixtures("quick_senders")
@@ -25,44 +18,70 @@ NE = pytest.approx(0.8038413)
 WRONG = model_out([0.0625, 0.9375], [1, 0])
 
 
-@pytest.fixture
-def open_module(run_name):
-    with contextlib.ExitStack() as stack:
+@pytest.mark.parametrize("first_call", ["compute", "async_compute", "local_compute", "reset"])
+def test_new_job_begins_empty_and_leaves_the_earlier_one_whole(daemon, client, open_module, run_name, first_call):
+    earlier = open_module(daemon.address, windows={"auc": 4})
+    earlier.update(model_out(P, Y))
+    earlier.shutdown()
+    module = open_module(daemon.address, windows={"auc": 4})
+    if (results := getattr(module, first_call)()) is not None:
+        assert sorted(map(str, numbers(results).values())) == ["0.5", "nan", "nan"]
+    assert client.snapshot(run_name).rows == 4
 
-        def open_module(server, metrics=("auc", "ne"), **options):
-            module = generate(configure(drop_in, dict.fromkeys(metrics)), server, **{"run": run_name} | options)
-            stack.callback(module.runs[0].close, timeout=0)
-            return module
+    module.update(model_out(P, 1 - Y))
+    values = numbers(module.compute())
+    assert values["auc-t|window_auc"] == 0.25 and values["ne-t|lifetime_ne"] != NE
+    assert [client.snapshot(run.name).rows for run in module.runs] == [4, 4]
+    assert client.snapshot(f"{run_name}@1").tasks["t"].lifetime["ne"] == NE
+    assert client.snapshot(f"{run_name}.window-4@1").tasks["t"].window["auc"] == 0.75
 
-        yield open_module
 
-
-def test_checkpoint_takes_the_run_back(start_daemon, open_module, tmp_path, logged):
-    server = start_daemon("--data-dir", tmp_path).address
-    metrics = ("auc", "ne", "tower_qps")
-    first = open_module(server, metrics)
+def test_resume_continues_every_run_without_a_token(daemon, open_module):
+    first = open_module(daemon.address, windows={"auc": 4}, resume=True)
+    assert first.compute()["auc-t|window_auc"].item() == 0.5
     first.update(model_out(P[:2], Y[:2]))
-    file = io.BytesIO()
-    torch.save(torch.nn.ModuleDict({"metrics": first}).state_dict(), file)
-    first.update(WRONG)
     first.shutdown()
-    state = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-    second = open_module(server, metrics)
-    job = torch.nn.ModuleDict({"metrics": second})
-    assert {key: value.shape for key, value in job.state_dict().items()} == {k: v.shape for k, v in state.items()}
-    job.load_state_dict(state)
+    second = open_module(daemon.address, windows={"auc": 4}, resume=True)
+    assert second.compute()["auc-t|window_auc"].item() == 1
     second.update(model_out(P[2:], Y[2:]))
     values = numbers(second.compute())
-    assert [values[key] for key in ("auc-t|window_auc", "ne-t|lifetime_ne", "qps-t|total_examples")] == [0.75, NE, 4]
-    assert second.runs[0].compute(PATIENCE).ranks[0].step == 2
-    assert logged("") == 0
+    assert (values["auc-t|window_auc"], values["ne-t|lifetime_ne"]) == (0.75, NE)
 
-    other = torch.nn.ModuleDict({"metrics": open_module(server, run="other")})
-    with pytest.raises(RuntimeError, match="the token belongs to run"):
-        other.load_state_dict(state)
-    assert len(other.load_state_dict(state, strict=False).missing_keys) == 1
-    assert logged("are not restored") == 1
+
+def test_two_modules_of_one_name_keep_their_own_rows(daemon, open_module):
+    train, validate = open_module(daemon.address), open_module(daemon.address)
+    for _ in range(2):
+        train.update(model_out(P[:2], Y[:2]))
+        assert train.compute()["auc-t|window_auc"].item() > 0.75
+        validate.reset()
+        validate.update(model_out(P, 1 - Y))
+        assert validate.compute()["auc-t|window_auc"].item() == 0.25
+    train.update(model_out([*P[2:]] * 2, [*Y[2:]] * 2))
+    assert train.compute()["auc-t|window_auc"].item() == 0.75
+    assert [module.runs[0].compute(PATIENCE).rows for module in (train, validate)] == [8, 4]
+
+
+def test_values_are_nan_while_the_window_spans_dropped_rows(start_daemon, open_module, logged):
+    module = open_module(start_daemon.address, windows={"auc": 4000, "ne": 4000}, buffer_bytes=1 << 15, on_full="drop")
+    run, batch = module.runs[0], model_out(P.repeat(250), Y.repeat(250))
+    while not run.stats().batches.dropped:
+        module.update(batch)
+    start_daemon()
+    assert all(map(math.isnan, module.compute().values()))
+    assert logged("NaN while the window lacks rows; there are 1000 dropped") == 1
+    for _ in range(5):
+        module.update(batch)
+        values = numbers(module.compute())
+    assert (values["auc-t|window_auc"], values["ne-t|window_ne"]) == (0.75, NE)
+    assert logged("the lifetime values lack 1000 dropped") == 1
+
+
+def test_values_are_nan_without_the_rows_of_a_rank(daemon, open_module, logged):
+    module = open_module(daemon.address, world_size=2, compute_timeout=0.2)
+    module.update(model_out(P, Y))
+    wait_for(lambda: module.runs[0].stats().batches.acknowledged)
+    wait_for(lambda: math.isnan(module.compute()["auc-t|window_auc"]) and logged("for the rows of ranks [1]"))
+    assert all(map(math.isnan, module.compute().values()))
 
 
 def test_values_are_nan_while_the_daemon_is_away_or_has_missed_a_reset(start_daemon, open_module, logged):
@@ -105,6 +124,7 @@ def test_runs_share_one_wait_for_an_absent_daemon_and_do_not_repeat_it(start_dae
         definition.window_size = window
     module = generate(config, start_daemon.address, compute_timeout=1, close_timeout=0)
     try:
+        module.update(model_out([], []))
         getattr(module, first_call)()
         assert 0 < timeouts[0] <= 1 and timeouts[1:] == [0, 0]
         timeouts.clear()
@@ -159,44 +179,29 @@ def test_ranks_without_a_process_group(daemon, open_module):
 
 
 RANK = """
-import json, sys
-import torch.distributed as dist
-import recmeter.torchrec as drop_in
-from torchrec_support import Clock, configure, generate, model_out, numbers
-
-rank, store, server, run = int(sys.argv[1]), *sys.argv[2:]
-dist.init_process_group("gloo", store, rank=rank, world_size=2)
 metrics = {"auc": {"grouped_auc": True}, "tower_qps": {"warmup_steps": 1}}
 config, clock = configure(drop_in, metrics, compute_on_all_ranks=True), Clock()
-module = generate(config, server, world_size=2, rank=rank, run=run, clock=clock)
+module, validation = (generate(config, server, world_size=2, rank=rank, run="job", clock=clock) for _ in range(2))
+validation.update(model_out([[0.25], [0.75]][rank], [1 - rank], grouping_keys=[7]))
 for clock.now, p, y in [[(0, 0.875, 1), (1, 0.625, 0), (4, 0.375, 1)], [(0, 0.125, 0)]][rank]:
     module.update(model_out([p], [y], grouping_keys=[7]))
-results = [numbers(module.compute())]
+results += [numbers(module.compute()), numbers(validation.compute())]
 module.sync()
 results.append(numbers(module.local_compute()))
 module.unsync()
 module.reset()
 module.update(model_out([[0.25], [0.75]][rank], [1 - rank], grouping_keys=[7]))
 results.append(numbers(module.compute()))
-print(json.dumps(results))
-dist.destroy_process_group()
 """
 
 
-def test_ranks_of_a_process_group_with_uneven_updates(daemon, run_name, tmp_path):
-    environment = trainer_environment(GLOO_SOCKET_IFNAME="lo")
-    with contextlib.ExitStack() as stack:
-        ranks = []
-        for rank in "01":
-            command = [sys.executable, "-c", RANK, rank, f"file://{tmp_path}/store", daemon.address, run_name]
-            ranks.append(subprocess.Popen(command, env=environment, cwd=ROOT / "tests/python", stdout=subprocess.PIPE))
-            stack.callback(ranks[-1].kill)
-        zero, one = (json.loads(rank.communicate(timeout=PATIENCE)[0]) for rank in ranks)
+@pytest.mark.parametrize("is_private", [False, True], ids=["named daemon", "private daemon"])
+def test_ranks_of_a_process_group_with_uneven_updates_and_two_modules(daemon, tmp_path, is_private):
+    zero, one = run_two_ranks(RANK, None if is_private else daemon.address, tmp_path)
     assert zero == one
-    computed, synced, after_reset = zero
+    computed, validation, synced, after_reset = zero
     aucs = {"auc-t|window_auc": 0.75, "auc-t|window_grouped_auc": 0.75}
     assert computed == aucs | {"qps-t|lifetime_qps": 0.5, "qps-t|window_qps": 0.5, "qps-t|total_examples": 4}
     assert synced == {key.replace("|", "|local_"): value for key, value in computed.items()}
-    assert (after_reset["auc-t|window_auc"], after_reset["qps-t|total_examples"]) == (0, 2)
-    with recmeter.Client(daemon.address) as client:
-        assert client.snapshot(run_name).rows == 2
+    for values in (validation, after_reset):
+        assert (values["auc-t|window_auc"], values["qps-t|total_examples"]) == (0, 2)

@@ -3,9 +3,12 @@
 import copy
 import math
 import os
+import queue
 import subprocess
 import sys
 import types
+from collections.abc import Mapping
+from concurrent.futures import wait
 
 import pytest
 import torch
@@ -91,7 +94,7 @@ def test_tasks_may_be_skipped_or_have_fewer_rows(make_module, device, logged):
 
 
 def test_invalid_rows_are_reported_once_and_mistakes_raise(make_module, device, logged):
-    module = make_module(configure(drop_in, {"ne": {}, "gauc": {}, "segmented_ne": {}}))
+    module = make_module(configure(drop_in, {"ne": {}, "gauc": {}, "segmented_ne": {}}), on_invalid="ignore")
     out = model_out([*P, 2, 0.5, 0.5], [*Y, 1, 3, 1], [1, 1, 1, 1, 1, 1, -1], grouping_keys=0, device=device)
     lengths = torch.tensor([4, 3], device=device)
     for changes, keywords, message in [
@@ -111,6 +114,57 @@ def test_invalid_rows_are_reported_once_and_mistakes_raise(make_module, device, 
         values = numbers(module.compute())
         assert (values["ne-t|window_ne"], values["gauc-t|window_gauc_num_samples"]) == (NE, rounds)
     assert [logged(text) for text in ("predictions that are NaN", "whose label is", "whose weight is")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("p", "y", "cure"),
+    [([2, 0.8, 0.3, -1, 0.6, -3], [1, 0, 1, 0, 0, 0], 'kind="logit"'), (P, 2 * Y - 1, "positive_label")],
+    ids=["logits", "labels of -1"],
+)
+def test_many_invalid_rows_give_nan_and_no_stand_in(make_module, device, logged, caplog, p, y, cure):
+    module = make_module(configure(drop_in, dict.fromkeys(["auc", "auprc", "ctr", "serving_ne"])))
+    for _ in range(2):
+        module.update(model_out(p, y, device=device))
+        values = numbers(module.compute())
+        assert len(values) == 8 and [key for key, value in values.items() if not math.isnan(value)] == []
+    assert logged("has values of NaN") == 1
+    assert any("has values of NaN" in message and cure in message for message in caplog.messages)
+
+
+def test_async_results_are_a_mapping_that_can_be_added_to(start_daemon, open_module):
+    module = open_module(start_daemon.address)
+    module.update(model_out(P, Y))
+    first, second, seen, errors = module.async_compute(), module.async_compute(), queue.Queue(), queue.Queue()
+    second.update({"loss": 1.5})
+    first.update(second)
+    first.subscribe(seen.put, on_error=errors.put)
+    first.subscribe(lambda values: values["accuracy"], on_error=errors.put)
+    assert first and not first.is_resolved() and seen.empty()
+    start_daemon()
+    assert isinstance(first, Mapping) and first["auc-t|window_auc"] == 0.75 and len(first) == 4
+    assert seen.get(timeout=PATIENCE) == dict(first) == {**module.compute(), "loss": 1.5}
+    assert isinstance(errors.get(timeout=PATIENCE), KeyError)
+    assert wait([first, second]).done == {first, second}
+
+
+def test_subclass_hooks_are_called(make_module, device):
+    class Custom(drop_in.RecMetricModule):
+        def _prepare_model_out_for_metrics(self, model_out):
+            return model_out | {"t.w": model_out["t.w"] * model_out["keep"]}
+
+        def _adjust_compute_interval(self):
+            self.compute_interval_steps *= 2
+
+        def load_state_dict_hook(self, state_dict, prefix, *arguments):
+            super().load_state_dict_hook(state_dict, prefix, *arguments)
+            del state_dict[f"{prefix}retired"]
+
+    module = make_module(configure(drop_in, {"auc": {}}), metric_class=Custom)
+    module.load_state_dict({"retired": torch.zeros(1)})
+    module.update(model_out([*P, 0.95], [*Y, 0], keep=[1, 1, 1, 1, 0], device=device))
+    assert (module.compute()["auc-t|window_auc"].item(), module.compute_interval_steps) == (0.75, 200)
+    with pytest.raises(drop_in.RecMetricException, match="reset cannot be honoured for auc alone"):
+        module.rec_metrics[0].reset()
 
 
 def test_ids_may_be_text_or_floats_and_predictions_logits(make_module, device):
@@ -159,6 +213,11 @@ def test_standard_errors_are_clustered_if_the_run_has_keys(make_module, device, 
     assert repeated == pytest.approx([auc, ne] if keys_from else [auc * math.sqrt(1 / 3), ne * math.sqrt(3 / 7)])
 
 
+class SavesItsOwnStates(drop_in.RecMetricModule):
+    def _get_rec_metric_states(self, pg=None):
+        return {}
+
+
 @pytest.mark.parametrize(
     ("metrics", "fields", "module_kwargs", "message"),
     [
@@ -188,6 +247,7 @@ def test_standard_errors_are_clustered_if_the_run_has_keys(make_module, device, 
         ({}, {}, {"window": 5}, r"cannot set \['window'\]"),
         ({}, {}, {"sever": "x"}, "sever"),
         ({}, {}, {"metric_class": torch.nn.Linear}, "Linear must derive from"),
+        ({}, {}, {"metric_class": SavesItsOwnStates}, r"defines \['_get_rec_metric_states'\], which cannot"),
         ({"tower_qps": {}}, {}, {"world_size": 2}, "tower_qps needs a process group"),
     ],
 )
@@ -202,7 +262,7 @@ def test_shared_daemon_needs_a_runs_name(tmp_path):
         drop_in.generate_metric_module(*arguments, module_kwargs={"server": f"unix:{tmp_path}/nobody"})
 
 
-def test_subclass_finds_its_own_tensors_and_runs_share_a_private_daemon(monkeypatch, logged):
+def test_subclass_finds_its_own_tensors_and_needs_no_server(monkeypatch, logged):
     class Custom(drop_in.RecMetricModule):
         def __init__(self, task, **arguments):
             super().__init__(**arguments)
@@ -222,7 +282,6 @@ def test_subclass_finds_its_own_tensors_and_runs_share_a_private_daemon(monkeypa
     finally:
         module.shutdown()
     assert (values["ne-t|window_ne"], values["auc-t|window_auc"]) == (NE, 1)
-    assert len({run.server for run in module.runs}) == 1
     assert logged("a private daemon keeps no checkpoints") == 2
 
 

@@ -1,7 +1,6 @@
 """recmeter.torchrec beside the real TorchRec, on rows without ties that fit the window."""
 
 import contextlib
-import io
 import math
 import types
 import warnings
@@ -9,9 +8,20 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from torchrec_support import NAN, configure, model_out, numbers
+from torchrec_support import (
+    NAN,
+    configure,
+    model_out,
+    model_with,
+    numbers,
+    through_distributed_checkpoint,
+    through_torch_save,
+)
 
 import recmeter.torchrec as drop_in
+from support.torchrec import import_torchrec
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch")
 
 ROWS, BATCHES = 60, 4
 SESSIONS = {"session_var_name": "session_id", "top_threshold": 2}
@@ -53,6 +63,7 @@ def peer():
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            import_torchrec()
             from torchrec.metrics import metric_module, metrics_config, model_utils
     except (ImportError, OSError) as error:
         pytest.skip(f"TorchRec cannot be imported: {error}")
@@ -82,21 +93,16 @@ def batches(suite, device="cpu"):
         yield {key: tensor.to(device) for key, tensor in out.items()}
 
 
-def their_module(peer, config):
-    cpu = torch.device("cpu")
-    return peer.metric_module.generate_metric_module(peer.metric_module.RecMetricModule, config, ROWS, 1, 0, {}, cpu)
+def their_module(peer, config, metric_class=None):
+    metric_class = metric_class or peer.metric_module.RecMetricModule
+    return peer.metric_module.generate_metric_module(metric_class, config, ROWS, 1, 0, {}, torch.device("cpu"))
 
 
 def comparable(results):
-    """All rows fit the window, and no two share a bin of AUPRC, so either scope can stand in for the other."""
     want = dict(results)
     for key, value in results.items():
         if key.endswith("_hindsight_target_pr"):  # TorchRec returns a tensor of that length.
             want[key] = torch.tensor(len(value))
-        elif key.startswith("segmented_ne"):  # TorchRec 1.6 has no window for it.
-            want.setdefault(key.replace("|lifetime_", "|window_"), value)
-        elif key.endswith("|window_auprc"):  # Its lifetime value is a mean of earlier results, over all tasks.
-            want[key.replace("|window_", "|lifetime_")] = value
     return want
 
 
@@ -107,6 +113,7 @@ def test_keys_shapes_and_values_agree(peer, make_module, device, suite):
     config = configure(peer.metrics_config, SUITES[suite], TASKS, rec_compute_mode=mode)
     theirs = their_module(peer, config)
     ours = make_module(config, batch_size=ROWS, metric_class=peer.metric_module.RecMetricModule)
+    before_any_update = numbers(ours.compute())
     assert sorted(ours.get_required_inputs() or ()) == sorted(theirs.get_required_inputs() or ())
     for on_host, on_device in zip(batches(suite), batches(suite, device), strict=True):
         theirs.update(on_host)
@@ -117,6 +124,45 @@ def test_keys_shapes_and_values_agree(peer, make_module, device, suite):
         assert {key: (got[key], v) for key, v in want.items() if got[key] != pytest.approx(v, 1e-5, 1e-7)} == {}
     local = {key.replace("|", "|local_") for key in got}
     assert theirs.local_compute().keys() <= ours.local_compute().keys() == local
+
+    for mine, other in zip(ours.rec_metrics.rec_metrics, theirs.rec_metrics.rec_metrics, strict=True):
+        described = [(m._namespace.value, m._tasks, m._window_size, set(m.compute())) for m in (mine, other)]
+        assert described[0] == described[1]
+        assert mine.get_required_inputs() == other.get_required_inputs()
+    ours.reset()
+    np.testing.assert_equal(numbers(ours.compute()), before_any_update)
+
+
+def test_subclass_that_masks_rows_gets_torchrecs_values(peer, make_module, device):
+    class Masking:
+        def _prepare_model_out_for_metrics(self, out):
+            return out | {f"{task}.w": out[f"{task}.w"] * (out["dwell"] > 0.5) for task in TASKS}
+
+    config = configure(peer.metrics_config, FUSABLE, TASKS)
+    theirs = their_module(peer, config, type("Theirs", (Masking, peer.metric_module.RecMetricModule), {}))
+    ours = make_module(config, metric_class=type("Ours", (Masking, drop_in.RecMetricModule), {}))
+    unmasked = their_module(peer, config)
+    for module, where in [(theirs, "cpu"), (ours, device), (unmasked, "cpu")]:
+        module.update(next(batches("binary", where)))
+    assert numbers(ours.compute()) == pytest.approx(numbers(theirs.compute()), 1e-5)
+    assert numbers(ours.compute()) != pytest.approx(numbers(unmasked.compute()), 1e-2)
+
+
+def test_every_method_and_attribute_is_there_or_refused(peer, make_module):
+    config = configure(peer.metrics_config, {"ne": {}}, throughput_metric=peer.metrics_config.ThroughputDef())
+    theirs, ours = their_module(peer, config), make_module(config)
+    lacking = {name for name in dir(theirs) if not hasattr(ours, name)} - {"_compute_interval_steps"}
+    assert len(lacking) == 4
+    for name in lacking:
+        with pytest.raises(TypeError, match=name):
+            make_module(config, metric_class=type("Custom", (drop_in.RecMetricModule,), {name: print}))
+    results = theirs.compute()
+    for mine, other in [
+        (ours.rec_metrics, theirs.rec_metrics),
+        (ours.compute(), results),
+        (ours.async_compute(), results),
+    ]:
+        assert [name for name in dir(other) if not name.startswith("_") and not hasattr(mine, name)] == []
 
 
 def test_rows_of_weight_0_take_places_and_make_groups_only_in_torchrec(peer, make_module, device):
@@ -138,18 +184,15 @@ def test_rows_of_weight_0_take_places_and_make_groups_only_in_torchrec(peer, mak
         assert {key: values[key] for key in want} == pytest.approx(want, nan_ok=True)
 
 
-def test_checkpoint_of_torchrec_loads(peer, make_module, device, logged):
+@pytest.mark.parametrize("transfer", [through_torch_save, through_distributed_checkpoint])
+def test_checkpoint_of_torchrec_loads(peer, make_module, device, logged, tmp_path, transfer):
     rate = peer.metrics_config.ThroughputDef(warmup_steps=1)
     config = configure(peer.metrics_config, {"ne": {}, "auc": {}, "tower_qps": {}}, TASKS, throughput_metric=rate)
     theirs = their_module(peer, config)
     for batch in batches("binary"):
         theirs.update(batch)
-    file = io.BytesIO()
-    torch.save(torch.nn.ModuleDict({"metrics": theirs}).state_dict(), file)
-    file.seek(0)
-
     ours = make_module(config, batch_size=ROWS)
-    torch.nn.ModuleDict({"metrics": ours}).load_state_dict(torch.load(file, weights_only=True), strict=True)
+    transfer(model_with(theirs), tmp_path)(model_with(ours))
     assert logged("as when TorchRec wrote it") == 1
     ours.update(next(batches("binary", device)))
     values = numbers(ours.compute())

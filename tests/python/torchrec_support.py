@@ -1,13 +1,19 @@
 """Builds modules of recmeter.torchrec, and feeds them."""
 
 import contextlib
+import json
+import subprocess
+import sys
 import uuid
 
 import torch
+from trainer_support import trainer_environment
 
 import recmeter.torchrec as drop_in
 from recmeter._credentials import Secrets
+from recmeter._errors import RecmeterError
 from recmeter._wire.reader import Reader
+from support.daemon import ROOT
 from support.waiting import PATIENCE
 
 NAN = float("nan")
@@ -51,9 +57,14 @@ def opened(config, server, device, **options):
         yield module
     finally:
         module.shutdown()
+    delete_runs(module, server)
+
+
+def delete_runs(module, server):
     with contextlib.closing(Reader(server, Secrets(), PATIENCE)) as daemon:
         for run in module.runs:
-            daemon.call("DeleteRun", run=run.name)
+            with contextlib.suppress(RecmeterError):  # A module without updates may not have opened it.
+                daemon.call("DeleteRun", run=run.name)
 
 
 def model_out(p, y, w=None, *, task="t", device="cpu", **inputs):
@@ -65,6 +76,64 @@ def model_out(p, y, w=None, *, task="t", device="cpu", **inputs):
 
 def numbers(results):
     return {key: value.squeeze().tolist() for key, value in results.items()}
+
+
+def model_with(metrics):
+    return torch.nn.ModuleDict({"layer": torch.nn.Linear(2, 1), **({"metrics": metrics} if metrics else {})})
+
+
+def through_torch_save(model, folder):
+    """Saves a model. Returns a function that loads it strictly into another, and checks that its weights arrived."""
+    torch.save(model.state_dict(), folder / "model.pt")
+    return _checked(model, lambda other: other.load_state_dict(torch.load(folder / "model.pt", weights_only=True)))
+
+
+def through_distributed_checkpoint(model, folder):
+    """As `through_torch_save`."""
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
+
+    def load(other):
+        state = get_model_state_dict(other)
+        checkpoint.load(state, checkpoint_id=folder)
+        set_model_state_dict(other, state)
+
+    checkpoint.save(get_model_state_dict(model), checkpoint_id=folder)
+    return _checked(model, load)
+
+
+def _checked(model, load):
+    def load_and_check(other):
+        load(other)
+        assert torch.equal(next(other.parameters()), next(model.parameters()))
+
+    return load_and_check
+
+
+_RANK = """
+import json, sys, torch
+import recmeter.torchrec as drop_in
+from torchrec_support import *
+
+rank, server, folder, results = int(sys.argv[1]), sys.argv[2] or None, sys.argv[3], []
+torch.distributed.init_process_group("gloo", f"file://{{folder}}/store", rank=rank, world_size=2)
+{}
+print(json.dumps(results))
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
+"""
+
+
+def run_two_ranks(source, server, folder):
+    """Returns the `results` of each. The script also has `rank`, `server`, `folder` and a process group."""
+    options = {"env": trainer_environment(GLOO_SOCKET_IFNAME="lo"), "cwd": ROOT / "tests/python"}
+    with contextlib.ExitStack() as stack:
+        ranks = []
+        for rank in "01":
+            command = [sys.executable, "-c", _RANK.format(source), rank, server or "", folder]
+            ranks.append(subprocess.Popen(command, stdout=subprocess.PIPE, **options))
+            stack.callback(ranks[-1].kill)
+        return [json.loads(rank.communicate(timeout=PATIENCE)[0]) for rank in ranks]
 
 
 class Clock:

@@ -1,6 +1,7 @@
 """Shapes one update's tensors into a run's batch, without waiting for a GPU."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from recmeter._config import Task
 from recmeter._selections import inputs_of
+from recmeter.torchrec._config import RecMetricEnum
 from recmeter.torchrec._plan import RunPlan
 
 _GROUPING_KEYS = "grouping_keys"
@@ -54,6 +56,12 @@ class BatchShaper:
         self._keys = _Column(_GROUPING_KEYS, grouped, True, True, False) if grouped else None
         self.has_keys = self._keys is not None
         self.input_names = [column.name for column in (*self._columns, self._keys) if column]
+        self.inputs_by_metric: dict[RecMetricEnum, set[str]] = defaultdict(set)
+        for output, use in uses:
+            self.inputs_by_metric[output.metric].add(use.name)
+        for output in plan.outputs:
+            if output.value.metric.startswith("grouped_"):
+                self.inputs_by_metric[output.metric].add(_GROUPING_KEYS)
 
     def shape(self, update: Update) -> dict[str, Any]:
         """Returns the arguments of `Run.update`."""

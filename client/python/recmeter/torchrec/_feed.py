@@ -1,65 +1,79 @@
 """One of a module's runs."""
 
-import json
+import functools
+import re
 import time
+from collections.abc import Mapping
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from recmeter._errors import RecmeterError, Reporter
-from recmeter._results import Snapshot
+from recmeter._results import Snapshot, TaskSnapshot
 from recmeter._run import Run
 from recmeter._token import Token
 from recmeter.torchrec._batches import BatchShaper, Update
+from recmeter.torchrec._context import Context
 from recmeter.torchrec._plan import RunPlan
 from recmeter.torchrec._results import Reading
+from recmeter.torchrec._values import REASONS_WITH_STAND_INS
 
-_TOKEN_BYTES = 256  # More than a token takes, apart from the run's name.
+_TRAINING = "training"  # A key beside the token's own: the latest update came in training mode.
 
 
 class Feed:
-    def __init__(self, name: str, plan: RunPlan, options: dict[str, Any]) -> None:
+    """Until its first update it leaves the run that has its name alone, since that is an earlier job's.
+
+    So a token that is loaded before then is held until the values are used. A process that loads a model only to
+    export or to evaluate it must not rewind the trainer's run, or fence the trainer out.
+    """
+
+    def __init__(self, name: str, plan: RunPlan, options: dict[str, Any], context: Context) -> None:
         self.shaper = BatchShaper(plan, options.get("segment_by"), options.get("grouping_keys", False))
         options = options | {"grouping_keys": self.shaper.has_keys}
-        self.run = Run(name, plan.tasks, window=plan.window, **options)
+        self._open = functools.partial(Run, name, plan.tasks, window=plan.window, **options)
+        self.run = self._open()
         self.window = plan.window
         self.step = 0
+        self.has_used_token = False
         self.reset_is_due = False
         """The daemon missed a reset, so the run's values cover rows that they should not."""
+        self._resumes = bool(options.get("resume"))
+        self._has_begun = False
+        self._held: dict[str, Any] | None = None
+        self._is_training = False
         self._unanswered_at: tuple[str, int] | None = None
         """The latest snapshot's version when a call last failed. None once the daemon has answered again."""
         self._plan = plan
+        self._context = context
         self._reporter = Reporter(name)
 
-    def send(self, batch: dict[str, Any]) -> None:
+    def send(self, batch: dict[str, Any], training: bool) -> None:
+        if self._held is not None and self._held.get(_TRAINING) and not training:
+            self.drop_token()
+            self.report_unrestored("they are a trainer's, and this module is in eval mode, so it begins empty")
+        self.use_token()
         self.run.update(**batch, step=self.step + 1)
         self.step += 1
+        self._has_begun = True
+        self._is_training = training
 
     def catch_up(self, step: int) -> None:
-        """Keeps the ranks that have had more updates from waiting for this one."""
-        if step > self.step:
+        """Keeps the ranks that have had more updates from waiting for this one, and lets `resume` take effect."""
+        if step > self.step or (self._resumes and not self._has_begun):
             self.step = step - 1
-            self.send(self.shaper.shape(Update({}, {}, {}, {})))
+            self.send(self.shaper.shape(Update({}, {}, {}, {})), self._is_training)
 
     def read(self, deadline: float) -> list[Reading]:
-        """Without a fresh snapshot every value is NaN: an old one or a stand-in would pass for a measurement."""
-        tasks = {}
-        if not self.reset_is_due and self._is_worth_waiting():
-            snapshot = self.run.compute(_seconds_until(deadline))
-            if snapshot.error is None:
-                self._warn_of_gaps(snapshot)
-                tasks = dict(snapshot.tasks)
-            else:
-                self._unanswered_at = self._latest_version()
-        return [
-            Reading(output.head, output.tail, output.value.read(tasks.get(output.task), output.scope), output.scalar)
-            for output in self._plan.outputs
-        ]
+        outputs = self._plan.outputs
+        if self._has_begun:
+            tasks = self._read_tasks(deadline)
+            values = [output.value.read(tasks.get(output.task), output.scope) for output in outputs]
+        else:
+            values = [output.value.of_no_rows() for output in outputs]
+        return [Reading(o.head, o.tail, value, o.scalar, o.metric) for o, value in zip(outputs, values, strict=True)]
 
     def request_reset(self) -> None:
         """Its first try waits even for a daemon that was away, since a late reset takes newer rows with it."""
-        self.reset_is_due = True
+        self.reset_is_due = self._has_begun
         self._unanswered_at = None
 
     def reset_if_due(self, deadline: float) -> None:
@@ -74,19 +88,65 @@ class Feed:
                 "reset", f"{error}. Its values read as NaN, and each compute ends by trying the reset again"
             )
 
-    def save(self) -> Tensor:
-        """Returns the resume token as bytes. Their number is fixed, for checkpoint libraries that load in place."""
-        text = json.dumps(self.run.state_dict()).ljust(_TOKEN_BYTES + len(json.dumps(self.run.name)))
-        return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8).clone()
+    def save(self) -> dict[str, Any]:
+        return self._held or self.run.state_dict() | {_TRAINING: self._is_training}
 
-    def load(self, saved: Tensor) -> None:
-        """Raises what `Run.load_state_dict` raises."""
-        state = json.loads(bytes(saved.to(torch.uint8).tolist()))
-        token = Token.from_dict(state)
-        if token.run == self.run.name:  # The run's step then follows the token, even if the rewind fails.
-            self.step = max(token.step, 0)
-        self.run.load_state_dict(state)
-        self.reset_is_due = False
+    def load(self, state: Any) -> None:
+        """Logs what it cannot restore."""
+        try:
+            token = Token.from_dict(state)
+        except (TypeError, ValueError) as error:
+            self.report_unrestored(error)
+            return
+        if token.is_of_nothing and not self._has_begun:
+            self.drop_token()
+        elif token.run != self.run.name:
+            self.report_unrestored(f"the token belongs to run {token.run!r}")
+        elif self._context.has_private_daemon:
+            self.report_unrestored("a private daemon keeps no checkpoints; name a recmeterd that has a --data-dir")
+        else:
+            self._held = state
+            if self._has_begun:
+                self.use_token()
+
+    def use_token(self) -> None:
+        """Continues the run of the token that is held, if one is."""
+        state, self._held = self._held, None
+        if state is None:
+            return
+        self.has_used_token = True
+        self._is_training = bool(state.get(_TRAINING))
+        self.step = max(state["step"], 0)  # The run's step follows the token, even if the rewind fails.
+        try:
+            self.run.load_state_dict(state, timeout=self._context.timeout)
+        except RecmeterError as error:
+            self.report_unrestored(error)
+            if not self._has_begun:  # The run may have rows from after the checkpoint, which this model never saw.
+                self.run.close()
+                self.run, self.step = self._open(), 0
+        else:
+            self._has_begun = True
+            self.reset_is_due = False
+
+    def drop_token(self) -> None:
+        self._held = None
+
+    def report_unrestored(self, cause: object) -> None:
+        self._reporter.warn_once(f"unrestored {cause}", f"its values are not restored: {cause}")
+
+    def _read_tasks(self, deadline: float) -> Mapping[str, TaskSnapshot]:
+        """Has none without a fresh and complete snapshot: any number would pass for a measurement."""
+        if self.reset_is_due or not self._is_worth_waiting():
+            return {}
+        snapshot = self.run.compute(_seconds_until(deadline))
+        if snapshot.error is not None:
+            self._unanswered_at = self._latest_version()
+            return {}
+        if not snapshot.run_id:
+            return {}
+        self._warn_of_gaps(snapshot)
+        self._warn_of_invalid_rows(snapshot)
+        return {} if snapshot.incomplete else snapshot.tasks
 
     def _is_worth_waiting(self) -> bool:
         """After a failed call, only once the daemon shows that it is back.
@@ -103,12 +163,24 @@ class Feed:
         return (latest.run_id, latest.sequence) if latest else ("", 0)
 
     def _warn_of_gaps(self, snapshot: Snapshot) -> None:
-        if snapshot.incomplete:
-            ranks = list(snapshot.missing_ranks)
-            self._reporter.warn_once("incomplete", f"compute did not wait any longer for the rows of ranks {ranks}")
+        lost = f"{snapshot.dropped_rows} dropped and {snapshot.refused_rows} refused rows"
+        if ranks := list(snapshot.missing_ranks):
+            self._reporter.warn_once(
+                "late", f"the values are NaN: compute waited in vain for the rows of ranks {ranks}"
+            )
+        elif snapshot.incomplete:
+            self._reporter.warn_once("incomplete", f"the values are NaN while the window lacks rows; there are {lost}")
+        elif snapshot.dropped_rows or snapshot.refused_rows:
+            self._reporter.warn_once("lost", f"the window is complete, but the lifetime values lack {lost}")
+
+    def _warn_of_invalid_rows(self, snapshot: Snapshot) -> None:
         for task in self._plan.tasks:
+            reasons = sorted(set(snapshot.tasks[task.name].undefined.values()) - REASONS_WITH_STAND_INS)
+            for reason in reasons:
+                kind = re.sub(r"[\d.]+", "", reason)  # The share of invalid rows changes from read to read.
+                self._reporter.warn_once(f"{kind} {task.name}", f"task {task.name!r} has values of NaN: {reason}")
             for cause in ("weight", "label"):  # The run itself reports invalid predictions.
-                if rows := snapshot.tasks[task.name].invalid_rows[cause]:
+                if (rows := snapshot.tasks[task.name].invalid_rows[cause]) and not reasons:
                     self._reporter.warn_once(
                         f"{cause} {task.name}",
                         f"task {task.name!r}, of kind {task.kind}, has {rows} rows whose {cause} is NaN or out of "

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from recmeter import _config
-from recmeter._credentials import Credentials
 from recmeter._errors import Reporter
 from recmeter._run import Run
 from recmeter.torchrec import _plan
@@ -21,17 +20,32 @@ from recmeter.torchrec._config import (
     StateMetricEnum,
     value_of,
 )
+from recmeter.torchrec._context import Context
 from recmeter.torchrec._feed import Feed
 from recmeter.torchrec._kinds import SLICED_KINDS
 from recmeter.torchrec._module import RecMetricModule
 from recmeter.torchrec._ranks import Ranks
 from recmeter.torchrec._rates import Throughput, TowerQps
-from recmeter.torchrec._rec_metrics import Context, RecMetrics
+from recmeter.torchrec._rec_metrics import RecMetrics
 
 _FROM_THE_CONFIGURATION = {"tasks", "window", "metrics", "classes", "rank", "world_size"}
 _RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _TORCHREC_CLASSES = {"RecMetricModule", "CPUOffloadedRecMetricModule"}
-_OFFLOAD_OPTIONS = {"model_out_device", "update_queue_size", "compute_queue_size"}  # They size TorchRec's threads.
+# They tune TorchRec's threads.
+_OFFLOAD_OPTIONS = {
+    "model_out_device",
+    "update_queue_size",
+    "compute_queue_size",
+    "update_batch_size",
+    "clone_model_out",
+}
+# TorchRec calls these with tensors of state, which only the daemon has here.
+_STATE_HOOKS = (
+    "_get_metric_states",
+    "_get_rec_metric_states",
+    "_get_throughput_metric_states",
+    "_load_rec_metric_states",
+)
 
 
 def generate_metric_module(
@@ -75,26 +89,23 @@ def generate_metric_module(
     if options.get("segment_by") is not None and unsliced:
         advice = "select ne for one whose predictions are probabilities"
         context.reporter.warn_once("unsliced", f"segment_by gives no slices for these kinds: {unsliced}; {advice}")
-    towers = [_tower(item, ranks, fused) for item in selected if item.metric is RecMetricEnum.TOWER_QPS]
-    gauc = [item for item in selected if item.metric is RecMetricEnum.GAUC and not item.arguments.get("session_key")]
+    towers = [_tower(item, fused, context) for item in selected if item.metric is RecMetricEnum.TOWER_QPS]
     batch_size = _config.check_integer("batch_size", batch_size, least=0)
     rate = config.throughput_metric
-    throughput = Throughput(rate, batch_size, ranks.world_size, batch_size_stages) if rate else None
+    throughput = Throughput(rate, batch_size, batch_size_stages, context) if rate else None
     state_metrics = _state_metrics(config, state_metrics_mapping)
 
     with contextlib.ExitStack() as on_error:
         feeds: list[Feed] = []
         options |= {"rank": my_rank, "world_size": world_size}
         for plan in plans:
-            feeds.append(Feed(f"{name}.window-{plan.window}" if feeds else name, plan, options))
+            feeds.append(Feed(f"{name}.window-{plan.window}" if feeds else name, plan, options, context))
             on_error.callback(feeds[-1].run.close, timeout=0)
-            if is_private:  # The first run has started a daemon for them all.
-                options |= {"server": feeds[0].run.server, "credentials": Credentials()}
         module: RecMetricModule = metric_class(
             batch_size=batch_size,
             world_size=world_size,
             rec_tasks=config.rec_tasks,
-            rec_metrics=RecMetrics(feeds, towers, [item.task.name for item in gauc], context),
+            rec_metrics=RecMetrics(feeds, towers, selected, context),
             throughput_metric=throughput,
             state_metrics=state_metrics,
             compute_interval_steps=config.compute_interval_steps,
@@ -108,6 +119,11 @@ def generate_metric_module(
 
 def _own_class(metric_class: type[Any], extra: dict[str, Any]) -> type[Any]:
     if issubclass(metric_class, RecMetricModule):
+        if hooks := [name for name in _STATE_HOOKS if hasattr(metric_class, name)]:
+            raise TypeError(
+                f"{metric_class.__name__} defines {hooks}, which cannot be honoured: recmeterd keeps the states; "
+                "override get_pre_compute_states and load_pre_compute_states"
+            )
         return metric_class
     if metric_class.__module__.startswith("torchrec.") and metric_class.__name__ in _TORCHREC_CLASSES:
         for option in _OFFLOAD_OPTIONS:
@@ -116,10 +132,10 @@ def _own_class(metric_class: type[Any], extra: dict[str, Any]) -> type[Any]:
     raise TypeError(f"metric_class {metric_class.__name__} must derive from recmeter.torchrec.RecMetricModule")
 
 
-def _tower(item: _plan.Selected, ranks: Ranks, fused: bool) -> TowerQps:
-    ranks.require_group("tower_qps")
-    window_rows = -(-item.window // ranks.world_size)
-    return item.call(lambda task, warmup_steps=100: TowerQps(task.name, window_rows, fused, warmup_steps))
+def _tower(item: _plan.Selected, fused: bool, context: Context) -> TowerQps:
+    context.ranks.require_group("tower_qps")
+    window_rows = -(-item.window // context.ranks.world_size)
+    return item.call(lambda task, warmup_steps=100: TowerQps(task.name, window_rows, fused, warmup_steps, context))
 
 
 def _state_metrics(config: MetricsConfig, mapping: Mapping[StateMetricEnum, StateMetric]) -> dict[str, StateMetric]:

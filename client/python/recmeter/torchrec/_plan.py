@@ -48,6 +48,7 @@ class Output(NamedTuple):
     scope: str
     value: Value
     scalar: bool
+    metric: RecMetricEnum
 
 
 class RunPlan(NamedTuple):
@@ -86,7 +87,7 @@ def plan_runs(selected: list[Selected], fused: bool, kind: Kind | None) -> list[
         if (entry := TABLE.get(item.metric)) is None:
             continue
         values = item.call(entry.values)
-        outputs = list(_outputs(entry.namespace or str(item.metric), item.task.name, values, fused or entry.scalar))
+        outputs = list(_outputs(entry.namespace or str(item.metric), item, values, fused or entry.scalar))
         if any(output[:2] in keys for output in outputs):  # TorchRec lets tensor_weighted_avg hide weighted_avg.
             outputs = [output._replace(head=f"{item.metric}-{item.task.name}|") for output in outputs]
         keys.update(output[:2] for output in outputs)
@@ -131,7 +132,9 @@ def _check_options(config: MetricsConfig, metric: RecMetricEnum, task: RecTaskIn
         )
 
 
-def _outputs(namespace: str, task: str, values: list[Value], scalar: bool) -> Iterator[Output]:
+def _outputs(namespace: str, item: Selected, values: list[Value], scalar: bool) -> Iterator[Output]:
+    task = item.task.name
     for value in values:
         for prefix, scope in value.scopes.items():
-            yield Output(f"{namespace}-{task}|", prefix + (value.key or value.metric), task, scope, value, scalar)
+            tail = prefix + (value.key or value.metric)
+            yield Output(f"{namespace}-{task}|", tail, task, scope, value, scalar, item.metric)

@@ -4,9 +4,14 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import torch
+from torch import Tensor
+
 from recmeter._config import check_integer
-from recmeter.torchrec._config import BatchSizeStage, ThroughputDef
-from recmeter.torchrec._results import Reading
+from recmeter.torchrec._config import BatchSizeStage, RecMetricEnum, ThroughputDef
+from recmeter.torchrec._context import Context
+from recmeter.torchrec._results import DeferrableMetrics, Reading, to_tensors
+from recmeter.torchrec._state import Entries
 
 _LONGEST_WINDOW_SECONDS = 7200
 
@@ -26,27 +31,41 @@ class Tally(NamedTuple):
         return self.timed_examples / self.seconds if self.seconds > 0 else 0.0
 
 
-class _Meter:
+class _Meter(Entries):
     """Counts examples, and after the warm-up times the gap before each update."""
 
-    def __init__(self, warmup_steps: int) -> None:
+    def __init__(self, what: str, warmup_steps: int, context: Context, more_entries: Sequence[str] = ()) -> None:
+        super().__init__(["total_examples", "warmup_examples", "time_lapse_after_warmup", *more_entries])
+        self._what = what
+        self._context = context
         self._warmup_steps = check_integer("warmup_steps", warmup_steps, least=1)
         self._steps = 0
         self._last_time = 0.0
         self._restart(Tally())
 
-    def state(self) -> dict[str, float]:
+    def __getattr__(self, name: str) -> Any:
+        """TorchRec's users read the entries as attributes, and must not get the buffers that hold their places."""
+        return self._save()[name] if name in self._buffers else super().__getattr__(name)
+
+    def _save(self) -> dict[str, Tensor]:
         examples, timed_examples, seconds = self._total
         return {
-            "total_examples": examples,
-            "warmup_examples": examples - timed_examples,
-            "time_lapse_after_warmup": seconds,
+            "total_examples": torch.tensor(examples, device="cpu"),
+            "warmup_examples": torch.tensor(examples - timed_examples, device="cpu"),
+            "time_lapse_after_warmup": torch.tensor(seconds, dtype=torch.float64, device="cpu"),
         }
 
-    def load(self, state: Mapping[str, Any]) -> None:
+    def _load(self, entries: Mapping[str, Any]) -> None:
+        try:
+            self._restore(entries)
+        except (KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+            cause = f"the checkpoint lacks {error}" if isinstance(error, KeyError) else f"it is malformed ({error})"
+            self._context.reporter.warn_once(f"{self._what} {cause}", f"{self._what} is not restored: {cause}")
+
+    def _restore(self, entries: Mapping[str, Any]) -> None:
         """The warm-up begins again."""
-        examples, warmup_examples = int(state["total_examples"]), int(state["warmup_examples"])
-        self._restart(Tally(examples, examples - warmup_examples, float(state["time_lapse_after_warmup"])))
+        examples, warmup_examples = int(entries["total_examples"]), int(entries["warmup_examples"])
+        self._restart(Tally(examples, examples - warmup_examples, float(entries["time_lapse_after_warmup"])))
         self._steps = 0
 
     def _restart(self, total: Tally) -> None:
@@ -73,22 +92,22 @@ class Throughput(_Meter):
     """Counts the configured batch size of every rank, whatever an update carries."""
 
     def __init__(
-        self, definition: ThroughputDef, batch_size: int, world_size: int, stages: Sequence[BatchSizeStage] | None
+        self, definition: ThroughputDef, batch_size: int, stages: Sequence[BatchSizeStage] | None, context: Context
     ) -> None:
-        super().__init__(definition.warmup_steps)
+        super().__init__("the throughput", definition.warmup_steps, context, [] if stages is None else ["num_batch"])
         if not definition.window_size >= 1:
             raise ValueError(f"the throughput's window_size must be at least 1 second, not {definition.window_size}")
         if stages and stages[-1].max_iters is not None:
             raise ValueError(f"the last of batch_size_stages must have max_iters=None, not {stages[-1].max_iters}")
         self._window_seconds = min(definition.window_size, _LONGEST_WINDOW_SECONDS)
-        self._world_size = world_size
+        self._world_size = context.ranks.world_size
         self._stages = [(int(stage.batch_size), stage.max_iters) for stage in stages or ()] or [(batch_size, None)]
         self._is_staged = stages is not None
         self._updates = 0
 
-    def update(self, now: float) -> None:
+    def update(self) -> None:
         self._updates += 1
-        self._count(self._batch_size() * self._world_size, now)
+        self._count(self._batch_size() * self._world_size, self._context.clock())
         while self._window and self._total.seconds - self._window[0].seconds > self._window_seconds:
             self._window.popleft()
 
@@ -104,12 +123,20 @@ class Throughput(_Meter):
             values["batch_size"] = self._batch_size()
         return [Reading("throughput-throughput|", name, value, scalar=True) for name, value in values.items()]
 
-    def state(self) -> dict[str, float]:
-        return super().state() | ({"num_batch": self._updates} if self._is_staged else {})
+    def compute(self) -> DeferrableMetrics:
+        return to_tensors(self.read(), next(self.buffers()).device)
 
-    def load(self, state: Mapping[str, Any]) -> None:
-        super().load(state)
-        self._updates = int(state.get("num_batch", self._updates))
+    def set_num_batch(self, num_batch: int) -> None:
+        """Sets the count of updates that picks the stage."""
+        self._updates = num_batch
+
+    def _save(self) -> dict[str, Tensor]:
+        return super()._save() | ({"num_batch": torch.tensor(self._updates, device="cpu")} if self._is_staged else {})
+
+    def _restore(self, entries: Mapping[str, Any]) -> None:
+        updates = int(entries.get("num_batch", self._updates))
+        super()._restore(entries)
+        self._updates = updates
 
     def _batch_size(self) -> int:
         return next(size for size, last in self._stages if last is None or last >= self._updates)
@@ -118,8 +145,8 @@ class Throughput(_Meter):
 class TowerQps(_Meter):
     """Counts one task's labels on one rank."""
 
-    def __init__(self, task: str, window_rows: int, scalar: bool, warmup_steps: int) -> None:
-        super().__init__(warmup_steps)
+    def __init__(self, task: str, window_rows: int, scalar: bool, warmup_steps: int, context: Context) -> None:
+        super().__init__(f"tower_qps of task {task!r}", warmup_steps, context)
         self.task = task
         self._window_rows = window_rows
         self._scalar = scalar
@@ -143,4 +170,5 @@ class TowerQps(_Meter):
             "window_qps": Tally(0, int(sum(window_timed)), max(window_seconds)).rate,
             "total_examples": int(sum(examples)),
         }
-        return [Reading(f"qps-{self.task}|", name, value, self._scalar) for name, value in values.items()]
+        head = f"qps-{self.task}|"
+        return [Reading(head, name, value, self._scalar, RecMetricEnum.TOWER_QPS) for name, value in values.items()]

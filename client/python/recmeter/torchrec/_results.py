@@ -1,10 +1,16 @@
 """What `compute` and `async_compute` return."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import torch
+
+from recmeter.torchrec._config import RecMetricEnum
+
+Callback = Callable[[dict[str, Any]], object]
+ErrorCallback = Callable[[Exception], object]
 
 
 class Reading(NamedTuple):
@@ -14,10 +20,14 @@ class Reading(NamedTuple):
     tail: str
     value: float | list[float]
     scalar: bool
+    metric: RecMetricEnum | None = None
 
 
 class DeferrableMetrics(dict[str, Any]):
-    """Tensors by key. They are all there, so nothing waits."""
+    """Tensors by key. They are all there, so nothing waits. As in TorchRec, it is true even when empty."""
+
+    def __bool__(self) -> bool:
+        return True
 
     def resolve(self) -> dict[str, Any]:
         return dict(self)
@@ -25,21 +35,78 @@ class DeferrableMetrics(dict[str, Any]):
     def is_resolved(self) -> bool:
         return True
 
-    def subscribe(self, callback: Callable[[dict[str, Any]], object]) -> None:
+    def subscribe(self, callback: Callback, on_error: ErrorCallback | None = None) -> None:
         callback(self.resolve())
 
 
-class MetricsFuture(Future[DeferrableMetrics]):
-    """A `Future` that also has the methods of `DeferrableMetrics`."""
+class MetricsFuture(Future[DeferrableMetrics], MutableMapping[str, Any]):
+    """A `Future` that also has the methods of `DeferrableMetrics`. Those of a mapping wait, apart from `update`."""
+
+    __hash__ = Future.__hash__
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._additions: list[Mapping[str, Any]] = []
+        self._merging = threading.Lock()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, key: str) -> Any:
+        return self.result()[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.result()[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self.result()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.result())
+
+    def __len__(self) -> int:
+        return len(self.result())
+
+    def result(self, timeout: float | None = None) -> DeferrableMetrics:
+        values = super().result(timeout)
+        with self._merging:
+            while self._additions:
+                addition = self._additions[0]
+                values.update(addition.result(timeout) if isinstance(addition, MetricsFuture) else addition)
+                del self._additions[0]
+        return values
+
+    def update(self, other: Mapping[str, Any]) -> None:  # type: ignore[override]
+        """Adds values, which may be pending too."""
+        self._additions.append(other if isinstance(other, MetricsFuture) else dict(other))
 
     def resolve(self) -> dict[str, Any]:
         return self.result().resolve()
 
     def is_resolved(self) -> bool:
-        return self.done()
+        return self._find_pending() is None
 
-    def subscribe(self, callback: Callable[[dict[str, Any]], object]) -> None:
-        self.add_done_callback(lambda _: callback(self.resolve()))
+    def subscribe(self, callback: Callback, on_error: ErrorCallback | None = None) -> None:
+        """`on_error` gets what the computation or the callback raises. Without it, that is logged."""
+
+        def deliver(_: object) -> None:
+            if (pending := self._find_pending()) is not None:  # Waiting here would block the thread that computes it.
+                pending.add_done_callback(deliver)
+                return
+            try:
+                callback(self.resolve())
+            except Exception as error:
+                if on_error is None:
+                    raise
+                on_error(error)
+
+        self.add_done_callback(deliver)
+
+    def _find_pending(self) -> "MetricsFuture | None":
+        if not self.done():
+            return self
+        inner = (other._find_pending() for other in list(self._additions) if isinstance(other, MetricsFuture))
+        return next(filter(None, inner), None)
 
 
 def to_tensors(readings: Iterable[Reading], device: torch.device, infix: str = "") -> DeferrableMetrics:
@@ -53,5 +120,5 @@ def to_tensors(readings: Iterable[Reading], device: torch.device, infix: str = "
                 device=device,
             ),
         )
-        for head, tail, value, scalar in readings
+        for head, tail, value, scalar, _ in readings
     )

@@ -16,6 +16,7 @@ from recmeter.torchrec._values import LIFETIME, UNPREFIXED, WINDOW, Value
 CANDIDATES_INPUT = "session_by_num_candidates"
 """The session ids that are made from `update`'s keyword `num_candidates`."""
 
+_PER_BATCH = {"session_ids": "per_batch"}
 _BITS = 1 / math.log(2)
 _FLOAT32 = torch.finfo(torch.float32)
 _TOTAL_EXAMPLES = Value("total_examples", 0, scopes=UNPREFIXED, is_count=True)
@@ -151,7 +152,7 @@ def _hindsight(task: RecTaskInfo, target_precision: float = 0.5) -> list[Value]:
 
 
 def _gauc(task: RecTaskInfo, session_key: str | None = None) -> list[Value]:
-    arguments = {"session": session_key or CANDIDATES_INPUT}
+    arguments = {"session": session_key or CANDIDATES_INPUT, **_PER_BATCH}
     return [Value("gauc", 0.5, arguments=arguments), Value("gauc_num_samples", 0, arguments=arguments)]
 
 
@@ -172,6 +173,8 @@ def _ndcg(
         "remove_single_length_sessions": bool(remove_single_length_sessions),
         "scale_by_weights": bool(scale_by_weights_tensor),
         "negative": bool(task.is_negative_task),
+        "bounded": False,
+        **_PER_BATCH,
     }
     return [Value("ndcg", arguments=arguments)]
 
@@ -184,6 +187,7 @@ def _session_level(metric: str) -> Entry:
             "session": check_text("session_var_name", sessions.session_var_name),
             "k": check_integer("top_threshold", sessions.top_threshold, least=1, bits=31),
             "rank_labels": bool(sessions.run_ranking_of_labels),
+            **_PER_BATCH,
         }
         return [Value(metric, arguments=arguments)]
 

@@ -14,6 +14,20 @@ WINDOW = {"window_": "window"}
 LIFETIME = {"lifetime_": "lifetime"}
 UNPREFIXED = {"": "lifetime"}
 
+REASONS_WITH_STAND_INS = {
+    "no baseline error",
+    "no group has both classes",
+    "no pairs",
+    "no positives",
+    "no predicted positives",
+    "no sessions",
+    "no weight",
+    "one class",
+    "score out of range",
+    "too few units",
+}
+"""Why sound rows may have no value. Any other reason, such as many invalid rows, gives NaN."""
+
 
 @dataclass(frozen=True)
 class Value:
@@ -52,9 +66,19 @@ class Value:
             return self.stand_in
         return self._read(task, scope, name)
 
+    def of_no_rows(self) -> float | list[float]:
+        value = self._stand_in_for("no weight")
+        return [value] * self.classes if self.classes is not None and self.part is None else value
+
     def _read(self, task: TaskSnapshot | None, scope: str, name: str) -> float:
         if task is None:
             return math.nan
-        reason = task.undefined.get(f"{scope}.{name}")
-        value = self.by_reason.get(reason, self.stand_in) if reason else getattr(task, scope)[name] * self.scale
+        if reason := task.undefined.get(f"{scope}.{name}"):
+            return self._stand_in_for(reason) if reason in REASONS_WITH_STAND_INS else math.nan
+        return self._typed(getattr(task, scope)[name] * self.scale)
+
+    def _stand_in_for(self, reason: str) -> float:
+        return self._typed(self.by_reason.get(reason, self.stand_in))
+
+    def _typed(self, value: float) -> float:
         return int(value) if self.is_count else float(value)

@@ -1,0 +1,40 @@
+"""The entries of a state dict that take a module's runs back to a checkpoint."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recmeter.torchrec._feed import Feed
+from recmeter.torchrec._state import Entries
+
+_TOKEN_BYTES = 256  # More than a token takes, apart from the run's name.
+
+
+class ResumeTokens(Entries):
+    """One for each window size, as bytes. Their number is fixed, for checkpoint libraries that load in place."""
+
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        super().__init__(str(feed.window) for feed in feeds)
+        self._feeds = {str(feed.window): feed for feed in feeds}
+
+    def _save(self) -> dict[str, Tensor]:
+        entries = {}
+        for name, feed in self._feeds.items():
+            text = json.dumps(feed.save()).ljust(_TOKEN_BYTES + len(json.dumps(feed.run.name)))
+            entries[name] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8).clone()
+        return entries
+
+    def _load(self, entries: Mapping[str, Any]) -> None:
+        for name, feed in self._feeds.items():
+            if name not in entries:
+                feed.report_unrestored("the checkpoint has no token for this window size, as when TorchRec wrote it")
+                continue
+            try:
+                state = json.loads(bytes(entries[name].to(torch.uint8).tolist()))
+            except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+                feed.report_unrestored(f"the token is malformed ({error})")
+            else:
+                feed.load(state)

@@ -6,38 +6,23 @@
 #include <algorithm>
 #include <atomic>
 #include <fstream>
-#include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "metrics/carver.h"
+#include "metrics/control_groups.h"
 
 namespace recmeter::cpu {
 namespace {
 
 constexpr int64_t kHugePageBytes = 2 << 20;
 
-// The lowest of `limit` and the numbers in `file` of a control group and of its ancestors.
-int64_t LowestLimit(int64_t limit, const std::string& root, std::string group, const std::string& file) {
-  while (true) {
-    int64_t bytes = 0;
-    if (std::ifstream(absl::StrFormat("%s%s/%s", root, group, file)) >> bytes) limit = std::min(limit, bytes);
-    const size_t parent_end = group.rfind('/');
-    if (parent_end == std::string::npos) return limit;
-    group.resize(parent_end);
-  }
-}
-
 int64_t MemoryLimit() {
   int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    // Each line is "id:controllers:path". Version 2 names no controller.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    if (fields[1].empty()) limit = LowestLimit(limit, "/sys/fs/cgroup", fields[2], "memory.max");
-    if (fields[1] == "memory") limit = LowestLimit(limit, "/sys/fs/cgroup/memory", fields[2], "memory.limit_in_bytes");
+  for (const auto& group : ControlGroupFolders("memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (int64_t bytes = 0; std::ifstream(group / file) >> bytes) limit = std::min(limit, bytes);
+    }
   }
   return limit;
 }

@@ -53,7 +53,8 @@ class TaskJudge {
 
   void JudgeLifetime(const oracle::Rows& rows) {
     JudgeAdditive("lifetime.", rows);
-    JudgeCensus("lifetime", got_.lifetime_census, rows);
+    // Only a run of 0.1.0 rounds its scores, and its stored lifetime states have no census.
+    if (!plan_.rounds_scores) JudgeCensus("lifetime", got_.lifetime_census, rows);
     if (plan_.auc && full_) {
       Judge("lifetime.auc", oracle::Auc(rows), kTolerance + ValueOf(totals_, "lifetime.auc_error_bound", task_));
     }

@@ -204,10 +204,8 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
 }
 
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts) {
-  int64_t rows = 0;
-  for (const BatchView& part : parts) rows += part.rows;
   for (const InputPlan& input : plan.inputs) {
-    if (!input.session || rows <= plan.ReplayRows()) continue;
+    if (!input.session) continue;
     std::vector<uint64_t> ids;  // Once for each run of rows.
     for (const BatchView& part : parts) {
       if (part.rows == 0) continue;
@@ -217,9 +215,10 @@ absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> 
     ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
     std::ranges::sort(ids);
     if (const auto again = std::ranges::adjacent_find(ids); again != ids.end()) {
-      return absl::InvalidArgumentError(absl::StrFormat(
-          "input %s: the rows of session %d lie apart in a batch of %d rows; sort a batch of more than %d by session",
-          Quote(input.name), static_cast<int64_t>(*again), rows, plan.ReplayRows()));
+      return absl::InvalidArgumentError(
+          absl::StrFormat("input %s: the rows of session %d lie apart in an update that is too large to take whole; "
+                          "sort it by session, or send smaller updates",
+                          Quote(input.name), static_cast<int64_t>(*again)));
     }
   }
   return absl::OkStatus();

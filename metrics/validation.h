@@ -21,7 +21,7 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
 // A batch of so many rows, all its parts together, is not too large.
 absl::Status CheckBatchRows(const Plan& plan, int64_t rows);
 
-// The cuts that an engine makes in a large batch, whose parts have passed CheckShape, tear no session apart.
+// Each session's rows lie together, so that no cut can tear one apart for good. The parts have passed CheckShape.
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts);
 
 // Every segment of a batch that has passed CheckShape is in range. Its rows are numbered from `first_row`.

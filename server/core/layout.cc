@@ -59,7 +59,8 @@ absl::Status Layout::Check(const Batch& batch) const {
   }
   RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
   // An evaluation notices by itself if an id comes back.
-  if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts()));
+  const bool is_cut = batch.rows() > plan_.ReplayRows() || batch.step_updates() == 0;
+  if (is_cut && !batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts()));
   int64_t first_row = 0;
   for (const BatchView& part : batch.parts()) {
     if (part.rows == 0) continue;

@@ -11,7 +11,7 @@ namespace recmeter::server {
 namespace {
 
 absl::Status CheckUncut(const Batch& batch, const Plan& plan) {
-  if (batch.step_updates() != 0 || !plan.NeedsWholeBatches()) return absl::OkStatus();
+  if (batch.step_updates() != 0 || !plan.LimitsBatches()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "the batch is a piece of an update that was too large to send whole, and the run has a metric that is defined "
       "per batch; send smaller updates, or raise buffer_bytes");

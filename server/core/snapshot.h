@@ -52,7 +52,8 @@ struct Answer {
   std::vector<Sums> sums;
 
   int64_t WindowRows() const {
-    return std::min(moment->coverage().rows, moment->coverage().layout->plan().window_rows);
+    const Coverage& coverage = moment->coverage();
+    return std::min(coverage.rows - coverage.window_from, coverage.layout->plan().window_rows);
   }
 };
 

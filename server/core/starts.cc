@@ -162,7 +162,8 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
 
   const bool trains = request.purpose == Purpose::kTrain;
   const std::optional<ListedRun> holder = directory.ByName(request.run);
-  if (holder && IsBlank(*holder) && CheckFits(*holder, request.config).ok()) {
+  if (holder && IsBlank(*holder) && CoverageOf(*holder)->layout->config().current_defaults &&
+      CheckFits(*holder, request.config).ok()) {
     return Seat(*holder, request, NextAttempt(*holder, directory));
   }
   Listing listing{.name = request.run, .trains = trains && !holder};

@@ -152,7 +152,16 @@ def test_batch_larger_than_a_replay(raw):
         run.send(whole)
         expect_uncut(run, run.read(), whole)
         refusal = run.submit(run.message(whole | {"session_id": np.arange(270_000) % 7}))
-        assert "sort a batch of more than 262144 by session" in refusal.message
+        assert "sort it by session" in refusal.message
+
+
+def test_update_that_its_sender_has_cut(raw):
+    with JudgedRun(raw, [Task("t", metrics=["ndcg"])]) as run:
+        run.send(cut(SESSION, 0, 2), step_updates=0)
+        run.send(cut(SESSION, 2))
+        assert scope_of(run.read()) == {"ndcg": pytest.approx(0.6509209)}
+        refusal = run.submit(run.message(SESSION | {"session_id": np.array([1, 2, 1, 2])}, step_updates=0))
+        assert "sort it by session" in refusal.message
 
 
 def test_one_id_that_never_ends(raw):

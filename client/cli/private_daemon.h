@@ -18,10 +18,11 @@ std::filesystem::path FindDaemon();
 // and errors go to our standard error.
 class PrivateDaemon {
  public:
-  // Returns once the daemon listens, on a loopback port chosen by the system unless `listen` names an address.
+  // Returns once the daemon listens. Unless `listen` names an address, that is on a Unix socket without a file, whose
+  // address holds in this process only.
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(const std::filesystem::path& program,
                                                               const std::vector<std::string>& flags,
-                                                              const std::string& listen = "127.0.0.1:0");
+                                                              const std::string& listen = "");
 
   PrivateDaemon(const PrivateDaemon&) = delete;
   PrivateDaemon& operator=(const PrivateDaemon&) = delete;
@@ -32,11 +33,13 @@ class PrivateDaemon {
  private:
   PrivateDaemon() = default;
 
-  absl::Status Spawn(std::vector<std::string> arguments);
+  absl::Status Spawn(std::vector<std::string> arguments, const std::filesystem::path& folder);
   absl::Status WaitForAddress();
+  absl::Status TakeSocketFile(const std::filesystem::path& path);
 
   pid_t pid_ = -1;
   int socket_ = -1;  // The other end is the daemon's standard input and output.
+  int socket_file_ = -1;
   std::string address_;
 };
 

@@ -17,8 +17,8 @@ add_library(recmeter_cli STATIC
   cli/servers.cc cli/table.cc cli/text_report.cc)
 set(analysis_sources cli/analysis_commands.cc cli/analysis_report.cc cli/side_by_side.cc cli/task_choices.cc)
 set(dashboard_sources
-  cli/check_command.cc cli/condition.cc cli/from_proto.cc cli/history_command.cc cli/history_report.cc cli/reading.cc
-  cli/draw/axes.cc cli/draw/grid.cc cli/draw/line.cc cli/draw/plot.cc
+  cli/check_command.cc cli/condition.cc cli/from_proto.cc cli/gaps.cc cli/history_command.cc cli/history_report.cc
+  cli/reading.cc cli/draw/axes.cc cli/draw/grid.cc cli/draw/line.cc cli/draw/plot.cc
   cli/watch/dashboard.cc cli/watch/notices.cc cli/watch/plain_log.cc cli/watch/poller.cc cli/watch/run_panels.cc
   cli/watch/run_tracker.cc cli/watch/selection.cc cli/watch/task_panels.cc cli/watch/terminal.cc cli/watch/views.cc
   cli/watch/watch_command.cc)

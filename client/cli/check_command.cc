@@ -4,6 +4,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/condition.h"
 #include "client/cli/from_proto.h"
+#include "client/cli/gaps.h"
 #include "client/lib/status_macros.h"
 #include "client/lib/text.h"
 
@@ -12,8 +13,8 @@ namespace {
 
 struct Evidence {
   Reading reading;
-  // Why no value of it can be trusted, if so.
-  std::string doubt;
+  // Why it is too old, if so.
+  std::string staleness;
 };
 
 std::string Staleness(const char* event, absl::Duration idle, absl::Duration max_idle) {
@@ -27,9 +28,8 @@ absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
   if (arguments.evaluation) {
     CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = *arguments.evaluation}));
     Evidence evidence{.reading = FromProto(result)};
-    evidence.doubt = result.incomplete() ? "incomplete: the evaluation lacks ranks or rows"
-                                         : Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time,
-                                                     arguments.max_idle);
+    evidence.staleness =
+        Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time, arguments.max_idle);
     return evidence;
   }
   CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(arguments.run));
@@ -38,6 +38,19 @@ absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
   return Evidence{FromProto(snapshot), run.has_idle()
                                            ? Staleness("the last batch came", FromProto(run.idle()), arguments.max_idle)
                                            : "stale: the run has had no batch"};
+}
+
+// Why the number of `subject` settles nothing, if so.
+std::string Doubt(const CheckArguments& arguments, const Evidence& evidence, const Condition& condition,
+                  const Subject& subject, double number) {
+  if (!evidence.staleness.empty()) return evidence.staleness;
+  // A run's counts are right whatever it has lost, and are how a script puts a limit on that.
+  if (!arguments.allow_incomplete && (!subject.value.scope.empty() || evidence.reading.is_evaluation)) {
+    const std::string gaps = Gaps(evidence.reading, subject.value.scope);
+    if (!gaps.empty()) return absl::StrCat("incomplete: ", gaps, "; --allow-incomplete judges it anyway");
+  }
+  if (!condition.HoldsFor(number) || condition.HoldsAround(number, subject.error)) return "";
+  return absl::StrCat("too close: it may be off by ", ExactText(subject.error));
 }
 
 }  // namespace
@@ -51,20 +64,22 @@ ExitCode Check(const CheckArguments& arguments) {
   for (const Condition& condition : arguments.conditions) {
     const absl::StatusOr<std::vector<Subject>> subjects = condition.SubjectsIn(evidence->reading);
     if (!subjects.ok()) return Conclude(subjects.status());
-    for (const auto& [name, value] : *subjects) {
-      const bool known = value.number && evidence->doubt.empty();
+    for (const Subject& subject : *subjects) {
+      const Value& value = subject.value;
+      const std::string doubt = value.number ? Doubt(arguments, *evidence, condition, subject, *value.number) : "";
+      const bool known = value.number && doubt.empty();
       const bool holds = known && condition.HoldsFor(*value.number);
       any_unknown = any_unknown || !known;
       any_false = any_false || (known && !holds);
       // Every digit, since rounding could make a failure look like a pass.
       std::string found = value.number ? ExactText(*value.number) : absl::StrCat("undefined (", value.undefined, ")");
-      if (value.number && !known) absl::StrAppend(&found, " (", evidence->doubt, ")");
+      if (!doubt.empty()) absl::StrAppend(&found, " (", doubt, ")");
       absl::StrAppend(&report, holds ? "ok    " : "FAIL  ",
-                      Printable(absl::StrCat(name, " ", condition.Requirement(), ": it is ", found)), "\n");
+                      Printable(absl::StrCat(subject.name, " ", condition.Requirement(), ": it is ", found)), "\n");
     }
   }
   if (const absl::Status printed = Print(report); !printed.ok()) return Conclude(printed);
-  return any_false ? kExitConditionFalse : any_unknown ? kExitConditionUnknown : kExitOk;
+  return any_false ? kExitConditionFalse : any_unknown ? kExitUndefined : kExitOk;
 }
 
 }  // namespace recmeter::client

@@ -64,6 +64,7 @@ struct CheckArguments {
   std::vector<Condition> conditions;
   std::optional<std::string> evaluation;
   absl::Duration max_idle = absl::Minutes(10);
+  bool allow_incomplete = false;
 };
 
 struct WatchArguments {

@@ -98,7 +98,10 @@ absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& readin
   for (const TaskReading& task : reading.tasks) {
     if (named != nullptr && named != &task) continue;
     if (scope_.empty()) subjects.push_back({task.name + "." + metric_, Count(task.invalid_rows)});
-    if (const Value* value = task.Find(scope_, metric_)) subjects.push_back({task.name + "." + value->Name(), *value});
+    if (const Value* value = task.Find(scope_, metric_)) {
+      const Value* bound = task.Find(scope_, metric_ + "_error_bound");
+      subjects.push_back({task.name + "." + value->Name(), *value, bound != nullptr ? bound->number.value_or(0) : 0});
+    }
     for (const Value& value : task.values()) known.insert(value.Name());
   }
   if (!subjects.empty()) return subjects;
@@ -114,6 +117,12 @@ bool Condition::HoldsFor(double number) const {
   if (number < bound_) return comparison_[0] == '<' || comparison_ == "!=";
   if (number > bound_) return comparison_[0] == '>' || comparison_ == "!=";
   return number == bound_ && comparison_.ends_with('=') && comparison_ != "!=";
+}
+
+bool Condition::HoldsAround(double number, double error) const {
+  const double low = number - error;
+  const double high = number + error;
+  return HoldsFor(low) && HoldsFor(high) && HoldsFor(std::clamp(bound_, low, high));
 }
 
 std::string Condition::Requirement() const { return absl::StrCat(comparison_, " ", ExactText(bound_)); }

@@ -15,6 +15,8 @@ struct Subject {
   // In full, such as "click.window.auc".
   std::string name;
   Value value;
+  // The most by which it can be off.
+  double error = 0;
 };
 
 // Such as "click.window.auc >= 0.72". It is read from its end, so a task's name may hold anything.
@@ -27,6 +29,8 @@ class Condition {
   absl::StatusOr<std::vector<Subject>> SubjectsIn(const Reading& reading) const;
 
   bool HoldsFor(double number) const;
+  // For every number that is at most `error` away.
+  bool HoldsAround(double number, double error) const;
 
   // Such as ">= 0.72".
   std::string Requirement() const;

@@ -16,7 +16,7 @@ enum ExitCode : int {
   kExitUnreachable = 3,
   kExitNotFound = 4,
   kExitConditionFalse = 5,
-  kExitConditionUnknown = 6,
+  kExitUndefined = 6,
 };
 
 // Writes to standard output, and notices if that fails.

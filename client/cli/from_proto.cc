@@ -50,7 +50,10 @@ Reading FromProto(const v1::Snapshot& snapshot) {
                   .time = absl::FromUnixSeconds(snapshot.time().seconds()) + absl::Nanoseconds(snapshot.time().nanos()),
                   .age = FromProto(snapshot.age()),
                   .world_size = snapshot.world_size(),
-                  .ranks = FromProto(snapshot.ranks())};
+                  .ranks = FromProto(snapshot.ranks()),
+                  .is_evaluation = snapshot.has_evaluation(),
+                  .incomplete = snapshot.incomplete(),
+                  .missing_ranks = {snapshot.missing_ranks().begin(), snapshot.missing_ranks().end()}};
   for (const RankReading& rank : reading.ranks) reading.step = std::max(reading.step, rank.step);
   for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));
   return reading;

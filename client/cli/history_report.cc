@@ -54,7 +54,7 @@ Plot CurvesOf(const Readings& history, const std::string& task, const std::strin
   for (const std::string name : {kWindow, kLifetime}) {
     const Value* newest = history.back()->Find(task, name, metric);
     if (newest == nullptr || (!scope.empty() && scope != name)) continue;
-    if (!newest->number) plot.if_empty = absl::StrCat("undefined (", newest->undefined, ")");
+    if (!newest->number) plot.if_empty = absl::StrCat("undefined (", CauseOf(newest->undefined), ")");
     Series series{
         .name = name, .style = name == kWindow ? Style::kFirst : Style::kSecond, .dotted = !plot.series.empty()};
     for (const auto& reading : history) {

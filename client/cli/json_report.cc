@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "client/cli/from_proto.h"
+#include "client/cli/gaps.h"
 #include "client/cli/kinds.h"
 #include "google/protobuf/util/time_util.h"
 #include "nlohmann/json.hpp"
@@ -107,6 +109,7 @@ Json ToJson(const v1::RunInfo& run) {
     for (const v1::MetricConfig& metric : task.metrics()) metrics.push_back(metric.name());
     tasks[task.name()] = {{"kind", KindName(task.kind())}, {"metrics", metrics}};
     if (task.classes() > 0) tasks[task.name()]["classes"] = task.classes();
+    if (task.has_positive_label()) tasks[task.name()]["positive_label"] = task.positive_label();
   }
   Json inputs = Json::array();
   for (const v1::InputInfo& input : run.inputs()) inputs.push_back(input.name());
@@ -132,6 +135,15 @@ Json TasksOf(const v1::Snapshot& snapshot) {
   return tasks;
 }
 
+Json GapsOf(const v1::Snapshot& snapshot) {
+  const Reading reading = FromProto(snapshot);
+  Json json = Json::object();
+  for (const char* scope : {kWindow, kLifetime}) {
+    if (const std::string gaps = Gaps(reading, scope); !gaps.empty()) json[scope] = gaps;
+  }
+  return json;
+}
+
 Json ToJson(const v1::HistoryPoint& point) {
   const v1::Snapshot& snapshot = point.snapshot();
   return {{"step", point.has_step() ? Json(point.step()) : Json()},
@@ -142,6 +154,7 @@ Json ToJson(const v1::HistoryPoint& point) {
           {"window_rows", snapshot.window_rows()},
           {"dropped_rows", snapshot.dropped_rows()},
           {"refused_rows", snapshot.refused_rows()},
+          {"incomplete", snapshot.incomplete()},
           {"tasks", TasksOf(snapshot)}};
 }
 
@@ -215,6 +228,8 @@ std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run) {
       {"refused_batches", snapshot.refused_batches()},
       {"incomplete", snapshot.incomplete()},
       {"missing_ranks", std::vector<uint32_t>(snapshot.missing_ranks().begin(), snapshot.missing_ranks().end())},
+      {"gaps", GapsOf(snapshot)},
+      {"step", snapshot.has_step() ? Json(snapshot.step()) : Json()},
       {"run_id", snapshot.run_id()},
       {"time", snapshot.has_time() ? Json(TimeUtil::ToString(snapshot.time())) : Json()},
       {"age_seconds", Seconds(snapshot.age())},

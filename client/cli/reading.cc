@@ -13,6 +13,8 @@
 namespace recmeter::client {
 namespace {
 
+constexpr std::string_view kBeforeCure = "; ";
+
 using Key = std::pair<std::string_view, std::string_view>;
 
 auto KeysOf(const std::vector<Value>& values) {
@@ -63,6 +65,10 @@ std::string NumberText(const Value& value, int decimals) {
   const bool extreme = size != 0 && (size < 1e-3 || size >= 1e9);
   return extreme ? absl::StrFormat("%.2e", *value.number) : absl::StrFormat("%.*f", decimals, *value.number);
 }
+
+bool IsFault(std::string_view reason) { return reason.find(kBeforeCure) != std::string_view::npos; }
+
+std::string CauseOf(std::string_view reason) { return std::string(reason.substr(0, reason.find(kBeforeCure))); }
 
 std::string SignedText(double number) {
   const double size = std::abs(number);

@@ -75,6 +75,10 @@ struct Reading {
   std::vector<TaskReading> tasks;
   uint32_t world_size = 0;
   std::vector<RankReading> ranks;
+  bool is_evaluation = false;
+  // These two are as the daemon gave them; see Gaps.
+  bool incomplete = false;
+  std::vector<uint32_t> missing_ranks;
 };
 
 // Oldest first.
@@ -85,6 +89,12 @@ bool IsByStep(const Readings& history);
 
 // `decimals` decimals, or an exponent for an extreme number. A count has commas. Needs a number.
 std::string NumberText(const Value& value, int decimals = 6);
+
+// Whether the reason for an undefined value is a fault of the input, as opposed to "one class". Those name their cure.
+bool IsFault(std::string_view reason);
+
+// Such a reason without its cure.
+std::string CauseOf(std::string_view reason);
 
 // A difference, with its sign.
 std::string SignedText(double number);

@@ -125,8 +125,8 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
       app, "check", Check, "Test a run's values, for scripts",
       "A condition compares TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows,\n"
       "dropped_rows or refused_rows with a number. Without TASK. it is about every task.\n"
-      "Exit codes: 0 all hold, 5 one is false, 6 a value is undefined or stale, 4 no such run, task or metric,\n"
-      "3 no daemon, 2 a mistake on the command line, 1 another failure.\n\n"
+      "Exit codes: 0 all hold, 5 one is false, 6 a value is undefined, incomplete or stale,\n"
+      "4 no such run, task or metric, 3 no daemon, 2 a mistake on the command line, 1 another failure.\n\n"
       "Example:\n  recmeter check dlrm-42 'click.window.auc >= 0.72' 'dropped_rows == 0'",
       chosen);
   AddRun(check, arguments.run);
@@ -142,6 +142,7 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
       ->type_name("");
   AddDuration(check, "--max-idle", arguments.max_idle,
               "Values are stale this long after the last batch; inf is never (10m)");
+  check.add_flag("--allow-incomplete", arguments.allow_incomplete, "Judge values that lack rows or ranks too");
   AddEvaluation(check, arguments.evaluation, "Test the latest sealed evaluation of this name instead");
   AddServer(check, arguments.connection);
 }

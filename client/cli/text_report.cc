@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "client/cli/from_proto.h"
+#include "client/cli/gaps.h"
 #include "client/cli/table.h"
 #include "client/lib/text.h"
 
@@ -22,7 +23,8 @@ std::string DurationText(const google::protobuf::Duration& duration) {
 
 std::string CellText(const Value* value) {
   if (value == nullptr) return "";
-  return value->number ? NumberText(*value) : absl::StrCat("undefined (", value->undefined, ")");
+  if (value->number) return NumberText(*value);
+  return IsFault(value->undefined) ? "undefined" : absl::StrCat("undefined (", value->undefined, ")");
 }
 
 // The daemon's order, except that a value's errors follow it.
@@ -80,6 +82,12 @@ std::string SlicesText(const v1::Snapshot& snapshot) {
   return table.empty() ? "" : table.Render() + omitted + "\n";
 }
 
+std::string GapsText(const Reading& reading) {
+  const std::string gaps = Gaps(reading, kLifetime);
+  if (gaps.empty()) return "";
+  return absl::StrCat("incomplete", Gaps(reading, kWindow).empty() ? " lifetime values" : "", ": ", gaps, "\n");
+}
+
 std::string RanksText(const v1::Snapshot& snapshot) {
   Table table({"rank", "state", "step", "rows", "dropped", "idle"}, /*text_columns=*/2);
   for (const v1::RankState& rank : snapshot.ranks()) {
@@ -122,13 +130,23 @@ std::string LossesText(const v1::Snapshot& snapshot) {
     absl::StrAppendFormat(&text, "invalid rows: %s in task %s (weight %s, prediction %s, label %s)\n",
                           WithCommas(total), Quoted(task.name()), WithCommas(invalid.weight()),
                           WithCommas(invalid.prediction()), WithCommas(invalid.label()));
-    // A quarter of the rows is far more than gaps in a file would explain.
-    if (invalid.prediction() > snapshot.rows() / 4) text += "  if these predictions are logits, use --kind logit\n";
   }
   if (text.empty()) text = "invalid rows: 0\n";
   absl::StrAppend(&text, "dropped rows: ", WithCommas(snapshot.dropped_rows()), "\n");
   if (snapshot.refused_batches() > 0)
     absl::StrAppend(&text, "refused rows: ", WithCommas(snapshot.refused_rows()), "\n");
+  return text;
+}
+
+std::string FaultsText(const v1::Snapshot& snapshot) {
+  std::string text;
+  for (const TaskReading& task : FromProto(snapshot).tasks) {
+    std::set<std::string> reasons;
+    for (const Value& value : task.values()) {
+      if (!IsFault(value.undefined) || !reasons.insert(value.undefined).second) continue;
+      absl::StrAppend(&text, "undefined in task ", Quoted(task.name), ": ", Printable(value.undefined), "\n");
+    }
+  }
   return text;
 }
 
@@ -139,12 +157,8 @@ std::string SnapshotText(const v1::Snapshot& snapshot, std::string_view subject)
   if (snapshot.age().seconds() > 0 || snapshot.age().nanos() >= 1'000'000) {
     absl::StrAppend(&text, ", up to ", DurationText(snapshot.age()), " behind");
   }
-  absl::StrAppend(&text, "\n\n", ValuesText(snapshot), SlicesText(snapshot), LossesText(snapshot));
-  if (!snapshot.missing_ranks().empty()) {
-    absl::StrAppend(&text, "incomplete: missing ranks ", absl::StrJoin(snapshot.missing_ranks(), ", "), "\n");
-  } else if (snapshot.incomplete()) {
-    text += "incomplete: some rows never arrived\n";
-  }
+  absl::StrAppend(&text, "\n\n", ValuesText(snapshot), SlicesText(snapshot), FaultsText(snapshot), LossesText(snapshot),
+                  GapsText(FromProto(snapshot)));
   if (!snapshot.has_evaluation() && !snapshot.ranks().empty()) text += RanksText(snapshot);
   return text;
 }

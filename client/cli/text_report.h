@@ -12,11 +12,14 @@
 
 namespace recmeter::client {
 
-// Six decimals, a count, or why there is no value.
+// Six decimals, a count, or in short why there is no value.
 std::string ValueText(const v1::MetricValue& value);
 
 // The rows that count for no metric: invalid, dropped and refused ones. It says so too when there are none.
 std::string LossesText(const v1::Snapshot& snapshot);
+
+// A line for each fault of the input that leaves a task's values undefined. Empty if there is none.
+std::string FaultsText(const v1::Snapshot& snapshot);
 
 // `subject` opens the first line, as in `run "k"`.
 std::string SnapshotText(const v1::Snapshot& snapshot, std::string_view subject);

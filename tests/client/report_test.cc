@@ -46,6 +46,7 @@ click  groups                            17,176
 
 invalid rows: 3 in task "click" (weight 1, prediction 0, label 2)
 dropped rows: 1,200
+incomplete lifetime values: 1,200 rows dropped
 )");
 }
 
@@ -53,8 +54,16 @@ TEST(ReportTest, IncompleteResultNamesItsMissingRanks) {
   v1::Snapshot snapshot = Sample();
   snapshot.set_incomplete(true);
   snapshot.add_missing_ranks(2);
-  EXPECT_THAT(SnapshotText(snapshot, ""), HasSubstr("incomplete: missing ranks 2\n"));
+  EXPECT_THAT(SnapshotText(snapshot, ""), HasSubstr("incomplete: missing ranks 2; 1,200 rows dropped\n"));
   EXPECT_THAT(SnapshotJson(snapshot), HasSubstr(R"("incomplete": true, "missing_ranks": [2])"));
+}
+
+TEST(ReportTest, RowsThatNeverArrivedMakeBothScopesIncomplete) {
+  v1::Snapshot snapshot = Sample();
+  snapshot.set_incomplete(true);
+  snapshot.clear_dropped_rows();
+  EXPECT_THAT(SnapshotJson(snapshot),
+              HasSubstr(R"("gaps": {"window": "some rows never arrived", "lifetime": "some rows never arrived"})"));
 }
 
 TEST(ReportTest, JsonHasNullsWithReasonsAndWholeCounts) {

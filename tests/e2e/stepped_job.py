@@ -32,17 +32,25 @@ def _columns(auc):
 
 
 class Job:
-    """Its window holds one batch of four rows. A rank joins with its first message."""
+    """Its window holds one batch of four rows. A rank joins with its first message. A `launch` is a new start."""
 
-    def __init__(self, raw, run="r", tasks=("click", "like"), world_size=1):
+    def __init__(self, raw, run="r", tasks=("click", "like"), world_size=1, launch=None):
         self._raw, self._run, self._world_size = raw, run, world_size
         self._writers, self._sequences = {}, {}
-        raw.open(run, window=4, tasks=tasks)
+        self._launch = launch or "launch"
+        if launch is None:
+            self._id = raw.open(run, window=4, tasks=tasks).run_id
+            return
+        config = {"tasks": [{"name": task} for task in tasks], "window_rows": 4}
+        self._id = raw.call("StartRun", run=run, config=config, purpose="PURPOSE_TRAIN", **self._place(0)).run_id
+
+    def _place(self, rank):
+        membership = {"rank": rank, "world_size": self._world_size, "launch_id": self._launch}
+        return {"writer_id": f"{self._launch}-{rank}", "membership": membership}
 
     def writer(self, rank=0):
         if rank not in self._writers:
-            membership = {"rank": rank, "world_size": self._world_size, "launch_id": "launch"}
-            self._writers[rank] = RawWriter(self._raw, self._run, f"rank-{rank}", membership=membership)
+            self._writers[rank] = RawWriter(self._raw, self._run, run_id=self._id, **self._place(rank))
             self._sequences[rank] = itertools.count(1)
         return self._writers[rank]
 
@@ -51,6 +59,13 @@ class Job:
         writer = self.writer(rank)
         batch = {"sequence": next(self._sequences[rank]), "step": step, "rows": 4, "tasks": list(map(_columns, aucs))}
         writer.settle({"batch": batch | fields})
+
+    def report(self, rank=0, **progress):
+        """Sends news without rows, and waits until it has taken effect."""
+        writer = self.writer(rank)
+        response = writer.send({"progress": progress})
+        while not response.acknowledgement.progress_count:
+            response = writer.send()
 
     def record(self, step, *aucs):
         """Sends a batch and waits for its point in the history."""

@@ -11,7 +11,7 @@ from stepped_job import INVALID, ONE_CLASS, RECORDING, Job
 
 from support.cli import HEADER, ROWS, Cli
 from support.daemon import Daemon
-from support.waiting import wait_for
+from support.waiting import PATIENCE, wait_for
 
 ODD_TASK = "long view.window.v2 >= 3"
 
@@ -189,3 +189,89 @@ def test_check_of_an_evaluation(cli, raw, submitted, code, report):
     Job(raw, run, ["click"]).send(1, 0.75, evaluation={"name": "valid"})
     raw.call("FinishEvaluation", run=run, evaluation={"attempt": 1, "name": "valid"}, submitted_rows=submitted)
     assert report in cli.run("check", run, "window.auc == 0.75", "--evaluation", "valid", code=code).stdout
+
+
+def test_check_fails_on_values_that_lack_dropped_rows(cli, raw):
+    job = Job(raw, "dropping", ["click"])
+    job.send(1, 0.75)
+    job.report(step=13, dropped_rows=48, dropped_batches=12, dropped_after=1)
+    window, lifetime = (["check", "dropping", f"{scope}.auc > 0.7"] for scope in ("window", "lifetime"))
+    assert "(incomplete: 48 rows dropped; --allow-incomplete" in cli.run(*window, code=6).stdout
+    cli.run(*window, "--allow-incomplete")
+    cli.run("check", "dropping", "window.auc > 0.8", "--allow-incomplete", code=5)
+    cli.run("check", "dropping", "dropped_rows < 50")
+    assert "\nincomplete: 48 rows dropped\n" in cli.run("get", "dropping").stdout
+    assert " incomplete=window,lifetime " in cli.run("watch", "dropping", "--once").stdout
+
+    for step in (14, 15):
+        job.send(step, 0.75)
+    cli.run(*window)
+    assert "48 rows dropped" in cli.run(*lifetime, code=6).stdout
+    snapshot = cli.json("get", "dropping")
+    assert (snapshot["step"], snapshot["incomplete"], snapshot["gaps"]) == (15, False, {"lifetime": "48 rows dropped"})
+    assert " incomplete=lifetime " in cli.run("watch", "dropping", "--once").stdout
+
+
+def test_check_fails_on_values_that_lack_refused_rows(cli):
+    send = ["send", "-", "--run", "refusing", "--window", 100, "--on-invalid", "reject"]
+    cli.run(*send, stdin=HEADER + ROWS)
+    cli.run(*send, stdin=HEADER + ROWS + "7,1\n", code=1)
+    assert "incomplete: 5 rows refused" in cli.run("check", "refusing", "window.auc > 0.7", code=6).stdout
+
+
+def test_check_fails_on_values_that_lack_rows_still_queued(cli, raw):
+    job = Job(raw, "cut off", ["click"])
+    job.send(1, 0.75)
+    job.report(queued_through=9)
+    job.writer().close()
+    wait_for(lambda: cli.json("get", "cut off")["incomplete"])
+    assert "some rows never arrived" in cli.run("check", "cut off", "window.auc > 0.7", code=6).stdout
+
+
+def test_check_fails_on_values_that_lack_a_rank(cli, raw):
+    job = Job(raw, "ranks", ["click"], world_size=2)
+    check = ["check", "ranks", "window.auc > 0.7"]
+    job.send(1, 0.75)
+    assert "incomplete: missing ranks 1;" in cli.run(*check, code=6).stdout
+    job.send(1, 0.75, rank=1)
+    job.send(2, 0.75)
+    cli.run(*check)
+    job.writer(1).close()
+    wait_for(lambda: not cli.json("get", "ranks")["ranks"][1]["connected"])
+    assert "incomplete: missing ranks 1;" in cli.run(*check, code=6).stdout
+
+
+def test_check_allows_for_the_error_bound(cli):
+    # The true AUC is 0, and the lifetime's histogram sees a tie.
+    cli.run("send", "-", "--run", "crowded", "--window", 10, "--kind", "score", stdin=HEADER + "1000,1\n1000.01,0\n")
+    assert "may be off by 0.5" in cli.run("check", "crowded", "lifetime.auc > 0.4", code=6).stdout
+    cli.run("check", "crowded", "lifetime.auc != 0.25", code=6)
+    cli.run("check", "crowded", "lifetime.auc >= 0")
+
+
+def test_an_earlier_start_is_read_by_its_new_name(cli, raw):
+    for launch, tasks, auc in (("first", ["click"], 0.75), ("second", ["click", "like"], 0.25)):
+        job = Job(raw, "again", tasks, launch=launch)
+        for step in (1, 2):
+            job.record(step, *[auc] * len(tasks))
+    cli.run("check", "again", "click.window.auc > 0.7", code=5)
+    cli.run("check", "again@1", "click.window.auc > 0.7")
+    assert {point["tasks"]["click"]["window"]["auc"] for point in cli.json("history", "again@1")["points"]} == {0.75}
+    assert cli.json("compare", "again@1", "again")["tasks"]["click"]["window.auc"][0]["difference"] == -0.5
+    assert cli.json("curves", "again@1")["tasks"]["click"]["window_rows"] == 4
+    assert "run=again@1" in cli.run("watch", "again@1", "--once").stdout
+    assert cli.json("send", "-", "--run", "again@1", stdin="click_prediction,click_label\n" + ROWS)["rows"] == 12
+    cli.run("reset", "again@1")
+    assert cli.json("get", "again@1")["rows"] == 0
+    cli.run("delete", "again@1")
+    assert [(run["run"], run["rows"]) for run in cli.json("list")["runs"] if "again" in run["run"]] == [("again", 8)]
+
+
+def test_send_stays_with_its_run_when_a_start_takes_the_name(cli, raw):
+    with cli.start("send", "-", "--run", "taken", "--window", 100, "--batch-rows", 4) as sender:
+        sender.stdin.write(HEADER + ROWS)
+        sender.stdin.flush()
+        wait_for(lambda: any(run.name == "taken" and run.rows for run in raw.call("ListRuns").runs))
+        Job(raw, "taken", ["click"], launch="new").send(1, 0.25)
+        output, errors = sender.communicate(ROWS, timeout=PATIENCE)
+    assert 'sent 8 rows to run "taken@1", which now has 8' in output, errors

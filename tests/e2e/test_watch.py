@@ -74,6 +74,39 @@ def test_first_screen_fits_and_follows_the_job(terminal, job):
     terminal.wait_for(r"▸ click +1\.000000 .* 1$", r"1 invalid \(6\.\d%\) · 48 dropped \(75\.0%\)", "finished", " 4k$")
 
 
+def test_a_run_that_lacks_rows_is_marked(terminal, job):
+    terminal.enter(WATCH)
+    terminal.wait_for(CURVE, without="incomplete")
+    job.report(dropped_rows=48, dropped_batches=12, dropped_after=3)
+    terminal.wait_for(r"▸ alpha .* incomplete .* 0\.7500")
+    for step in (4000, 5000):
+        job.send(step, 1.0, 1.0)
+    terminal.wait_for(r"▸ alpha .* had gaps .* 1\.0000")
+
+
+def test_a_voided_task_shows_its_reason(terminal, daemon):
+    Cli(daemon.address).run("send", "-", "--run", "logits", "--window", 100, stdin=HEADER + ROWS + "7,1\n")
+    terminal.enter(WATCH)
+    terminal.wait_for(r"^! 20% of the rows", r"--kind\s+logit", "▸ default +undefined +undefined")
+
+
+def test_a_name_is_followed_to_the_next_start(terminal, job, raw, daemon):
+    terminal.enter(WATCH + " alpha")
+    terminal.wait_for(CURVE, r"^ ?step +1\.0k .* 3\.0k$")
+    with Cli(daemon.address).start("watch", "alpha", "--interval", "50ms") as process:
+        try:
+            lines = map(fields, process.stdout)
+            next(line for line in lines if "task" in line)
+            second = Job(raw, "alpha", launch="second")
+            for step in (7000, 8000, 9000, 10_000):
+                second.record(step, 1.0, 1.0)
+            next(line for line in lines if line["status"] == "replaced")
+            assert next(line for line in lines if line.get("rows") == "16")["lifetime.auc"] == "1.000000"
+        finally:
+            process.kill()
+    terminal.wait_for(r"▸ click +1\.000000 +1\.000000", r"^ ?step +[78](\.0)?k .* 10(\.0)?k$")
+
+
 def test_keys_switch_run_task_metric_and_page(terminal, job, daemon):
     send(daemon, "beta")
     terminal.enter(WATCH + " alpha beta")

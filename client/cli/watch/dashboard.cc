@@ -49,7 +49,7 @@ Dashboard::Frame Dashboard::Draw(const Fleet& fleet, absl::Time now, Size size) 
   } else if (scene.run == nullptr) {
     Append(lines, WaitingPage(fleet, selection_.wanted(), size.width));
   } else {
-    Append(lines, Alerts(fleet, selection_.wanted(), scene));
+    Append(lines, Alerts(fleet, selection_.wanted(), scene, size.width));
     Append(lines, DrawRuns(scene, {size.width, size.height - 1 - Height(lines)}));
   }
   lines.resize(size.height - 1);

@@ -41,7 +41,7 @@ Line TitleBar(const Fleet& fleet, const Scene& scene, int width) {
   return Spread(left, left.width() + right.width() < width ? right : Line(), width);
 }
 
-Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const Scene& scene) {
+Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const Scene& scene, int width) {
   std::map<std::string, std::vector<std::string>> addresses_by_trouble;
   bool answers = true;
   for (const auto& server : fleet) {
@@ -62,6 +62,11 @@ Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const S
     lines.emplace_back(absl::StrCat("! ", run.error.message()), Style::kBad);
   } else if (answers && !run.history_error.ok()) {
     lines.emplace_back(absl::StrCat("! no history: ", run.history_error.message()), Style::kWarning);
+  }
+  if (scene.task != nullptr) {
+    const auto fault = std::ranges::find_if(scene.task->values(), IsFault, &Value::undefined);
+    if (fault == scene.task->values().end()) return lines;
+    for (const Line& line : Wrapped("! " + fault->undefined, Style::kBad, width)) lines.push_back(line);
   }
   return lines;
 }
@@ -108,6 +113,8 @@ Lines HelpPage() {
       {"lagging", "a rank is behind the leader, disconnected or not there"},
       {"idle", "no batch has come for a while"},
       {"stale", "the daemon gives no answer, so these are its last values"},
+      {"incomplete", "the window lacks rows or ranks"},
+      {"had gaps", "the window is whole, but the lifetime lacks rows"},
       {"invalid", "rows that a task ignored for a bad value; the most of any"},
       {"dropped", "rows that a sender had no room for"},
       {"refused", "rows of batches that the daemon turned down"}};

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/gaps.h"
 #include "client/lib/text.h"
 
 namespace recmeter::client {
@@ -21,13 +22,20 @@ std::string Field(absl::string_view key, absl::string_view text) {
   return absl::StrCat(" ", Word(key), "=", Word(text));
 }
 
+// Empty if the values are whole.
+std::string GapsField(const Reading& reading) {
+  if (Gaps(reading, kLifetime).empty()) return "";
+  return Gaps(reading, kWindow).empty() ? " incomplete=lifetime" : " incomplete=window,lifetime";
+}
+
 // `start` opens each line.
 std::string TaskLines(const std::string& start, const RunView& run) {
   const Reading& reading = *run.reading;
   std::string progress = reading.step ? absl::StrCat(" step=", *reading.step) : "";
   absl::StrAppend(&progress, " rows=", reading.rows);
   if (run.rows_per_second) absl::StrAppendFormat(&progress, " rows_per_second=%.0f", *run.rows_per_second);
-  std::string health = absl::StrCat(" dropped_rows=", reading.dropped_rows, " refused_rows=", reading.refused_rows);
+  std::string health =
+      absl::StrCat(" dropped_rows=", reading.dropped_rows, " refused_rows=", reading.refused_rows, GapsField(reading));
   if (run.last_batch)
     absl::StrAppendFormat(&health, " idle_seconds=%.1f", absl::ToDoubleSeconds(run.confirmed - *run.last_batch));
   if (const std::vector<Laggard> laggards = Laggards(run); !laggards.empty()) {
@@ -43,6 +51,8 @@ std::string TaskLines(const std::string& start, const RunView& run) {
                                                   : NumberText(value);
       lines += Field(value.Name(), number);
     }
+    const auto fault = std::ranges::find_if(task.values(), IsFault, &Value::undefined);
+    if (fault != task.values().end()) lines += Field("undefined", fault->undefined);
     absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows, health, "\n");
   }
   return lines;
@@ -53,6 +63,7 @@ std::string TaskLines(const std::string& start, const RunView& run) {
 std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
   const std::string time = "time=" + TimeText(now);
   std::map<std::string, std::string> before = std::exchange(said_, {});
+  const std::map<std::string, std::string> ids_before = std::exchange(ids_, {});
   const auto is_news = [&](const std::string& subject, const std::string& summary) {
     said_[subject] = summary;
     const auto earlier = before.extract(subject);
@@ -69,9 +80,14 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
     }
     for (const RunView& run : server->runs) {
       const std::string subject = where + Field("run", run.name);
+      ids_[subject] = run.id;
+      if (const auto earlier = ids_before.find(subject); earlier != ids_before.end() && earlier->second != run.id) {
+        absl::StrAppend(&lines, time, subject, " status=replaced\n");
+      }
       // Lines come only from polls, so they are never late.
       const char* const state = NameOf(StateOf(run, run.confirmed, interval_));
-      if (!is_news(subject, absl::StrCat(state, run.id, run.reading ? run.reading->sequence : 0))) continue;
+      const std::string values = run.reading ? absl::StrCat(run.reading->sequence, GapsField(*run.reading)) : "";
+      if (!is_news(subject, absl::StrCat(state, run.id, values))) continue;
       const std::string start = absl::StrCat(time, subject, " status=", state);
       if (run.error.ok() && run.reading != nullptr) {
         lines += TaskLines(start, run);

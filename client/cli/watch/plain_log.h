@@ -23,6 +23,8 @@ class PlainLog {
   const absl::Duration interval_;
   // What was last said, in short, of each daemon and run.
   std::map<std::string, std::string> said_;
+  // Which run had each name.
+  std::map<std::string, std::string> ids_;
 };
 
 }  // namespace recmeter::client

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/draw/grid.h"
+#include "client/cli/gaps.h"
 #include "client/cli/watch/panels.h"
 #include "client/lib/text.h"
 
@@ -32,6 +33,13 @@ Grid::Cell Status(const Scene& scene, const RunView& run) {
     default:
       return {name, Style::kDim};
   }
+}
+
+// Empty if the run's values are whole.
+Grid::Cell GapsMark(const RunView& run) {
+  if (run.reading == nullptr || Gaps(*run.reading, kLifetime).empty()) return {};
+  if (Gaps(*run.reading, kWindow).empty()) return {"had gaps", Style::kWarning};
+  return {"incomplete", Style::kBad};
 }
 
 // The scene's task if the run has one of that name, so that runs can be compared.
@@ -80,10 +88,13 @@ Lines RunsPanel(const Scene& scene, Size size) {
   const std::vector<std::string> metrics(scene.metrics.begin(),
                                          scene.metrics.begin() + std::min<int>(scene.metrics.size(), 2));
   const AddressPart short_name = TellingPart(scene.servers);
+  const bool any_gaps =
+      std::ranges::any_of(scene.runs, [](const RunView* run) { return !GapsMark(*run).text.empty(); });
   Grid grid;
   grid.AddColumn({"run", Kind::kName});
   if (scene.SeveralServers()) grid.AddColumn({"server", Kind::kName, 1});
   grid.AddColumn({"status", Kind::kText, 0, 11});
+  if (any_gaps) grid.AddColumn({"", Kind::kText});
   grid.AddColumn({"step", Kind::kNumber, 6, 6});
   grid.AddColumn({"rows", Kind::kNumber, 7, 5});
   grid.AddColumn({"rows/s", Kind::kNumber, 3});
@@ -96,6 +107,7 @@ Lines RunsPanel(const Scene& scene, Size size) {
     std::vector<Grid::Cell> cells = {{run->name, run == scene.run ? Style::kBold : Style::kPlain}};
     if (scene.SeveralServers()) cells.push_back({short_name(run->server), Style::kDim});
     cells.push_back(Status(scene, *run));
+    if (any_gaps) cells.push_back(GapsMark(*run));
     cells.push_back({reading != nullptr && reading->step ? WithCommas(*reading->step) : "-"});
     cells.push_back({reading != nullptr ? RoughCount(static_cast<double>(reading->rows)) : "-"});
     cells.push_back({run->rows_per_second ? RoughCount(*run->rows_per_second) : "-"});

@@ -87,6 +87,8 @@ bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
   const absl::StatusOr<v1::RunInfo> described = client.DescribeRun(run.name());
   if (!described.ok()) return false;
   reading.ranks = FromProto(described->ranks());
+  // Drops may have come after the point.
+  if (std::ranges::any_of(reading.ranks, [](const RankReading& rank) { return rank.dropped_rows > 0; })) return false;
   view_.reading = std::make_shared<Reading>(std::move(reading));
   return true;
 }
@@ -111,7 +113,9 @@ void RunTracker::FollowHistory(const Client& client) {
     const absl::StatusOr<std::vector<v1::HistoryPoint>> points =
         client.GetHistory(view_.name, {.max_points = static_cast<uint32_t>(MostPoints(reading))});
     view_.history_error = points.status();
-    if (points.ok()) recorded_ = FromProto(*points);
+    // A new start may have taken the name since the listing.
+    if (points.ok() && (points->empty() || points->back().snapshot().run_id() == view_.id))
+      recorded_ = FromProto(*points);
     history_due_ = absl::Now() + kHistoryInterval;
   }
   if (reading.rows > (seen_.empty() ? 0 : seen_.back()->rows)) seen_.push_back(view_.reading);

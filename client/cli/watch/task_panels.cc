@@ -17,10 +17,11 @@ constexpr int kPlotGap = 3;
 constexpr Size kRoomyPlot = {.width = 60, .height = 12};
 constexpr int kLeastPlotWidth = 34;
 
-// An undefined value shows its reason.
+// An undefined value shows its reason, but for a fault's, which is long and among the alerts.
 Grid::Cell CellOf(const Value* value, Style style) {
   if (value == nullptr) return {};
-  return value->number ? Grid::Cell{NumberText(*value), style} : Grid::Cell{value->undefined, Style::kDim};
+  if (value->number) return {NumberText(*value), style};
+  return IsFault(value->undefined) ? Grid::Cell{"undefined", Style::kBad} : Grid::Cell{value->undefined, Style::kDim};
 }
 
 }  // namespace

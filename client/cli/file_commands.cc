@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_feed.h"
 #include "client/cli/json_report.h"
@@ -20,6 +21,10 @@ absl::Status Adding(const absl::Status& status, const std::string& text) {
   return {status.code(), absl::StrCat(status.message(), text)};
 }
 
+void NoteLines(const std::string& text) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) Note(std::string(line));
+}
+
 // Feeds the file to `sink`, which is `writer` or an evaluation of it, and stops soon after a refusal.
 template <typename Sink>
 absl::Status FeedTo(Sink& sink, Writer& writer, FileFeed& feed, const v1::RunInfo& run, Progress& progress) {
@@ -33,7 +38,7 @@ absl::StatusOr<v1::RunInfo> CreateOrJoinRun(const Client& client, const std::str
                                             absl::StatusOr<v1::RunInfo> existing) {
   if (absl::IsNotFound(existing.status())) {
     absl::StatusOr<v1::RunInfo> created = client.OpenRun(name, feed.Config());
-    if (!absl::IsFailedPrecondition(created.status())) return created;
+    if (!created.ok() || created->conflict().empty()) return created;
     existing = client.DescribeRun(name);  // Another sender was quicker.
   }
   if (!existing.ok()) return existing.status();
@@ -45,10 +50,11 @@ absl::StatusOr<v1::RunInfo> CreateOrJoinRun(const Client& client, const std::str
 std::string DeliveredText(const WriterCounts& counts, const FileFeed& feed, const std::string& run) {
   std::string text = absl::StrFormat("; %s %s already delivered to run %s", Counted(counts.accepted_rows, "row"),
                                      counts.accepted_rows == 1 ? "was" : "were", Quoted(run));
+  const std::optional<int64_t> line = feed.written_line();
   if (counts.pending_rows > 0) {
     absl::StrAppend(&text, ", and up to ", WithCommas(counts.pending_rows), " more may have arrived");
-  } else if (counts.accepted_rows > 0 && counts.refused_rows == 0) {
-    absl::StrAppend(&text, " (through line ", feed.written_line(), ")");
+  } else if (counts.accepted_rows > 0 && counts.refused_rows == 0 && line) {
+    absl::StrAppend(&text, " (through line ", *line, ")");
   }
   return text;
 }
@@ -84,17 +90,30 @@ absl::StatusOr<v1::Snapshot> EvalWholeFile(const Client& client, FileFeed& feed,
   return evaluation.Finish();
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> Eval(const FileArguments& arguments) {
+absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
   CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(FindDaemon(), {"--backend", arguments.backend}));
   // The user's token and TLS settings are for another daemon.
   const ConnectionOptions connection{.address = daemon->address(), .timeout = arguments.connection.timeout};
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
+  if (arguments.window_rows == 0) {
+    CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
+    arguments.tasks.SelectGlobalSessions(catalogue);
+  }
   CLIENT_ASSIGN_OR_RETURN(feed, FileFeed::Open(arguments, client));
   Progress progress;
   CLIENT_ASSIGN_OR_RETURN(result, (arguments.window_rows > 0 ? EvalWindow : EvalWholeFile)(client, feed, progress));
-  return arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()));
+  progress.Clear();
+  const std::string faults = FaultsText(result);
+  if (arguments.json) NoteLines(faults);
+  CLIENT_RETURN_IF_ERROR(Print(arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()))));
+  return faults.empty() ? kExitOk : kExitUndefined;
+}
+
+}  // namespace
+
+ExitCode Eval(const FileArguments& arguments) {
+  const absl::StatusOr<ExitCode> code = EvalAndPrint(arguments);
+  return code.ok() ? *code : Conclude(code.status());
 }
 
 absl::StatusOr<std::string> Send(const FileArguments& arguments) {
@@ -113,6 +132,8 @@ absl::StatusOr<std::string> Send(const FileArguments& arguments) {
 
   const absl::StatusOr<v1::Snapshot> snapshot = GetCounts(client, run);
   if (!snapshot.ok()) return Adding(snapshot.status(), DeliveredText(writer.counts(), *feed, run.name()));
+  progress.Clear();
+  NoteLines(FaultsText(*snapshot));
   const int64_t sent_rows = writer.counts().accepted_rows;
   if (arguments.json) return DeliveryJson(sent_rows, *snapshot);
   return absl::StrFormat("sent %s to run %s, which now has %s\n%s", Counted(sent_rows, "row"), Quoted(run.name()),

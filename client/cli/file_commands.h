@@ -1,11 +1,12 @@
 #pragma once
 
-// The subcommands that read a file. Each returns what goes to standard output, and writes its notes to standard error.
+// The subcommands that read a file. Each writes its notes to standard error.
 
 #include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "client/cli/console.h"
 #include "client/cli/task_choices.h"
 #include "client/input/layout.h"
 #include "recmeter/client.h"
@@ -20,13 +21,16 @@ struct FileArguments {
 
   std::string file;
   int64_t window_rows = 0;  // 0 if not given.
+  v1::OnInvalid on_invalid = v1::ON_INVALID_UNSPECIFIED;
   TaskChoices tasks;
   ColumnChoices columns;
   int64_t batch_rows = 65'536;
   std::string backend = "auto";
 };
 
-absl::StatusOr<std::string> Eval(const FileArguments& arguments);
+// Prints the values, and fails if a fault of the file has left any undefined.
+ExitCode Eval(const FileArguments& arguments);
+// Returns what goes to standard output.
 absl::StatusOr<std::string> Send(const FileArguments& arguments);
 
 }  // namespace recmeter::client

@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "client/cli/console.h"
+#include "client/cli/kinds.h"
 #include "client/lib/status_macros.h"
 #include "client/lib/text.h"
 
@@ -52,7 +54,9 @@ absl::StatusOr<FileFeed> FileFeed::Open(const FileArguments& arguments, const Cl
   absl::StatusOr<RowReader> reader = RowReader::Open(*std::move(source), columns);
   if (!reader.ok()) return InFile(name, reader.status());
   FileFeed feed(arguments, name, file, *std::move(reader), columns.inputs);
-  CLIENT_RETURN_IF_ERROR(arguments.tasks.Check(feed.Config(existing.config())));
+  const v1::RunConfig config = feed.Config(existing.config());
+  CLIENT_RETURN_IF_ERROR(arguments.tasks.Check(config));
+  CLIENT_RETURN_IF_ERROR(feed.CheckPositiveLabels(config));
   CLIENT_RETURN_IF_ERROR(InFile(name, feed.batches_.ReadAhead()));
   return feed;
 }
@@ -63,7 +67,8 @@ FileFeed::FileFeed(FileArguments arguments, std::string name, const FileSource* 
       name_(std::move(name)),
       file_(file),
       inputs_(std::move(inputs)),
-      batches_(std::move(reader), inputs_, arguments_.batch_rows) {
+      batches_(std::move(reader), arguments_.tasks.global_sessions ? std::vector<InputChoice>() : inputs_,
+               arguments_.batch_rows) {
   for (const TaskLayout& task : layout().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
 }
 
@@ -83,8 +88,30 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
   }
   if (arguments_.window_rows > 0) config.set_window_rows(arguments_.window_rows);
   if (!arguments_.tasks.segment_by.empty()) config.set_segment_by(arguments_.tasks.segment_by);
-  for (v1::TaskConfig& task : *config.mutable_tasks()) arguments_.tasks.ApplyTo(task);
+  if (arguments_.on_invalid != v1::ON_INVALID_UNSPECIFIED) config.set_on_invalid(arguments_.on_invalid);
+  for (v1::TaskConfig& task : *config.mutable_tasks()) {
+    arguments_.tasks.ApplyTo(task);
+    if (const std::optional<double> number = FiniteNumber(PositiveLabelOf(task))) {
+      task.set_positive_label(*number);
+    } else if (!PositiveLabelOf(task).empty() && task.positive_label() != 1) {
+      task.clear_positive_label();  // Text arrives as 1 and 0, which a run with another positive label must refuse.
+    }
+  }
   return config;
+}
+
+const std::string& FileFeed::PositiveLabelOf(const v1::TaskConfig& task) const {
+  return layout().tasks[task_by_name_.at(NormalName(task.name()))].positive_label;
+}
+
+absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
+  for (const v1::TaskConfig& task : config.tasks()) {
+    if (IsRanked(task.kind()) || PositiveLabelOf(task).empty()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrFormat("task %s is %s and has no positive label; give --positive-label to the others as TASK=LABEL",
+                        Quoted(task.name()), KindName(task.kind())));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status FileFeed::CheckKeys(const v1::RunInfo& run) const {
@@ -109,6 +136,7 @@ absl::Status FileFeed::Feed(const v1::RunInfo& run, Progress& progress,
   }
   progress.Clear();
   for (const std::string& note : batches_.reader().Notes()) Note(absl::StrCat(name_, ": ", note));
+  if (batches_.reordered()) Note(absl::StrCat(name_, ": moved the rows of each scattered session to its last one"));
   return absl::OkStatus();
 }
 

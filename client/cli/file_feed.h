@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,14 +36,18 @@ class FileFeed {
   // first error. The batch that holds a bad line is not written.
   absl::Status Feed(const v1::RunInfo& run, Progress& progress, absl::FunctionRef<absl::Status(const Batch&)> write);
 
-  // The line of the last row written.
-  int64_t written_line() const { return written_line_; }
+  // The line of the last row written, unless the rows have left the order of the file.
+  std::optional<int64_t> written_line() const {
+    return batches_.reordered() ? std::nullopt : std::optional(written_line_);
+  }
 
  private:
   FileFeed(FileArguments arguments, std::string name, const FileSource* file, RowReader reader,
            std::vector<InputChoice> inputs);
 
   const Layout& layout() const { return batches_.reader().layout(); }
+  const std::string& PositiveLabelOf(const v1::TaskConfig& task) const;
+  absl::Status CheckPositiveLabels(const v1::RunConfig& config) const;
   Batch TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut);
 
   FileArguments arguments_;

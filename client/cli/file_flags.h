@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -84,6 +85,17 @@ inline void AddInput(CLI::App& app, FileArguments& arguments, const std::string&
              "The column of predictions; repeat for each task");
   AddColumns(app, "--label-column", arguments.columns.labels, "The column of labels, of one task or of all");
   AddColumns(app, "--weight-column", arguments.columns.weights, "The column of weights, of one task or of all");
+  app.add_option("--positive-label", arguments.columns.positive_labels,
+                 "The label that counts as 1, such as Good or 1; any other counts as 0")
+      ->allow_extra_args(false)
+      ->type_name("[TASK=]LABEL");
+  const auto parse_on_invalid = [&arguments](const std::string& text) {
+    return v1::OnInvalid_Parse("ON_INVALID_" + absl::AsciiStrToUpper(text), &arguments.on_invalid) &&
+           arguments.on_invalid != v1::ON_INVALID_UNSPECIFIED;
+  };
+  AddParsed(app, "--on-invalid", "Invalid rows void the values if many, are ignored, or stop the command (void)",
+            "one of void, ignore, reject", parse_on_invalid)
+      ->type_name("void|ignore|reject");
   AddParsed(app, "--group-by", "The column of grouping keys, for the grouped AUCs", "a column's name",
             [&arguments](const std::string& text) { return !(arguments.columns.key = text).empty(); })
       ->type_name("COLUMN");
@@ -96,7 +108,7 @@ inline void AddInput(CLI::App& app, FileArguments& arguments, const std::string&
 inline void AddFileCommands(CLI::App& app, FileArguments& arguments, Action& chosen) {
   CLI::App& eval = AddCommand(app, "eval", "Compute a file's metrics; needs no running daemon",
                               std::string(kFileHelp) + "Example:\n  recmeter eval predictions.csv --group-by user_id",
-                              chosen, Printing(Eval, arguments));
+                              chosen, [&arguments] { return Eval(arguments); });
   AddInput(eval, arguments, "the whole file");
   eval.add_option("--backend", arguments.backend, "The engine to use (auto)")
       ->check(CLI::IsMember({"auto", "gpu", "cpu"}))

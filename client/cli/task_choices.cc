@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/kinds.h"
@@ -53,12 +54,15 @@ std::string ValueOf(const v1::ArgumentInfo& argument, const std::vector<std::str
   return argument.default_value();
 }
 
+bool Selects(const std::string& name, const v1::MetricInfo& metric) {
+  return metric.name() == name || std::count(metric.selected_by().begin(), metric.selected_by().end(), name) > 0;
+}
+
 void AddInputs(const std::string& selection, std::span<const v1::MetricInfo> catalogue,
                std::map<std::string, InputChoice>& inputs) {
   const std::vector<std::string> parts = absl::StrSplit(selection, ':');
   for (const v1::MetricInfo& metric : catalogue) {
-    const auto& aliases = metric.selected_by();
-    if (metric.name() != parts[0] && std::count(aliases.begin(), aliases.end(), parts[0]) == 0) continue;
+    if (!Selects(parts[0], metric)) continue;
     for (const v1::ArgumentInfo& argument : metric.arguments()) {
       const bool session = argument.name() == "session";
       const std::string name = ValueOf(argument, parts);
@@ -80,6 +84,22 @@ void TaskChoices::AddMetrics(const std::string& text) {
       selection.erase(0, equals + 1);
     }
     metrics[task].push_back(selection);
+  }
+}
+
+void TaskChoices::SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue) {
+  global_sessions = true;
+  for (auto& [task, selections] : metrics) {
+    for (std::string& selection : selections) {
+      const auto has_sessions = [&](const v1::MetricInfo& metric) {
+        return Selects(selection.substr(0, selection.find(':')), metric) &&
+               std::any_of(metric.arguments().begin(), metric.arguments().end(),
+                           [](const v1::ArgumentInfo& argument) { return argument.name() == "session_ids"; });
+      };
+      if (std::ranges::none_of(catalogue, has_sessions)) continue;
+      if (!absl::StrContains(selection, ":session_ids=")) selection += ":session_ids=global";
+      global_sessions = global_sessions && absl::StrContains(selection, ":session_ids=global");
+    }
   }
 }
 

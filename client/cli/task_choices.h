@@ -20,6 +20,9 @@ struct TaskChoices {
   // Takes one value of --metrics: selections between commas, where "TASK=" gives those from there on to one task.
   void AddMetrics(const std::string& text);
 
+  // For an evaluation: has the ids of each session metric that does not say otherwise hold for the whole file.
+  void SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue);
+
   // Changes what the flags say, and leaves the rest.
   void ApplyTo(v1::TaskConfig& task) const;
 
@@ -34,6 +37,8 @@ struct TaskChoices {
   std::map<std::string, std::vector<std::string>> metrics;
   // Empty for no slices.
   std::string segment_by;
+  // Whether the daemon puts every session together, however its rows arrive.
+  bool global_sessions = false;
 };
 
 std::vector<InputChoice> InputsOf(const v1::RunInfo& run);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <span>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "client/input/text_buffer.h"
 #include "client/lib/status_macros.h"
@@ -18,8 +20,9 @@ constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max() / 4;
 
 }  // namespace
 
-BatchReader::BatchReader(RowReader reader, const std::vector<InputChoice>& inputs, int64_t batch_rows)
-    : reader_(std::move(reader)), batch_rows_(std::min(batch_rows, kNoLimit)) {
+BatchReader::BatchReader(RowReader reader, const std::vector<InputChoice>& inputs, int64_t batch_rows,
+                         int64_t held_rows)
+    : reader_(std::move(reader)), batch_rows_(std::min(batch_rows, kNoLimit)), held_rows_(held_rows) {
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (inputs[input].session) sessions_.push_back({.input = input});
   }
@@ -29,16 +32,39 @@ absl::StatusOr<BatchReader::Cut> BatchReader::Next(int64_t max_rows) {
   if (max_rows == 0) max_rows = kNoLimit;
   CLIENT_ASSIGN_OR_RETURN(count, CountWholeSessions(std::min(batch_rows_, max_rows), max_rows));
   const Cut cut = {.first = used_rows_, .count = count};
-  CLIENT_RETURN_IF_ERROR(EndSessions(cut, max_rows));
+  CLIENT_RETURN_IF_ERROR(EndSessions(cut));
   used_rows_ += count;
   return cut;
 }
 
 absl::Status BatchReader::Fill(int64_t rows) {
   if (!sessions_.empty()) ++rows;
-  if (rows_.count - used_rows_ >= rows) return absl::OkStatus();
+  if (ended_ || rows_.count - used_rows_ >= rows) return absl::OkStatus();
   rows_.DropFirst(std::exchange(used_rows_, 0));
-  return reader_.Read(rows, rows_);
+  if (!sessions_.empty()) rows += held_rows_;
+  CLIENT_RETURN_IF_ERROR(reader_.Read(rows, rows_));
+  ended_ = rows_.count < rows;
+  // Where the sessions of one column lie within those of another, gathering either keeps the other's together.
+  for (const SessionColumn& column : sessions_) GatherSessions(column);
+  return absl::OkStatus();
+}
+
+void BatchReader::GatherSessions(const SessionColumn& column) {
+  const std::vector<uint64_t>& ids = rows_.inputs[column.input].integers;
+  absl::flat_hash_map<uint64_t, size_t> last_rows;
+  bool scattered = false;
+  for (size_t row = 0; row < ids.size(); ++row) {
+    if (row + 1 == ids.size() || ids[row + 1] != ids[row])
+      scattered |= !last_rows.insert_or_assign(ids[row], row).second;
+  }
+  if (!scattered) return;
+  std::vector<size_t> places(ids.size());
+  std::ranges::transform(ids, places.begin(), [&](uint64_t id) { return last_rows[id]; });
+  std::vector<size_t> order(ids.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t row) { return std::pair(places[row], row); });
+  rows_.Reorder(order);
+  reordered_ = true;
 }
 
 bool BatchReader::StartsSessions(int64_t row) const {
@@ -64,16 +90,16 @@ absl::StatusOr<int64_t> BatchReader::CountWholeSessions(int64_t wanted_rows, int
                                    Counted(max_rows, "row")));
 }
 
-absl::Status BatchReader::EndSessions(Cut cut, int64_t max_rows) {
+absl::Status BatchReader::EndSessions(Cut cut) {
   for (SessionColumn& column : sessions_) {
     const auto ids = std::span(rows_.inputs[column.input].integers).subspan(cut.first, cut.count);
     const auto late = std::ranges::find_if(ids, [&](uint64_t id) { return column.ended.contains(id); });
     if (late != ids.end()) {
       return LineError(
           rows_.lines[cut.first + (late - ids.begin())],
-          absl::StrFormat("this row's session had rows in an earlier batch; sort the file by %s, or if it has at most "
-                          "%s, read it whole with --batch-rows %d",
-                          ColumnName(column), Counted(max_rows, "row"), max_rows));
+          absl::StrFormat("this row's session had rows in an earlier batch; sort the file by %s, or hold all of it in "
+                          "memory with a --batch-rows of at least its number of rows",
+                          ColumnName(column)));
     }
     column.ended.insert(ids.begin(), ids.end());
   }

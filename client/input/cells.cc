@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -18,22 +19,22 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-std::optional<float> ParseWithMark(std::string_view cell, char mark) {
+std::optional<double> ParseWithMark(std::string_view cell, char mark) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   const char* const end = cell.data() + cell.size();
-  float value = 0;
+  double value = 0;
   const auto result = fast_float::from_chars_advanced(
       cell.data(), end, value, fast_float::parse_options(fast_float::chars_format::general, mark));
-  // Out of range leaves infinity or zero, which is the nearest float32.
+  // Out of range leaves infinity or zero, which is the nearest float64.
   if (result.ec == std::errc::invalid_argument || result.ptr != end) return std::nullopt;
   return value;
 }
 
-std::optional<float> ParseWord(std::string_view cell) {
+std::optional<double> ParseWord(std::string_view cell) {
   const auto is = [&](const char* word) { return absl::EqualsIgnoreCase({cell.data(), cell.size()}, word); };
-  if (is("true") || is("yes") || is("t")) return 1.0F;
-  if (is("false") || is("no") || is("f")) return 0.0F;
-  if (SaysMissing(cell)) return std::numeric_limits<float>::quiet_NaN();
+  if (is("true") || is("yes") || is("t")) return 1.0;
+  if (is("false") || is("no") || is("f")) return 0.0;
+  if (SaysMissing(cell)) return std::numeric_limits<double>::quiet_NaN();
   return std::nullopt;
 }
 
@@ -84,6 +85,11 @@ absl::Status RoundedKey(std::string_view cell) {
 
 bool IsNumber(std::string_view cell) { return ParseWithMark(cell, '.') || ParseWithMark(cell, ','); }
 
+std::optional<double> FiniteNumber(std::string_view text) {
+  const std::optional<double> number = ParseWithMark(text, '.');
+  return number && std::isfinite(*number) ? number : std::nullopt;
+}
+
 bool SaysMissing(std::string_view cell) {
   static constexpr const char* kSpellings[] = {"na", "nan", "n/a", "#n/a", "<na>", "null", "none", "\\n"};
   if (cell.empty()) return true;
@@ -92,9 +98,9 @@ bool SaysMissing(std::string_view cell) {
   return std::ranges::any_of(kSpellings, is);
 }
 
-bool NumberParser::TryParse(std::string_view cell, float& value) const {
+bool NumberParser::TryParse(std::string_view cell, double& value) const {
   if (cell.size() == 1) {
-    value = static_cast<float>(cell[0] - '0');
+    value = cell[0] - '0';
     return absl::ascii_isdigit(cell[0]);
   }
   if (mark_ == 0 || ambiguous_) return false;
@@ -104,11 +110,11 @@ bool NumberParser::TryParse(std::string_view cell, float& value) const {
   return result.ec == std::errc() && result.ptr == end;
 }
 
-absl::StatusOr<float> NumberParser::Parse(std::string_view cell, int64_t line) {
+absl::StatusOr<double> NumberParser::Parse(std::string_view cell, int64_t line) {
   const char mark = cell.find(',') != kNone ? ',' : '.';
-  const std::optional<float> value = ParseWithMark(cell, mark);
+  const std::optional<double> value = ParseWithMark(cell, mark);
   if (!value) {
-    if (const std::optional<float> meaning = ParseWord(cell)) return *meaning;
+    if (const std::optional<double> meaning = ParseWord(cell)) return *meaning;
     if (GroupsThousands(cell)) {
       return absl::InvalidArgumentError(absl::StrFormat("%s has thousands separators; write it without", Quoted(cell)));
     }

@@ -3,6 +3,7 @@
 // What the text of one cell means.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,6 +14,9 @@ namespace recmeter::client {
 // Whether `cell` is a number with either decimal mark.
 bool IsNumber(std::string_view cell);
 
+// For text from the command line, which has a decimal point.
+std::optional<double> FiniteNumber(std::string_view text);
+
 // Reads the numbers of one file, which has one decimal mark throughout.
 class NumberParser {
  public:
@@ -20,10 +24,10 @@ class NumberParser {
   explicit NumberParser(char usual_mark) : usual_mark_(usual_mark) {}
 
   // The short way for a plain number. If it returns false, call Parse.
-  bool TryParse(std::string_view cell, float& value) const;
+  bool TryParse(std::string_view cell, double& value) const;
 
-  // The nearest float32. True and false are 1 and 0; an empty cell and spellings of "missing" are NaN.
-  absl::StatusOr<float> Parse(std::string_view cell, int64_t line);
+  // The nearest float64. True and false are 1 and 0; an empty cell and spellings of "missing" are NaN.
+  absl::StatusOr<double> Parse(std::string_view cell, int64_t line);
 
   // An error if the only cells with a mark have been like 1,234, where it may separate thousands. Call it before
   // using the values.

@@ -93,7 +93,11 @@ class DelimitedTable : public InputTable {
     const auto word = std::ranges::find_if(record.cells, SaysTotal);
     if (word == record.cells.end()) return absl::OkStatus();
     const auto column = static_cast<size_t>(word - record.cells.begin());
-    const bool holds_names = layout().key == column || std::ranges::count(layout().inputs, column) > 0;
+    const auto has_classes = [&](const TaskLayout& task) {
+      return task.label == column && !task.positive_label.empty();
+    };
+    const bool holds_names = layout().key == column || std::ranges::count(layout().inputs, column) > 0 ||
+                             std::ranges::any_of(layout().tasks, has_classes);
     if (holds_names || !AllEmpty(record.cells.first(column))) {
       record.totals_word = *word;
       return absl::OkStatus();

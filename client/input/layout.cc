@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/input/text_buffer.h"
 #include "client/lib/status_macros.h"
 #include "client/lib/text.h"
 
@@ -223,6 +224,24 @@ absl::Status FindInputs(const ColumnChoices& flags, Layout& layout) {
   return absl::OkStatus();
 }
 
+absl::Status ChoosePositiveLabels(const Names& texts, std::vector<TaskLayout>& tasks) {
+  std::string shared;
+  for (const std::string& text : texts) {
+    const size_t equals = text.find('=');
+    const auto task = std::ranges::find_if(tasks, [&](const TaskLayout& one) {
+      return equals != std::string::npos && NormalName(one.name) == NormalName(text.substr(0, equals));
+    });
+    std::string& label = task == tasks.end() ? shared : task->positive_label;
+    if (!label.empty()) return Refusal("--positive-label is given twice for one task; write each as TASK=LABEL");
+    label = Trimmed(std::string_view(text).substr(task == tasks.end() ? 0 : equals + 1));
+    if (label.empty()) return Refusal("--positive-label names no label; an empty one is missing");
+  }
+  for (TaskLayout& task : tasks) {
+    if (task.positive_label.empty()) task.positive_label = shared;
+  }
+  return absl::OkStatus();
+}
+
 // An input may be a task's own column, but one such as "age_label" does not start a task.
 bool IsOnlyInputs(const FoundTask& task, const std::vector<size_t>& inputs) {
   if (!task.columns[kPrediction].empty() && !task.columns[kLabel].empty()) return false;
@@ -284,6 +303,7 @@ absl::StatusOr<Layout> ParseLayout(std::span<const std::string_view> header, con
     for (const size_t column : {task.label, task.weight.value_or(task.label)}) layout.used[column] = true;
     layout.tasks.push_back(std::move(task));
   }
+  CLIENT_RETURN_IF_ERROR(ChoosePositiveLabels(flags.positive_labels, layout.tasks));
   for (size_t column = 0; column < columns.size(); ++column) {
     if (!layout.used[column] && !columns[column].empty()) layout.unused.push_back(columns[column]);
   }

@@ -30,6 +30,9 @@ struct ColumnChoices {
   std::vector<std::string> weights;      // Likewise.
   std::string key;                       // Only COLUMN. Empty for no grouping keys.
   std::vector<InputChoice> inputs;
+  // Each as LABEL or TASK=LABEL. One that starts with no task's name, such as "<=50K", serves every task without its
+  // own.
+  std::vector<std::string> positive_labels;
   // The classes of a multiclass task, or 0 if the user has not said how many. Nothing for a task of another kind.
   std::function<std::optional<uint32_t>(const std::string& task)> classes_of = [](auto&) { return std::nullopt; };
 };
@@ -39,6 +42,7 @@ struct TaskLayout {
   std::vector<size_t> predictions;  // One, or one for each class.
   size_t label = 0;
   std::optional<size_t> weight;
+  std::string positive_label;  // Empty unless the user has named one.
 };
 
 struct Layout {

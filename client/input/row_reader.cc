@@ -1,6 +1,8 @@
 #include "client/input/row_reader.h"
 
+#include <algorithm>
 #include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -19,19 +21,23 @@ constexpr size_t kMostSegmentNameBytes = 200;
 // Where the numbers of one column go.
 struct Destination {
   size_t column;
-  std::vector<float>* values;
+  std::vector<double>* values;
+  LabelReader* labels = nullptr;
   bool repeats = false;  // An earlier destination has the same column.
 };
 
-std::vector<Destination> Prepare(const Layout& layout, const std::vector<InputChoice>& inputs, Rows& rows) {
+std::vector<Destination> Prepare(const Layout& layout, const std::vector<InputChoice>& inputs,
+                                 std::vector<std::optional<LabelReader>>& labels, Rows& rows) {
   rows.inputs.resize(inputs.size());
   rows.tasks.resize(layout.tasks.size());
   std::vector<Destination> destinations;
   for (size_t task = 0; task < layout.tasks.size(); ++task) {
     const TaskLayout& columns = layout.tasks[task];
-    for (const size_t column : columns.predictions) destinations.push_back({column, &rows.tasks[task].predictions});
-    destinations.push_back({columns.label, &rows.tasks[task].labels});
-    if (columns.weight) destinations.push_back({*columns.weight, &rows.tasks[task].weights});
+    TaskRows& into = rows.tasks[task];
+    std::optional<LabelReader>& reader = labels[task];
+    for (const size_t column : columns.predictions) destinations.push_back({column, &into.predictions});
+    destinations.push_back({columns.label, &into.labels, reader ? &*reader : nullptr});
+    if (columns.weight) destinations.push_back({*columns.weight, &into.weights});
   }
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (!inputs[input].integer) destinations.push_back({layout.inputs[input], &rows.inputs[input].numbers});
@@ -51,23 +57,40 @@ std::string SegmentName(std::string_view cell) {
   return name.substr(0, end) + "...";
 }
 
+template <typename Action>
+void ForEachColumn(Rows& rows, const Action& action) {
+  action(rows.lines);
+  action(rows.keys);
+  for (TaskRows& task : rows.tasks) {
+    action(task.predictions);
+    action(task.labels);
+    action(task.weights);
+  }
+  for (InputRows& input : rows.inputs) {
+    action(input.numbers);
+    action(input.integers);
+  }
+}
+
 }  // namespace
 
 void Rows::DropFirst(int64_t rows) {
   if (rows == 0) return;
-  const auto drop = [&](auto& values) {
-    values.erase(values.begin(), values.begin() + std::ssize(values) / count * rows);
-  };
-  drop(lines);
-  drop(keys);
-  for (TaskRows& task : tasks) {
-    for (std::vector<float>* values : {&task.predictions, &task.labels, &task.weights}) drop(*values);
-  }
-  for (InputRows& input : inputs) {
-    drop(input.numbers);
-    drop(input.integers);
-  }
+  ForEachColumn(
+      *this, [&](auto& values) { values.erase(values.begin(), values.begin() + std::ssize(values) / count * rows); });
   count -= rows;
+}
+
+void Rows::Reorder(std::span<const size_t> order) {
+  ForEachColumn(*this, [&](auto& values) {
+    if (values.empty()) return;
+    const size_t per_row = values.size() / order.size();
+    std::remove_reference_t<decltype(values)> moved(values.size());
+    for (size_t row = 0; row < order.size(); ++row) {
+      std::copy_n(&values[order[row] * per_row], per_row, &moved[row * per_row]);
+    }
+    values.swap(moved);
+  });
 }
 
 absl::StatusOr<RowReader> RowReader::Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices) {
@@ -84,20 +107,29 @@ absl::StatusOr<RowReader> RowReader::Open(std::unique_ptr<ByteSource> source, co
 }
 
 RowReader::RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs)
-    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->layout()) {}
+    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->layout()) {
+  for (const TaskLayout& task : layout().tasks) {
+    labels_.emplace_back();
+    if (!task.positive_label.empty()) labels_.back().emplace(task.name, task.positive_label);
+  }
+}
 
 absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
-  const std::vector<Destination> destinations = Prepare(layout(), inputs_, rows);
+  const std::vector<Destination> destinations = Prepare(layout(), inputs_, labels_, rows);
   const std::optional<size_t> key_column = layout().key;
   for (Record record; rows.count < max_rows; ++rows.count) {
     CLIENT_RETURN_IF_ERROR(table_->Next(record));
     if (record.cells.empty()) break;
-    for (const auto& [column, values, repeats] : destinations) {
-      float value = 0;
-      if (!numbers_.TryParse(record.cells[column], value)) {
-        const absl::StatusOr<float> parsed = numbers_.Parse(record.cells[column], record.line);
-        if (!parsed.ok()) return CellError(record, column, parsed.status());
-        value = *parsed;
+    for (const auto& [column, values, labels, repeats] : destinations) {
+      double value = 0;
+      if (labels != nullptr && labels->reads_text()) {
+        value = labels->ReadText(record.cells[column]);
+      } else {
+        if (!numbers_.TryParse(record.cells[column], value)) {
+          CLIENT_ASSIGN_OR_RETURN(parsed, ParseNumber(record, column));
+          value = parsed;
+        }
+        if (labels != nullptr) labels->MeetNumber(value);
       }
       values->push_back(value);
       if (!repeats) totals_.Add(column, value);
@@ -114,14 +146,21 @@ absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
     }
     rows.lines.push_back(record.line);
   }
+  for (const std::optional<LabelReader>& labels : labels_) {
+    if (!labels || rows.count >= max_rows) continue;
+    CLIENT_RETURN_IF_ERROR(labels->CheckOccurred());
+  }
   return numbers_.CheckUnambiguous();
 }
 
 std::vector<std::string> RowReader::Notes() const {
   std::vector<std::string> notes = table_->Notes();
   if (keyless_rows_ > 0) {
-    notes.push_back(
-        absl::StrFormat("counted %s with an empty grouping key as invalid predictions", Counted(keyless_rows_, "row")));
+    notes.push_back(absl::StrFormat("counted %s with an empty grouping key as invalid (NaN) predictions",
+                                    Counted(keyless_rows_, "row")));
+  }
+  for (const std::optional<LabelReader>& labels : labels_) {
+    if (labels) labels->AddNotes(notes);
   }
   if (doubtful_key_rows_ > 0) {
     notes.push_back(absl::StrFormat("took a key such as %s for a group's name in %s; leave a missing key empty",
@@ -135,6 +174,18 @@ std::vector<std::string> RowReader::Notes() const {
   return notes;
 }
 
+absl::StatusOr<double> RowReader::ParseNumber(const Record& record, size_t column) {
+  const std::string_view cell = record.cells[column];
+  const absl::StatusOr<double> number = numbers_.Parse(cell, record.line);
+  if (number.ok()) return *number;
+  if (IsNumber(cell) || std::ranges::count(layout().tasks, column, &TaskLayout::label) == 0) {
+    return CellError(record, column, number.status());
+  }
+  return CellError(record, column,
+                   absl::InvalidArgumentError(Quoted(cell) + " is not a number; if the labels are text, name the "
+                                                             "positive one with --positive-label LABEL"));
+}
+
 absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& rows) {
   const std::string_view cell = record.cells[column];
   const absl::StatusOr<uint64_t> key = ParseKey(cell);
@@ -142,7 +193,7 @@ absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& row
   rows.keys.push_back(*key);
   if (cell.empty()) {
     ++keyless_rows_;
-    for (TaskRows& task : rows.tasks) task.predictions.back() = std::numeric_limits<float>::quiet_NaN();
+    for (TaskRows& task : rows.tasks) task.predictions.back() = std::numeric_limits<double>::quiet_NaN();
   } else if (SaysMissing(cell) && doubtful_key_rows_++ == 0) {
     doubtful_key_ = cell;
   }

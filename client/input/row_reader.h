@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -12,24 +14,27 @@
 #include "client/input/byte_source.h"
 #include "client/input/cells.h"
 #include "client/input/input_table.h"
+#include "client/input/label_reader.h"
 #include "client/input/totals.h"
 
 namespace recmeter::client {
 
 struct TaskRows {
-  std::vector<float> predictions;  // For a multiclass task, each row's scores in turn.
-  std::vector<float> labels;
-  std::vector<float> weights;  // Empty if the task has no such column.
+  std::vector<double> predictions;  // For a multiclass task, each row's scores in turn.
+  std::vector<double> labels;
+  std::vector<double> weights;  // Empty if the task has no such column.
 };
 
 // One of the two is empty.
 struct InputRows {
-  std::vector<float> numbers;
+  std::vector<double> numbers;
   std::vector<uint64_t> integers;
 };
 
 struct Rows {
   void DropFirst(int64_t rows);
+  // `order` has each row once.
+  void Reorder(std::span<const size_t> order);
 
   int64_t count = 0;
   std::vector<int64_t> lines;
@@ -58,6 +63,7 @@ class RowReader {
  private:
   RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs);
 
+  absl::StatusOr<double> ParseNumber(const Record& record, size_t column);
   absl::Status AppendKey(const Record& record, size_t column, Rows& rows);
   absl::Status AppendInteger(const Record& record, size_t input, Rows& rows);
   absl::Status CellError(const Record& record, size_t column, const absl::Status& cause) const;
@@ -66,6 +72,7 @@ class RowReader {
   std::vector<InputChoice> inputs_;
   NumberParser numbers_;
   TotalsCheck totals_;
+  std::vector<std::optional<LabelReader>> labels_;  // By task.
   std::unordered_set<uint64_t> named_segments_;
   bool has_unnamed_segments_ = false;
   int64_t keyless_rows_ = 0;

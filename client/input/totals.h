@@ -19,7 +19,7 @@ class TotalsCheck {
   explicit TotalsCheck(const Layout& layout) : columns_(layout.columns.size()) {}
 
   // Takes each number of each row.
-  void Add(size_t column, float value) {
+  void Add(size_t column, double value) {
     Column& numbers = columns_[column];
     numbers.latest = value;
     if (!std::isfinite(value)) return;
@@ -39,7 +39,7 @@ class TotalsCheck {
 
     double sum = 0;  // With `latest`, as is the count.
     int64_t count = 0;
-    float latest = 0;
+    double latest = 0;
   };
 
   std::vector<Column> columns_;

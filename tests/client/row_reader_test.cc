@@ -3,6 +3,9 @@
 #include <fstream>
 #include <set>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "client/input/batch_reader.h"
 #include "client/lib/status_macros.h"
 #include "tests/client/scratch_folder.h"
 #include "tests/client/support.h"
@@ -104,10 +107,39 @@ TEST(RowReaderTest, FindsTasksAndSaysWhatItPassedOver) {
   EXPECT_THAT(file.notes, ElementsAre(HasSubstr("1 line above"), HasSubstr("\"day\""), HasSubstr("1 row of empty")));
 }
 
-TEST(RowReaderTest, RoundsOnceToFloat32) {
-  // Just above halfway between two floats; by way of a double it would become a tie and round down.
-  const File file = Must(Read("prediction,label\n1.0000000596046447753906250001,1\n1e60,1\n1e-60,1\n"));
-  EXPECT_THAT(file.rows.tasks[0].predictions, ElementsAre(1.00000012F, std::numeric_limits<float>::infinity(), 0));
+TEST(RowReaderTest, KeepsTheDigitsOfAFloat64) {
+  const File file = Must(Read("prediction,label\n0.999999999,1\n1e-60,1\n1e400,1\n"));
+  EXPECT_THAT(file.rows.tasks[0].predictions, ElementsAre(0.999999999, 1e-60, std::numeric_limits<double>::infinity()));
+}
+
+// The lines of each batch of about two rows.
+absl::StatusOr<std::vector<std::vector<int64_t>>> Batches(const std::string& sessions, int64_t held_rows) {
+  const ScratchFolder folder;
+  std::string text = "prediction,label,user,request\n";
+  for (const char request : sessions) text += absl::StrFormat("0.5,1,%c,%c\n", absl::ascii_tolower(request), request);
+  std::ofstream(folder.Path("rows.csv")) << text;
+  const std::vector<InputChoice> inputs = {{.name = "user", .integer = true, .session = true},
+                                           {.name = "request", .integer = true, .session = true}};
+  CLIENT_ASSIGN_OR_RETURN(source, FileSource::Open(folder.Path("rows.csv")));
+  CLIENT_ASSIGN_OR_RETURN(rows, RowReader::Open(std::move(source), {.inputs = inputs}));
+  BatchReader reader(std::move(rows), inputs, /*batch_rows=*/2, held_rows);
+  for (std::vector<std::vector<int64_t>> batches;;) {
+    CLIENT_ASSIGN_OR_RETURN(cut, reader.Next(/*max_rows=*/0));
+    if (cut.count == 0) return batches;
+    const auto first = reader.rows().lines.begin() + cut.first;
+    batches.emplace_back(first, first + cut.count);
+  }
+}
+
+TEST(BatchReaderTest, GathersSessionsWithinSessions) {
+  EXPECT_THAT(Must(Batches("abAcab", 100)), ElementsAre(ElementsAre(5), ElementsAre(4, 2, 6), ElementsAre(3, 7)));
+}
+
+TEST(BatchReaderTest, OnlyASortedFileMayBeLongerThanWhatIsHeld) {
+  EXPECT_THAT(Must(Batches("aabbbbbbcd", 1)),
+              ElementsAre(ElementsAre(2, 3), ElementsAre(4, 5, 6, 7, 8, 9), ElementsAre(10, 11)));
+  EXPECT_THAT(Batches("aabbccdda", 1).status(),
+              Fails(absl::StatusCode::kInvalidArgument, "line 10: this row's session had rows in an earlier batch"));
 }
 
 TEST(RowReaderTest, MissingValuesBecomeNan) {

@@ -117,21 +117,12 @@ def test_no_session_is_cut(tasks_of, batch_rows):
 def test_batches_keep_to_the_runs_limit(cli):
     # Three rows to a session, so that the limit of 262,144 falls inside one.
     text = "prediction,label,s\n" + "".join(f"1,1,{s}\n0,0,{s}\n1,0,{s}\n" for s in range(90_000))
-    flags = ["--metrics", "gauc:session=s,gauc_num_samples:session=s", "--batch-rows", 10**6]
+    arguments = ":session=s:session_ids=per_batch"
+    flags = ["--metrics", f"gauc{arguments},gauc_num_samples{arguments}", "--batch-rows", 10**6]
     window = cli.json("eval", "-", *flags, stdin=text)["tasks"]["default"]["window"]
     assert window == {"gauc": 0.75, "gauc_num_samples": 90_000}
     errors = cli.run("eval", "-", *flags[:2], stdin="prediction,label,s\n" + "1,1,1\n" * 262_145, code=1).stderr
     assert "line 2: the session that starts here has more than the 262,144 rows" in errors
-
-
-def test_scattered_sessions_are_refused_unless_they_share_a_batch(cli):
-    text = csv(prediction=[0.75, 0.25, 0.25, 0.75], label=[1, 1, 0, 0], session_id=[1, 2, 1, 2])
-    assert cli.json("eval", "-", "--metrics", "gauc", stdin=text)["tasks"]["default"]["window"]["gauc"] == 0.5
-    errors = cli.run(
-        "send", "-", "--run", "scattered", "--metrics", "gauc", "--batch-rows", 2, stdin=text, code=1
-    ).stderr
-    assert 'line 4: this row\'s session had rows in an earlier batch; sort the file by "session_id"' in errors
-    assert "(through line 3)" in errors
 
 
 def test_slices_by_text_and_by_number(tasks_of):

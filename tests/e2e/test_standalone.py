@@ -1,13 +1,14 @@
 """What works without a running daemon: eval, the demo and the command line itself."""
 
+import contextlib
 import os
 import select
-import time
 from pathlib import Path
 
 import pytest
 
 from support.cli import HEADER, ROWS
+from support.waiting import PATIENCE, wait_for
 
 
 def test_eval_prints_a_table(offline_cli, backend):
@@ -42,28 +43,53 @@ def test_eval_names_a_file_it_cannot_read(offline_cli, tmp_path):
     assert "Is a directory" in offline_cli.run("eval", tmp_path, code=1).stderr
 
 
-def has_child(pid):
+def child_of(pid):
     for stat in Path("/proc").glob("[0-9]*/stat"):
         try:
             if int(stat.read_text().rpartition(")")[2].split()[1]) == pid:
-                return True
+                return stat.parent
         except OSError:
             continue  # That process has ended.
-    return False
+    return None
 
 
-def test_killed_eval_leaves_no_daemon(offline_cli):
+@pytest.fixture
+def temporary(offline_cli, tmp_path):
+    """The command's TMPDIR, which is too long for a socket's path."""
+    (folder := tmp_path / ("a long % name " * 12)).mkdir()
+    offline_cli.environment["TMPDIR"] = str(folder)
+    return folder
+
+
+def opened(process, kind):
+    """The descriptors of a folder in /proc that lead to `kind`."""
+    with contextlib.suppress(FileNotFoundError):
+        return {link: str(link.readlink()) for link in (process / "fd").iterdir() if kind in str(link.readlink())}
+    return {}
+
+
+def test_only_eval_can_reach_its_daemon(offline_cli, temporary):
+    with offline_cli.start("eval", "-", "--backend", "cpu") as process:
+        (socket_file,) = wait_for(lambda: opened(Path(f"/proc/{process.pid}"), " (deleted)"))
+        assert socket_file.is_socket()
+        assert socket_file.stat().st_mode & 0o077 == 0
+        assert not list(temporary.iterdir())
+        sockets = wait_for(lambda: opened(child_of(process.pid), "socket:")).values()
+        ports = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+        assert not {f"socket:[{port[9]}]" for port in ports} & set(sockets)
+        assert "0.750000" in process.communicate(HEADER + ROWS, timeout=PATIENCE)[0]
+
+
+def test_killed_eval_leaves_nothing(offline_cli, temporary):
     with offline_cli.start("eval", "-", "--batch-rows", 1, "--backend", "cpu") as process:
         process.stdin.write(HEADER + ROWS)
         process.stdin.flush()
-        deadline = time.monotonic() + 120
-        while not has_child(process.pid):
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        wait_for(lambda: child_of(process.pid))
         process.kill()
         # The daemon shares this pipe, so it ends only when both are gone.
         assert select.select([process.stderr], [], [], 120)[0]
         assert os.read(process.stderr.fileno(), 1000) == b""
+    assert not list(temporary.iterdir())
 
 
 def test_demo_shows_the_metrics_improving(offline_cli, backend):
@@ -101,6 +127,7 @@ def test_help_has_an_example(offline_cli, command):
         (["eval", "-", "--kind", "logits"], "probability, regression, score"),
         (["eval", "-", "--kind", "logit", "--kind", "score"], "given twice"),
         (["eval", "-", "--classes", "a=0"], "positive whole number"),
+        (["eval", "-", "--on-invalid", "unspecified"], "void, ignore, reject"),
         (["get", "r", "--max-age", "soon"], "duration"),
     ],
 )

@@ -20,7 +20,7 @@ from recmeter._cli.main import main
 from recmeter._files.parquet import ParquetReader
 from recmeter._wire.schema import pb
 from recmeter._wire.upload import Upload
-from support import column_cases
+from support import column_cases, label_cases
 from support.certificates import self_signed
 from support.cli import Cli
 from support.column_cases import GOOD, YES
@@ -125,9 +125,40 @@ def test_unclear_columns_are_refused(send, write, columns, flags, cause):
     ],
 )
 def test_every_type_of_number(send, write, client, run_name, columns):
-    send(write(columns))
+    send(write(columns), "--on-invalid", "ignore")
     task = client.snapshot(run_name).tasks["default"]
     assert (task.window["auc"], task.window["calibration"], task.invalid_rows["prediction"]) == (0.75, 1, 1)
+
+
+@pytest.mark.parametrize(("labels", "positive", "note"), label_cases.READ)
+def test_positive_label(send, write, client, run_name, labels, positive, note):
+    output = send(write({"label": labels, "prediction": label_cases.PREDICTIONS}), *label_cases.flags(positive))
+    assert note in output.err
+    assert bool(note) == bool(output.err)
+    task = client.snapshot(run_name).tasks["default"]
+    assert (task.window, task.invalid_rows["label"]) == (pytest.approx(label_cases.VALUES), 1)
+
+
+@pytest.mark.parametrize(("labels", "flags", "cause"), label_cases.REFUSED)
+def test_a_doubtful_positive_label_makes_no_run(send, write, client, run_name, labels, flags, cause):
+    assert cause in send(write({"prediction": [0.75, 0.25], "label": labels}), *flags.split(), code=1).err
+    assert run_name not in [run.name for run in client.list_runs()]
+
+
+def test_voided_values_are_said(send, write):
+    assert "--positive-label" in send(write(PLAIN | {"label": [1, -1, 1, -1]})).err
+
+
+def test_a_run_goes_on_ignoring_invalid_rows(send, write, client, run_name):
+    send(write(PLAIN), "--on-invalid", "ignore")
+    send(write({"prediction": [7], "label": [1]}))
+    assert client.snapshot(run_name).tasks["default"].window["auc"] == 0.75
+
+
+@pytest.mark.parametrize("kind", [float, str, Decimal])
+def test_probabilities_near_one_keep_their_order(send, write, client, run_name, kind):
+    send(write({"prediction": [kind(f"0.99999999{digit}") for digit in "9876"], "label": [1, 1, 0, 0]}))
+    assert client.snapshot(run_name).tasks["default"].window["auc"] == 1
 
 
 TEXT_KEYS = ["ann", "José 😀", "007", "7", "-3", "42.0", "12e345", "1.5", "NA", str(2**64 - 1), str(2**64)]

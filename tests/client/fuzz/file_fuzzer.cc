@@ -69,7 +69,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                            {.key = "user"},
                                            {.inputs = {{.name = "user", .integer = true, .segment_by = true}}},
                                            {.predictions = {"b=score", "A=a_prediction"}, .labels = {"b=y"}},
-                                           {.labels = {"y"}}};
+                                           {.labels = {"y"}, .positive_labels = {"yes"}}};
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   for (const ColumnChoices& choices : kChoices) {
     const std::string whole = Transcript(bytes, SIZE_MAX, choices);

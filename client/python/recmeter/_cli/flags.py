@@ -61,6 +61,10 @@ def _add_send(command: argparse.ArgumentParser) -> None:
         ("weight", "the column of weights, of one task or of all"),
     ):
         add(f"--{role}-column", metavar="[TASK=]COLUMN", type=_name, action="append", default=[], help=summary)
+    summary = "the label that counts as 1, such as Good or 1; any other counts as 0"
+    add("--positive-label", metavar="[TASK=]LABEL", type=_name, action="append", default=[], help=summary)
+    summary = "invalid rows void the values if many, are ignored, or stop the command (void)"
+    add("--on-invalid", choices=("void", "ignore", "reject"), help=summary)
     add("--group-by", metavar="COLUMN", type=_name, help="the column of grouping keys, for the grouped AUCs")
     add("--batch-rows", metavar="ROWS", type=_rows, default=65_536, help="rows per batch; it changes no result (65536)")
     add("--json", action="store_true", help="print JSON")

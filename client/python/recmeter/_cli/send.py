@@ -10,6 +10,7 @@ from recmeter import _selections
 from recmeter._cli.console import Progress, note
 from recmeter._credentials import Secrets
 from recmeter._errors import RecmeterError
+from recmeter._files.labels import finite_number
 from recmeter._files.layout import ColumnChoices, Layout, normal_name
 from recmeter._files.parquet import ParquetReader
 from recmeter._files.rows import Rows
@@ -28,6 +29,7 @@ def send(arguments: Namespace, secrets: Secrets) -> str:
         labels=arguments.label_column,
         weights=arguments.weight_column,
         key=arguments.group_by,
+        positive_labels=arguments.positive_label,
     )
     with (
         closing(ParquetReader(arguments.file, choices)) as file,
@@ -41,13 +43,14 @@ def send(arguments: Namespace, secrets: Secrets) -> str:
         try:
             with closing(Progress(file.total_rows)) as progress:
                 upload.send(_showing(itertools.chain(first, batches), progress))
-            snapshot = daemon.snapshot(run.name, (_any_metric(run),), 0)
+            counts = daemon.call("GetSnapshot", run=run.name, run_id=run.run_id, metrics=[_any_metric(run)])
         except (RecmeterError, ValueError) as error:
             raise RecmeterError(f"{error}; {_delivered(upload, run.name)}", getattr(error, "code", None)) from None
         except KeyboardInterrupt:
             note(f"interrupted; {_delivered(upload, run.name)}")
             raise
-        for text in file.notes():
+        snapshot = convert.from_snapshot(counts.snapshot)
+        for text in [*file.notes(), *_faults(snapshot)]:
             note(text)
     return (_json if arguments.json else _text)(upload.accepted_rows, snapshot)
 
@@ -59,6 +62,14 @@ def _any_metric(run: Message) -> str:
     if name == "default":
         return "window.mse" if task.kind == "regression" else "window.auc"
     return arguments.get("name", name)
+
+
+def _faults(snapshot: Snapshot) -> Iterator[str]:
+    """A reason that names a cure, unlike "one class", is a fault of the rows."""
+    for name, task in snapshot.tasks.items():
+        for reason in dict.fromkeys(task.undefined.values()):
+            if "; " in reason:
+                yield f"undefined in task {quoted(name)}: {reason}"
 
 
 def _showing(batches: Iterable[Rows], progress: Progress) -> Iterator[Rows]:
@@ -102,14 +113,31 @@ def _config(config: Message, layout: Layout, arguments: Namespace) -> Message:
         config.tasks.extend(pb.TaskConfig(name=task.name) for task in layout.tasks)
     if arguments.window:
         config.window_rows = arguments.window
+    if arguments.on_invalid:
+        config.MergeFrom(pb.RunConfig(on_invalid=f"ON_INVALID_{arguments.on_invalid}".upper()))
+    positive_labels = {normal_name(task.name): task.positive_label for task in layout.tasks}
     for task in config.tasks:
         if arguments.kind:
             task.MergeFrom(pb.TaskConfig(kind=f"TASK_KIND_{arguments.kind}".upper()))
         if arguments.metrics:
             del task.metrics[:]
             task.metrics.extend(pb.MetricConfig(name=name) for name in arguments.metrics)
+        if label := positive_labels[normal_name(task.name)]:
+            _set_positive_label(task, label)
     _check_supported(config)
     return config
+
+
+def _set_positive_label(task: Message, label: str) -> None:
+    if task.kind == pb.TaskConfig(kind="TASK_KIND_REGRESSION").kind:
+        raise ValueError(
+            f"task {quoted(task.name)} is regression and has no positive label; "
+            "give --positive-label to the others as TASK=LABEL"
+        )
+    if (number := finite_number(label)) is not None:
+        task.positive_label = number
+    elif task.positive_label != 1:
+        task.ClearField("positive_label")  # Text arrives as 1 and 0, which a run with another one must refuse.
 
 
 def _check_supported(config: Message) -> None:
@@ -137,8 +165,6 @@ def _text(sent_rows: int, snapshot: Snapshot) -> str:
         if total := sum(task.invalid_rows.values()):
             causes = ", ".join(f"{cause} {rows:,}" for cause, rows in task.invalid_rows.items())
             invalid.append(f"invalid rows: {total:,} in task {quoted(name)} ({causes})")
-        if task.invalid_rows["prediction"] > snapshot.rows // 4:
-            invalid.append("  if these predictions are logits, use --kind logit")
     lines = [
         f"sent {counted(sent_rows, 'row')} to run {quoted(snapshot.run)}, which now has {snapshot.rows:,}",
         *(invalid or ["invalid rows: 0"]),

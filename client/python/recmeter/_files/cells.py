@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from recmeter._files.layout import SPACES
+from recmeter._files.rows import Numbers
 from recmeter._text import quoted
 
 MISSING_WORDS = ("na", "nan", "n/a", "#n/a", "<na>", "null", "none", "\\n")
@@ -18,7 +20,6 @@ _WORDS = (
     | dict.fromkeys(("false", "no", "f"), "0")
     | dict.fromkeys(("", *MISSING_WORDS), "nan")
 )
-_SPACES = " \t\xa0"
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,19}))([.,]0)?")
 _SCIENTIFIC = re.compile(r"(?=.*[.,+])[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)[eE][-+]?[0-9]+")
 _MASK = (1 << 64) - 1
@@ -37,15 +38,26 @@ def holds_numbers(kind: Any) -> bool:
     return _is_plain_number(kind) or pa.types.is_decimal(kind) or kind in ("string", "large_string", "string_view")
 
 
-def to_numbers(array: Any) -> NDArray[np.float32]:
-    """The nearest float32 of each value, and NaN for null."""
+def to_numbers(array: Any, advice: str = "store the column as floats") -> Numbers:
+    """The nearest float64 of each value, or float32 if that loses nothing, and NaN for null."""
     array = _decoded(array)
     if not _is_plain_number(array.type):
-        return _parse_numbers(array.cast(pa.large_string()))
+        return _parse_numbers(array.cast(pa.large_string()), advice)
+    narrow = pa.types.is_null(array.type) or array.type.bit_width <= 16 or pa.types.is_float32(array.type)
     if not pa.types.is_floating(array.type):
-        array = array.cast(pa.float32(), safe=False)
-    with np.errstate(over="ignore"):
-        return np.array(array.to_numpy(zero_copy_only=False), dtype=np.float32)
+        array = array.cast(pa.float64(), safe=False)
+    values = array.to_numpy(zero_copy_only=False)
+    return np.array(values, dtype=np.float32) if narrow else np.array(values, dtype=np.float64)
+
+
+def to_labels(array: Any) -> Numbers:
+    return to_numbers(array, "if the labels are text, name the positive one with --positive-label LABEL")
+
+
+def to_texts(array: Any) -> tuple[list[str], NDArray[np.int32]]:
+    """The distinct texts, of which a null is the empty one, and which of them each row has."""
+    encoded = pc.utf8_trim(_decoded(array).cast(pa.large_string()), SPACES).fill_null("").dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
 def to_keys(array: Any) -> tuple[NDArray[np.uint64], NDArray[np.bool_], list[str]]:
@@ -87,25 +99,25 @@ def _decoded(array: Any) -> Any:
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
-def _parse_numbers(texts: Any) -> NDArray[np.float32]:
-    texts = pc.utf8_trim(texts, _SPACES)
+def _parse_numbers(texts: Any, advice: str) -> Numbers:
+    texts = pc.utf8_trim(texts, SPACES)
     words = pc.index_in(pc.ascii_lower(texts), pa.array(list(_WORDS), texts.type))
     texts = pc.coalesce(pa.array(list(_WORDS.values()), texts.type).take(words), texts)
     try:
-        return to_numbers(texts.cast(pa.float32()))
+        return to_numbers(texts.cast(pa.float64()))
     except pa.ArrowInvalid:
         for row, text in enumerate(texts):
             try:
-                text.cast(pa.float32())
+                text.cast(pa.float64())
             except pa.ArrowInvalid:
-                raise CellError(row, f"{quoted(text.as_py())} is not a number; store the column as floats") from None
+                raise CellError(row, f"{quoted(text.as_py())} is not a number; {advice}") from None
         raise
 
 
 def _key_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")  # Not trimmed: a space may be part of a binary id.
-    return "" if value is None else str(value).strip(_SPACES)
+    return "" if value is None else str(value).strip(SPACES)
 
 
 def _float_keys(values: NDArray[Any]) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:

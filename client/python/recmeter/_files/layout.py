@@ -2,10 +2,13 @@
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from recmeter._text import listed, quoted
+
+SPACES = " \t\xa0"
+"""What is dropped around the text of a cell."""
 
 _DEFAULT_TASK = "default"
 _ROLES = ("prediction", "label", "weight")
@@ -21,6 +24,8 @@ class ColumnChoices:
     labels: Sequence[str] = ()
     weights: Sequence[str] = ()
     key: str | None = None
+    positive_labels: Sequence[str] = ()
+    """Each as LABEL or TASK=LABEL."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class TaskLayout:
     prediction: int
     label: int
     weight: int | None
+    positive_label: str | None
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,22 @@ def parse_layout(columns: Sequence[str], flags: ColumnChoices) -> Layout:
             f"expected the columns prediction and label, or TASK_prediction and TASK_label, but found {listed(columns)}"
             "; for other names, use --prediction-column and --label-column"
         )
-    return Layout([_check_task(task, columns) for task in tasks.values()], key)
+    labels = _positive_labels(flags.positive_labels, tasks.keys())
+    return Layout([_check_task(task, columns, labels.get(name, labels.get(""))) for name, task in tasks.items()], key)
+
+
+def _positive_labels(texts: Sequence[str], tasks: Collection[str]) -> dict[str, str]:
+    """By task. One that starts with no task's name, such as "<=50K", is under the empty name."""
+    labels = {}
+    for text in texts:
+        name, equals, label = text.partition("=")
+        task, label = (normal_name(name), label) if equals and normal_name(name) in tasks else ("", text)
+        if task in labels:
+            raise ValueError("--positive-label is given twice for one task; write each as TASK=LABEL")
+        labels[task] = label.strip(SPACES)
+        if not labels[task]:
+            raise ValueError("--positive-label names no label; an empty one is missing")
+    return labels
 
 
 def _check_single(columns: Sequence[str], found: list[int]) -> None:
@@ -140,7 +161,7 @@ def _apply_choices(
     return tasks
 
 
-def _check_task(task: _FoundTask, columns: Sequence[str]) -> TaskLayout:
+def _check_task(task: _FoundTask, columns: Sequence[str], positive_label: str | None) -> TaskLayout:
     for found in task.columns.values():
         _check_single(columns, found)
     for role in ("prediction", "label"):
@@ -152,4 +173,4 @@ def _check_task(task: _FoundTask, columns: Sequence[str]) -> TaskLayout:
                 f"with --prediction-column, --label-column and --weight-column. The columns are {listed(columns)}"
             )
     predictions, labels, weights = task.columns.values()
-    return TaskLayout(task.name, predictions[0], labels[0], weights[0] if weights else None)
+    return TaskLayout(task.name, predictions[0], labels[0], weights[0] if weights else None, positive_label)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recmeter._files import cells
+from recmeter._files.labels import LabelReader
 from recmeter._files.layout import ColumnChoices, normal_name, parse_layout
 from recmeter._files.rows import Rows, TaskRows
 from recmeter._text import counted, listed, quoted
@@ -32,6 +33,7 @@ class ParquetReader:
             self._columns: list[str] = schema.names
             self.layout = parse_layout(self._columns, choices)
             _check_types(schema, self.layout.used(), self.layout.key)
+        self._labels = {t.name: LabelReader(t.name, t.positive_label) for t in self.layout.tasks if t.positive_label}
         self.total_rows: int = self._file.metadata.num_rows
 
     def batches(self, batch_rows: int) -> Iterator[Rows]:
@@ -52,7 +54,8 @@ class ParquetReader:
             notes.append(f"columns not used: {listed(unused)}")
         if self._keyless_rows:
             rows = counted(self._keyless_rows, "row")
-            notes.append(f"counted {rows} with an empty grouping key as invalid predictions")
+            notes.append(f"counted {rows} with an empty grouping key as invalid (NaN) predictions")
+        notes += [note for labels in self._labels.values() for note in labels.notes()]
         if self._doubtful_key_rows:
             key, rows = quoted(self._doubtful_key), counted(self._doubtful_key_rows, "row")
             notes.append(f"took a key such as {key} for a group's name in {rows}; leave a missing key null")
@@ -72,11 +75,14 @@ class ParquetReader:
         tasks = {
             normal_name(task.name): TaskRows(
                 read(task.prediction, cells.to_numbers),
-                read(task.label, cells.to_numbers),
+                read(task.label, self._labels[task.name].read if task.positive_label else cells.to_labels),
                 None if task.weight is None else read(task.weight, cells.to_numbers),
             )
             for task in self.layout.tasks
         }
+        if self._read_rows + table.num_rows == self.total_rows:
+            for labels in self._labels.values():
+                labels.check_occurred()
         if self.layout.key is None:
             return Rows(table.num_rows, tasks, None)
         keys, missing, doubtful = read(self.layout.key, cells.to_keys)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+Numbers = NDArray[np.float32] | NDArray[np.float64]
+
 
 class TaskRows(NamedTuple):
-    predictions: NDArray[np.float32]
-    labels: NDArray[np.float32]
-    weights: NDArray[np.float32] | None
+    predictions: Numbers
+    labels: Numbers
+    weights: Numbers | None
 
 
 @dataclass(frozen=True)

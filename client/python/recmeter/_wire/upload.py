@@ -21,6 +21,7 @@ _MOST_MESSAGE_BYTES = 4 << 20
 _FRAMING_BYTES = 32  # More than goes around one column, or around the rest of a message.
 _RETRY_SECONDS = 0.2
 _CONNECTION_LOST = ("UNAVAILABLE", "CANCELLED")
+_DTYPES = {"float32": "DTYPE_FLOAT32", "float64": "DTYPE_FLOAT64", "uint64": "DTYPE_INT64"}
 
 
 class _Pending(NamedTuple):
@@ -87,8 +88,8 @@ class Upload:
             batch = {
                 "sequence": self._sequence,
                 "rows": part.stop - first,
-                "tasks": [{name: _column(array, part, "FLOAT32") for name, array in task.items()} for task in tasks],
-                "grouping_keys": _column(rows.keys, part, "INT64"),
+                "tasks": [{name: _column(array, part) for name, array in task.items()} for task in tasks],
+                "grouping_keys": _column(rows.keys, part),
             }
             yield _Pending(self._sequence, part.stop - first, _request(batch=batch))
 
@@ -158,8 +159,8 @@ async def _within(seconds: float, operation: Awaitable[Any]) -> Any:
     return task.result()
 
 
-def _column(array: NDArray[Any] | None, part: slice, dtype: str) -> Message:
-    return None if array is None else pb.Column(dtype=f"DTYPE_{dtype}", data=array[part].tobytes())
+def _column(array: NDArray[Any] | None, part: slice) -> Message:
+    return None if array is None else pb.Column(dtype=_DTYPES[array.dtype.name], data=array[part].tobytes())
 
 
 def _request(**message: Any) -> bytes:

@@ -34,7 +34,7 @@ absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
   }
   CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(arguments.run));
   CLIENT_RETURN_IF_ERROR(CheckInService(run));
-  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run));
+  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.run_id = run.run_id()}));
   return Evidence{FromProto(snapshot), run.has_idle()
                                            ? Staleness("the last batch came", FromProto(run.idle()), arguments.max_idle)
                                            : "stale: the run has had no batch"};

@@ -64,9 +64,10 @@ absl::StatusOr<v1::Snapshot> GetCounts(const Client& client, const v1::RunInfo& 
   const auto& metrics = run.config().tasks(0).metrics();
   const std::string first = metrics.empty() ? "default" : metrics[0].name().substr(0, metrics[0].name().find(':'));
   absl::StatusOr<v1::Snapshot> snapshot =
-      client.GetSnapshot(run.name(), {.metrics = {first == "default" ? "window.auc" : first}});
+      client.GetSnapshot(run.name(), {.metrics = {first == "default" ? "window.auc" : first}, .run_id = run.run_id()});
   // That metric may have been renamed, or be no default of the task's kind.
-  return absl::IsInvalidArgument(snapshot.status()) ? client.GetSnapshot(run.name()) : snapshot;
+  return absl::IsInvalidArgument(snapshot.status()) ? client.GetSnapshot(run.name(), {.run_id = run.run_id()})
+                                                    : snapshot;
 }
 
 absl::StatusOr<v1::Snapshot> EvalWindow(const Client& client, FileFeed& feed, Progress& progress) {
@@ -103,9 +104,10 @@ absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
   Progress progress;
   CLIENT_ASSIGN_OR_RETURN(result, (arguments.window_rows > 0 ? EvalWindow : EvalWholeFile)(client, feed, progress));
   progress.Clear();
-  const std::string faults = FaultsText(result);
+  const std::string faults = FaultsText(result, Spelling::kFlags);
   if (arguments.json) NoteLines(faults);
-  CLIENT_RETURN_IF_ERROR(Print(arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()))));
+  CLIENT_RETURN_IF_ERROR(
+      Print(arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()), Spelling::kFlags)));
   return faults.empty() ? kExitOk : kExitUndefined;
 }
 
@@ -133,10 +135,10 @@ absl::StatusOr<std::string> Send(const FileArguments& arguments) {
   const absl::StatusOr<v1::Snapshot> snapshot = GetCounts(client, run);
   if (!snapshot.ok()) return Adding(snapshot.status(), DeliveredText(writer.counts(), *feed, run.name()));
   progress.Clear();
-  NoteLines(FaultsText(*snapshot));
+  NoteLines(FaultsText(*snapshot, Spelling::kFlags));
   const int64_t sent_rows = writer.counts().accepted_rows;
   if (arguments.json) return DeliveryJson(sent_rows, *snapshot);
-  return absl::StrFormat("sent %s to run %s, which now has %s\n%s", Counted(sent_rows, "row"), Quoted(run.name()),
+  return absl::StrFormat("sent %s to run %s, which now has %s\n%s", Counted(sent_rows, "row"), Quoted(snapshot->run()),
                          WithCommas(snapshot->rows()), LossesText(*snapshot));
 }
 

@@ -42,8 +42,9 @@ absl::StatusOr<std::string> Get(const Arguments& arguments) {
     return SnapshotText(result, absl::StrFormat("run %s, evaluation %s (attempt %d, ordinal %d)", Quoted(run.name()),
                                                 Quoted(id.name()), id.attempt(), id.ordinal()));
   }
-  CLIENT_ASSIGN_OR_RETURN(
-      snapshot, client.GetSnapshot(arguments.run, {.metrics = arguments.metrics, .max_age = arguments.max_age}));
+  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.metrics = arguments.metrics,
+                                                                       .max_age = arguments.max_age,
+                                                                       .run_id = run.run_id()}));
   if (arguments.json) return SnapshotJson(snapshot, &run);
   return SnapshotText(snapshot, "run " + Quoted(run.name())) + EvaluationsText(run);
 }

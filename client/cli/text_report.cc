@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "client/cli/from_proto.h"
 #include "client/cli/gaps.h"
@@ -88,6 +89,12 @@ std::string GapsText(const Reading& reading) {
   return absl::StrCat("incomplete", Gaps(reading, kWindow).empty() ? " lifetime values" : "", ": ", gaps, "\n");
 }
 
+std::string WithFlags(const std::string& reason) {
+  return absl::StrReplaceAll(
+      reason,
+      {{"kind=\"", "--kind "}, {"on_invalid=\"", "--on-invalid "}, {"\"", ""}, {"positive_label", "--positive-label"}});
+}
+
 std::string RanksText(const v1::Snapshot& snapshot) {
   Table table({"rank", "state", "step", "rows", "dropped", "idle"}, /*text_columns=*/2);
   for (const v1::RankState& rank : snapshot.ranks()) {
@@ -138,27 +145,28 @@ std::string LossesText(const v1::Snapshot& snapshot) {
   return text;
 }
 
-std::string FaultsText(const v1::Snapshot& snapshot) {
+std::string FaultsText(const v1::Snapshot& snapshot, Spelling spelling) {
   std::string text;
   for (const TaskReading& task : FromProto(snapshot).tasks) {
     std::set<std::string> reasons;
     for (const Value& value : task.values()) {
       if (!IsFault(value.undefined) || !reasons.insert(value.undefined).second) continue;
-      absl::StrAppend(&text, "undefined in task ", Quoted(task.name), ": ", Printable(value.undefined), "\n");
+      absl::StrAppend(&text, "undefined in task ", Quoted(task.name), ": ",
+                      Printable(spelling == Spelling::kFlags ? WithFlags(value.undefined) : value.undefined), "\n");
     }
   }
   return text;
 }
 
-std::string SnapshotText(const v1::Snapshot& snapshot, std::string_view subject) {
+std::string SnapshotText(const v1::Snapshot& snapshot, std::string_view subject, Spelling spelling) {
   std::string text = absl::StrFormat("%s: %s", subject, Counted(snapshot.rows(), "row"));
   if (!snapshot.has_evaluation()) absl::StrAppend(&text, ", ", WithCommas(snapshot.window_rows()), " in the window");
   absl::StrAppend(&text, ", ", Printable(snapshot.backend()), " backend");
   if (snapshot.age().seconds() > 0 || snapshot.age().nanos() >= 1'000'000) {
     absl::StrAppend(&text, ", up to ", DurationText(snapshot.age()), " behind");
   }
-  absl::StrAppend(&text, "\n\n", ValuesText(snapshot), SlicesText(snapshot), FaultsText(snapshot), LossesText(snapshot),
-                  GapsText(FromProto(snapshot)));
+  absl::StrAppend(&text, "\n\n", ValuesText(snapshot), SlicesText(snapshot), FaultsText(snapshot, spelling),
+                  LossesText(snapshot), GapsText(FromProto(snapshot)));
   if (!snapshot.has_evaluation() && !snapshot.ranks().empty()) text += RanksText(snapshot);
   return text;
 }

@@ -69,7 +69,7 @@ def test_invalid_rows_may_be_ignored_or_rejected(evaluate):
 def test_send_says_that_it_voided_a_run_and_check_fails(send, cli, request):
     assert "--kind logit" in send(LOGITS).stderr
     assert "undefined" in cli.run("check", request.node.name, "window.auc >= 0", code=6).stdout
-    assert "--kind logit" in cli.run("watch", request.node.name, "--once").stdout
+    assert "50% of the rows" in cli.run("watch", request.node.name, "--once").stdout
 
 
 def test_send_keeps_to_a_run_that_ignores_invalid_rows(send, sent):

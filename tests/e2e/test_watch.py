@@ -87,7 +87,7 @@ def test_a_run_that_lacks_rows_is_marked(terminal, job):
 def test_a_voided_task_shows_its_reason(terminal, daemon):
     Cli(daemon.address).run("send", "-", "--run", "logits", "--window", 100, stdin=HEADER + ROWS + "7,1\n")
     terminal.enter(WATCH)
-    terminal.wait_for(r"^! 20% of the rows", r"--kind\s+logit", "▸ default +undefined +undefined")
+    terminal.wait_for(r"^! 20% of the rows", 'kind="logit"', "▸ default +undefined +undefined")
 
 
 def test_a_name_is_followed_to_the_next_start(terminal, job, raw, daemon):

@@ -73,7 +73,7 @@ absl::Status RunTracker::Read(const Client& client, const v1::RunInfo& run, bool
   }
   // The first read is fresh, since it may be the only one.
   const absl::Duration max_age = view_.reading ? std::min(interval_ / 2, absl::Seconds(1)) : absl::ZeroDuration();
-  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(run.name(), {.max_age = max_age}));
+  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(run.name(), {.max_age = max_age, .run_id = run.run_id()}));
   view_.reading = std::make_shared<Reading>(FromProto(snapshot));
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -20,6 +21,8 @@ from recmeter._wire import convert
 from recmeter._wire.reader import Reader
 from recmeter._wire.schema import Message, pb
 from recmeter._wire.upload import Upload
+
+_SETTING = re.compile(r'\b(kind|on_invalid|positive_label)\b(?:="(\w+)")?')
 
 
 def send(arguments: Namespace, secrets: Secrets) -> str:
@@ -69,7 +72,11 @@ def _faults(snapshot: Snapshot) -> Iterator[str]:
     for name, task in snapshot.tasks.items():
         for reason in dict.fromkeys(task.undefined.values()):
             if "; " in reason:
-                yield f"undefined in task {quoted(name)}: {reason}"
+                yield f"undefined in task {quoted(name)}: {_SETTING.sub(_as_flag, reason)}"
+
+
+def _as_flag(setting: re.Match[str]) -> str:
+    return " ".join(filter(None, ("--" + setting[1].replace("_", "-"), setting[2])))
 
 
 def _showing(batches: Iterable[Rows], progress: Progress) -> Iterator[Rows]:

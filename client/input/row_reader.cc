@@ -178,7 +178,8 @@ absl::StatusOr<double> RowReader::ParseNumber(const Record& record, size_t colum
   const std::string_view cell = record.cells[column];
   const absl::StatusOr<double> number = numbers_.Parse(cell, record.line);
   if (number.ok()) return *number;
-  if (IsNumber(cell) || std::ranges::count(layout().tasks, column, &TaskLayout::label) == 0) {
+  const auto lacks_flag = [&](const TaskLayout& task) { return task.label == column && task.positive_label.empty(); };
+  if (IsNumber(cell) || std::ranges::none_of(layout().tasks, lacks_flag)) {
     return CellError(record, column, number.status());
   }
   return CellError(record, column,

@@ -33,6 +33,7 @@ REFUSED = [
         '"Good" is not a number; if the labels are text, name the positive one with --positive-label',
     ),
     (["Good", "Poor"], "--positive-label God", '"God" never occurs in task "default"'),
+    (["1", "Poor"], "--positive-label 1", '"Poor" is not a number'),
     ([1, 2], "--positive-label 3", 'one of its labels: "1", "2"'),
     ([1, 2], "--positive-label 1 --positive-label 2", "given twice"),
     ([1, 2], "--positive-label default=", "names no label"),

@@ -36,7 +36,7 @@ class LabelReader:
             texts, places = cells.to_texts(array)
             counts = np.bincount(places, minlength=len(texts)).tolist()
             return np.array(list(map(self._read_text, texts, counts)), np.float32)[places]
-        labels = cells.to_labels(array)
+        labels = cells.to_numbers(array)
         distinct = np.unique(labels[~np.isnan(labels)]).astype(np.float64)
         self._occurred |= self._number in distinct
         for label in distinct[(distinct != self._number) & (distinct != _IGNORE_INDEX)][:_MOST_NEGATIVES]:

@@ -16,11 +16,12 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client" / "python"))
 
-from bench import engines, files, ingest, page, storage, tables, trainer
+from bench import caller, engines, files, ingest, page, storage, tables, trainer
 from bench.programs import usable_cores
 from bench.sizes import Sizes
 
 SECTIONS = {
+    "caller": caller.caller,
     "replays": engines.replays,
     "graphs": engines.graphs,
     "passes": engines.passes,

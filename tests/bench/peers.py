@@ -14,7 +14,7 @@ from bench.programs import summarise
 from support.torchrec import import_torchrec
 
 # Without drift. A row at the quantile q is positive with the chance 0.1 + q/2, and those above it with 0.35 + q/4.
-_AUC = 1 / 2 + (1 / 24) / (0.35 * 0.65)
+AUC = 1 / 2 + (1 / 24) / (0.35 * 0.65)
 _AUPRC = (0.035 + 0.2 / 2 + 0.125 / 3) / 0.35
 
 
@@ -34,7 +34,7 @@ def _check_area(area: float, truth: float, rows: int) -> None:
         raise RuntimeError(f"a peer gives {area} for {truth}, so it did not do the work")
 
 
-def _time_batches(
+def time_batches(
     update: Callable[[Tensor], None],
     area_on_host: Callable[[], float],
     truth: float,
@@ -42,8 +42,9 @@ def _time_batches(
     shape: tuple[int, int],
     window_rows: int,
     repeats: int,
+    on_device: bool = False,
 ) -> dict[str, float]:
-    """From a batch in pinned memory to the values on the host, with a full window, in microseconds."""
+    """From a batch in pinned memory, or on the device, to values on the host, with a full window, in microseconds."""
     for _ in range(math.ceil(window_rows / shape[1])):
         update(_draw(shape, device))
     pinned = torch.empty((3, *shape), pin_memory=device.type == "cuda")
@@ -51,8 +52,9 @@ def _time_batches(
     timings = []
     for _ in range(warmup + repeats):
         pinned.copy_(_draw(shape, device))  # A copy to the host, so the device is idle after it.
+        batch = pinned.to(device, copy=True) if on_device else None  # This copy waits too.
         start = time.perf_counter()
-        update(pinned.to(device, non_blocking=True, copy=True))
+        update(pinned.to(device, non_blocking=True, copy=True) if batch is None else batch)
         area = area_on_host()
         timings.append((time.perf_counter() - start) * 1e6)
         _check_area(area, truth, window_rows)
@@ -61,7 +63,14 @@ def _time_batches(
 
 
 def time_torchrec(
-    device_name: str, tasks: int, window_rows: int, batch_rows: int, repeats: int, *, auprc: bool = False
+    device_name: str,
+    tasks: int,
+    window_rows: int,
+    batch_rows: int,
+    repeats: int,
+    *,
+    auprc: bool = False,
+    on_device: bool = False,
 ) -> dict[str, float]:
     """AUC and NE, or AUPRC alone. Several tasks are fused."""
     import_torchrec()
@@ -92,7 +101,8 @@ def time_torchrec(
         on_host = torch.cat([value.reshape(1).double() for value in values.values()]).tolist()
         return float(on_host[list(values).index("auprc-task0|window_auprc" if auprc else "auc-task0|window_auc")])
 
-    return _time_batches(update, compute, _AUPRC if auprc else _AUC, device, (tasks, batch_rows), window_rows, repeats)
+    truth = _AUPRC if auprc else AUC
+    return time_batches(update, compute, truth, device, (tasks, batch_rows), window_rows, repeats, on_device)
 
 
 def time_torchmetrics(device_name: str, window_rows: int, batch_rows: int, repeats: int) -> dict[str, float]:
@@ -112,7 +122,7 @@ def time_torchmetrics(device_name: str, window_rows: int, batch_rows: int, repea
     def compute() -> float:
         return float(binary_auroc(predictions, labels, validate_args=False))
 
-    return _time_batches(update, compute, _AUC, device, (1, batch_rows), window_rows, repeats)
+    return time_batches(update, compute, AUC, device, (1, batch_rows), window_rows, repeats)
 
 
 def time_sklearn(rows: int, scores: str) -> float:
@@ -123,5 +133,5 @@ def time_sklearn(rows: int, scores: str) -> float:
     auc = roc_auc_score(labels, predictions, sample_weight=weights)
     microseconds = (time.perf_counter() - start) * 1e6
     if scores != "drifting":
-        _check_area(auc, _AUC, rows)
+        _check_area(auc, AUC, rows)
     return microseconds

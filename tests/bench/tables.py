@@ -45,6 +45,17 @@ def machine(facts: Result) -> str:
     ).format_map(facts)
 
 
+def caller(results: Results) -> str:
+    def row(result: Result) -> list[str]:
+        cells = [_work(result), _spread(result["torchrec_us"], 1000, 2)]
+        for timing in (result["private_us"], result["named_us"]):
+            cells += [_spread(timing, 1000, 2), f"{result['torchrec_us']['mean'] / timing['mean']:.2f}x"]
+        return cells
+
+    named = f"Named {results[0]['backend'].upper()} daemon, ms"
+    return _table(["Work", "TorchRec, ms", "Private daemon, ms", "Speed", named, "Speed"], map(row, results))
+
+
 def replays(results: Results) -> str:
     def speed(result: Result) -> list[str]:
         ratio = result["torchrec_us"]["mean"] / result["us"]["mean"]
@@ -221,5 +232,5 @@ def trainer(results: Results) -> str:
 
 SECTIONS: dict[str, Callable[[Any], str]] = {
     table.__name__: table
-    for table in (machine, replays, graphs, passes, catalogue, ingest, runtimes, storage, cpu, files, trainer)
+    for table in (machine, caller, replays, graphs, passes, catalogue, ingest, runtimes, storage, cpu, files, trainer)
 }

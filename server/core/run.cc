@@ -17,6 +17,11 @@ namespace {
 // A run that has more to do then goes to the back of the line.
 constexpr Duration kTurn = std::chrono::milliseconds(2);
 
+// Whether `name` is `first_name`, or one of those that a run gets when others take that.
+bool IsNumbered(const std::string& name, const std::string& first_name) {
+  return name.starts_with(first_name) && name.find_first_not_of("@0123456789", first_name.size()) == std::string::npos;
+}
+
 std::string NewRunId() {
   std::random_device random;
   return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
@@ -65,9 +70,9 @@ absl::Status Run::Create(const Listing& listing) {
 
 absl::StatusOr<std::shared_ptr<Run>> Run::Recover(const CatalogueEntry& entry, const RunContext& context) {
   absl::StatusOr<RunDescription> description = DecodeDescription(entry.description);
-  const bool described = description.ok() && description->id == entry.id &&
-                         CompleteConfig(description->config, {.name_bytes = INT64_MAX}).ok() &&
-                         description->config.window_rows > 0;
+  const bool described =
+      description.ok() && description->id == entry.id && IsNumbered(entry.listing.name, description->name) &&
+      CompleteConfig(description->config, {.name_bytes = INT64_MAX}).ok() && description->config.window_rows > 0;
   const std::shared_ptr<Run> run = Make(
       described ? *std::move(description) : RunDescription{entry.listing.name, entry.id}, entry.listing.name, context);
   const absl::Status status = described ? run->Load() : absl::DataLossError("its entry in the catalogue is damaged");

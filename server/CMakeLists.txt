@@ -26,11 +26,13 @@ add_library(
   core/record_codec.cc
   core/records.cc
   core/registry.cc
+  core/residence.cc
+  core/retention.cc
+  core/rewind.cc
   core/roster.cc
   core/run.cc
   core/run_keeper.cc
   core/run_state.cc
-  core/run_state_storage.cc
   core/runtime.cc
   core/saved_checkpoints.cc
   core/segment_names.cc

@@ -104,6 +104,12 @@ struct Coverage {
   std::optional<PastRewind> last_rewind;
   SegmentNames segment_names;
 
+  // Notes that the run has changed.
+  void Stamp() {
+    ++sequence;
+    time = std::chrono::system_clock::now();
+  }
+
   // Whether the window lacks rows that were meant for it.
   bool LacksRows() const;
 

@@ -5,10 +5,20 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
+#include "server/core/log.h"
+#include "server/core/names.h"
+#include "server/core/rewind.h"
 #include "server/core/stream.h"
 
 namespace recmeter::server {
 namespace {
+
+// Readers may have seen sequence numbers that were never synced, and those must not come to mean other rows.
+constexpr uint64_t kSequenceLeap = 1'000'000'000;
+
+// How long a window stays after its writers: time for the next file of a series, or for a broken connection to mend.
+constexpr Duration kStayAfterClosing = std::chrono::seconds(2);
+constexpr Duration kStayAfterVanishing = std::chrono::minutes(1);
 
 absl::Status CheckUncut(const Batch& batch, const Plan& plan) {
   if (batch.step_updates() != 0 || !plan.LimitsBatches()) return absl::OkStatus();
@@ -34,10 +44,32 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
   std::unique_ptr<RunState> state(new RunState(run, context, board, log));
   RECMETER_RETURN_IF_ERROR(state->journal_.CheckRoomForBatch(0));
   RECMETER_ASSIGN_OR_RETURN(state->coverage_.layout, Layout::Create(run.config));
-  state->Stamp();
+  state->coverage_.Stamp();
   if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
   state->Show();
   state->ShowEmpty();
+  return state;
+}
+
+absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& run, const RunContext& context,
+                                                         Board& board, SegmentLog& log, uint64_t oldest_segment) {
+  std::unique_ptr<RunState> state(new RunState(run, context, board, &log));
+  Coverage& coverage = state->coverage_;
+  RECMETER_ASSIGN_OR_RETURN(coverage.layout, Layout::Create(run.config));
+  RECMETER_RETURN_IF_ERROR(
+      state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
+  state->retention_.NoteLoad();
+  coverage.window_from = state->journal_.timeline().history().window_from;
+  if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
+    coverage.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
+  }
+  coverage.sequence += kSequenceLeap;
+  if (const auto shown = board.Now()) coverage.sequence = std::max(coverage.sequence, shown->coverage().sequence + 1);
+  board.Withdraw(coverage);
+  state->window_.ForgetMoments(coverage.rows);
+  state->Show();
+  if (coverage.rows == 0) state->ShowEmpty();
+  state->evaluations_.Publish();
   return state;
 }
 
@@ -49,11 +81,47 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Board& 
       roster_(coverage_, context.limits),
       window_(context.runtime, board),
       evaluations_(coverage_, context.runtime, board, journal_, context.limits),
-      reads_(board, context.limits) {
+      reads_(board, context.limits),
+      residence_(coverage_, context.runtime, board, window_, journal_, context.folder),
+      retention_(coverage_, context.runtime, window_, journal_,
+                 {.first_needed_segment = [this] { return evaluations_.FirstSegment(); },
+                  .rotate = [this] { Rotate(); },
+                  .notify = [this](const std::string& notice) { roster_.Notify(notice); }}) {
   context.runtime.OfferMemory(this, [this] {
     const Attendance attendance = roster_.attendance();
-    return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && Sleep();
+    return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && residence_.Sleep();
   });
+}
+
+absl::Status RunState::Restore(const Record& record) {
+  if (record.counts) {
+    RECMETER_RETURN_IF_ERROR(RestoreCounts(*record.counts, coverage_));
+    if (record.counts->grouping_keys != coverage_.layout->config().grouping_keys) {
+      RunConfig decided = coverage_.layout->config();
+      decided.grouping_keys = record.counts->grouping_keys;
+      RECMETER_ASSIGN_OR_RETURN(coverage_.layout, Layout::Create(std::move(decided)));
+    }
+  }
+  coverage_.segment_names.Add(record.segment_names);
+  RECMETER_RETURN_IF_ERROR(roster_.Restore(record));
+  return evaluations_.Restore(record);
+}
+
+Record RunState::WholeState() const {
+  Record record = roster_.StoreAll();
+  record.counts = StoreCounts(coverage_);
+  record.segment_names = coverage_.segment_names.All();
+  evaluations_.StoreAll(record);
+  return record;
+}
+
+absl::Status RunState::WarmUp(bool insist) {
+  const std::chrono::milliseconds idle = context_.folder->options().idle;
+  const bool unused =
+      roster_.attendance() == Attendance::kFinished || coverage_.time < std::chrono::system_clock::now() - idle;
+  if (!insist && idle > idle.zero() && unused) return absl::OkStatus();
+  if (coverage_.rows > 0) RECMETER_RETURN_IF_ERROR(residence_.Rebuild());
+  return evaluations_.WakeAll();
 }
 
 absl::StatusOr<Writer*> RunState::Admit(const std::function<absl::StatusOr<Writer*>()>& enter) {
@@ -106,7 +174,7 @@ void RunState::Disconnect(const std::shared_ptr<Stream>& stream, const absl::Sta
   Writer* const writer = roster_.HearFrom(*stream);
   if (writer == nullptr) return stream->End(status);
   roster_.Disconnect(*writer);
-  last_use_ = Clock::now();
+  residence_.NoteUse();
   if (writer->membership) Commit({});
   if (writer->durable_through == writer->settled_through) return stream->End(status);
   Acknowledgement last = writer->Acknowledge();
@@ -158,7 +226,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
 }
 
 absl::Status RunState::Prepare(const Batch& batch) {
-  RECMETER_RETURN_IF_ERROR(MakeRoomForBatch(batch.storage_bytes()));
+  RECMETER_RETURN_IF_ERROR(retention_.MakeRoomForBatch(batch.storage_bytes()));
   if (!batch.evaluation()) return Wake();
   RECMETER_RETURN_IF_ERROR(window_.Flush());
   return evaluations_.Wake(*batch.evaluation());
@@ -190,11 +258,11 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
     Record record = roster_.Store(*writer);
     if (kept) {
       record.checkpoints = journal_.timeline().checkpoints();
-      ShowCheckpoints();
+      retention_.NoteCheckpoints();
     }
     if (!Commit(std::move(record))) return std::nullopt;
   }
-  if (kept) Trim();
+  if (kept) retention_.Trim();
   if (progress.sync) journal_.Hurry();
   return writer->Acknowledge();
 }
@@ -221,6 +289,27 @@ void RunState::FinishEvaluation(const FinishRequest& request, const Reply<Readin
   evaluations_.Finish(request, reply);
 }
 
+void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply) {
+  const absl::StatusOr<bool> is_first = CheckRewind(request, coverage_, journal_);
+  if (!is_first.ok()) return reply.Send(is_first.status());
+  if (*is_first) {
+    const absl::Status status = RewindRun(request, coverage_, journal_, window_,
+                                          [this](Timeline timeline) { return BeginSegment(std::move(timeline)); });
+    if (absl::IsDataLoss(status)) journal_.Fail(status);
+    if (!status.ok()) return reply.Send(status);
+    retention_.NoteCheckpoints();
+    board_.Withdraw(coverage_);
+    Show();
+    retention_.Trim();
+    if (context_.observer != nullptr) context_.observer->OnRewind(coverage_, request.checkpoint);
+    Log(LogLevel::kInfo, absl::StrCat("run ", Quote(coverage_.run->name->Get()), " was rewound to ",
+                                      NameOf(request.checkpoint), ", and has ", coverage_.rows, " rows"));
+  }
+  journal_.AfterSyncSoon(
+      [reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint(), coverage_.layout->config().window_rows)](
+          const absl::Status& synced) { reply.SendUnless(synced, rewound); });
+}
+
 Needs RunState::EndTurn() {
   if (!window_.Flush().ok()) return {};
   const Time next_poll = window_.Poll();
@@ -229,7 +318,7 @@ Needs RunState::EndTurn() {
   for (const Writer* writer : std::exchange(newly_durable_, {})) {
     if (writer->stream) writer->stream->Tell(writer->Acknowledge());
   }
-  const Time next_sleep = SleepIfIdle();
+  const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
   needs.turn_at = std::min({needs.turn_at, next_poll, next_evaluation, next_sleep});
   return needs;
@@ -282,17 +371,12 @@ absl::Status RunState::Evaluate(const Writer& writer, const EvaluationTarget& ta
 }
 
 bool RunState::Commit(Record record, std::vector<std::string_view> payload) {
-  Stamp();
+  coverage_.Stamp();
   record.counts = StoreCounts(coverage_);
   if (!journal_.Write(record, std::move(payload))) return false;
   Show();
   if (journal_.stored() && journal_.SegmentIsFull()) Rotate();
   return true;
-}
-
-void RunState::Stamp() {
-  ++coverage_.sequence;
-  coverage_.time = std::chrono::system_clock::now();
 }
 
 void RunState::Show() {
@@ -302,5 +386,32 @@ void RunState::Show() {
 }
 
 void RunState::ShowEmpty() { board_.Publish({board_.Now(), EmptyTotals(*coverage_.layout)}); }
+
+absl::Status RunState::BeginSegment(Timeline timeline) {
+  LifetimeState lifetime;
+  if (coverage_.rows > 0) {
+    RECMETER_RETURN_IF_ERROR(Wake());
+    RECMETER_ASSIGN_OR_RETURN(lifetime, window_.SaveLifetime());
+  }
+  return journal_.BeginSegment(WholeState(), lifetime, std::move(timeline));
+}
+
+void RunState::Rotate() {
+  const bool had_entries = journal_.SegmentHasEntries();
+  if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
+    return Log(LogLevel::kDebug,
+               absl::StrCat("run ", Quote(coverage_.run->name->Get()), " stays in its segment: ", status.message()));
+  }
+  if (had_entries) retention_.NoteBorder();
+  retention_.Trim();
+}
+
+Duration RunState::Stay() const {
+  const Attendance attendance = roster_.attendance();
+  const Duration stay = attendance == Attendance::kFinished ? kStayAfterClosing : kStayAfterVanishing;
+  if (!journal_.stored()) return attendance == Attendance::kPresent ? Duration::zero() : stay;
+  const Duration idle = context_.folder->options().idle;
+  return attendance == Attendance::kPresent || attendance == Attendance::kAwaited ? idle : std::min(idle, stay);
+}
 
 }  // namespace recmeter::server

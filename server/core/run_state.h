@@ -14,6 +14,8 @@
 #include "server/core/live_window.h"
 #include "server/core/observer.h"
 #include "server/core/reads.h"
+#include "server/core/residence.h"
+#include "server/core/retention.h"
 #include "server/core/roster.h"
 
 namespace recmeter::server {
@@ -30,8 +32,6 @@ struct RunContext {
 // The side of a run that lives on its worker thread, from creation to destruction. Every change to the run is one call
 // here, and is in the log and on the board before anybody is told of it. After a call that leaves the runtime with a
 // fault or the run with a failure, only Close may follow.
-//
-// The window may be closed. It comes back when it is needed, from the log or from where it was parked.
 class RunState {
  public:
   // `board` and `log` outlive it. `log` is null without a data folder. It takes no memory in the engine.
@@ -45,7 +45,7 @@ class RunState {
   ~RunState() { context_.runtime.OfferMemory(this, nullptr); }
 
   // Opens the window if it is closed.
-  absl::Status Wake();
+  absl::Status Wake() { return residence_.Wake(); }
 
   // Follows Load when the daemon starts, and rebuilds the window ahead of its use. A run that had finished or long been
   // idle is left as it is unless `insist`.
@@ -105,31 +105,16 @@ class RunState {
   void AwaitDurability(Writer& writer);
   // Logs `record` with the counts of `coverage_`, and makes that the run's next moment. Says whether it worked.
   bool Commit(Record record, std::vector<std::string_view> payload = {});
-  void Stamp();
   void Show();
   void ShowEmpty();
 
-  // The rest is in run_state_storage.cc.
-
   absl::Status Restore(const Record& record);
   Record WholeState() const;
-  absl::Status Rebuild();
-  // Returns when the run may next have been idle for long enough.
-  Time SleepIfIdle();
-  // Gives the window's memory back, and says whether it could.
-  bool Sleep();
   absl::Status BeginSegment(Timeline timeline);
   void Rotate();
-  void Trim();
-  // Saves what it can of the checkpoints that need the segments before `segment`, and lets go of those.
-  void DropBefore(uint64_t segment);
-  void ForgetCheckpoints(const std::vector<Checkpoint>& lost);
-  void ShowCheckpoints();
-  // Waits for the disk only if the batch would otherwise be refused.
-  absl::Status MakeRoomForBatch(int64_t bytes);
-  // Lets go of as few segments and checkpoints as leave room for `bytes`, or of none. Says whether there is room.
-  bool FreeDisk(int64_t bytes);
-  absl::Status RewindOnce(const RewindRequest& request);
+
+  // How long the window may stay unused. Zero means for ever.
+  Duration Stay() const;
 
   const RunContext context_;
   Board& board_;
@@ -139,9 +124,8 @@ class RunState {
   LiveWindow window_;
   Evaluations evaluations_;
   Reads reads_;
-  Time last_use_ = Clock::now();
-  Checkpoint slowest_at_border_;
-  Checkpoint slowest_at_previous_border_;
+  Residence residence_;
+  Retention retention_;
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.
 };
 

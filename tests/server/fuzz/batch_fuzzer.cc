@@ -21,6 +21,8 @@ RunConfig ConfigFor(const Batch& batch) {
   RunConfig config{.window_rows = 1 + static_cast<int64_t>(choose(5)), .grouping_keys = batch.HasKeys()};
   config.tasks.resize(2 - choose(2));
   config.reject_invalid = choose(2) == 1;
+  config.current_defaults = choose(4) != 0;
+  config.void_invalid = config.current_defaults && !config.reject_invalid;
   for (TaskConfig& task : config.tasks) task.kind = static_cast<TaskKind>(choose(3));
   // Beyond the defaults, one metric of each family.
   if (choose(2) == 1) {

@@ -19,7 +19,7 @@ target_compile_features(recmeter_client INTERFACE cxx_std_20)
 
 install(TARGETS recmeter_client recmeter_proto EXPORT recmeter COMPONENT library
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY client/include/recmeter proto/recmeter ${PROJECT_BINARY_DIR}/proto/generated/recmeter
+install(DIRECTORY client/core/include/recmeter proto/recmeter ${PROJECT_BINARY_DIR}/proto/generated/recmeter
         TYPE INCLUDE COMPONENT library FILES_MATCHING PATTERN "*.h" PATTERN "*.proto")
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/recmeter)

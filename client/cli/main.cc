@@ -3,11 +3,11 @@
 #include <iostream>
 #include <string>
 
-#include "client/cli/analysis_flags.h"
-#include "client/cli/common_flags.h"
-#include "client/cli/file_flags.h"
-#include "client/cli/parse_flags.h"
-#include "client/cli/run_flags.h"
+#include "client/cli/commands/analysis_flags.h"
+#include "client/cli/commands/common_flags.h"
+#include "client/cli/commands/file_flags.h"
+#include "client/cli/commands/parse_flags.h"
+#include "client/cli/commands/run_flags.h"
 
 namespace recmeter::client {
 namespace {

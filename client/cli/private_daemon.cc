@@ -17,8 +17,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/lib/status_macros.h"
-#include "client/lib/text.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

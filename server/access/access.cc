@@ -13,8 +13,8 @@
 
 #include "metrics/status_macros.h"
 #include "server/access/pem.h"
-#include "server/core/log.h"
-#include "server/core/names.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "server/access/options.h"
 #include "server/access/tokens.h"
-#include "server/core/counters.h"
+#include "server/base/counters.h"
 
 namespace recmeter::server {
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <system_error>
 
-#include "server/core/names.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 

@@ -5,7 +5,7 @@ find_path(CIVETWEB_INCLUDE_DIR civetweb.h REQUIRED)
 find_library(CIVETWEB_LIBRARY civetweb REQUIRED)
 
 # The Prometheus endpoint. It uses neither gRPC nor Protobuf.
-add_library(recmeter_exporter STATIC daemon_series.cc endpoint.cc exporter.cc page.cc run_series.cc sampler.cc)
+recmeter_folder(recmeter_exporter daemon_series.cc endpoint.cc exporter.cc page.cc run_series.cc sampler.cc)
 target_include_directories(recmeter_exporter SYSTEM PRIVATE ${PROMETHEUS_INCLUDE_DIR} ${CIVETWEB_INCLUDE_DIR})
-target_link_libraries(recmeter_exporter PUBLIC recmeter_core
-                      PRIVATE recmeter_access ${PROMETHEUS_LIBRARY} ${CIVETWEB_LIBRARY})
+target_link_libraries(recmeter_exporter PUBLIC recmeter_access recmeter_run
+                      PRIVATE ${PROMETHEUS_LIBRARY} ${CIVETWEB_LIBRARY})

@@ -2,9 +2,9 @@
 
 // The daemon's own series.
 
-#include "server/core/registry.h"
 #include "server/exporter/page.h"
 #include "server/exporter/sampler.h"
+#include "server/run/registry.h"
 
 namespace recmeter::server {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/core/log.h"
+#include "server/base/log.h"
 
 namespace recmeter::server {
 namespace {

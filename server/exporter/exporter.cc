@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "metrics/status_macros.h"
-#include "server/core/log.h"
+#include "server/base/log.h"
 #include "server/exporter/daemon_series.h"
 #include "server/exporter/run_series.h"
 

@@ -7,8 +7,8 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "server/access/address.h"
 #include "server/access/gate.h"
-#include "server/address.h"
 #include "server/exporter/endpoint.h"
 #include "server/exporter/sampler.h"
 

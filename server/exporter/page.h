@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/core/counters.h"
+#include "server/base/counters.h"
 
 namespace recmeter::server {
 

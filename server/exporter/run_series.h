@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/core/run.h"
 #include "server/exporter/page.h"
+#include "server/run/run.h"
 
 namespace recmeter::server {
 

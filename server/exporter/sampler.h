@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/core/registry.h"
+#include "server/run/registry.h"
 
 namespace recmeter::server {
 

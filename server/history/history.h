@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
-#include "server/core/observer.h"
-#include "server/core/registry.h"
 #include "server/history/options.h"
 #include "server/history/recorder.h"
+#include "server/model/observer.h"
+#include "server/run/registry.h"
 
 namespace recmeter::server {
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/core/names.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {

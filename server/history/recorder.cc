@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "metrics/status_macros.h"
-#include "server/core/log.h"
+#include "server/base/log.h"
 
 namespace recmeter::server {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/core/coverage.h"
 #include "server/history/history_store.h"
+#include "server/model/coverage.h"
 
 namespace recmeter::server {
 

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "recmeter/v1/service.pb.h"
-#include "server/core/registry.h"
 #include "server/history/history_store.h"
+#include "server/run/registry.h"
 
 namespace recmeter::server {
 

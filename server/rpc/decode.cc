@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/core/names.h"
+#include "server/base/names.h"
 #include "server/rpc/codec.h"
 
 namespace recmeter::server {

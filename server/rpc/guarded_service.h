@@ -10,7 +10,7 @@
 #include <string>
 #include <utility>
 
-#include "server/core/counters.h"
+#include "server/base/counters.h"
 #include "server/rpc/received.h"
 
 namespace recmeter::server {

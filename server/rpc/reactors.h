@@ -12,10 +12,10 @@
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
-#include "server/core/registry.h"
-#include "server/core/stream.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/received.h"
+#include "server/run/registry.h"
+#include "server/run/stream.h"
 
 namespace recmeter::server {
 

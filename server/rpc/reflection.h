@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "server/core/counters.h"
+#include "server/base/counters.h"
 
 namespace grpc {
 class Service;

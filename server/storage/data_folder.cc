@@ -14,8 +14,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/core/log.h"
-#include "server/core/names.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
 #include "server/storage/permissions.h"
 
 namespace recmeter::server {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/descriptor.h"
+#include "server/base/descriptor.h"
 #include "server/storage/file_system.h"
 #include "server/storage/run_catalogue.h"
 #include "server/storage/syncer.h"

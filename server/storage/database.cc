@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/core/names.h"
-#include "server/descriptor.h"
+#include "server/base/descriptor.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {

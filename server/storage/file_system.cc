@@ -14,7 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/descriptor.h"
+#include "server/base/descriptor.h"
 
 namespace recmeter::server {
 namespace {

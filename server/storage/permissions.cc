@@ -7,8 +7,8 @@
 #include <system_error>
 #include <vector>
 
-#include "server/core/log.h"
-#include "server/core/names.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {

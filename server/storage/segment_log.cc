@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
-#include "server/core/log.h"
+#include "server/base/log.h"
 
 namespace recmeter::server {
 namespace {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "absl/base/thread_annotations.h"
-#include "server/core/clock.h"
+#include "server/base/clock.h"
 
 namespace recmeter::server {
 

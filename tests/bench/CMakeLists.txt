@@ -7,4 +7,4 @@ target_link_libraries(engine_bench PRIVATE recmeter_gpu)
 target_link_libraries(ingest_bench PRIVATE recmeter_client)
 
 add_executable(copy_server copy_server.cc)
-target_link_libraries(copy_server PRIVATE recmeter_allocator recmeter_proto)
+target_link_libraries(copy_server PRIVATE recmeter_base recmeter_proto)

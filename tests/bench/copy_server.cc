@@ -11,7 +11,7 @@
 #include <string>
 
 #include "recmeter/v1/service.grpc.pb.h"
-#include "server/allocator.h"
+#include "server/base/allocator.h"
 
 namespace recmeter::bench {
 namespace {

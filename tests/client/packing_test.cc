@@ -1,4 +1,4 @@
-#include "client/lib/packing.h"
+#include "client/core/packing.h"
 
 #include <algorithm>
 #include <limits>

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <future>
 
-#include "client/cli/commands.h"
+#include "client/cli/commands/commands.h"
 #include "recmeter/client.h"
 #include "tests/client/built_daemon.h"
 #include "tests/client/flaky_proxy.h"

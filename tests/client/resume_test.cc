@@ -1,6 +1,6 @@
 // Checkpoints, restarts and history against a recmeterd that has a data folder.
 
-#include "client/lib/checkpoint_token.h"
+#include "client/core/checkpoint_token.h"
 #include "recmeter/client.h"
 #include "tests/client/built_daemon.h"
 #include "tests/client/scratch_folder.h"

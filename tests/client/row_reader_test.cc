@@ -1,12 +1,12 @@
-#include "client/input/row_reader.h"
+#include "client/files/row_reader.h"
 
 #include <fstream>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "client/input/batch_reader.h"
-#include "client/lib/status_macros.h"
+#include "client/core/status_macros.h"
+#include "client/files/batch_reader.h"
 #include "tests/client/scratch_folder.h"
 #include "tests/client/support.h"
 

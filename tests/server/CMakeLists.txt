@@ -1,5 +1,5 @@
 add_library(recmeter_server_fakes STATIC fake_engine.cc fake_files.cc status_for_tsan.cc)
-target_link_libraries(recmeter_server_fakes PUBLIC recmeter_core recmeter_engine_testing GTest::gmock)
+target_link_libraries(recmeter_server_fakes PUBLIC recmeter_run recmeter_engine_testing GTest::gmock)
 
 # Free of gRPC, so it can run under ThreadSanitizer.
 recmeter_test(server_core_test SOURCES limits_test.cc scheduling_test.cc LIBRARIES recmeter_server_fakes)
@@ -10,7 +10,7 @@ recmeter_test(server_storage_test
 recmeter_test(server_test
   SOURCES allocator_test.cc backend_test.cc concurrency_test.cc cores_test.cc evaluation_test.cc health_test.cc
           program_test.cc service_fixture.cc service_test.cc stored_service_test.cc
-  LIBRARIES recmeter_server_fakes recmeter_server recmeter_gpu recmeter_standard_proto recmeter_proto)
+  LIBRARIES recmeter_server_fakes recmeter_app recmeter_gpu recmeter_standard_proto recmeter_proto)
 target_compile_definitions(server_test PRIVATE RECMETERD="$<TARGET_FILE:recmeterd>")
 add_dependencies(server_test recmeterd)
 

@@ -1,4 +1,4 @@
-#include "server/backend.h"
+#include "server/app/backend.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -15,8 +15,8 @@
 #include <utility>
 #include <vector>
 
-#include "server/core/registry.h"
-#include "server/core/stream.h"
+#include "server/run/registry.h"
+#include "server/run/stream.h"
 #include "tests/engine/rows.h"
 #include "tests/server/fake_engine.h"
 

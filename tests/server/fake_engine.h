@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/core/runtime.h"
+#include "server/worker/runtime.h"
 
 namespace recmeter::server {
 

@@ -1,7 +1,7 @@
 // What the core does at each of its bounds.
 
 #include "metrics/cpu_engine.h"
-#include "server/core/names.h"
+#include "server/base/names.h"
 #include "tests/server/core_fixture.h"
 
 namespace recmeter::server {

@@ -9,8 +9,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "server/descriptor.h"
-#include "server/serve.h"
+#include "server/app/serve.h"
+#include "server/base/descriptor.h"
 #include "tests/server/service_fixture.h"
 
 namespace recmeter::server {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gpu/gpu_engine.h"
-#include "server/backend.h"
+#include "server/app/backend.h"
 
 namespace recmeter::server {
 namespace {

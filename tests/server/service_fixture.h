@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "recmeter/v1/service.grpc.pb.h"
-#include "server/daemon.h"
+#include "server/app/daemon.h"
 #include "tests/engine/rows.h"
 #include "tests/server/fake_engine.h"
 

@@ -6,8 +6,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/gaps.h"
-#include "client/lib/text.h"
+#include "client/cli/report/gaps.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

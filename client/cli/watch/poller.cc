@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/lib/status_macros.h"
+#include "client/core/status_macros.h"
 
 namespace recmeter::client {
 

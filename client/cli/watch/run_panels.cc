@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/draw/grid.h"
-#include "client/cli/gaps.h"
+#include "client/cli/report/gaps.h"
 #include "client/cli/watch/panels.h"
-#include "client/lib/text.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

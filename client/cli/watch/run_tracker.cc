@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/cli/commands.h"
-#include "client/cli/from_proto.h"
-#include "client/lib/status_macros.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/report/from_proto.h"
+#include "client/core/status_macros.h"
 
 namespace recmeter::client {
 namespace {

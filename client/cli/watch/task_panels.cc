@@ -2,9 +2,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/draw/grid.h"
-#include "client/cli/history_report.h"
+#include "client/cli/report/history_report.h"
 #include "client/cli/watch/panels.h"
-#include "client/lib/text.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "client/lib/text.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "client/cli/reading.h"
+#include "client/cli/report/reading.h"
 
 namespace recmeter::client {
 

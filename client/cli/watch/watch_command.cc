@@ -10,12 +10,12 @@
 #include <system_error>
 
 #include "absl/time/clock.h"
-#include "client/cli/commands.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/watch/dashboard.h"
 #include "client/cli/watch/plain_log.h"
 #include "client/cli/watch/poller.h"
 #include "client/cli/watch/terminal.h"
-#include "client/lib/text.h"
+#include "client/core/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "client/input/row_reader.h"
+#include "client/files/row_reader.h"
 
 namespace recmeter::client {
 namespace {

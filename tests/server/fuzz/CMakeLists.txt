@@ -3,7 +3,7 @@
 function(recmeter_fuzzer name)
   add_executable(${name} ${name}.cc ${ARGN})
   recmeter_expose_folder(${name} tests)
-  target_link_libraries(${name} PRIVATE recmeter_core)
+  target_link_libraries(${name} PRIVATE recmeter_run)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}_corpus)
 endfunction()
@@ -13,8 +13,8 @@ file(GLOB segments ${CMAKE_CURRENT_SOURCE_DIR}/../format_v1/runs/*/*.log)
 add_custom_command(TARGET log_fuzzer POST_BUILD
                    COMMAND ${CMAKE_COMMAND} -E cat ${segments} > $<TARGET_FILE:log_fuzzer>_corpus/seed)
 
-recmeter_fuzzer(batch_fuzzer ${PROJECT_SOURCE_DIR}/server/rpc/decode.cc)
-target_link_libraries(batch_fuzzer PRIVATE recmeter_proto)
+recmeter_fuzzer(batch_fuzzer)
+target_link_libraries(batch_fuzzer PRIVATE recmeter_rpc)
 add_custom_command(
   TARGET batch_fuzzer POST_BUILD
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --encode=recmeter.v1.Batch recmeter/v1/batch.proto

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "metrics/cpu_engine.h"
-#include "server/core/records.h"
+#include "server/journal/records.h"
 #include "server/rpc/codec.h"
 
 namespace recmeter::server {

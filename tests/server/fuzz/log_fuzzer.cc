@@ -4,7 +4,7 @@
 #include <future>
 
 #include "metrics/cpu_engine.h"
-#include "server/core/run.h"
+#include "server/run/run.h"
 #include "server/storage/format.h"
 #include "tests/server/fake_files.h"
 #include "tests/server/temporary_folder.h"

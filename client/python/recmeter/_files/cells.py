@@ -1,4 +1,4 @@
-"""What an Arrow column's values mean. Text means what it does in client/input/cells.cc."""
+"""What an Arrow column's values mean. Text means what it does in client/files/cells.cc."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""Labels of which the user has named the positive one. client/input/label_reader.cc has the same rules."""
+"""Labels of which the user has named the positive one. client/files/label_reader.cc has the same rules."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Which column holds what. client/input/layout.cc has the same rules, and a test holds the two together."""
+"""Which column holds what. client/files/layout.cc has the same rules, and a test holds the two together."""
 
 import re
 import string

@@ -1,0 +1,88 @@
+// The subcommands that list the metrics, and that ask more of a window than its values.
+
+#include "absl/strings/str_format.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/private_daemon.h"
+#include "client/cli/report/analysis_report.h"
+#include "client/cli/report/json_report.h"
+#include "client/cli/report/kinds.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+#include "client/files/layout.h"
+
+namespace recmeter::client {
+namespace {
+
+absl::StatusOr<std::vector<v1::MetricInfo>> FetchCatalogue(const ConnectionOptions& connection) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
+  return client.ListMetrics();
+}
+
+absl::StatusOr<std::vector<v1::MetricInfo>> FetchOwnCatalogue(absl::Duration timeout) {
+  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(FindDaemon(), {"--backend", "cpu"}));
+  return FetchCatalogue({.address = daemon->address(), .timeout = timeout});
+}
+
+// Those named, or else all that rank rows against binary labels.
+absl::StatusOr<std::vector<std::string>> ChooseTasks(const Client& client, const std::string& name,
+                                                     std::vector<std::string> tasks) {
+  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(name));
+  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  CLIENT_RETURN_IF_ERROR(CheckTasks(run, tasks));
+  if (!tasks.empty()) return tasks;
+  for (const v1::TaskConfig& task : run.config().tasks()) {
+    if (IsRanked(task.kind())) tasks.push_back(task.name());
+  }
+  if (!tasks.empty()) return tasks;
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "run %s has no task of the kind probability, logit or score; `recmeter get` shows the values of other kinds",
+      Quoted(name)));
+}
+
+absl::StatusOr<std::string> CompareTasks(const CompareArguments& arguments) {
+  if (!arguments.query.metrics.empty() || arguments.query.max_points > 0) {
+    return absl::InvalidArgumentError("--metrics and --points are for two runs; leave them out, or name a second run");
+  }
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
+  if (tasks.size() != 2) {
+    return absl::InvalidArgumentError(
+        absl::StrFormat("a comparison takes two tasks, not %d (%s); give --task A --task B, or name a second run",
+                        tasks.size(), Listed(tasks)));
+  }
+  CLIENT_ASSIGN_OR_RETURN(answer, client.CompareTasks(arguments.run, tasks[0], tasks[1]));
+  if (answer.differing_rows() > 0) {
+    Note(
+        absl::StrFormat("warning: the tasks differ in the label, weight or validity of %s of %s, so this does not say "
+                        "which model is better; give both tasks the same labels and weights",
+                        WithCommas(answer.differing_rows()), Counted(answer.window_rows(), "row")));
+  }
+  return (arguments.json ? ComparisonJson : ComparisonText)(arguments.run, tasks[0], tasks[1], answer);
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Metrics(const Arguments& arguments) {
+  const ConnectionOptions& connection = arguments.connection;
+  CLIENT_ASSIGN_OR_RETURN(
+      catalogue, connection.address.empty() ? FetchOwnCatalogue(connection.timeout) : FetchCatalogue(connection));
+  return arguments.json ? CatalogueJson(catalogue) : CatalogueText(catalogue);
+}
+
+absl::StatusOr<std::string> Curves(const CurvesArguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
+  std::vector<v1::GetCurvesResponse> answers;
+  for (const std::string& task : tasks) {
+    CLIENT_ASSIGN_OR_RETURN(answer, client.GetCurves(arguments.run, {.task = task, .buckets = arguments.buckets}));
+    answers.push_back(std::move(answer));
+  }
+  return arguments.json ? CurvesJson(arguments.run, answers)
+                        : CurvesPlots(answers, OutputSize(), Appearance::OfOutput());
+}
+
+absl::StatusOr<std::string> Compare(const CompareArguments& arguments) {
+  return arguments.other_run ? CompareRuns(arguments) : CompareTasks(arguments);
+}
+
+}  // namespace recmeter::client

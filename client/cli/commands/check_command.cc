@@ -1,0 +1,85 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/condition.h"
+#include "client/cli/report/from_proto.h"
+#include "client/cli/report/gaps.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+struct Evidence {
+  Reading reading;
+  // Why it is too old, if so.
+  std::string staleness;
+};
+
+std::string Staleness(const char* event, absl::Duration idle, absl::Duration max_idle) {
+  if (idle <= max_idle) return "";
+  return absl::StrFormat("stale: %s %s ago, and --max-idle is %s", event, RoughDuration(idle),
+                         absl::FormatDuration(max_idle));
+}
+
+absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  if (arguments.evaluation) {
+    CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = *arguments.evaluation}));
+    Evidence evidence{.reading = FromProto(result)};
+    evidence.staleness =
+        Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time, arguments.max_idle);
+    return evidence;
+  }
+  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(arguments.run));
+  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.run_id = run.run_id()}));
+  return Evidence{FromProto(snapshot), run.has_idle()
+                                           ? Staleness("the last batch came", FromProto(run.idle()), arguments.max_idle)
+                                           : "stale: the run has had no batch"};
+}
+
+// Why the number of `subject` settles nothing, if so.
+std::string Doubt(const CheckArguments& arguments, const Evidence& evidence, const Condition& condition,
+                  const Subject& subject, double number) {
+  if (!evidence.staleness.empty()) return evidence.staleness;
+  // A run's counts are right whatever it has lost, and are how a script puts a limit on that.
+  if (!arguments.allow_incomplete && (!subject.value.scope.empty() || evidence.reading.is_evaluation)) {
+    const std::string gaps = Gaps(evidence.reading, subject.value.scope);
+    if (!gaps.empty()) return absl::StrCat("incomplete: ", gaps, "; --allow-incomplete judges it anyway");
+  }
+  if (!condition.HoldsFor(number) || condition.HoldsAround(number, subject.error)) return "";
+  return absl::StrCat("too close: it may be off by ", ExactText(subject.error));
+}
+
+}  // namespace
+
+ExitCode Check(const CheckArguments& arguments) {
+  const absl::StatusOr<Evidence> evidence = Gather(arguments);
+  if (!evidence.ok()) return Conclude(evidence.status());
+  std::string report;
+  bool any_false = false;
+  bool any_unknown = false;
+  for (const Condition& condition : arguments.conditions) {
+    const absl::StatusOr<std::vector<Subject>> subjects = condition.SubjectsIn(evidence->reading);
+    if (!subjects.ok()) return Conclude(subjects.status());
+    for (const Subject& subject : *subjects) {
+      const Value& value = subject.value;
+      const std::string doubt = value.number ? Doubt(arguments, *evidence, condition, subject, *value.number) : "";
+      const bool known = value.number && doubt.empty();
+      const bool holds = known && condition.HoldsFor(*value.number);
+      any_unknown = any_unknown || !known;
+      any_false = any_false || (known && !holds);
+      // Every digit, since rounding could make a failure look like a pass.
+      std::string found = value.number ? ExactText(*value.number) : absl::StrCat("undefined (", value.undefined, ")");
+      if (!doubt.empty()) absl::StrAppend(&found, " (", doubt, ")");
+      absl::StrAppend(&report, holds ? "ok    " : "FAIL  ",
+                      Printable(absl::StrCat(subject.name, " ", condition.Requirement(), ": it is ", found)), "\n");
+    }
+  }
+  if (const absl::Status printed = Print(report); !printed.ok()) return Conclude(printed);
+  return any_false ? kExitConditionFalse : any_unknown ? kExitUndefined : kExitOk;
+}
+
+}  // namespace recmeter::client

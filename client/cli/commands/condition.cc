@@ -1,0 +1,130 @@
+#include "client/cli/commands/condition.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+constexpr const char* kSigns = "<>=!";
+constexpr const char* kInvalidRows = "invalid_rows";
+
+const std::map<std::string, int64_t Reading::*, std::less<>>& RunCounts() {
+  static const std::map<std::string, int64_t Reading::*, std::less<>> kCounts = {
+      {"rows", &Reading::rows},
+      {"window_rows", &Reading::window_rows},
+      {"dropped_rows", &Reading::dropped_rows},
+      {"refused_rows", &Reading::refused_rows}};
+  return kCounts;
+}
+
+Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_count = true}; }
+
+std::string Trimmed(const std::string& text) { return std::string(absl::StripAsciiWhitespace(text)); }
+
+}  // namespace
+
+absl::StatusOr<Condition> Condition::Parse(const std::string& text) {
+  const auto mistake = [&](const std::string& problem) {
+    return absl::InvalidArgumentError(absl::StrCat("the condition ", Quoted(text), " ", problem));
+  };
+  const size_t last_sign = text.find_last_of(kSigns);
+  if (last_sign == std::string::npos) {
+    return mistake("has no comparison; put it in quotes for the shell, as in 'click.window.auc >= 0.72'");
+  }
+  const size_t first_sign = text.find_last_not_of(kSigns, last_sign) + 1;
+  Condition condition;
+  condition.comparison_ = text.substr(first_sign, last_sign + 1 - first_sign);
+  if (!std::set<std::string>{"<", "<=", ">", ">=", "==", "!="}.contains(condition.comparison_)) {
+    return mistake("compares with " + Quoted(condition.comparison_) + "; use <, <=, >, >=, == or !=");
+  }
+  const std::string bound = absl::StrReplaceAll(text.substr(last_sign + 1), {{"_", ""}});
+  if (!absl::SimpleAtod(bound, &condition.bound_) || !std::isfinite(condition.bound_)) {
+    return mistake("must end in a number, such as 0.72 or 1e6");
+  }
+  if (!condition.ParseName(text.substr(0, first_sign))) {
+    return mistake(
+        "must start with TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows, dropped_rows "
+        "or refused_rows");
+  }
+  return condition;
+}
+
+bool Condition::ParseName(const std::string& name) {
+  const std::string dotted = "." + Trimmed(name);
+  metric_ = Trimmed(name);
+  if (RunCounts().contains(metric_)) return true;
+  size_t task_end = std::string::npos;
+  if (dotted.ends_with(std::string(".") + kInvalidRows)) {
+    task_end = dotted.rfind('.');
+    metric_ = kInvalidRows;
+  } else {
+    // Tasks and metrics may both have dots, so the last scope divides them.
+    for (const std::string scope : {kWindow, kLifetime}) {
+      const size_t found = dotted.rfind("." + scope + ".");
+      if (found == std::string::npos || (!scope_.empty() && found < task_end)) continue;
+      task_end = found;
+      scope_ = scope;
+      metric_ = dotted.substr(found + scope.size() + 2);
+    }
+  }
+  if (task_end == std::string::npos) return false;
+  if (task_end > 0) task_ = name.substr(0, name.find(dotted[1]) + task_end - 1);  // With its leading spaces.
+  return true;
+}
+
+absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& reading) const {
+  if (scope_.empty() && metric_ != kInvalidRows) {
+    return std::vector<Subject>{{metric_, Count(reading.*RunCounts().at(metric_))}};
+  }
+  const TaskReading* named = reading.Find(task_);
+  if (named == nullptr) named = reading.Find(Trimmed(task_));
+  if (named == nullptr && !task_.empty()) {
+    const auto quote = [](std::string* out, const TaskReading& task) { *out += Quoted(task.name); };
+    return absl::NotFoundError(
+        absl::StrCat("the run has no task ", Quoted(task_), "; it has ", absl::StrJoin(reading.tasks, ", ", quote)));
+  }
+  std::vector<Subject> subjects;
+  std::set<std::string> known;
+  for (const TaskReading& task : reading.tasks) {
+    if (named != nullptr && named != &task) continue;
+    if (scope_.empty()) subjects.push_back({task.name + "." + metric_, Count(task.invalid_rows)});
+    if (const Value* value = task.Find(scope_, metric_)) {
+      const Value* bound = task.Find(scope_, metric_ + "_error_bound");
+      subjects.push_back({task.name + "." + value->Name(), *value, bound != nullptr ? bound->number.value_or(0) : 0});
+    }
+    for (const Value& value : task.values()) known.insert(value.Name());
+  }
+  if (!subjects.empty()) return subjects;
+  constexpr size_t kMostNamed = 100;
+  const bool more = known.size() > kMostNamed;
+  if (more) known.erase(std::next(known.begin(), kMostNamed), known.end());
+  return absl::NotFoundError(absl::StrCat(named == nullptr ? "the run" : "task " + Quoted(named->name), " has no ",
+                                          Quoted(scope_ + "." + metric_), "; it has ", absl::StrJoin(known, ", "),
+                                          more ? ", ..." : ""));
+}
+
+bool Condition::HoldsFor(double number) const {
+  if (number < bound_) return comparison_[0] == '<' || comparison_ == "!=";
+  if (number > bound_) return comparison_[0] == '>' || comparison_ == "!=";
+  return number == bound_ && comparison_.ends_with('=') && comparison_ != "!=";
+}
+
+bool Condition::HoldsAround(double number, double error) const {
+  const double low = number - error;
+  const double high = number + error;
+  return HoldsFor(low) && HoldsFor(high) && HoldsFor(std::clamp(bound_, low, high));
+}
+
+std::string Condition::Requirement() const { return absl::StrCat(comparison_, " ", ExactText(bound_)); }
+
+}  // namespace recmeter::client

@@ -1,0 +1,145 @@
+#include "client/cli/commands/file_commands.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/file_feed.h"
+#include "client/cli/private_daemon.h"
+#include "client/cli/report/json_report.h"
+#include "client/cli/report/text_report.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+constexpr const char* kEvalName = "eval";
+constexpr const char* kComputing = "computing the metrics";
+
+absl::Status Adding(const absl::Status& status, const std::string& text) {
+  return {status.code(), absl::StrCat(status.message(), text)};
+}
+
+void NoteLines(const std::string& text) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) Note(std::string(line));
+}
+
+// Feeds the file to `sink`, which is `writer` or an evaluation of it, and stops soon after a refusal.
+template <typename Sink>
+absl::Status FeedTo(Sink& sink, Writer& writer, FileFeed& feed, const v1::RunInfo& run, Progress& progress) {
+  return feed.Feed(run, progress, [&](const Batch& batch) {
+    return writer.counts().refused_rows > 0 ? writer.Flush() : sink.Write(batch);
+  });
+}
+
+// `existing` is what DescribeRun gave.
+absl::StatusOr<v1::RunInfo> CreateOrJoinRun(const Client& client, const std::string& name, const FileFeed& feed,
+                                            absl::StatusOr<v1::RunInfo> existing) {
+  if (absl::IsNotFound(existing.status())) {
+    absl::StatusOr<v1::RunInfo> created = client.OpenRun(name, feed.Config());
+    if (!created.ok() || created->conflict().empty()) return created;
+    existing = client.DescribeRun(name);  // Another sender was quicker.
+  }
+  if (!existing.ok()) return existing.status();
+  CLIENT_RETURN_IF_ERROR(CheckInService(*existing));
+  CLIENT_RETURN_IF_ERROR(feed.CheckKeys(*existing));
+  return client.OpenRun(name, feed.Config(existing->config()));
+}
+
+std::string DeliveredText(const WriterCounts& counts, const FileFeed& feed, const std::string& run) {
+  std::string text = absl::StrFormat("; %s %s already delivered to run %s", Counted(counts.accepted_rows, "row"),
+                                     counts.accepted_rows == 1 ? "was" : "were", Quoted(run));
+  const std::optional<int64_t> line = feed.written_line();
+  if (counts.pending_rows > 0) {
+    absl::StrAppend(&text, ", and up to ", WithCommas(counts.pending_rows), " more may have arrived");
+  } else if (counts.accepted_rows > 0 && counts.refused_rows == 0 && line) {
+    absl::StrAppend(&text, " (through line ", *line, ")");
+  }
+  return text;
+}
+
+// A read for the sake of the counts, which spares the daemon most metrics.
+absl::StatusOr<v1::Snapshot> GetCounts(const Client& client, const v1::RunInfo& run) {
+  const auto& metrics = run.config().tasks(0).metrics();
+  const std::string first = metrics.empty() ? "default" : metrics[0].name().substr(0, metrics[0].name().find(':'));
+  absl::StatusOr<v1::Snapshot> snapshot =
+      client.GetSnapshot(run.name(), {.metrics = {first == "default" ? "window.auc" : first}, .run_id = run.run_id()});
+  // That metric may have been renamed, or be no default of the task's kind.
+  return absl::IsInvalidArgument(snapshot.status()) ? client.GetSnapshot(run.name(), {.run_id = run.run_id()})
+                                                    : snapshot;
+}
+
+absl::StatusOr<v1::Snapshot> EvalWindow(const Client& client, FileFeed& feed, Progress& progress) {
+  CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(kEvalName, feed.Config()));
+  CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run));
+  CLIENT_RETURN_IF_ERROR(FeedTo(writer, writer, feed, run, progress));
+  progress.ShowStage(kComputing);
+  CLIENT_RETURN_IF_ERROR(writer.Close());
+  return client.GetSnapshot(kEvalName);
+}
+
+absl::StatusOr<v1::Snapshot> EvalWholeFile(const Client& client, FileFeed& feed, Progress& progress) {
+  v1::RunConfig config = feed.Config();
+  config.set_window_rows(1);  // It stays empty.
+  CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(kEvalName, config));
+  CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run, {.membership = Membership()}));
+  CLIENT_ASSIGN_OR_RETURN(evaluation, writer.BeginEvaluation(kEvalName));
+  CLIENT_RETURN_IF_ERROR(FeedTo(evaluation, writer, feed, run, progress));
+  progress.ShowStage(kComputing);
+  CLIENT_RETURN_IF_ERROR(writer.Flush());
+  return evaluation.Finish();
+}
+
+absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
+  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(FindDaemon(), {"--backend", arguments.backend}));
+  // The user's token and TLS settings are for another daemon.
+  const ConnectionOptions connection{.address = daemon->address(), .timeout = arguments.connection.timeout};
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
+  if (arguments.window_rows == 0) {
+    CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
+    arguments.tasks.SelectGlobalSessions(catalogue);
+  }
+  CLIENT_ASSIGN_OR_RETURN(feed, FileFeed::Open(arguments, client));
+  Progress progress;
+  CLIENT_ASSIGN_OR_RETURN(result, (arguments.window_rows > 0 ? EvalWindow : EvalWholeFile)(client, feed, progress));
+  progress.Clear();
+  const std::string faults = FaultsText(result, Spelling::kFlags);
+  if (arguments.json) NoteLines(faults);
+  CLIENT_RETURN_IF_ERROR(
+      Print(arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()), Spelling::kFlags)));
+  return faults.empty() ? kExitOk : kExitUndefined;
+}
+
+}  // namespace
+
+ExitCode Eval(const FileArguments& arguments) {
+  const absl::StatusOr<ExitCode> code = EvalAndPrint(arguments);
+  return code.ok() ? *code : Conclude(code.status());
+}
+
+absl::StatusOr<std::string> Send(const FileArguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  const absl::StatusOr<v1::RunInfo> existing = client.DescribeRun(arguments.run);
+  if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
+  absl::StatusOr<FileFeed> feed = FileFeed::Open(arguments, client, existing.value_or(v1::RunInfo()));
+  if (!feed.ok()) return Adding(feed.status(), "; 0 rows were delivered");
+  CLIENT_ASSIGN_OR_RETURN(run, CreateOrJoinRun(client, arguments.run, *feed, existing));
+  CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run));
+  Progress progress;
+  absl::Status status = FeedTo(writer, writer, *feed, run, progress);
+  progress.ShowStage("waiting for the daemon");
+  status.Update(writer.Close());
+  if (!status.ok()) return Adding(status, DeliveredText(writer.counts(), *feed, run.name()));
+
+  const absl::StatusOr<v1::Snapshot> snapshot = GetCounts(client, run);
+  if (!snapshot.ok()) return Adding(snapshot.status(), DeliveredText(writer.counts(), *feed, run.name()));
+  progress.Clear();
+  NoteLines(FaultsText(*snapshot, Spelling::kFlags));
+  const int64_t sent_rows = writer.counts().accepted_rows;
+  if (arguments.json) return DeliveryJson(sent_rows, *snapshot);
+  return absl::StrFormat("sent %s to run %s, which now has %s\n%s", Counted(sent_rows, "row"), Quoted(snapshot->run()),
+                         WithCommas(snapshot->rows()), LossesText(*snapshot));
+}
+
+}  // namespace recmeter::client

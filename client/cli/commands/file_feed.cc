@@ -1,0 +1,169 @@
+#include "client/cli/commands/file_feed.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/cli/console.h"
+#include "client/cli/report/kinds.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+absl::Status InFile(const std::string& name, const absl::Status& status) {
+  return status.ok() ? status : absl::Status(status.code(), absl::StrCat(name, ": ", status.message()));
+}
+
+// Adds what the tasks' kinds and metrics have to say about the columns.
+absl::StatusOr<ColumnChoices> ColumnsFor(const FileArguments& arguments, const Client& client,
+                                         const v1::RunInfo& existing) {
+  ColumnChoices columns = arguments.columns;
+  columns.classes_of = [choices = arguments.tasks, config = existing.config()](const std::string& name) {
+    v1::TaskConfig task;
+    task.set_name(name);
+    for (const v1::TaskConfig& known : config.tasks()) {
+      if (NormalName(known.name()) == NormalName(name)) task = known;
+    }
+    choices.ApplyTo(task);
+    return task.kind() == v1::TASK_KIND_MULTICLASS ? std::optional(task.classes()) : std::nullopt;
+  };
+  if (existing.has_config()) {
+    columns.inputs = InputsOf(existing);
+  } else if (arguments.tasks.metrics.empty()) {
+    columns.inputs = arguments.tasks.Inputs({});
+  } else {
+    CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
+    columns.inputs = arguments.tasks.Inputs(catalogue);
+  }
+  return columns;
+}
+
+}  // namespace
+
+absl::StatusOr<FileFeed> FileFeed::Open(const FileArguments& arguments, const Client& client,
+                                        const v1::RunInfo& existing) {
+  CLIENT_ASSIGN_OR_RETURN(columns, ColumnsFor(arguments, client, existing));
+  const std::string name = arguments.file == "-" ? "standard input" : arguments.file;
+  absl::StatusOr<std::unique_ptr<FileSource>> source = FileSource::Open(arguments.file);
+  if (!source.ok()) return InFile(name, source.status());
+  const FileSource* file = source->get();
+  absl::StatusOr<RowReader> reader = RowReader::Open(*std::move(source), columns);
+  if (!reader.ok()) return InFile(name, reader.status());
+  FileFeed feed(arguments, name, file, *std::move(reader), columns.inputs);
+  const v1::RunConfig config = feed.Config(existing.config());
+  CLIENT_RETURN_IF_ERROR(arguments.tasks.Check(config));
+  CLIENT_RETURN_IF_ERROR(feed.CheckPositiveLabels(config));
+  CLIENT_RETURN_IF_ERROR(InFile(name, feed.batches_.ReadAhead()));
+  return feed;
+}
+
+FileFeed::FileFeed(FileArguments arguments, std::string name, const FileSource* file, RowReader reader,
+                   std::vector<InputChoice> inputs)
+    : arguments_(std::move(arguments)),
+      name_(std::move(name)),
+      file_(file),
+      inputs_(std::move(inputs)),
+      batches_(std::move(reader), arguments_.tasks.global_sessions ? std::vector<InputChoice>() : inputs_,
+               arguments_.batch_rows) {
+  for (const TaskLayout& task : layout().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
+}
+
+v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
+  std::set<std::string> matched;
+  for (const v1::TaskConfig& task : existing.tasks()) {
+    if (task_by_name_.contains(NormalName(task.name()))) matched.insert(NormalName(task.name()));
+  }
+  v1::RunConfig config = existing;
+  if (matched.size() != task_by_name_.size() || std::ssize(matched) != existing.tasks_size()) {
+    config.clear_tasks();
+    for (const TaskLayout& task : layout().tasks) config.add_tasks()->set_name(task.name);
+  }
+  // A run that has left the keys to its first batch keeps doing so.
+  if (existing.tasks().empty() || existing.has_grouping_keys()) {
+    config.set_grouping_keys(layout().key.has_value());
+  }
+  if (arguments_.window_rows > 0) config.set_window_rows(arguments_.window_rows);
+  if (!arguments_.tasks.segment_by.empty()) config.set_segment_by(arguments_.tasks.segment_by);
+  if (arguments_.on_invalid != v1::ON_INVALID_UNSPECIFIED) config.set_on_invalid(arguments_.on_invalid);
+  for (v1::TaskConfig& task : *config.mutable_tasks()) {
+    arguments_.tasks.ApplyTo(task);
+    if (const std::optional<double> number = FiniteNumber(PositiveLabelOf(task))) {
+      task.set_positive_label(*number);
+    } else if (!PositiveLabelOf(task).empty() && task.positive_label() != 1) {
+      task.clear_positive_label();  // Text arrives as 1 and 0, which a run with another positive label must refuse.
+    }
+  }
+  return config;
+}
+
+const std::string& FileFeed::PositiveLabelOf(const v1::TaskConfig& task) const {
+  return layout().tasks[task_by_name_.at(NormalName(task.name()))].positive_label;
+}
+
+absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
+  for (const v1::TaskConfig& task : config.tasks()) {
+    if (IsRanked(task.kind()) || PositiveLabelOf(task).empty()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrFormat("task %s is %s and has no positive label; give --positive-label to the others as TASK=LABEL",
+                        Quoted(task.name()), KindName(task.kind())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileFeed::CheckKeys(const v1::RunInfo& run) const {
+  const bool has_keys = layout().key.has_value();
+  if (!run.config().has_grouping_keys() || run.config().grouping_keys() == has_keys) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("run ", Quoted(run.name()),
+                   has_keys ? " has no grouping keys; leave out --group-by, or send to another run"
+                            : " has grouping keys; name their column with --group-by COLUMN"));
+}
+
+absl::Status FileFeed::Feed(const v1::RunInfo& run, Progress& progress,
+                            absl::FunctionRef<absl::Status(const Batch&)> write) {
+  for (int64_t read_rows = 0;;) {
+    const absl::StatusOr<BatchReader::Cut> cut = batches_.Next(run.max_batch_rows());
+    if (!cut.ok()) return InFile(name_, cut.status());
+    if (cut->count == 0) break;
+    read_rows += cut->count;
+    progress.ShowReading(read_rows, file_->ShareRead());
+    CLIENT_RETURN_IF_ERROR(write(TakeBatch(run, *cut)));
+    written_line_ = batches_.rows().lines[cut->first + cut->count - 1];
+  }
+  progress.Clear();
+  for (const std::string& note : batches_.reader().Notes()) Note(absl::StrCat(name_, ": ", note));
+  if (batches_.reordered()) Note(absl::StrCat(name_, ": moved the rows of each scattered session to its last one"));
+  return absl::OkStatus();
+}
+
+Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
+  static constexpr uint8_t kOne = 1;
+  Rows& all = batches_.rows();
+  const auto view = [&](const auto& values) {
+    const int64_t per_row = std::ssize(values) / all.count;
+    return ClassScores(values.data() + cut.first * per_row, cut.count, per_row);
+  };
+  const bool weighted = std::ranges::any_of(all.tasks, [](const TaskRows& task) { return !task.weights.empty(); });
+  Batch batch{.segment_names = std::exchange(all.segment_names, {})};
+  for (const v1::TaskConfig& task : run.config().tasks()) {
+    const TaskRows& rows = all.tasks[task_by_name_.at(NormalName(task.name()))];
+    batch.predictions.push_back(view(rows.predictions));
+    batch.labels.push_back(view(rows.labels));
+    if (weighted)
+      batch.weights.push_back(rows.weights.empty() ? Column(&kOne, cut.count, /*stride=*/0) : view(rows.weights));
+  }
+  if (!all.keys.empty()) batch.grouping_keys = view(all.keys);
+  for (const v1::InputInfo& input : run.inputs()) {
+    const auto choice = std::ranges::find(inputs_, input.name(), &InputChoice::name);
+    if (choice == inputs_.end()) continue;  // Another sender made the run meanwhile. The daemon says what it lacks.
+    const InputRows& rows = all.inputs[choice - inputs_.begin()];
+    batch.inputs[input.name()] = choice->integer ? view(rows.integers) : view(rows.numbers);
+  }
+  return batch;
+}
+
+}  // namespace recmeter::client

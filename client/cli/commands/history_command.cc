@@ -1,0 +1,120 @@
+// The subcommands that read the history.
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/report/from_proto.h"
+#include "client/cli/report/history_report.h"
+#include "client/cli/report/json_report.h"
+#include "client/cli/report/side_by_side.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+constexpr const char* kNoPoints =
+    "no points yet; the daemon records one at each --history-interval-ms in which the run has new rows";
+
+bool Contains(const std::vector<std::string>& names, const std::string& name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+template <typename Message, typename Predicate>
+void EraseIf(google::protobuf::RepeatedPtrField<Message>& messages, Predicate unwanted) {
+  messages.erase(std::remove_if(messages.begin(), messages.end(), unwanted), messages.end());
+}
+
+// A table or plots of everything would fill many screens. Unless metrics were named, they show AUC and NE, or the first
+// two metrics of a task without those. The error bound, which comes with AUC, has to be named.
+void KeepLeadingValues(const std::vector<std::string>& named, v1::TaskSnapshot& task) {
+  std::vector<std::string> leading;
+  for (const v1::MetricValue& value : task.window()) {
+    if (value.name() == "auc" || value.name() == "ne") leading.push_back(value.name());
+  }
+  if (leading.empty()) {
+    for (int index = 0; index < std::min(task.window_size(), 2); ++index) leading.push_back(task.window(index).name());
+  }
+  const bool only_leading = named.empty() && !leading.empty();
+  const bool with_bound = Contains(named, "auc_error_bound") || Contains(named, "lifetime.auc_error_bound");
+  for (auto* values : {task.mutable_window(), task.mutable_lifetime()}) {
+    EraseIf(*values, [&](const v1::MetricValue& value) {
+      return value.name() == "auc_error_bound" ? !with_bound : only_leading && !Contains(leading, value.name());
+    });
+  }
+}
+
+struct Recorded {
+  v1::RunInfo run;
+  std::vector<v1::HistoryPoint> points;
+};
+
+// Of `tasks`, or of all if that is empty. `brief` keeps only the leading values.
+absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, const HistoryQuery& query,
+                               const std::vector<std::string>& tasks, bool brief) {
+  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(name));
+  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  CLIENT_RETURN_IF_ERROR(CheckTasks(run, tasks));
+  CLIENT_ASSIGN_OR_RETURN(points, client.GetHistory(name, query));
+  for (v1::HistoryPoint& point : points) {
+    auto& kept = *point.mutable_snapshot()->mutable_tasks();
+    if (!tasks.empty()) EraseIf(kept, [&](const v1::TaskSnapshot& task) { return !Contains(tasks, task.name()); });
+    if (!brief) continue;
+    for (v1::TaskSnapshot& task : kept) KeepLeadingValues(query.metrics, task);
+  }
+  return Recorded{std::move(run), std::move(points)};
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> History(const HistoryArguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  HistoryQuery query = arguments.query;
+  if (arguments.since != absl::InfiniteDuration()) query.min_time = absl::Now() - arguments.since;
+  CLIENT_ASSIGN_OR_RETURN(recorded,
+                          Fetch(client, arguments.run, query, arguments.tasks, !arguments.json && !arguments.csv));
+  if (recorded.points.empty()) {
+    Note(query.min_time || query.min_step || query.max_step
+             ? "no point is in that range; widen it, or leave out --since, --min-step and --max-step"
+             : kNoPoints);
+  }
+  if (arguments.json) return HistoryJson(recorded.run, recorded.points);
+  const Readings history = FromProto(recorded.points);
+  if (arguments.csv) return HistoryCsv(history);
+  if (history.empty()) return "";
+  return arguments.plot ? HistoryPlots(history, OutputSize(), Appearance::OfOutput()) : HistoryText(history);
+}
+
+absl::StatusOr<std::string> CompareRuns(const CompareArguments& arguments) {
+  constexpr uint32_t kTablePoints = 10;
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  const HistoryQuery& query = arguments.query;
+  const std::string other_run = arguments.other_run.value_or("");
+  std::vector<Readings> histories;
+  for (const std::string& name : {arguments.run, other_run}) {
+    CLIENT_ASSIGN_OR_RETURN(recorded,
+                            Fetch(client, name, {.metrics = query.metrics}, arguments.tasks, !arguments.json));
+    if (recorded.points.empty()) return absl::FailedPreconditionError("run " + Quoted(name) + " has " + kNoPoints);
+    histories.push_back(FromProto(recorded.points));
+  }
+  SideBySide both = SideBySide::Of(histories[0], histories[1],
+                                   query.max_points == 0 && !arguments.json ? kTablePoints : query.max_points);
+  if (!both.overlap) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the runs' recorded ", both.by_step ? "steps" : "counts of rows",
+                     " do not overlap; `recmeter history RUN` shows them, and `recmeter get RUN` the latest values"));
+  }
+  if (query.metrics.empty() && !arguments.json) {
+    std::erase_if(both.series, [](const SideBySide::Series& series) { return !series.name.starts_with(kWindow); });
+  }
+  if (both.series.empty()) {
+    return absl::FailedPreconditionError(
+        "the runs have no task with a metric in common, and both are matched by name; `recmeter get RUN` shows them, "
+        "and --metrics chooses others");
+  }
+  return (arguments.json ? SideBySideJson : SideBySideText)(arguments.run, other_run, both);
+}
+
+}  // namespace recmeter::client

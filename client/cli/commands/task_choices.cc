@@ -1,0 +1,155 @@
+#include "client/cli/commands/task_choices.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/report/kinds.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+bool HasClasses(const v1::TaskConfig& task) {
+  return task.kind() == v1::TASK_KIND_MULTICLASS || task.kind() == v1::TASK_KIND_MULTILABEL;
+}
+
+template <typename T>
+const T* ChoiceFor(const std::map<std::string, T>& choices, const v1::TaskConfig& task) {
+  auto found = choices.find(NormalName(task.name()));
+  if (found == choices.end()) found = choices.find("");
+  return found == choices.end() ? nullptr : &found->second;
+}
+
+template <typename T>
+absl::Status CheckNames(const char* flag, const std::map<std::string, T>& choices, const v1::RunConfig& config) {
+  std::vector<std::string> names;
+  for (const v1::TaskConfig& task : config.tasks()) names.push_back(task.name());
+  for (const auto& [name, choice] : choices) {
+    if (name.empty() || std::ranges::count(names, name, NormalName) > 0) continue;
+    return absl::InvalidArgumentError(
+        absl::StrFormat("%s names the task %s, but the file's tasks are %s", flag, Quoted(name), Listed(names)));
+  }
+  return absl::OkStatus();
+}
+
+// It leaves a malformed escape for the daemon to refuse.
+std::string Unescaped(std::string text) {
+  for (size_t at = text.find('%'); at != std::string::npos && at + 3 <= text.size(); at = text.find('%', at + 1)) {
+    uint8_t byte = 0;
+    const char* const end = text.data() + at + 3;
+    if (std::from_chars(end - 2, end, byte, 16).ptr == end) text.replace(at, 3, 1, static_cast<char>(byte));
+  }
+  return text;
+}
+
+// `parts` are those of a selection, between its colons.
+std::string ValueOf(const v1::ArgumentInfo& argument, const std::vector<std::string>& parts) {
+  for (const std::string& part : parts) {
+    if (part.starts_with(argument.name() + "=")) return Unescaped(part.substr(argument.name().size() + 1));
+  }
+  return argument.default_value();
+}
+
+bool Selects(const std::string& name, const v1::MetricInfo& metric) {
+  return metric.name() == name || std::count(metric.selected_by().begin(), metric.selected_by().end(), name) > 0;
+}
+
+void AddInputs(const std::string& selection, std::span<const v1::MetricInfo> catalogue,
+               std::map<std::string, InputChoice>& inputs) {
+  const std::vector<std::string> parts = absl::StrSplit(selection, ':');
+  for (const v1::MetricInfo& metric : catalogue) {
+    if (!Selects(parts[0], metric)) continue;
+    for (const v1::ArgumentInfo& argument : metric.arguments()) {
+      const bool session = argument.name() == "session";
+      const std::string name = ValueOf(argument, parts);
+      if ((!session && argument.name() != "input") || name.empty()) continue;
+      InputChoice& input = inputs[name];
+      input.session |= session;
+      input.integer |= session || metric.family() == "per segment";
+    }
+  }
+}
+
+}  // namespace
+
+void TaskChoices::AddMetrics(const std::string& text) {
+  std::string task;
+  for (std::string selection : std::vector<std::string>(absl::StrSplit(text, ',', absl::SkipEmpty()))) {
+    if (const size_t equals = selection.find('='); equals < selection.find(':')) {
+      task = NormalName(selection.substr(0, equals));
+      selection.erase(0, equals + 1);
+    }
+    metrics[task].push_back(selection);
+  }
+}
+
+void TaskChoices::SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue) {
+  global_sessions = true;
+  for (auto& [task, selections] : metrics) {
+    for (std::string& selection : selections) {
+      const auto has_sessions = [&](const v1::MetricInfo& metric) {
+        return Selects(selection.substr(0, selection.find(':')), metric) &&
+               std::any_of(metric.arguments().begin(), metric.arguments().end(),
+                           [](const v1::ArgumentInfo& argument) { return argument.name() == "session_ids"; });
+      };
+      if (std::ranges::none_of(catalogue, has_sessions)) continue;
+      if (!absl::StrContains(selection, ":session_ids=")) selection += ":session_ids=global";
+      global_sessions = global_sessions && absl::StrContains(selection, ":session_ids=global");
+    }
+  }
+}
+
+void TaskChoices::ApplyTo(v1::TaskConfig& task) const {
+  if (const auto* kind = ChoiceFor(kinds, task)) task.set_kind(*kind);
+  if (const auto* count = ChoiceFor(classes, task)) {
+    if (HasClasses(task) || classes.contains(NormalName(task.name()))) task.set_classes(*count);
+  }
+  if (const auto* selections = ChoiceFor(metrics, task)) {
+    task.clear_metrics();
+    for (const std::string& selection : *selections) task.add_metrics()->set_name(selection);
+  }
+}
+
+absl::Status TaskChoices::Check(const v1::RunConfig& config) const {
+  CLIENT_RETURN_IF_ERROR(CheckNames("--kind", kinds, config));
+  CLIENT_RETURN_IF_ERROR(CheckNames("--classes", classes, config));
+  CLIENT_RETURN_IF_ERROR(CheckNames("--metrics", metrics, config));
+  for (const v1::TaskConfig& task : config.tasks()) {
+    if (!HasClasses(task) || task.classes() > 0) continue;
+    return absl::InvalidArgumentError(absl::StrFormat("task %s is %s; say how many classes it has with --classes COUNT",
+                                                      Quoted(task.name()), KindName(task.kind())));
+  }
+  if (!classes.empty() && std::none_of(config.tasks().begin(), config.tasks().end(), HasClasses)) {
+    return absl::InvalidArgumentError(
+        "no task has classes; add --kind multiclass or multilabel, or leave out --classes");
+  }
+  return absl::OkStatus();
+}
+
+std::vector<InputChoice> TaskChoices::Inputs(std::span<const v1::MetricInfo> catalogue) const {
+  std::map<std::string, InputChoice> by_name;
+  if (!segment_by.empty()) by_name[segment_by] = {.integer = true, .segment_by = true};
+  for (const auto& [task, selections] : metrics) {
+    for (const std::string& selection : selections) AddInputs(selection, catalogue, by_name);
+  }
+  std::vector<InputChoice> inputs;
+  for (auto& [name, input] : by_name) inputs.emplace_back(input).name = name;
+  return inputs;
+}
+
+std::vector<InputChoice> InputsOf(const v1::RunInfo& run) {
+  std::vector<InputChoice> inputs;
+  for (const v1::InputInfo& input : run.inputs()) {
+    inputs.push_back({.name = input.name(),
+                      .integer = input.integer(),
+                      .session = input.session(),
+                      .segment_by = input.name() == run.config().segment_by()});
+  }
+  return inputs;
+}
+
+}  // namespace recmeter::client

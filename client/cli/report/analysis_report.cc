@@ -1,0 +1,158 @@
+#include "client/cli/report/analysis_report.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/draw/plot.h"
+#include "client/cli/report/kinds.h"
+#include "client/cli/report/reading.h"
+#include "client/cli/report/table.h"
+#include "client/cli/report/text_report.h"
+#include "client/core/text.h"
+
+namespace recmeter::client {
+namespace {
+
+// From TASK_KIND_PROBABILITY on.
+constexpr std::string_view kKindLetters = "plsrcm";
+static_assert(kKindLetters.size() == v1::TaskKind_MAX);
+
+std::string KindLetters(const v1::MetricInfo& metric) {
+  std::string letters;
+  for (int kind = v1::TASK_KIND_PROBABILITY; kind <= v1::TaskKind_MAX; ++kind) {
+    const auto has = [kind](const auto& kinds) { return std::count(kinds.begin(), kinds.end(), kind) > 0; };
+    const char letter = kKindLetters[kind - 1];
+    letters += has(metric.default_kinds()) ? absl::ascii_toupper(letter) : has(metric.kinds()) ? letter : '-';
+  }
+  return letters;
+}
+
+void AddMetric(const v1::MetricInfo& metric, Table& table) {
+  const char* const scopes = !metric.window() ? kLifetime : metric.lifetime() ? "both" : kWindow;
+  table.AddRow({metric.name(), KindLetters(metric), scopes, metric.summary()});
+  const auto add_detail = [&](const std::string& text) { table.AddRow({"", "", "", "  " + text}); };
+  for (const v1::ArgumentInfo& argument : metric.arguments()) {
+    add_detail(":" + argument.name() + (argument.has_default_value() ? "=" + argument.default_value() : "=(required)"));
+  }
+  if (metric.needs_grouping_keys()) add_detail("needs grouping keys");
+  if (!metric.selected_by().empty()) add_detail("also selected by " + absl::StrJoin(metric.selected_by(), ", "));
+}
+
+Plot PlotOf(const char* title, const char* y_name, const char* x_name, const char* if_empty) {
+  return {.title = Line(title, Style::kBold).Add(absl::StrCat("  ", y_name), Style::kDim),
+          .x_name = x_name,
+          .series = {{}},
+          .if_empty = if_empty};
+}
+
+// What a model without skill draws, or one that is calibrated.
+void AddReference(Plot& plot, PlotPoint from, PlotPoint to) {
+  plot.series.push_back({.points = {from, to}, .style = Style::kDim, .dotted = true});
+}
+
+std::vector<Plot> PlotsOf(const google::protobuf::RepeatedPtrField<v1::CurveBucket>& buckets) {
+  const v1::CurveBucket& all = *buckets.rbegin();
+  Plot roc = PlotOf("ROC", "true positive rate", "fpr", "undefined (one class)");
+  if (all.has_true_positive_rate() && all.has_false_positive_rate()) {
+    std::vector<PlotPoint>& points = roc.series[0].points = {{0, 0}};
+    for (const auto& bucket : buckets) points.push_back({bucket.false_positive_rate(), bucket.true_positive_rate()});
+    AddReference(roc, {0, 0}, {1, 1});
+  }
+
+  Plot precision = PlotOf("precision-recall", "precision", "recall", "undefined (no positives)");
+  if (all.has_true_positive_rate()) {
+    for (const auto& bucket : buckets) {
+      precision.series[0].points.push_back({bucket.true_positive_rate(), bucket.precision()});
+    }
+    AddReference(precision, {0, all.precision()}, {1, all.precision()});
+  }
+
+  const bool has_means = all.has_mean_prediction();
+  Plot calibration = PlotOf("calibration", "mean label", has_means ? "pred" : "score", "no finite score");
+  std::vector<PlotPoint>& means = calibration.series[0].points;
+  for (const auto& bucket : buckets) {
+    means.push_back({has_means ? bucket.mean_prediction() : bucket.threshold(), bucket.mean_label()});
+  }
+  if (has_means) AddReference(calibration, {means.back().x, means.back().x}, {means[0].x, means[0].x});
+  return {roc, precision, calibration};
+}
+
+// As many side by side as have room.
+std::string Tiled(const std::vector<Plot>& plots, Size terminal, const Appearance& appearance) {
+  constexpr int kGap = 3;
+  constexpr int kLeastWidth = 34;
+  const int count = static_cast<int>(plots.size());
+  const int across = std::clamp((terminal.width + kGap) / (kLeastWidth + kGap), 1, count);
+  const int width = std::clamp((terminal.width + kGap) / across - kGap, kLeastPlotSize.width, 60);
+  // At these two heights, an axis from 0 to 1 has round steps and no row to spare.
+  constexpr int kTall = 14;
+  constexpr int kShort = 9;
+  const int bands = (count + across - 1) / across;
+  const int height = bands * (kTall + 1) + 2 <= terminal.height ? kTall : kShort;
+  std::string text;
+  for (int first = 0; first < count; first += across) {
+    Lines lines(height);
+    for (int index = first; index < std::min(first + across, count); ++index) {
+      const Lines drawn = Draw(plots[index], {width, height});
+      for (int row = 0; row < height; ++row) lines[row].Add(drawn[row]).Add(Repeated(" ", kGap));
+    }
+    text += "\n";
+    for (const Line& line : lines) text += line.Render(appearance) + "\n";
+  }
+  return text;
+}
+
+std::string Verdict(const v1::Difference& difference) {
+  if (!difference.has_low()) return "";
+  if (difference.low() <= 0 && difference.high() >= 0) return "unclear";
+  const bool lower_is_better = difference.name() == "ne";
+  return (difference.high() < 0) == lower_is_better ? "B" : "A";
+}
+
+}  // namespace
+
+std::string CatalogueText(std::span<const v1::MetricInfo> catalogue) {
+  Table table({"metric", "kinds", "scopes", "value, and arguments with their defaults"}, /*text_columns=*/4);
+  for (const v1::MetricInfo& metric : catalogue) AddMetric(metric, table);
+  std::vector<std::string> kinds;
+  for (int kind = v1::TASK_KIND_PROBABILITY; kind <= v1::TaskKind_MAX; ++kind) {
+    kinds.push_back(absl::StrFormat("%c %s", kKindLetters[kind - 1], KindName(static_cast<v1::TaskKind>(kind))));
+  }
+  return absl::StrCat(table.Render(), "\nkinds: ", absl::StrJoin(kinds, ", "),
+                      "\nA capital marks a default. Select as in --metrics default,precision:threshold=0.75\n");
+}
+
+std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, Size terminal, const Appearance& appearance) {
+  std::string text;
+  for (const v1::GetCurvesResponse& task : tasks) {
+    if (!text.empty()) text += "\n";
+    absl::StrAppendFormat(&text, "task %s: %s in the window, %s\n", Quoted(task.task()),
+                          Counted(task.window_rows(), "row"),
+                          task.buckets().empty() ? "none that counts" : Counted(task.buckets_size(), "bucket"));
+    if (!task.buckets().empty()) text += Tiled(PlotsOf(task.buckets()), terminal, appearance);
+  }
+  return text;
+}
+
+std::string ComparisonText(const std::string& run, const std::string& task_a, const std::string& task_b,
+                           const v1::CompareTasksResponse& comparison) {
+  Table table({"metric", "A", "B", "B - A", "95% interval", "better"}, /*text_columns=*/1);
+  for (const v1::Difference& one : comparison.differences()) {
+    const bool defined = one.difference().result_case() == v1::MetricValue::kValue;
+    std::string interval = defined ? ValueText(one.standard_error()) : "";
+    if (one.has_low()) interval = absl::StrCat(SignedText(one.low()), " to ", SignedText(one.high()));
+    table.AddRow({one.name(), ValueText(one.a()), ValueText(one.b()),
+                  defined ? SignedText(one.difference().value()) : "", interval,
+                  comparison.differing_rows() == 0 ? Verdict(one) : ""});
+  }
+  return absl::StrFormat(
+      "run %s: %s in the window; A is task %s, B is task %s\n\n%s\nThe intervals take %s as independent.\n",
+      Quoted(run), Counted(comparison.window_rows(), "row"), Quoted(task_a), Quoted(task_b), table.Render(),
+      Counted(comparison.units(), comparison.clustered() ? "group" : "row"));
+}
+
+}  // namespace recmeter::client

@@ -1,0 +1,74 @@
+#include "client/cli/report/from_proto.h"
+
+#include <algorithm>
+
+namespace recmeter::client {
+
+absl::Duration FromProto(const google::protobuf::Duration& duration) {
+  return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
+}
+
+Value FromProto(const v1::MetricValue& value, const char* scope) {
+  Value plain{.scope = scope,
+              .metric = value.name(),
+              .is_count = value.result_case() == v1::MetricValue::kCount,
+              .undefined = value.undefined()};
+  if (plain.is_count) plain.number = static_cast<double>(value.count());
+  if (value.result_case() == v1::MetricValue::kValue) plain.number = value.value();
+  return plain;
+}
+
+std::vector<RankReading> FromProto(const google::protobuf::RepeatedPtrField<v1::RankState>& ranks) {
+  std::vector<RankReading> readings;
+  for (const v1::RankState& rank : ranks) {
+    readings.push_back({.rank = rank.rank(),
+                        .step = rank.has_step() ? std::optional(rank.step()) : std::nullopt,
+                        .rows = rank.rows(),
+                        .dropped_rows = rank.dropped_rows(),
+                        .connected = rank.connected(),
+                        .closed = rank.closed(),
+                        .idle = FromProto(rank.idle())});
+  }
+  return readings;
+}
+
+TaskReading FromProto(const v1::TaskSnapshot& task) {
+  std::vector<Value> values;
+  for (const v1::MetricValue& value : task.window()) values.push_back(FromProto(value, kWindow));
+  for (const v1::MetricValue& value : task.lifetime()) values.push_back(FromProto(value, kLifetime));
+  const v1::InvalidRows& invalid = task.invalid_rows();
+  return {task.name(), std::move(values), invalid.weight() + invalid.prediction() + invalid.label()};
+}
+
+Reading FromProto(const v1::Snapshot& snapshot) {
+  Reading reading{.sequence = snapshot.sequence(),
+                  .attempt = snapshot.attempt(),
+                  .rows = snapshot.rows(),
+                  .window_rows = snapshot.window_rows(),
+                  .dropped_rows = snapshot.dropped_rows(),
+                  .refused_rows = snapshot.refused_rows(),
+                  .time = absl::FromUnixSeconds(snapshot.time().seconds()) + absl::Nanoseconds(snapshot.time().nanos()),
+                  .age = FromProto(snapshot.age()),
+                  .world_size = snapshot.world_size(),
+                  .ranks = FromProto(snapshot.ranks()),
+                  .is_evaluation = snapshot.has_evaluation(),
+                  .incomplete = snapshot.incomplete(),
+                  .missing_ranks = {snapshot.missing_ranks().begin(), snapshot.missing_ranks().end()}};
+  for (const RankReading& rank : reading.ranks) reading.step = std::max(reading.step, rank.step);
+  for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));
+  return reading;
+}
+
+Reading FromProto(const v1::HistoryPoint& point) {
+  Reading reading = FromProto(point.snapshot());
+  if (point.has_step()) reading.step = point.step();
+  return reading;
+}
+
+Readings FromProto(std::span<const v1::HistoryPoint> points) {
+  Readings readings;
+  for (const v1::HistoryPoint& point : points) readings.push_back(std::make_shared<Reading>(FromProto(point)));
+  return readings;
+}
+
+}  // namespace recmeter::client

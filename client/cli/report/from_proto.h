@@ -1,0 +1,21 @@
+#pragma once
+
+// The protocol's messages as plain values.
+
+#include <span>
+#include <vector>
+
+#include "client/cli/report/reading.h"
+#include "recmeter/v1/service.pb.h"
+
+namespace recmeter::client {
+
+absl::Duration FromProto(const google::protobuf::Duration& duration);
+Value FromProto(const v1::MetricValue& value, const char* scope);
+std::vector<RankReading> FromProto(const google::protobuf::RepeatedPtrField<v1::RankState>& ranks);
+TaskReading FromProto(const v1::TaskSnapshot& task);
+Reading FromProto(const v1::Snapshot& snapshot);
+Reading FromProto(const v1::HistoryPoint& point);
+Readings FromProto(std::span<const v1::HistoryPoint> points);
+
+}  // namespace recmeter::client

@@ -1,0 +1,37 @@
+#pragma once
+
+// Results as programs read them: one line of ASCII JSON, each double in the fewest digits that give it back.
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "client/cli/report/listing.h"
+#include "client/cli/report/side_by_side.h"
+#include "recmeter/v1/analysis.pb.h"
+#include "recmeter/v1/run.pb.h"
+#include "recmeter/v1/service.pb.h"
+#include "recmeter/v1/snapshot.pb.h"
+
+namespace recmeter::client {
+
+// With `run`, it also lists the run's sealed evaluations.
+std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run = nullptr);
+
+// What `send` delivered, and the counts of the run afterwards.
+std::string DeliveryJson(int64_t sent_rows, const v1::Snapshot& snapshot);
+
+std::string RunsJson(std::span<const Listing> listings);
+
+std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points);
+
+std::string CatalogueJson(std::span<const v1::MetricInfo> catalogue);
+
+std::string CurvesJson(const std::string& run, std::span<const v1::GetCurvesResponse> tasks);
+
+std::string ComparisonJson(const std::string& run, const std::string& task_a, const std::string& task_b,
+                           const v1::CompareTasksResponse& comparison);
+
+std::string SideBySideJson(const std::string& run_a, const std::string& run_b, const SideBySide& both);
+
+}  // namespace recmeter::client

@@ -1,0 +1,181 @@
+#include "recmeter/client.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "client/core/connection.h"
+#include "client/core/watch_call.h"
+#include "client/core/writer_state.h"
+#include "google/protobuf/util/time_util.h"
+
+namespace recmeter::client {
+namespace {
+
+using Stub = Connection::Stub;
+
+template <typename Request>
+Request RequestFor(std::string_view run) {
+  Request request;
+  request.set_run(std::string(run));
+  return request;
+}
+
+template <typename Request>
+absl::StatusOr<Request> ReadRequestFor(std::string_view run, const std::vector<std::string>& metrics) {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("run name", run));
+  auto request = RequestFor<Request>(run);
+  for (const std::string& metric : metrics) {
+    CLIENT_RETURN_IF_ERROR(CheckUtf8("metric name", metric));
+    request.add_metrics(metric);
+  }
+  return request;
+}
+
+google::protobuf::Timestamp ToTimestamp(absl::Time time) {
+  return google::protobuf::util::TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(std::max(time, absl::UnixEpoch())));
+}
+
+// gRPC would take such a URL for a host's name, and fail to resolve it. Its own schemes, such as dns:///, pass.
+absl::Status CheckNotUrl(const std::string& address) {
+  for (const std::string scheme : {"http://", "https://", "grpc://", "grpcs://", "tcp://"}) {
+    if (!absl::StartsWithIgnoreCase(address, scheme)) continue;
+    const std::string host = address.substr(scheme.size(), address.find('/', scheme.size()) - scheme.size());
+    const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
+    return absl::InvalidArgumentError(absl::StrCat("the address ", Quoted(address), " is a URL; write HOST:PORT",
+                                                   has_port ? ", as in " + Quoted(host) : "",
+                                                   scheme.ends_with("s://") ? ", and turn on TLS (--tls)" : ""));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Client> Client::Create(const ConnectionOptions& options) {
+  if (options.address.empty()) {
+    return absl::InvalidArgumentError("the daemon's address is empty; give HOST:PORT or unix:PATH");
+  }
+  if (options.address.find(',') != std::string::npos) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the address ", Quoted(options.address), " is a list; name the one daemon that is meant"));
+  }
+  CLIENT_RETURN_IF_ERROR(CheckNotUrl(options.address));
+  if (options.timeout <= absl::ZeroDuration()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the timeout is ", absl::FormatDuration(options.timeout), "; it must be positive"));
+  }
+  CLIENT_ASSIGN_OR_RETURN(credentials, LoadCredentials(options));
+  return Client(std::make_shared<Connection>(options, std::move(credentials)));
+}
+
+Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
+
+absl::Status Client::CheckHealth() const { return connection_->CheckHealth(); }
+
+absl::StatusOr<std::vector<v1::MetricInfo>> Client::ListMetrics() const {
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::ListMetrics, "", v1::ListMetricsRequest()));
+  return std::vector<v1::MetricInfo>(response.metrics().begin(), response.metrics().end());
+}
+
+absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunConfig& config) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("input name", config.segment_by()));
+  for (const v1::TaskConfig& task : config.tasks()) {
+    CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task.name()));
+    for (const v1::MetricConfig& metric : task.metrics()) {
+      CLIENT_RETURN_IF_ERROR(CheckUtf8("metric name", metric.name()));
+    }
+  }
+  auto request = RequestFor<v1::OpenRunRequest>(run);
+  *request.mutable_config() = config;
+  request.set_for_start(true);
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::OpenRun, run, request));
+  return std::move(*response.mutable_run());
+}
+
+absl::StatusOr<std::vector<v1::RunInfo>> Client::ListRuns() const {
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::ListRuns, "", v1::ListRunsRequest()));
+  return std::vector<v1::RunInfo>(response.runs().begin(), response.runs().end());
+}
+
+absl::StatusOr<v1::RunInfo> Client::DescribeRun(std::string_view run) const {
+  CLIENT_ASSIGN_OR_RETURN(response,
+                          connection_->Call(&Stub::DescribeRun, run, RequestFor<v1::DescribeRunRequest>(run)));
+  return std::move(*response.mutable_run());
+}
+
+absl::Status Client::ResetRun(std::string_view run) const {
+  return connection_->Call(&Stub::ResetRun, run, RequestFor<v1::ResetRunRequest>(run)).status();
+}
+
+absl::Status Client::DeleteRun(std::string_view run) const {
+  return connection_->Call(&Stub::DeleteRun, run, RequestFor<v1::DeleteRunRequest>(run)).status();
+}
+
+absl::StatusOr<v1::Snapshot> Client::GetSnapshot(std::string_view run, const ReadOptions& options) const {
+  CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::GetSnapshotRequest>(run, options.metrics));
+  *request.mutable_max_age() = ToProto(options.max_age);
+  request.set_run_id(options.run_id);
+  absl::Duration wait;
+  if (options.wait) {
+    wait = std::max(options.wait->timeout, absl::ZeroDuration());
+    request.mutable_wait()->set_step(options.wait->step);
+    request.mutable_wait()->set_updates(options.wait->updates);
+    request.mutable_wait()->set_attempt(options.wait->attempt);
+    *request.mutable_wait()->mutable_timeout() = ToProto(wait);
+  }
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetSnapshot, run, request, wait));
+  return std::move(*response.mutable_snapshot());
+}
+
+absl::StatusOr<v1::Snapshot> Client::GetEvaluation(std::string_view run, const EvaluationQuery& query) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", query.name));
+  auto request = RequestFor<v1::GetEvaluationRequest>(run);
+  request.set_name(query.name);
+  if (query.attempt) request.set_attempt(*query.attempt);
+  if (query.ordinal) request.set_ordinal(*query.ordinal);
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetEvaluation, run, request));
+  return std::move(*response.mutable_snapshot());
+}
+
+absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_view run,
+                                                                 const HistoryQuery& query) const {
+  CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::GetHistoryRequest>(run, query.metrics));
+  if (query.min_step) request.set_min_step(*query.min_step);
+  if (query.max_step) request.set_max_step(*query.max_step);
+  if (query.min_time) *request.mutable_min_time() = ToTimestamp(*query.min_time);
+  if (query.max_time) *request.mutable_max_time() = ToTimestamp(*query.max_time);
+  request.set_max_points(query.max_points);
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetHistory, run, request));
+  return std::vector<v1::HistoryPoint>(response.points().begin(), response.points().end());
+}
+
+absl::StatusOr<Watcher> Client::Watch(std::string_view run, const WatchOptions& options) const {
+  CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::WatchSnapshotsRequest>(run, options.metrics));
+  *request.mutable_interval() = ToProto(options.interval);
+  return Watcher(std::make_unique<WatchCall>(connection_, request));
+}
+
+absl::StatusOr<v1::GetCurvesResponse> Client::GetCurves(std::string_view run, const CurvesQuery& query) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", query.task));
+  auto request = RequestFor<v1::GetCurvesRequest>(run);
+  request.set_task(query.task);
+  request.set_buckets(query.buckets);
+  return connection_->Call(&Stub::GetCurves, run, request);
+}
+
+absl::StatusOr<v1::CompareTasksResponse> Client::CompareTasks(std::string_view run, std::string_view task_a,
+                                                              std::string_view task_b) const {
+  for (const std::string_view task : {task_a, task_b}) CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task));
+  auto request = RequestFor<v1::CompareTasksRequest>(run);
+  request.set_task_a(std::string(task_a));
+  request.set_task_b(std::string(task_b));
+  return connection_->Call(&Stub::CompareTasks, run, request);
+}
+
+absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {
+  CLIENT_ASSIGN_OR_RETURN(state, WriterState::Create(connection_, run, options));
+  return Writer(std::move(state));
+}
+
+}  // namespace recmeter::client

@@ -1,0 +1,136 @@
+#include "client/core/connection.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "absl/base/internal/sysinfo.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "google/protobuf/empty.pb.h"
+#include "google/protobuf/util/time_util.h"
+#include "google/protobuf/wrappers.pb.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/generic/generic_stub.h"
+
+namespace recmeter::client {
+namespace {
+
+constexpr int kMaxReconnectDelayMs = 1000;
+
+grpc::ChannelArguments Arguments() {
+  // Abseil reads this from a file, which most machines lack, when threads first queue for a mutex. gRPC 1.51 takes one
+  // between connect() and reading errno, so threads that connect at once could fail with "No such file or directory".
+  absl::base_internal::NominalCPUFrequency();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Clusters set http_proxy to reach the internet, and such a proxy cannot reach the daemon.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Writers resend by sequence number, so gRPC need not keep copies for retries of its own.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectDelayMs);
+  // Pings find a connection that died in silence. The daemon allows one every 10 seconds.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return arguments;
+}
+
+std::string PercentEncoded(std::string_view text) {
+  std::string encoded;
+  for (const char byte : text) {
+    if (absl::ascii_isalnum(byte) || byte == '-' || byte == '.' || byte == '_' || byte == '~') {
+      encoded += byte;
+    } else {
+      absl::StrAppendFormat(&encoded, "%%%02X", static_cast<uint8_t>(byte));
+    }
+  }
+  return encoded;
+}
+
+// gRPC has only words for a connection that was made and then failed, as it does when the two ends differ over TLS.
+std::string TlsAdvice(const std::string& error, bool tls) {
+  if (!absl::StrContains(error, "failed to connect") || absl::StrContains(error, "Connection refused") ||
+      absl::StrContains(error, "No such file")) {
+    return "";
+  }
+  return tls ? "; check that it serves TLS, that its certificate names this host and is signed by the TLS CA, and "
+               "whether it wants a client certificate"
+             : "; if it serves TLS, give the TLS CA that signed its certificate";
+}
+
+}  // namespace
+
+Connection::Connection(ConnectionOptions options, Credentials credentials)
+    : options_(std::move(options)),
+      credentials_(std::move(credentials)),
+      channel_(grpc::CreateCustomChannel(options_.address, credentials_.channel, Arguments())),
+      stub_(v1::RecmeterService::NewStub(channel_)) {}
+
+void Connection::Label(std::string_view run, grpc::ClientContext& context) const {
+  if (!credentials_.token.empty()) context.AddMetadata("authorization", "Bearer " + credentials_.token);
+  // gRPC fails a call with over 8 KiB of metadata, which would hide the daemon's own word on so long a name.
+  constexpr size_t kMostNameBytes = 2048;
+  if (!run.empty()) context.AddMetadata("recmeter-run", PercentEncoded(run.substr(0, kMostNameBytes)));
+}
+
+absl::Status Connection::Translate(const grpc::Status& status) const {
+  switch (status.error_code()) {
+    case grpc::StatusCode::UNAVAILABLE:
+      return absl::UnavailableError(absl::StrFormat("cannot reach recmeterd at %s (%s)%s", Printable(options_.address),
+                                                    status.error_message(),
+                                                    TlsAdvice(status.error_message(), credentials_.tls)));
+    case grpc::StatusCode::UNAUTHENTICATED:
+      return absl::UnauthenticatedError(absl::StrFormat("recmeterd at %s turned the call down: %s",
+                                                        Printable(options_.address), status.error_message()));
+    case grpc::StatusCode::DEADLINE_EXCEEDED:
+      return absl::DeadlineExceededError(absl::StrFormat("recmeterd at %s did not answer within %s",
+                                                         Printable(options_.address),
+                                                         absl::FormatDuration(options_.timeout)));
+    default:
+      return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  }
+}
+
+absl::Status Connection::CheckHealth() const {
+  // These two have the wire form of grpc.health.v1's messages. A second copy of those would clash with one that the
+  // program links already.
+  using google::protobuf::Empty;
+  using google::protobuf::Int32Value;
+  constexpr int kServing = 1;
+
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  Label("", context);
+  context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
+  WaitForRecovery();
+  Int32Value answer;
+  grpc::Status status;
+  const auto call = grpc::TemplatedGenericStub<Empty, Int32Value>(channel_).PrepareUnaryCall(
+      &context, "/grpc.health.v1.Health/Check", Empty(), &queue);
+  call->StartCall();
+  call->Finish(&answer, &status, /*tag=*/&status);
+  void* tag = nullptr;
+  bool finished = false;
+  queue.Next(&tag, &finished);
+  CLIENT_RETURN_IF_ERROR(Translate(status));
+  if (answer.value() == kServing) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrFormat("recmeterd at %s is not serving; its log says why", Printable(options_.address)));
+}
+
+void Connection::WaitForRecovery() const {
+  if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
+  const absl::Duration patience = std::min(options_.timeout / 2, 2 * absl::Milliseconds(kMaxReconnectDelayMs));
+  channel_->WaitForConnected(absl::ToChronoTime(absl::Now() + patience));
+}
+
+google::protobuf::Duration ToProto(absl::Duration duration) {
+  const absl::Duration century = absl::Hours(24 * 365 * 100);
+  return google::protobuf::util::TimeUtil::NanosecondsToDuration(
+      absl::ToInt64Nanoseconds(std::clamp(duration, absl::ZeroDuration(), century)));
+}
+
+}  // namespace recmeter::client

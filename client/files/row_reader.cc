@@ -1,0 +1,238 @@
+#include "client/files/row_reader.h"
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "client/core/status_macros.h"
+#include "client/core/text.h"
+#include "client/files/delimited_table.h"
+#include "client/files/json_table.h"
+
+namespace recmeter::client {
+namespace {
+
+// What a run remembers.
+constexpr size_t kMostSegmentNames = 4096;
+constexpr size_t kMostSegmentNameBytes = 200;
+
+// Where the numbers of one column go.
+struct Destination {
+  size_t column;
+  std::vector<double>* values;
+  LabelReader* labels = nullptr;
+  bool repeats = false;  // An earlier destination has the same column.
+};
+
+std::vector<Destination> Prepare(const Layout& layout, const std::vector<InputChoice>& inputs,
+                                 std::vector<std::optional<LabelReader>>& labels, Rows& rows) {
+  rows.inputs.resize(inputs.size());
+  rows.tasks.resize(layout.tasks.size());
+  std::vector<Destination> destinations;
+  for (size_t task = 0; task < layout.tasks.size(); ++task) {
+    const TaskLayout& columns = layout.tasks[task];
+    TaskRows& into = rows.tasks[task];
+    std::optional<LabelReader>& reader = labels[task];
+    for (const size_t column : columns.predictions) destinations.push_back({column, &into.predictions});
+    destinations.push_back({columns.label, &into.labels, reader ? &*reader : nullptr});
+    if (columns.weight) destinations.push_back({*columns.weight, &into.weights});
+  }
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input].integer) destinations.push_back({layout.inputs[input], &rows.inputs[input].numbers});
+  }
+  std::unordered_set<size_t> columns;
+  for (Destination& destination : destinations) destination.repeats = !columns.insert(destination.column).second;
+  return destinations;
+}
+
+// Text that the daemon takes, whatever the cell holds.
+std::string SegmentName(std::string_view cell) {
+  if (cell.empty()) return "(empty)";
+  std::string name = CheckUtf8("", cell).ok() ? std::string(cell) : Printable(cell);
+  if (name.size() <= kMostSegmentNameBytes) return name;
+  size_t end = kMostSegmentNameBytes;
+  while ((name[end] & 0xC0) == 0x80) --end;
+  return name.substr(0, end) + "...";
+}
+
+template <typename Action>
+void ForEachColumn(Rows& rows, const Action& action) {
+  action(rows.lines);
+  action(rows.keys);
+  for (TaskRows& task : rows.tasks) {
+    action(task.predictions);
+    action(task.labels);
+    action(task.weights);
+  }
+  for (InputRows& input : rows.inputs) {
+    action(input.numbers);
+    action(input.integers);
+  }
+}
+
+}  // namespace
+
+void Rows::DropFirst(int64_t rows) {
+  if (rows == 0) return;
+  ForEachColumn(
+      *this, [&](auto& values) { values.erase(values.begin(), values.begin() + std::ssize(values) / count * rows); });
+  count -= rows;
+}
+
+void Rows::Reorder(std::span<const size_t> order) {
+  ForEachColumn(*this, [&](auto& values) {
+    if (values.empty()) return;
+    const size_t per_row = values.size() / order.size();
+    std::remove_reference_t<decltype(values)> moved(values.size());
+    for (size_t row = 0; row < order.size(); ++row) {
+      std::copy_n(&values[order[row] * per_row], per_row, &moved[row * per_row]);
+    }
+    values.swap(moved);
+  });
+}
+
+absl::StatusOr<RowReader> RowReader::Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices) {
+  CLIENT_ASSIGN_OR_RETURN(text, TextBuffer::Open(std::move(source)));
+  CLIENT_ASSIGN_OR_RETURN(marks, text.FirstMarks());
+  if (marks == "[{" || marks == "[[" || marks == "[]") {
+    return absl::InvalidArgumentError(
+        "it is a JSON array; write one object on each line, as pandas does with to_json(orient=\"records\", "
+        "lines=True)");
+  }
+  const bool json = marks == "{\"" || marks == "{}" || marks == "{'";
+  CLIENT_ASSIGN_OR_RETURN(table, (json ? OpenJsonTable : OpenDelimitedTable)(std::move(text), choices));
+  return RowReader(std::move(table), choices.inputs);
+}
+
+RowReader::RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs)
+    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->layout()) {
+  for (const TaskLayout& task : layout().tasks) {
+    labels_.emplace_back();
+    if (!task.positive_label.empty()) labels_.back().emplace(task.name, task.positive_label);
+  }
+}
+
+absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
+  const std::vector<Destination> destinations = Prepare(layout(), inputs_, labels_, rows);
+  const std::optional<size_t> key_column = layout().key;
+  for (Record record; rows.count < max_rows; ++rows.count) {
+    CLIENT_RETURN_IF_ERROR(table_->Next(record));
+    if (record.cells.empty()) break;
+    for (const auto& [column, values, labels, repeats] : destinations) {
+      double value = 0;
+      if (labels != nullptr && labels->reads_text()) {
+        value = labels->ReadText(record.cells[column]);
+      } else {
+        if (!numbers_.TryParse(record.cells[column], value)) {
+          CLIENT_ASSIGN_OR_RETURN(parsed, ParseNumber(record, column));
+          value = parsed;
+        }
+        if (labels != nullptr) labels->MeetNumber(value);
+      }
+      values->push_back(value);
+      if (!repeats) totals_.Add(column, value);
+    }
+    if (!record.totals_word.empty()) {
+      CLIENT_RETURN_IF_ERROR(totals_.Judge(record, layout()));
+    }
+    if (key_column) {
+      CLIENT_RETURN_IF_ERROR(AppendKey(record, *key_column, rows));
+    }
+    for (size_t input = 0; input < inputs_.size(); ++input) {
+      if (!inputs_[input].integer) continue;
+      CLIENT_RETURN_IF_ERROR(AppendInteger(record, input, rows));
+    }
+    rows.lines.push_back(record.line);
+  }
+  for (const std::optional<LabelReader>& labels : labels_) {
+    if (!labels || rows.count >= max_rows) continue;
+    CLIENT_RETURN_IF_ERROR(labels->CheckOccurred());
+  }
+  return numbers_.CheckUnambiguous();
+}
+
+std::vector<std::string> RowReader::Notes() const {
+  std::vector<std::string> notes = table_->Notes();
+  if (keyless_rows_ > 0) {
+    notes.push_back(absl::StrFormat("counted %s with an empty grouping key as invalid (NaN) predictions",
+                                    Counted(keyless_rows_, "row")));
+  }
+  for (const std::optional<LabelReader>& labels : labels_) {
+    if (labels) labels->AddNotes(notes);
+  }
+  if (doubtful_key_rows_ > 0) {
+    notes.push_back(absl::StrFormat("took a key such as %s for a group's name in %s; leave a missing key empty",
+                                    Quoted(doubtful_key_), Counted(doubtful_key_rows_, "row")));
+  }
+  if (const std::optional<std::string> note = totals_.Note()) notes.push_back(*note);
+  if (has_unnamed_segments_) {
+    notes.push_back(absl::StrFormat("only the first %s segments are shown by name, and the others by a hash",
+                                    WithCommas(kMostSegmentNames)));
+  }
+  return notes;
+}
+
+absl::StatusOr<double> RowReader::ParseNumber(const Record& record, size_t column) {
+  const std::string_view cell = record.cells[column];
+  const absl::StatusOr<double> number = numbers_.Parse(cell, record.line);
+  if (number.ok()) return *number;
+  const auto lacks_flag = [&](const TaskLayout& task) { return task.label == column && task.positive_label.empty(); };
+  if (IsNumber(cell) || std::ranges::none_of(layout().tasks, lacks_flag)) {
+    return CellError(record, column, number.status());
+  }
+  return CellError(record, column,
+                   absl::InvalidArgumentError(Quoted(cell) + " is not a number; if the labels are text, name the "
+                                                             "positive one with --positive-label LABEL"));
+}
+
+absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& rows) {
+  const std::string_view cell = record.cells[column];
+  const absl::StatusOr<uint64_t> key = ParseKey(cell);
+  if (!key.ok()) return CellError(record, column, key.status());
+  rows.keys.push_back(*key);
+  if (cell.empty()) {
+    ++keyless_rows_;
+    for (TaskRows& task : rows.tasks) task.predictions.back() = std::numeric_limits<double>::quiet_NaN();
+  } else if (SaysMissing(cell) && doubtful_key_rows_++ == 0) {
+    doubtful_key_ = cell;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& rows) {
+  const InputChoice& choice = inputs_[input];
+  const size_t column = layout().inputs[input];
+  const std::string_view cell = record.cells[column];
+  const absl::StatusOr<uint64_t> value = ParseKey(cell);
+  if (!value.ok()) return CellError(record, column, value.status());
+  rows.inputs[input].integers.push_back(*value);
+  if (!IsTextKey(cell, *value)) return absl::OkStatus();
+  if (choice.session && cell.empty()) {
+    return CellError(record, column, absl::InvalidArgumentError("the session is missing; give every row one"));
+  }
+  if (!choice.session && !choice.segment_by) {
+    return CellError(record, column,
+                     absl::InvalidArgumentError(Quoted(cell) + " is not the number of a segment; number them from 0, "
+                                                               "or use --segment-by, which takes any text"));
+  }
+  if (!choice.segment_by || named_segments_.contains(*value)) return absl::OkStatus();
+  if (named_segments_.size() < kMostSegmentNames) {
+    named_segments_.insert(*value);
+    rows.segment_names.emplace(static_cast<int64_t>(*value), SegmentName(cell));
+  } else {
+    has_unnamed_segments_ = true;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowReader::CellError(const Record& record, size_t column, const absl::Status& cause) const {
+  const std::string& name = layout().columns[column];
+  if (NamesAnyRole(record.cells.subspan(column, 1)) || record.cells[column] == name) {
+    return LineError(record.line, "another header follows, with other columns; give each table a file of its own");
+  }
+  return LineError(record.line, absl::StrFormat("column %s: %s", Quoted(name), cause.message()));
+}
+
+}  // namespace recmeter::client

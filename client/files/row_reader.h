@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/files/byte_source.h"
+#include "client/files/cells.h"
+#include "client/files/input_table.h"
+#include "client/files/label_reader.h"
+#include "client/files/totals.h"
+
+namespace recmeter::client {
+
+struct TaskRows {
+  std::vector<double> predictions;  // For a multiclass task, each row's scores in turn.
+  std::vector<double> labels;
+  std::vector<double> weights;  // Empty if the task has no such column.
+};
+
+// One of the two is empty.
+struct InputRows {
+  std::vector<double> numbers;
+  std::vector<uint64_t> integers;
+};
+
+struct Rows {
+  void DropFirst(int64_t rows);
+  // `order` has each row once.
+  void Reorder(std::span<const size_t> order);
+
+  int64_t count = 0;
+  std::vector<int64_t> lines;
+  std::vector<TaskRows> tasks;    // In the order of the layout.
+  std::vector<uint64_t> keys;     // Empty without a key column.
+  std::vector<InputRows> inputs;  // In the order of their choices.
+  // The texts of the segments that these rows were the first to have, until the caller takes them.
+  std::map<int64_t, std::string> segment_names;
+};
+
+// Reads a file of predictions a batch at a time. An error gives the line and the cause, and ends the reading.
+class RowReader {
+ public:
+  // Tells the format by the content, and reads the header.
+  static absl::StatusOr<RowReader> Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices);
+
+  const Layout& layout() const { return table_->layout(); }
+
+  // Adds to `rows` until it has `max_rows`; fewer means that the file has ended. An empty cell becomes NaN, and so do
+  // the predictions of a row with an empty key, which makes the daemon count such rows as invalid.
+  absl::Status Read(int64_t max_rows, Rows& rows);
+
+  // What the user should know about the parts of the file that were passed over so far.
+  std::vector<std::string> Notes() const;
+
+ private:
+  RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs);
+
+  absl::StatusOr<double> ParseNumber(const Record& record, size_t column);
+  absl::Status AppendKey(const Record& record, size_t column, Rows& rows);
+  absl::Status AppendInteger(const Record& record, size_t input, Rows& rows);
+  absl::Status CellError(const Record& record, size_t column, const absl::Status& cause) const;
+
+  std::unique_ptr<InputTable> table_;
+  std::vector<InputChoice> inputs_;
+  NumberParser numbers_;
+  TotalsCheck totals_;
+  std::vector<std::optional<LabelReader>> labels_;  // By task.
+  std::unordered_set<uint64_t> named_segments_;
+  bool has_unnamed_segments_ = false;
+  int64_t keyless_rows_ = 0;
+  int64_t doubtful_key_rows_ = 0;  // With a key such as NA, which may be a name or a gap.
+  std::string doubtful_key_;
+};
+
+}  // namespace recmeter::client

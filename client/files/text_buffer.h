@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/files/byte_source.h"
+
+namespace recmeter::client {
+
+// An INVALID_ARGUMENT that names its line.
+absl::Status LineError(int64_t line, std::string_view problem);
+
+// `text` without spaces, tabs and no-break spaces at its ends.
+std::string_view Trimmed(std::string_view text);
+
+// The part of a text that has arrived and is not yet parsed, in bounded memory.
+class TextBuffer {
+ public:
+  // No record may be longer.
+  static constexpr size_t kMostBytes = size_t{4} << 20;
+
+  // Decodes `source` and skips a byte order mark.
+  static absl::StatusOr<TextBuffer> Open(std::unique_ptr<ByteSource> source);
+
+  // A line feed follows it in memory, which saves a scan a test per byte. Valid until ReadMore.
+  std::string_view unread() const { return {buffer_.data() + begin_, end_ - begin_}; }
+  // Whether `unread` is all that is left.
+  bool ended() const { return ended_; }
+  // The line on which `unread` starts, counted from 1.
+  int64_t line() const { return line_; }
+
+  // Extends `unread`, or finds the end. An error if it already has kMostBytes.
+  absl::Status ReadMore();
+
+  // Drops the start of `unread`, which has `lines` line ends.
+  void Consume(size_t bytes, int64_t lines) {
+    begin_ += bytes;
+    line_ += lines;
+  }
+
+  // The first two bytes of `unread` that are not white space, or as many as there are.
+  absl::StatusOr<std::string> FirstMarks();
+
+ private:
+  explicit TextBuffer(std::unique_ptr<ByteSource> source);
+
+  std::unique_ptr<ByteSource> source_;
+  bool ended_ = false;
+  std::string buffer_ = "\n";
+  size_t begin_ = 0;
+  size_t end_ = 0;
+  int64_t line_ = 1;
+};
+
+}  // namespace recmeter::client

@@ -1,0 +1,7 @@
+recmeter_folder(recmeter_app
+  backend.cc daemon.cc listener.cc serve.cc stop_watcher.cc)
+target_link_libraries(recmeter_app PUBLIC recmeter_access recmeter_gpu recmeter_history PRIVATE recmeter_exporter recmeter_rpc)
+
+add_executable(recmeterd flags.cc main.cc)
+set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.
+target_link_libraries(recmeterd PRIVATE recmeter_app CLI11::CLI11)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/base/descriptor.h"
+
+namespace recmeter::server {
+
+struct StopOptions {
+  bool on_stdin_close = false;
+  std::optional<pid_t> parent_pid;
+};
+
+// Waits for a reason to stop the process: SIGTERM, SIGINT, the options' reasons or Interrupt.
+class StopWatcher {
+ public:
+  // Blocks the two signals, so it must come before any thread starts.
+  static absl::StatusOr<StopWatcher> Create(const StopOptions& options);
+
+  // Returns the reason, for the log.
+  std::string Wait() const;
+
+  // From any thread.
+  void Interrupt() const;
+
+ private:
+  StopOptions options_;
+  Descriptor signals_;
+  Descriptor interrupt_;
+  Descriptor parent_;
+};
+
+}  // namespace recmeter::server

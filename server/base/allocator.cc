@@ -1,0 +1,32 @@
+#include "server/base/allocator.h"
+
+#include <malloc.h>
+
+#include <condition_variable>
+#include <mutex>
+
+namespace recmeter::server {
+
+void KeepFreedMessageMemory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  // A thread's memory lies in heaps of this size. With less padding, glibc unmaps each one that falls empty.
+  constexpr int kHeapBytes = 64 << 20;
+  mallopt(M_TOP_PAD, kHeapBytes);
+#endif
+}
+
+std::jthread StartReturningMemory(std::chrono::milliseconds period) {
+  return std::jthread([period](const std::stop_token& stop) {
+    std::mutex mu;
+    std::condition_variable_any wake;
+    std::unique_lock lock(mu);
+    while (!wake.wait_for(lock, stop, period, [&] { return stop.stop_requested(); })) {
+#ifdef __GLIBC__
+      malloc_trim(0);
+#endif
+    }
+  });
+}
+
+}  // namespace recmeter::server

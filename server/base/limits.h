@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "metrics/plan.h"
+#include "server/base/clock.h"
+
+namespace recmeter::server {
+
+// Every bound on what clients can make the daemon hold.
+struct Limits {
+  // Past one of these, a request is refused.
+  int64_t message_bytes = int64_t{64} << 20;
+  int64_t batch_bytes = int64_t{1} << 30;
+  int64_t split_batch_bytes = int64_t{16} << 30;  // All batches of several parts that are held at once.
+  int64_t evaluation_rows = kMaxWindowRows;
+  int64_t open_evaluations = 64;  // Per run.
+  int64_t world_size = 16'384;
+  int64_t name_bytes = 1'024;
+  int64_t runs = 1'024;
+  int64_t streams = 65'536;
+  int64_t waiting_calls = 32'768;  // Per queue.
+  int64_t tasks = kMaxTasks;       // Per run. This and the next can only be lowered.
+  int64_t window_rows = kMaxWindowRows;
+  // For these three, 0 means all that there is.
+  int64_t host_memory_bytes = 0;    // The windows and evaluations of the CPU engine.
+  int64_t device_memory_bytes = 0;  // The same on each GPU.
+  int64_t disk_bytes = 0;           // The logs of all runs.
+
+  // Past one of these, the oldest is forgotten.
+  int64_t sealed_evaluations = 1'024;  // Per run.
+  int64_t writers = 32'768;            // Per run.
+  int64_t remembered_refusals = 256;   // Per writer.
+  Duration evaluation_idle = std::chrono::hours(1);
+
+  // Past one of these, a stream's next read is delayed.
+  int64_t stream_queue_bytes = int64_t{4} << 20;  // A deeper queue is slower: its batches leave the caches.
+  int64_t stream_queue_messages = 256;
+  int64_t unsent_refusals = 1'024;
+};
+
+// `found` says what was asked for, and `limit` is the name of a field above. The message gives it as its flag.
+inline absl::Status LimitError(std::string_view found, std::string_view limit, int64_t value) {
+  return absl::ResourceExhaustedError(absl::StrCat(std::string(found), "; the daemon's limit --max-",
+                                                   absl::StrReplaceAll(std::string(limit), {{"_", "-"}}), " is ",
+                                                   value));
+}
+
+}  // namespace recmeter::server

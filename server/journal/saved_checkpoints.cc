@@ -1,0 +1,99 @@
+#include "server/journal/saved_checkpoints.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/log.h"
+
+namespace recmeter::server {
+namespace {
+
+// Each costs a replay of its segment, during which the worker takes no batch.
+constexpr int kMostPerSegment = 16;
+
+// The states may take this share of the room for batches.
+constexpr int64_t kSharesOfRoom = 4;
+
+std::string FileName(const Checkpoint& checkpoint) {
+  return absl::StrCat("checkpoint-", checkpoint.attempt, "-", checkpoint.step);
+}
+
+absl::Status Save(Journal& journal, const Checkpoint& checkpoint, SegmentRange segments, Plan plan, Runtime& runtime) {
+  Timeline rewound = journal.timeline();
+  rewound.Rewind({.checkpoint = checkpoint, .attempt = UINT64_MAX, .segment = UINT64_MAX});
+  plan.window_rows = 1;
+  Board unread;
+  LiveWindow scratch(runtime, unread);
+  RECMETER_ASSIGN_OR_RETURN(RebuiltRows rows, RebuildWindow(journal, rewound, segments, plan, scratch));
+  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, scratch.SaveLifetime());
+  rows.history.window_from = rows.at_checkpoint.window_from = rows.history.rows;
+  const SavedCheckpoint saved{std::move(rows.history), std::move(rows.at_checkpoint), EncodeStored(lifetime)};
+  return journal.log().Attach(FileName(checkpoint), EncodeStored(saved));
+}
+
+}  // namespace
+
+std::vector<Checkpoint> SaveCheckpoints(Journal& journal, uint64_t segment, const Plan& plan, Runtime& runtime) {
+  const Timeline& timeline = journal.timeline();
+  std::vector<Checkpoint> unsaved;
+  std::map<uint64_t, int> replays;  // By segment.
+  for (const Checkpoints::Mark& mark : timeline.checkpoints().known) {
+    if (timeline.Start(mark.place).value_or(segment) >= segment) continue;
+    const SegmentRange segments = timeline.LifetimeSegments(mark.place);
+    const absl::Status status = ++replays[segments.first] > kMostPerSegment
+                                    ? absl::ResourceExhaustedError("too many others are close to it")
+                                    : Save(journal, mark.place, segments, plan, runtime);
+    if (status.ok()) continue;
+    Log(LogLevel::kDebug, absl::StrCat("the checkpoint at ", NameOf(mark.place), " is not saved: ", status.message()));
+    unsaved.push_back(mark.place);
+  }
+  return unsaved;
+}
+
+std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal) {
+  SegmentLog& log = journal.log();
+  if (log.attachments().empty()) return {};
+  std::map<std::string, int64_t> unknown = log.attachments();
+  std::vector<std::pair<Checkpoint, int64_t>> sizes;
+  int64_t bytes = 0;
+  for (const Checkpoints::Mark& mark : journal.timeline().checkpoints().known) {
+    if (const auto file = unknown.extract(FileName(mark.place))) {
+      sizes.emplace_back(mark.place, file.mapped());
+      bytes += file.mapped();
+    }
+  }
+  for (const auto& [name, size] : unknown) log.Detach(name);
+  const int64_t most_bytes = SaturatingAdd(journal.Room(), bytes) / kSharesOfRoom;
+  std::vector<Checkpoint> lost;
+  for (const auto& [checkpoint, size] : sizes) {
+    if (bytes <= most_bytes) break;
+    log.Detach(FileName(checkpoint));
+    bytes -= size;
+    if (!journal.timeline().Start(checkpoint)) lost.push_back(checkpoint);
+  }
+  return lost;
+}
+
+absl::StatusOr<RebuiltRows> RestoreCheckpoint(const Journal& journal, const Checkpoint& checkpoint, const Plan& plan,
+                                              LiveWindow& window) {
+  const absl::StatusOr<std::string> bytes = journal.log().ReadAttachment(FileName(checkpoint));
+  if (absl::IsNotFound(bytes.status())) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the checkpoint at ", NameOf(checkpoint), " is lost: ", bytes.status().message()));
+  }
+  RECMETER_RETURN_IF_ERROR(bytes.status());
+  RECMETER_ASSIGN_OR_RETURN(SavedCheckpoint saved, DecodeSavedCheckpoint(*bytes));
+  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, DecodeLifetime(saved.lifetime));
+  window.Close();
+  if (absl::Status status = OpenWindow(plan, lifetime, saved.history, window); !status.ok()) {
+    window.Close();
+    return status;
+  }
+  window.ForgetMoments(lifetime.rows);
+  return RebuiltRows{std::move(saved.history), std::move(saved.at_checkpoint)};
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,82 @@
+#include "server/model/batch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/names.h"
+
+namespace recmeter::server {
+namespace {
+
+int64_t ColumnBytes(const BatchView& view) {
+  int64_t bytes = view.grouping_keys ? std::ssize(view.grouping_keys->bytes) : 0;
+  for (const TaskColumnsView& task : view.tasks) {
+    bytes += std::ssize(task.predictions.bytes) + std::ssize(task.labels.bytes);
+    if (task.weights) bytes += std::ssize(task.weights->bytes);
+  }
+  for (const NamedColumnView& input : view.inputs) bytes += std::ssize(input.column.bytes);
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts) {
+  std::vector<BatchView> kept;
+  for (const BatchView& part : parts) {
+    if (part.rows == 0) continue;
+    if (!kept.empty()) kept.back().continued = true;
+    kept.push_back(part);
+  }
+  return kept;
+}
+
+void Batch::Add(BatchPart part) {
+  if (!begun_) evaluation_ = part.evaluation;
+  step_ = part.step;
+  step_updates_ = part.step_updates;
+  rows_ = SaturatingAdd(rows_, std::max<int64_t>(part.view.rows, 0));
+  if (defect_.ok()) defect_ = Admit(part);
+  begun_ = true;
+  if (!defect_.ok()) {
+    parts_.clear();
+    storage_.clear();
+    storage_bytes_ = 0;
+    lease_.Release();
+    return;
+  }
+  storage_bytes_ += part.storage_bytes;
+  for (SegmentName& name : part.segment_names) {
+    if (segment_names_.size() < kMaxSegmentNames) segment_names_.push_back(std::move(name));
+  }
+  parts_.push_back(std::move(part.view));
+  storage_.push_back(std::move(part.storage));
+}
+
+absl::Status Batch::Admit(const BatchPart& part) {
+  if (!part.defect.ok()) return part.defect;
+  if (part.evaluation != evaluation_) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("part ", parts_.size(), " names another evaluation than part 0; it is the same on every part"));
+  }
+  for (const SegmentName& segment : part.segment_names) {
+    if (!segment.name.empty()) RECMETER_RETURN_IF_ERROR(CheckName("a segment's name", segment.name, limits_));
+  }
+  column_bytes_ += ColumnBytes(part.view);
+  if (column_bytes_ > limits_.batch_bytes) {
+    return LimitError(absl::StrCat("the batch has at least ", column_bytes_, " bytes"), "batch_bytes",
+                      limits_.batch_bytes);
+  }
+  if ((begun_ || part.continued) && !lease_.Grow(part.storage_bytes)) {
+    return LimitError("too many large batches are arriving at once", "split_batch_bytes", limits_.split_batch_bytes);
+  }
+  return absl::OkStatus();
+}
+
+bool Batch::HasKeys() const {
+  const auto first = std::ranges::find_if(parts_, [](const BatchView& part) { return part.rows > 0; });
+  return first != parts_.end() && first->grouping_keys.has_value();
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,60 @@
+#include "server/model/coverage.h"
+
+#include "absl/strings/str_cat.h"
+#include "server/base/names.h"
+
+namespace recmeter::server {
+
+void RankState::Reach(int64_t reached, std::optional<int64_t> updates) {
+  if (reached > step) {
+    step = reached;
+    step_updates = 0;
+  }
+  step_updates = updates ? std::max(step_updates, *updates) : SaturatingAdd(step_updates, 1);
+}
+
+bool Coverage::LacksRows() const {
+  const auto lacks_rows = [](const RankState& rank) { return rank.gap_ahead || (rank.has_backlog && !rank.connected); };
+  return gaps.InWindow(rows, layout->config().window_rows) || std::ranges::any_of(ranks, lacks_rows);
+}
+
+std::vector<uint32_t> Coverage::RanksBefore(const StepPoint& point, bool lenient) const {
+  const auto has_arrived = [&](const RankState& rank) {
+    if (rank.closed || rank.step != point.step) return rank.closed || rank.step > point.step;
+    if (rank.step_updates >= point.updates) return true;
+    // It has had fewer updates, and shows that they were all by asking for the same values.
+    const auto read = attempt->last_read.find(rank.rank);
+    if (read == attempt->last_read.end() || read->second.step != point.step) return false;
+    return rank.step_updates == read->second.updates &&
+           (lenient || (point.reads > 0 && read->second.reads >= point.reads));
+  };
+  std::vector<uint32_t> missing;
+  auto joined = ranks.begin();
+  for (uint32_t rank = 0; rank < attempt->world_size; ++rank) {
+    const bool has_joined = joined != ranks.end() && joined->rank == rank;
+    if (!has_joined || !has_arrived(*joined++)) missing.push_back(rank);
+  }
+  return missing;
+}
+
+Checkpoint Coverage::Slowest() const {
+  if (ranks.size() < attempt->world_size) return {attempt->number, kBeforeAnyStep};
+  std::optional<int64_t> slowest;
+  int64_t fastest = kBeforeAnyStep;
+  for (const RankState& rank : ranks) {
+    const int64_t step = rank.step.value_or(kBeforeAnyStep);
+    fastest = std::max(fastest, step);
+    if (!rank.closed) slowest = std::min(step, slowest.value_or(step));
+  }
+  return {attempt->number, slowest.value_or(fastest)};
+}
+
+absl::Status Coverage::CheckAttempt(uint64_t number) const {
+  if (number == attempt->number) return absl::OkStatus();
+  const std::string subject = absl::StrCat("attempt ", number, " of run ", Quote(run->name->Get()));
+  if (number > attempt->number) return absl::NotFoundError(subject + " has not begun");
+  return absl::AbortedError(
+      absl::StrCat(subject, " is fenced out: the job has started again, as attempt ", attempt->number));
+}
+
+}  // namespace recmeter::server

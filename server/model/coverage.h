@@ -1,0 +1,151 @@
+#pragma once
+
+// All that is known about a run apart from the values of its metrics.
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "server/base/clock.h"
+#include "server/model/checkpoints.h"
+#include "server/model/gaps.h"
+#include "server/model/layout.h"
+#include "server/model/run_name.h"
+
+namespace recmeter::server {
+
+struct RunIdentity {
+  std::shared_ptr<const RunName> name;
+  std::string id;
+  std::string backend;
+  std::optional<int> device;
+  std::chrono::system_clock::time_point create_time;
+};
+
+// How far a rank has come, where several updates may share a step.
+struct StepPoint {
+  int64_t step = 0;
+  int64_t updates = 1;
+  int64_t reads = 0;  // How many times it has asked for the values of that step.
+};
+
+// One start of the job. Number 0, of no ranks, stands in before the first.
+struct Attempt {
+  uint64_t number = 0;
+  uint32_t world_size = 0;
+  std::string launch_id;
+  // By rank. It is always up to date, since a sign of life is no change to the run.
+  std::vector<std::atomic<Time>> last_message;
+  Time began{};  // The epoch for one that was loaded.
+
+  // By rank, for the worker thread only.
+  std::map<uint32_t, StepPoint> last_read;
+};
+
+struct RankState {
+  uint32_t rank = 0;
+  bool connected = false;
+  bool closed = false;
+  std::optional<int64_t> step;
+  int64_t rows = 0;
+  int64_t dropped_rows = 0;
+  int64_t step_updates = 1;
+  int64_t reported_dropped_rows = 0;
+  bool gap_ahead = false;    // It has dropped rows after batches that are still on their way.
+  bool has_backlog = false;  // It has announced batches that have not arrived.
+
+  // Its step never decreases. Without `updates`, this is one update.
+  void Reach(int64_t reached, std::optional<int64_t> updates);
+};
+
+// The element of a list in order of rank, which is added if it is missing.
+template <typename T>
+T& ElementOfRank(std::vector<T>& list, uint32_t rank) {
+  const auto place = std::ranges::lower_bound(list, rank, {}, &T::rank);
+  return place != list.end() && place->rank == rank ? *place : *list.insert(place, {.rank = rank});
+}
+
+struct Tally {
+  int64_t batches = 0;
+  int64_t rows = 0;
+
+  void Add(const Tally& more) {
+    batches = SaturatingAdd(batches, more.batches);
+    rows = SaturatingAdd(rows, more.rows);
+  }
+};
+
+struct PastRewind {
+  Checkpoint checkpoint;
+  uint64_t sequence = 0;  // The run's first after it.
+};
+
+struct Coverage {
+  std::shared_ptr<const RunIdentity> run;
+  std::shared_ptr<const Layout> layout;
+  std::shared_ptr<Attempt> attempt = std::make_shared<Attempt>();
+  std::vector<RankState> ranks;  // Those that have joined the attempt, in order.
+  uint64_t sequence = 0;
+  std::chrono::system_clock::time_point time;
+  std::optional<Time> last_batch;
+  int64_t rows = 0;
+  Tally dropped;
+  Tally refused;
+  Gaps gaps;
+  int64_t window_from = 0;  // The rows before it are in the lifetime values, but were never in this window.
+  std::shared_ptr<const Checkpoints> checkpoints = std::make_shared<Checkpoints>();
+  std::optional<PastRewind> last_rewind;
+  SegmentNames segment_names;
+
+  // Notes that the run has changed.
+  void Stamp() {
+    ++sequence;
+    time = std::chrono::system_clock::now();
+  }
+
+  // Whether the window lacks rows that were meant for it.
+  bool LacksRows() const;
+
+  // Notes that rows are missing after those so far.
+  void AddGap() { gaps.Add(rows, layout->config().window_rows); }
+
+  // The attempt's ranks that have neither reached `point` nor closed. If `lenient`, any read of the step that no update
+  // has followed shows that a rank is through with it. For the worker thread only.
+  std::vector<uint32_t> RanksBefore(const StepPoint& point, bool lenient) const;
+
+  // Where the slowest rank that has not closed is or, if all have, the fastest.
+  Checkpoint Slowest() const;
+
+  // ABORTED for an attempt that is fenced out, and NOT_FOUND for one that has not begun.
+  absl::Status CheckAttempt(uint64_t number) const;
+};
+
+// A run's coverage between two of its changes.
+class Moment {
+ public:
+  explicit Moment(Coverage coverage) : coverage_(std::move(coverage)) {}
+
+  const Coverage& coverage() const { return coverage_; }
+
+  // The run has changed again.
+  void End(Time end = Clock::now()) { end_ = end; }
+
+  // How long ago that was. Exactly zero only while the moment lasts.
+  Duration Age() const {
+    const Time end = end_;
+    return end == kNever ? Duration::zero() : std::max(Clock::now() - end, Duration(1));
+  }
+
+ private:
+  const Coverage coverage_;
+  std::atomic<Time> end_ = kNever;
+};
+
+}  // namespace recmeter::server

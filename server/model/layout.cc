@@ -1,0 +1,127 @@
+#include "server/model/layout.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/catalogue.h"
+#include "metrics/status_macros.h"
+#include "metrics/validation.h"
+#include "server/base/names.h"
+
+namespace recmeter::server {
+namespace {
+
+// As many as suit a message.
+std::string ListNames(const auto& names) {
+  constexpr size_t kMostBytes = 2000;
+  std::string list;
+  for (const std::string& name : names) {
+    if (list.size() + name.size() > kMostBytes) return list + ", ...";
+    absl::StrAppend(&list, list.empty() ? "" : ", ", EscapeControls(name));
+  }
+  return list;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(RunConfig config) {
+  config = SpellOutOldDefaults(std::move(config));
+  const auto select = [&](bool has_keys) {
+    return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, config.segment_by);
+  };
+  RECMETER_ASSIGN_OR_RETURN(Selection selection, select(config.grouping_keys.value_or(false)));
+  RECMETER_ASSIGN_OR_RETURN(const Selection possible, select(config.grouping_keys.value_or(true)));
+  auto layout = std::make_shared<Layout>();
+  layout->plan_ = std::move(selection.plan);
+  layout->plan_.window_rows = config.window_rows;
+  layout->plan_.voids_invalid = config.void_invalid;
+  for (TaskPlan& task : layout->plan_.tasks) task.rounds_scores = !config.current_defaults;
+  layout->metrics_ = std::move(selection.tasks);
+  for (const TaskConfig& task : config.tasks) layout->task_names_.push_back(task.name);
+  std::set<std::tuple<const Metric*, Scope, std::string_view>> seen;
+  for (const std::vector<Selected>& values : possible.tasks) {
+    for (const Selected& value : values) {
+      if (seen.emplace(value.metric, value.scope, value.name).second) layout->readable_.push_back(value);
+    }
+  }
+  layout->config_ = std::move(config);
+  return layout;
+}
+
+absl::Status Layout::Check(const Batch& batch) const {
+  RECMETER_RETURN_IF_ERROR(batch.defect());
+  for (const BatchView& part : batch.parts()) {
+    RECMETER_RETURN_IF_ERROR(CheckKeys(part));
+    RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));
+  }
+  RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
+  // An evaluation notices by itself if an id comes back.
+  const bool is_cut = batch.rows() > plan_.ReplayRows() || batch.step_updates() == 0;
+  if (is_cut && !batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts()));
+  int64_t first_row = 0;
+  for (const BatchView& part : batch.parts()) {
+    if (part.rows == 0) continue;
+    RECMETER_RETURN_IF_ERROR(CheckSegments(plan_, part, first_row));
+    if (config_.reject_invalid) RECMETER_RETURN_IF_ERROR(CheckRows(plan_, part, task_names_, first_row));
+    first_row += part.rows;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Layout::CheckKeys(const BatchView& part) const {
+  if (part.rows <= 0 || part.grouping_keys.has_value() == config_.grouping_keys) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(part.grouping_keys
+                                                     ? "the batch has grouping keys, but none are expected"
+                                                     : "the batch has no grouping keys, but they are expected",
+                                                 "; every batch of a run or of an evaluation has them, or none does"));
+}
+
+absl::StatusOr<Depth> Layout::DepthFor(std::span<const std::string> wanted) const {
+  const bool has_slices = !config_.segment_by.empty();
+  Depth depth = wanted.empty() && has_slices ? Depth::kFull : Depth::kStreaming;
+  if (wanted.empty()) {
+    for (const Selected& value : readable_) depth = std::max(depth, value.depth());
+  }
+  for (const std::string& name : wanted) {
+    bool found = has_slices && name == kSlicesName;
+    if (found) depth = Depth::kFull;
+    for (const Selected& value : readable_) {
+      if (!value.Matches(name)) continue;
+      found = true;
+      depth = std::max(depth, value.depth());
+    }
+    if (found) continue;
+    std::set<std::string> names;
+    for (const Selected& value : readable_) names.insert(value.stem);
+    return absl::InvalidArgumentError(
+        absl::StrCat("the run has no metric ", Quote(name), "; it has ", ListNames(names)));
+  }
+  return depth;
+}
+
+bool Layout::Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const {
+  return std::ranges::any_of(readable_, [&](const Selected& value) {
+    return value.scope == scope && value.name == name && value.MatchesAny(wanted);
+  });
+}
+
+absl::StatusOr<uint32_t> Layout::FindRankedTask(const std::string& name) const {
+  const auto found =
+      name.empty() && task_names_.size() == 1 ? task_names_.begin() : std::ranges::find(task_names_, name);
+  if (found == task_names_.end()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name.empty() ? "no task is named" : "the run has no task " + Quote(name), "; its tasks are ",
+                     ListNames(task_names_)));
+  }
+  const auto task = static_cast<uint32_t>(found - task_names_.begin());
+  const TaskKind kind = plan_.tasks[task].kind;
+  if ((kRanked & KindBit(kind)) != 0) return task;
+  return absl::InvalidArgumentError(absl::StrCat("task ", Quote(*found), " is of the kind ",
+                                                 std::string(KindName(kind)),
+                                                 "; this needs the kind probability, logit or score"));
+}
+
+}  // namespace recmeter::server

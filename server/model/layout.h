@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "metrics/selection.h"
+#include "server/model/batch.h"
+#include "server/model/config.h"
+
+namespace recmeter::server {
+
+// The name by which a reader asks for the slices.
+inline constexpr std::string_view kSlicesName = "slices";
+
+// What follows from a configuration: which batches fit, what the engine computes and what readers get. Immutable.
+class Layout {
+ public:
+  // `config` is complete. Unless it says that there are grouping keys, grouped metrics are left out.
+  static absl::StatusOr<std::shared_ptr<const Layout>> Create(RunConfig config);
+
+  const RunConfig& config() const { return config_; }
+  const Plan& plan() const { return plan_; }
+  const std::vector<Selected>& metrics(size_t task) const { return metrics_[task]; }
+
+  // Every reason to refuse `batch` that does not depend on what came before it.
+  absl::Status Check(const Batch& batch) const;
+
+  // The depth that a reader of `wanted` needs, whichever way the keys are yet decided. INVALID_ARGUMENT for a name that
+  // no task has.
+  absl::StatusOr<Depth> DepthFor(std::span<const std::string> wanted) const;
+
+  // Whether a reader of `wanted` gets the value of that name.
+  bool Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const;
+
+  // The task of that name, or the only one if the name is empty. It must be of a kind that has an AUC.
+  absl::StatusOr<uint32_t> FindRankedTask(const std::string& name) const;
+
+ private:
+  absl::Status CheckKeys(const BatchView& part) const;
+
+  RunConfig config_;
+  Plan plan_;
+  std::vector<std::string> task_names_;
+  std::vector<std::vector<Selected>> metrics_;
+  std::vector<Selected> readable_;  // What any task has or may come to have, once each.
+};
+
+}  // namespace recmeter::server

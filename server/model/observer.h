@@ -1,0 +1,20 @@
+#pragma once
+
+#include "server/model/coverage.h"
+
+namespace recmeter::server {
+
+// Told when a run's past stops being true, before the caller is answered. The first two calls come on the run's worker
+// and should be brief. Every snapshot from before the change has a lower sequence number than `after`.
+class RunObserver {
+ public:
+  virtual void OnReset(const Coverage& after) = 0;
+  // What came after `checkpoint` in the attempts before `after`'s is gone.
+  virtual void OnRewind(const Coverage& after, const Checkpoint& checkpoint) = 0;
+  virtual void OnDelete(const RunIdentity& run) = 0;
+
+ protected:
+  ~RunObserver() = default;
+};
+
+}  // namespace recmeter::server

@@ -1,0 +1,224 @@
+#include "server/run/evaluations.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
+
+namespace recmeter::server {
+namespace {
+
+std::string Describe(const EvaluationId& id) {
+  return absl::StrCat("evaluation ", Quote(id.target.name), " (attempt ", id.attempt, ", ordinal ", id.target.ordinal,
+                      ")");
+}
+
+}  // namespace
+
+absl::Status Evaluations::Append(const EvaluationTarget& target, uint32_t rank, const Batch& batch) {
+  const EvaluationId id{run_.attempt->number, target};
+  if (const Ended* ended = FindEnded(id)) {
+    RECMETER_RETURN_IF_ERROR(ended->result.status());
+    return absl::FailedPreconditionError(Describe(id) + " is sealed and takes no more rows");
+  }
+  RECMETER_ASSIGN_OR_RETURN(Open* const open, FindOrOpen(id));
+  absl::Status status = Take(*open, batch);
+  if (status.ok()) {
+    open->rows += batch.rows();
+    open->shares[rank].rows += batch.rows();
+  } else {
+    open->refused.Add({.batches = 1, .rows = batch.rows()});
+  }
+  return status;
+}
+
+absl::Status Evaluations::Take(Open& open, const Batch& batch) {
+  std::shared_ptr<const Layout> layout = open.layout;
+  if (!layout) {
+    RECMETER_ASSIGN_OR_RETURN(layout, MakeLayout(batch.HasKeys()));
+  }
+  RECMETER_RETURN_IF_ERROR(layout->Check(batch));
+  if (batch.rows() == 0) return absl::OkStatus();
+  if (batch.rows() > limits_.evaluation_rows - open.rows) {
+    return LimitError(absl::StrCat(Describe(open.id), " would have ", open.rows + batch.rows(), " rows"),
+                      "evaluation_rows", limits_.evaluation_rows);
+  }
+  std::unique_ptr<Evaluation> first;
+  if (!open.store) {
+    RECMETER_ASSIGN_OR_RETURN(first, runtime_.Screen(runtime_.engine().OpenEvaluation(layout->plan())));
+  }
+  Evaluation& store = first ? *first : *open.store;
+  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(batch.rows()); }));
+  for (const BatchView& part : PartsWithRows(batch.parts())) {
+    RECMETER_RETURN_IF_ERROR(runtime_.Screen(store.Append(part)));
+  }
+  if (first) open.store = std::move(first);
+  open.layout = std::move(layout);
+  return absl::OkStatus();
+}
+
+void Evaluations::Finish(FinishRequest request, const Reply<Reading>& reply) {
+  if (request.evaluation.attempt == 0) request.evaluation.attempt = run_.attempt->number;
+  if (const Ended* ended = FindEnded(request.evaluation)) return Answer(reply, *ended);
+  const absl::StatusOr<Open*> admitted = Admit(request);
+  if (!admitted.ok()) return reply.Send(admitted.status());
+  Open& open = **admitted;
+  open.shares[request.rank].submitted_rows = request.submitted_rows;
+  open.deadline = std::min(open.deadline, request.deadline);
+  open.waiting.push_back(reply);
+  Record record;
+  Store(open.id.target, request.rank, record);
+  journal_.Write(record);
+}
+
+absl::StatusOr<Evaluations::Open*> Evaluations::Admit(const FinishRequest& request) {
+  RECMETER_RETURN_IF_ERROR(run_.CheckAttempt(request.evaluation.attempt));
+  if (request.evaluation.attempt == 0) {
+    return absl::FailedPreconditionError("no rank has joined the run, so it has no evaluation to finish");
+  }
+  if (request.rank >= run_.attempt->world_size) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("rank ", request.rank, " is not below the attempt's world size ", run_.attempt->world_size));
+  }
+  if (request.submitted_rows < 0) {
+    return absl::InvalidArgumentError(absl::StrCat("submitted_rows is negative: ", request.submitted_rows));
+  }
+  RECMETER_RETURN_IF_ERROR(journal_.CheckRoomForChange());
+  RECMETER_RETURN_IF_ERROR(Wake(request.evaluation.target));
+  RECMETER_ASSIGN_OR_RETURN(Open* const open, FindOrOpen(request.evaluation));
+  std::erase_if(open->waiting, [](const Reply<Reading>& reply) { return reply.Sent(); });
+  if (std::ssize(open->waiting) >= limits_.waiting_calls) {
+    return LimitError("too many calls are waiting for " + Describe(open->id), "waiting_calls", limits_.waiting_calls);
+  }
+  return open;
+}
+
+Time Evaluations::Advance() {
+  Time next = kNever;
+  for (auto it = open_.begin(); it != open_.end();) {
+    Open& open = it->second;
+    const bool awaited = open.deadline != kNever;
+    const Time end = awaited ? open.deadline : open.last_use + limits_.evaluation_idle;
+    const bool overdue = Clock::now() >= end;
+    if (MissingRanks(open).empty() || (overdue && awaited)) {
+      End(open, Seal(open));
+    } else if (overdue) {
+      End(open, absl::FailedPreconditionError(
+                    absl::StrCat(Describe(open.id), " expired: no rank added to it or finished it for ",
+                                 std::chrono::duration<double>(limits_.evaluation_idle).count(),
+                                 " s, the daemon's limit evaluation_idle")));
+    } else {
+      next = std::min(next, end);
+      ++it;
+      continue;
+    }
+    it = open_.erase(it);
+  }
+  return next;
+}
+
+void Evaluations::Abandon(const absl::Status& reason) {
+  for (auto& [target, open] : std::exchange(open_, {})) {
+    open.store.reset();
+    for (const Reply<Reading>& reply : open.waiting) reply.Send(reason);
+  }
+}
+
+const Evaluations::Ended* Evaluations::FindEnded(const EvaluationId& id) const {
+  if (id.attempt == run_.attempt->number && open_.contains(id.target)) return nullptr;
+  const auto found = std::ranges::find(ended_, id, &Ended::id);
+  return found == ended_.end() ? nullptr : &*found;
+}
+
+absl::StatusOr<Evaluations::Open*> Evaluations::FindOrOpen(const EvaluationId& id) {
+  RECMETER_RETURN_IF_ERROR(CheckName("the evaluation's name", id.target.name, limits_));
+  if (!open_.contains(id.target) && std::ssize(open_) >= limits_.open_evaluations) {
+    return LimitError("the run has too many unfinished evaluations", "open_evaluations", limits_.open_evaluations);
+  }
+  Open& open = open_.try_emplace(id.target, Open{.id = id, .first_segment = journal_.Segment()}).first->second;
+  open.last_use = Clock::now();
+  return &open;
+}
+
+absl::StatusOr<std::shared_ptr<const Layout>> Evaluations::MakeLayout(bool has_keys) const {
+  RunConfig config = run_.layout->config();
+  config.window_rows = limits_.evaluation_rows;
+  config.grouping_keys = has_keys;
+  return Layout::Create(std::move(config));
+}
+
+std::vector<uint32_t> Evaluations::MissingRanks(const Open& open) const {
+  std::vector<bool> arrived(run_.attempt->world_size);
+  for (const RankState& rank : run_.ranks) arrived[rank.rank] = rank.closed;
+  for (const auto& [rank, share] : open.shares) arrived[rank] = arrived[rank] || share.submitted_rows;
+  std::vector<uint32_t> missing;
+  for (uint32_t rank = 0; rank < arrived.size(); ++rank) {
+    if (!arrived[rank]) missing.push_back(rank);
+  }
+  return missing;
+}
+
+absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
+  RECMETER_RETURN_IF_ERROR(Wake(open));
+  Coverage coverage = run_;
+  coverage.layout = open.layout;
+  coverage.time = std::chrono::system_clock::now();
+  coverage.rows = open.rows;
+  coverage.refused = open.refused;
+  coverage.dropped = {};
+  for (const auto& [rank, share] : open.shares) {
+    coverage.dropped.Add({.rows = std::max<int64_t>(share.submitted_rows.value_or(0) - share.rows, 0)});
+  }
+  auto result = std::make_shared<Reading>();
+  if (open.store) {
+    RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.Screen(open.store->Wait()));
+    result->snapshot.totals = std::make_shared<Totals>(std::move(totals));
+  } else {
+    RECMETER_ASSIGN_OR_RETURN(coverage.layout, MakeLayout(/*has_keys=*/false));
+    result->snapshot.totals = EmptyTotals(*coverage.layout);
+  }
+  result->evaluation = open.id;
+  result->missing_ranks = MissingRanks(open);
+  result->incomplete = !result->missing_ranks.empty() || coverage.dropped.rows > 0 || coverage.refused.rows > 0;
+  result->snapshot.moment = std::make_shared<Moment>(std::move(coverage));
+  return result;
+}
+
+void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>> result) {
+  const std::string run = "run " + Quote(run_.run->name->Get());
+  if (result.ok()) {
+    Log(LogLevel::kInfo, absl::StrCat(run, " sealed ", Describe(open.id), " with ", open.rows, " rows",
+                                      (*result)->incomplete ? ", incomplete" : ""));
+  } else {
+    Log(LogLevel::kWarning, absl::StrCat(run, " lost an evaluation: ", result.status().message()));
+  }
+  Remember({open.id, std::move(result)});
+  // What a device fault has cost comes back from the log.
+  if (runtime_.fault().ok() && journal_.Write({.ended_evaluations = {StoreEnded(ended_.back())}})) Publish();
+  for (const Reply<Reading>& reply : open.waiting) Answer(reply, ended_.back());
+  open.store.reset();  // Last, since it can take longer than the seal.
+}
+
+void Evaluations::Remember(Ended ended) {
+  if (std::ssize(ended_) == limits_.sealed_evaluations) ended_.pop_front();
+  ended_.push_back(std::move(ended));
+}
+
+void Evaluations::Publish() {
+  Board::Results readable;
+  for (const Ended& ended : ended_) {
+    if (ended.result.ok()) readable.push_back(*ended.result);
+  }
+  board_.PublishEvaluations(std::move(readable));
+}
+
+void Evaluations::Answer(const Reply<Reading>& reply, const Ended& ended) {
+  if (!ended.result.ok()) return reply.Send(ended.result.status());
+  journal_.AfterSyncSoon(
+      [reply, result = *ended.result](const absl::Status& synced) { reply.SendUnless(synced, *result); });
+}
+
+}  // namespace recmeter::server

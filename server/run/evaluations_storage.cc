@@ -1,0 +1,139 @@
+// The part of Evaluations that goes to the log and comes back from it.
+
+#include <algorithm>
+#include <utility>
+
+#include "metrics/ledger.h"
+#include "metrics/status_macros.h"
+#include "server/run/evaluations.h"
+
+namespace recmeter::server {
+
+void Evaluations::Store(const EvaluationTarget& target, uint32_t rank, Record& record) const {
+  const auto found = open_.find(target);
+  if (found == open_.end()) return;
+  const Open& open = found->second;
+  StoredOpenEvaluation& stored = record.open_evaluations.emplace_back(StoreWithoutShares(open));
+  if (const auto share = open.shares.find(rank); share != open.shares.end()) {
+    stored.shares.push_back({.rank = rank, .rows = share->second.rows, .submitted_rows = share->second.submitted_rows});
+  }
+}
+
+void Evaluations::StoreAll(Record& record) const {
+  for (const auto& [target, open] : open_) {
+    StoredOpenEvaluation& stored = record.open_evaluations.emplace_back(StoreWithoutShares(open));
+    for (const auto& [rank, share] : open.shares) {
+      stored.shares.push_back({.rank = rank, .rows = share.rows, .submitted_rows = share.submitted_rows});
+    }
+  }
+  for (const Ended& ended : ended_) record.ended_evaluations.push_back(StoreEnded(ended));
+}
+
+StoredOpenEvaluation Evaluations::StoreWithoutShares(const Open& open) {
+  return {.id = open.id,
+          .first_segment = open.first_segment,
+          .grouping_keys = open.layout ? open.layout->config().grouping_keys : std::nullopt,
+          .rows = open.rows,
+          .refused = open.refused};
+}
+
+StoredEndedEvaluation Evaluations::StoreEnded(const Ended& ended) {
+  if (!ended.result.ok()) return {.id = ended.id, .failure = ended.result.status()};
+  const Reading& reading = **ended.result;
+  const Coverage& coverage = reading.snapshot.coverage();
+  return {.id = ended.id,
+          .counts = StoreCounts(coverage),
+          .attempt = StoreAttempt(*coverage.attempt),
+          .ranks = coverage.ranks,
+          .totals = *reading.snapshot.totals,
+          .incomplete = reading.incomplete,
+          .missing_ranks = reading.missing_ranks};
+}
+
+absl::Status Evaluations::Restore(const Record& record) {
+  if (record.attempt) open_.clear();
+  for (const StoredEndedEvaluation& stored : record.ended_evaluations) {
+    open_.erase(stored.id.target);
+    Ended ended{stored.id, absl::UnknownError("")};
+    if (stored.failure.ok()) {
+      RECMETER_ASSIGN_OR_RETURN(ended.result, RestoreResult(stored));
+    } else {
+      ended.result = stored.failure;
+    }
+    Remember(std::move(ended));
+  }
+  for (const StoredOpenEvaluation& stored : record.open_evaluations) {
+    Open& open = open_[stored.id.target];
+    open.id = stored.id;
+    open.first_segment = stored.first_segment;
+    open.rows = stored.rows;
+    open.refused = stored.refused;
+    open.last_use = Clock::now();
+    if (stored.grouping_keys && !open.layout) {
+      RECMETER_ASSIGN_OR_RETURN(open.layout, MakeLayout(*stored.grouping_keys));
+    }
+    if (open.rows < 0 || (open.rows > 0 && !open.layout)) return MalformedRecord("an evaluation has impossible rows");
+    for (const RankShare& share : stored.shares) {
+      if (share.rank >= run_.attempt->world_size || share.rows < 0 || share.submitted_rows.value_or(0) < 0) {
+        return MalformedRecord("an evaluation has an impossible share");
+      }
+      open.shares[share.rank] = {share.rows, share.submitted_rows};
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::RestoreResult(const StoredEndedEvaluation& stored) const {
+  Coverage coverage{.run = run_.run, .segment_names = run_.segment_names};
+  RECMETER_ASSIGN_OR_RETURN(coverage.layout, MakeLayout(stored.counts.grouping_keys.value_or(false)));
+  RECMETER_RETURN_IF_ERROR(RestoreCounts(stored.counts, coverage));
+  RECMETER_RETURN_IF_ERROR(RestoreRanks(stored.attempt, stored.ranks, limits_, coverage));
+  if (!Fits(coverage.layout->plan(), stored.totals)) {
+    return MalformedRecord("an evaluation has other tasks or metrics than its run");
+  }
+  auto totals = std::make_shared<Totals>(stored.totals);
+  totals->depth = Depth::kFull;
+  return std::make_shared<const Reading>(Reading{.snapshot = {std::make_shared<Moment>(std::move(coverage)), totals},
+                                                 .incomplete = stored.incomplete,
+                                                 .missing_ranks = stored.missing_ranks,
+                                                 .evaluation = stored.id});
+}
+
+uint64_t Evaluations::FirstSegment() const {
+  uint64_t first = UINT64_MAX;
+  for (const auto& [target, open] : open_) first = std::min(first, open.first_segment);
+  return first;
+}
+
+absl::Status Evaluations::Wake(const EvaluationTarget& target) {
+  const auto found = open_.find(target);
+  return found == open_.end() ? absl::OkStatus() : Wake(found->second);
+}
+
+absl::Status Evaluations::WakeAll() {
+  for (auto& [target, open] : open_) RECMETER_RETURN_IF_ERROR(Wake(open));
+  return absl::OkStatus();
+}
+
+absl::Status Evaluations::Wake(Open& open) {
+  if (open.store || open.rows == 0) return absl::OkStatus();
+  const Plan& plan = open.layout->plan();
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store, runtime_.Screen(runtime_.engine().OpenEvaluation(plan)));
+  int64_t rows = 0;
+  const auto read = [&](uint64_t /*segment*/, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
+    if (entry.evaluation != open.id) return absl::OkStatus();
+    RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
+    for (const BatchView& part : PartsWithRows(parts)) {
+      RECMETER_RETURN_IF_ERROR(runtime_.Screen(store->Append(part)));
+      rows += part.rows;
+    }
+    return absl::OkStatus();
+  };
+  absl::Status status = journal_.ReadEntries({.first = open.first_segment}, read);
+  if (status.ok() && rows != open.rows) status = MalformedRecord("the log does not hold an evaluation's rows");
+  if (absl::IsDataLoss(status)) journal_.Fail(status);
+  if (status.ok()) open.store = std::move(store);
+  return status;
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/base/limits.h"
+#include "server/base/reply.h"
+#include "server/model/board.h"
+#include "server/worker/runtime.h"
+
+namespace recmeter::server {
+
+struct StepWait {
+  int64_t step = 0;
+  uint64_t attempt = 0;  // 0 means the current one or, before the first, the first.
+  Time deadline;
+  int64_t updates = 1;
+  int64_t reads = 0;
+  std::optional<uint32_t> rank;  // The caller's.
+
+  StepPoint point() const { return {.step = step, .updates = updates, .reads = reads}; }
+};
+
+// Holds a watcher's next read back until a time has come and the run has changed.
+struct ChangeWait {
+  uint64_t after_sequence = 0;
+  Time not_before;
+};
+
+struct ReadRequest {
+  std::vector<std::string> wanted;
+  Duration max_age{};  // Zero asks for a fresh read.
+  std::optional<StepWait> step_wait;
+  std::optional<ChangeWait> change_wait;
+  // The read is no use of the run: it neither keeps the run from falling idle nor loads it, but fails instead.
+  bool passive = false;
+};
+
+// A run's reads that the board could not answer at once. Used from the worker thread only.
+//
+// A read is due once its waits are over, and from then on any snapshot of that moment or a later one answers it.
+class Reads {
+ public:
+  Reads(const Board& board, const Limits& limits) : board_(board), limits_(limits) {}
+
+  void Add(ReadRequest request, Depth depth, Reply<Reading> reply);
+
+  // A question waits for a pass too, so that a loop of them cannot take the worker from ingest.
+  void Add(const Question& question, Reply<Answer> reply);
+
+  // Ends the waits that are over. Asks for a pass if any read is due or any question waits.
+  Needs Advance();
+
+  // Answers every read that is due, with at most one call between them of `wait`, which publishes a snapshot of the
+  // current moment. Passive reads alone never call it.
+  void Serve(const std::function<absl::Status(Depth)>& wait);
+
+  // Answers the oldest question that somebody still waits for.
+  void ServeQuestion(const std::function<absl::StatusOr<Answer>(const Question&)>& answer);
+
+  void Fail(const absl::Status& reason);
+
+ private:
+  struct Read {
+    ReadRequest request;
+    Depth depth;
+    Reply<Reading> reply;
+    std::optional<uint64_t> due_sequence;
+
+    // Ranks that read after each update of a step must wait for each other's next one. Yet a rank that has read the
+    // step and then stays silent is more likely through with it.
+    Time lenient_from = Clock::now() + std::chrono::seconds(2);
+  };
+
+  struct Asked {
+    Question question;
+    Reply<Answer> reply;
+  };
+
+  // Refuses the call if there is none.
+  template <typename T>
+  bool HasRoomFor(const Reply<T>& reply);
+  // Makes `read` due, or fails it, or returns when its wait ends at the latest.
+  Time Advance(Read& read, const Coverage& coverage, Time now) const;
+  // Says whether the board had what the read needs.
+  bool TryAnswer(const Read& read) const;
+  void ForgetAnswered();
+
+  const Board& board_;
+  const Limits& limits_;
+  std::vector<Read> reads_;
+  std::deque<Asked> questions_;
+};
+
+}  // namespace recmeter::server

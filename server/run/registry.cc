@@ -1,0 +1,151 @@
+#include "server/run/registry.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/names.h"
+
+namespace recmeter::server {
+namespace {
+
+absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
+
+absl::StatusOr<OpenedRun> Reopen(const ListedRun& listed, const RunConfig& config, bool for_start) {
+  absl::Status conflict = listed.run->Damage();
+  if (conflict.ok())
+    conflict = CheckSameConfig(listed.listing.name, listed.run->board().Now()->coverage().layout->config(), config);
+  if (conflict.ok()) return OpenedRun{.run = listed.run};
+  if (!for_start) return conflict;
+  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<const Layout> wanted, Layout::Create(config));
+  return OpenedRun{.conflict = std::move(conflict), .wanted = std::move(wanted)};
+}
+
+}  // namespace
+
+Registry::Registry(std::vector<std::unique_ptr<Runtime>> runtimes, const Limits& limits, DataFolder* folder,
+                   RunObserver* observer)
+    : limits_(limits),
+      streams_(limits.streams),
+      split_batch_bytes_(limits.split_batch_bytes),
+      runtimes_(std::move(runtimes)),
+      keeper_(directory_, runtimes_, limits_, folder, observer),
+      thread_([this] { Work(); }) {
+  std::map<std::optional<int>, std::shared_ptr<MemoryBudget>> budgets;  // By device.
+  for (const std::unique_ptr<Runtime>& runtime : runtimes_) {
+    const bool on_device = runtime->device().has_value();
+    const int64_t bytes = on_device ? limits.device_memory_bytes : limits.host_memory_bytes;
+    if (bytes == 0) continue;
+    std::shared_ptr<MemoryBudget>& budget = budgets[runtime->device()];
+    if (!budget) budget.reset(new MemoryBudget{on_device ? "device_memory_bytes" : "host_memory_bytes", bytes});
+    runtime->LimitMemory(budget);
+  }
+}
+
+absl::Status Registry::Recover() { return keeper_.Recover(counters_); }
+
+void Registry::Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start) {
+  if (absl::Status status = CheckName("the run's name", name, limits_); !status.ok()) return reply.Send(status);
+  absl::StatusOr<RunConfig> complete = CompleteConfig(std::move(config), limits_);
+  if (!complete.ok()) return reply.Send(complete.status());
+  if (const auto listed = FindListed(name); listed.ok()) return reply.Send(Reopen(*listed, *complete, for_start));
+  Queue<OpenedRun>(reply, [this, name, for_start, wanted = *std::move(complete)]() -> absl::StatusOr<OpenedRun> {
+    if (const auto listed = directory_.ByName(name)) return Reopen(*listed, wanted, for_start);
+    RECMETER_ASSIGN_OR_RETURN(ListedRun created, keeper_.Create({.name = name}, wanted));
+    return OpenedRun{.run = std::move(created.run), .created = true};
+  });
+}
+
+void Registry::Start(StartRequest request, const Reply<Started>& reply) {
+  Queue<Started>(reply, [this, request = std::move(request)] { return server::Start(request, keeper_); });
+}
+
+void Registry::Delete(const std::string& name, const Reply<Done>& reply) {
+  if (const auto listed = FindListed(name); !listed.ok()) return reply.Send(listed.status());
+  Queue<Done>(reply, [this, name]() -> absl::StatusOr<Done> {
+    RECMETER_ASSIGN_OR_RETURN(const ListedRun listed, FindListed(name));
+    RECMETER_RETURN_IF_ERROR(keeper_.Remove(listed));
+    return Done{};
+  });
+}
+
+absl::StatusOr<std::shared_ptr<Run>> Registry::Find(const std::string& name, const std::string& id) const {
+  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<Run> run, FindEvenIfDamaged(name, id));
+  RECMETER_RETURN_IF_ERROR(run->Damage());
+  return run;
+}
+
+absl::StatusOr<std::shared_ptr<Run>> Registry::FindEvenIfDamaged(const std::string& name, const std::string& id) const {
+  RECMETER_ASSIGN_OR_RETURN(ListedRun listed, FindListed(name, id));
+  return std::move(listed.run);
+}
+
+absl::StatusOr<std::vector<std::shared_ptr<Run>>> Registry::List() const {
+  std::vector<std::shared_ptr<Run>> runs = directory_.Named();
+  RECMETER_RETURN_IF_ERROR(CheckRunning());
+  return runs;
+}
+
+absl::Status Registry::CheckRunning() const {
+  const std::lock_guard lock(mu_);
+  return stopping_ ? Stopping() : absl::OkStatus();
+}
+
+absl::StatusOr<ListedRun> Registry::FindListed(const std::string& name, const std::string& id) const {
+  if (name.empty()) return absl::InvalidArgumentError("the run's name is empty");
+  std::optional<ListedRun> listed = id.empty() ? directory_.ByName(name) : directory_.ById(id);
+  RECMETER_RETURN_IF_ERROR(CheckRunning());
+  if (listed && (listed->listing.name == name || listed->run->family() == name)) return *std::move(listed);
+  return id.empty() ? absl::NotFoundError("there is no run " + Quote(name)) : RunIsGone(name, id);
+}
+
+void Registry::Stop() {
+  {
+    const std::lock_guard lock(mu_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+template <typename T>
+void Registry::Queue(const Reply<T>& reply, std::function<absl::StatusOr<T>()> change) {
+  absl::Status status;
+  {
+    const std::lock_guard lock(mu_);
+    if (stopping_) {
+      status = Stopping();
+    } else if (std::ssize(changes_) >= limits_.waiting_calls) {
+      status = LimitError("too many runs are being opened or deleted", "waiting_calls", limits_.waiting_calls);
+    } else {
+      changes_.emplace_back([this, reply, change = std::move(change)] {
+        const absl::Status running = CheckRunning();
+        reply.Send(running.ok() ? change() : running);
+      });
+    }
+  }
+  wake_.notify_one();
+  if (!status.ok()) reply.Send(status);
+}
+
+void Registry::Work() {
+  std::unique_lock lock(mu_);
+  while (true) {
+    wake_.wait(lock, [&] { return stopping_ || !changes_.empty(); });
+    if (changes_.empty()) break;
+    const std::function<void()> change = std::move(changes_.front());
+    changes_.pop_front();
+    lock.unlock();
+    change();
+    lock.lock();
+  }
+  lock.unlock();
+  for (const ListedRun& listed : directory_.All()) {
+    directory_.Remove(listed.run->id());
+    listed.run->Close(Stopping());
+  }
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,307 @@
+#include "server/run/roster.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
+#include "server/run/stream.h"
+
+namespace recmeter::server {
+namespace {
+
+constexpr size_t kMostWriterIdBytes = 128;
+
+StoredWriter StoreWriter(const Writer& writer, std::vector<Refusal> new_refusals) {
+  return {writer.id,      writer.membership, writer.settled_through,
+          writer.dropped, writer.refused,    std::move(new_refusals)};
+}
+
+}  // namespace
+
+absl::Status CheckWriter(const std::string& id, const std::optional<Membership>& membership, const Limits& limits) {
+  if (id.empty() || id.size() > kMostWriterIdBytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("writer_id has ", id.size(), " bytes; it needs 1 to ", kMostWriterIdBytes));
+  }
+  if (!membership) return absl::OkStatus();
+  if (membership->rank >= membership->world_size) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("rank ", membership->rank, " is not below world_size ", membership->world_size));
+  }
+  if (membership->world_size > limits.world_size) {
+    return LimitError(absl::StrCat("the job has ", membership->world_size, " ranks"), "world_size", limits.world_size);
+  }
+  return membership->launch_id.empty() ? absl::OkStatus() : CheckName("launch_id", membership->launch_id, limits);
+}
+
+absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
+  Membership membership = request.membership;
+  // This keeps a writer fenced out even once it is forgotten.
+  if (membership.attempt != 0 && membership.attempt < coverage_.attempt->number) {
+    return coverage_.CheckAttempt(membership.attempt);
+  }
+  if (Writer* const known = Find(request.writer_id)) {
+    RECMETER_RETURN_IF_ERROR(CheckReturn(*known, membership));
+    return known;
+  }
+  const bool has_place = HasPlaceFor(request);
+  if (!has_place && request.next_attempt == 0) return nullptr;
+  RECMETER_RETURN_IF_ERROR(MakeRoom());
+  if (!has_place) StartAttempt(membership, std::max(coverage_.attempt->number + 1, request.next_attempt));
+  membership.attempt = coverage_.attempt->number;
+  coverage_.ranks.insert(PlaceOf(membership.rank), {.rank = membership.rank});
+  coverage_.attempt->last_message[membership.rank] = Clock::now();
+  when_empty_ = Attendance::kAwaited;
+  return &(writers_[request.writer_id] = {.id = request.writer_id, .membership = std::move(membership)});
+}
+
+absl::StatusOr<Writer*> Roster::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
+  RECMETER_RETURN_IF_ERROR(CheckWriter(join.writer_id, join.membership, limits_));
+  if (join.membership) {
+    RECMETER_RETURN_IF_ERROR(
+        Seat({.writer_id = join.writer_id, .membership = *join.membership, .next_attempt = 1}).status());
+  } else if (const Writer* const known = Find(join.writer_id)) {
+    RECMETER_RETURN_IF_ERROR(CheckReturn(*known, std::nullopt));
+  } else {
+    RECMETER_RETURN_IF_ERROR(MakeRoom());
+    writers_[join.writer_id].id = join.writer_id;
+  }
+  Writer& writer = writers_.at(join.writer_id);
+  Dismiss(writer, absl::CancelledError("the same writer has opened a newer stream"));
+  writer.stream = stream;
+  connected_[stream.get()] = &writer;
+  if (RankState* rank = RankOf(writer)) rank->connected = true;
+  return HearFrom(*stream);
+}
+
+Writer* Roster::HearFrom(const Stream& stream) {
+  const auto found = connected_.find(&stream);
+  if (found == connected_.end()) return nullptr;
+  Writer* writer = found->second;
+  if (writer->membership) coverage_.attempt->last_message[writer->membership->rank] = Clock::now();
+  return writer;
+}
+
+Writer* Roster::Find(const std::string& id) {
+  const auto found = writers_.find(id);
+  return found == writers_.end() ? nullptr : &found->second;
+}
+
+void Roster::Disconnect(Writer& writer) {
+  connected_.erase(writer.stream.get());
+  writer.stream.reset();
+  writer.left = Clock::now();
+  when_empty_ = writer.closed ? Attendance::kFinished : Attendance::kDeserted;
+  if (RankState* rank = RankOf(writer)) rank->connected = false;
+}
+
+std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const absl::Status& fate) {
+  writer.settled_through = batch.sequence();
+  if (RankState* rank = RankOf(writer)) {
+    NoteBacklog(writer, *rank);
+    if (!batch.evaluation()) {
+      rank->Reach(batch.step().value_or(SaturatingAdd(rank->step.value_or(0), 1)), batch.step_updates());
+      if (fate.ok()) rank->rows += batch.rows();
+    }
+  }
+  if (fate.ok()) return {};
+  if (!batch.evaluation() && batch.rows() > 0) coverage_.AddGap();
+
+  // A writer that makes a mistake tends to make it in every batch.
+  Log(writer.refused.batches == 0 ? LogLevel::kWarning : LogLevel::kDebug,
+      absl::StrCat("run ", Quote(coverage_.run->name->Get()), " refused batch ", batch.sequence(), ": ",
+                   fate.message()));
+  const Tally refused{.batches = 1, .rows = batch.rows()};
+  writer.refused.Add(refused);
+  coverage_.refused.Add(refused);
+  Remember(writer, {.sequence = batch.sequence(), .reason = fate, .rows = batch.rows()});
+  return {writer.latest_refusals.back()};
+}
+
+void Roster::Remember(Writer& writer, Refusal refusal) const {
+  std::vector<Refusal>& latest = writer.latest_refusals;
+  if (std::ssize(latest) == limits_.remembered_refusals) latest.erase(latest.begin());
+  latest.push_back(std::move(refusal));
+}
+
+bool Roster::Apply(Writer& writer, const Progress& progress) {
+  // The writer reports totals, so a repeat adds nothing.
+  const Tally more{.batches = std::max(progress.dropped.batches, writer.dropped.batches) - writer.dropped.batches,
+                   .rows = std::max(progress.dropped.rows, writer.dropped.rows) - writer.dropped.rows};
+  writer.dropped.Add(more);
+  coverage_.dropped.Add(more);
+  writer.closed = writer.closed || progress.closed;
+  writer.dropped_after = std::max(writer.dropped_after, progress.dropped_after);
+  writer.queued_through = std::max(writer.queued_through, progress.queued_through);
+  RankState* const rank = RankOf(writer);
+  if (more.rows > 0 && (rank == nullptr || writer.dropped_after <= writer.settled_through)) coverage_.AddGap();
+  const bool has_dropped = more.batches > 0 || more.rows > 0;
+  if (rank == nullptr) return has_dropped;
+  const auto place = [&] { return std::tuple(rank->step, rank->step_updates, rank->closed); };
+  const auto before = place();
+  rank->dropped_rows += more.rows;
+  rank->reported_dropped_rows = writer.dropped.rows;
+  if (progress.step && progress.step >= rank->step) rank->Reach(*progress.step, progress.step_updates);
+  rank->closed = rank->closed || progress.closed;
+  return NoteBacklog(writer, *rank) || has_dropped || place() != before;
+}
+
+bool Roster::NoteBacklog(const Writer& writer, RankState& rank) {
+  const bool gap_ahead = writer.dropped_after > writer.settled_through;
+  const bool has_backlog = writer.queued_through > writer.settled_through;
+  const bool changed = gap_ahead != rank.gap_ahead || has_backlog != rank.has_backlog;
+  if (rank.gap_ahead && !gap_ahead) coverage_.AddGap();
+  rank.gap_ahead = gap_ahead;
+  rank.has_backlog = has_backlog;
+  return changed;
+}
+
+void Roster::Notify(const std::string& notice) {
+  for (auto& [id, writer] : writers_) {
+    if (writer.stream) {
+      Acknowledgement acknowledgement = writer.Acknowledge();
+      acknowledgement.notices = {notice};
+      writer.stream->Tell(std::move(acknowledgement));
+    } else if (const RankState* rank = RankOf(writer); rank != nullptr && !rank->closed) {
+      writer.notices.push_back(notice);
+      KeepLatestNotices(writer.notices);
+    }
+  }
+}
+
+Attendance Roster::attendance() const {
+  if (connected_.empty()) return when_empty_;
+  const bool all_closed = std::ranges::all_of(connected_, [](const auto& one) { return one.second->closed; });
+  return all_closed ? Attendance::kFinished : Attendance::kPresent;
+}
+
+void Roster::ResetCounts() {
+  coverage_.dropped = coverage_.refused = {};
+  coverage_.gaps = {};
+  for (RankState& rank : coverage_.ranks) rank.rows = rank.dropped_rows = 0;
+}
+
+void Roster::EndStreams(const absl::Status& reason) {
+  for (auto& [id, writer] : writers_) Dismiss(writer, reason);
+}
+
+Record Roster::Store(const Writer& writer, std::vector<Refusal> new_refusals) {
+  Record record{.writers = {StoreWriter(writer, std::move(new_refusals))}};
+  if (const RankState* rank = RankOf(writer)) record.ranks.push_back(*rank);
+  return record;
+}
+
+Record Roster::StoreAll() const {
+  Record record{.attempt = StoreAttempt(*coverage_.attempt), .ranks = coverage_.ranks};
+  // In the order in which they would be forgotten.
+  std::vector<const Writer*> writers;
+  for (const auto& [id, writer] : writers_) writers.push_back(&writer);
+  std::ranges::sort(writers, {}, [](const Writer* writer) { return writer->stream ? kNever : writer->left; });
+  for (const Writer* writer : writers) record.writers.push_back(StoreWriter(*writer, writer->latest_refusals));
+  return record;
+}
+
+absl::Status Roster::Restore(const Record& record) {
+  RECMETER_RETURN_IF_ERROR(RestoreRanks(record.attempt, record.ranks, limits_, coverage_));
+  for (const StoredWriter& stored : record.writers) {
+    Writer& writer = writers_[stored.id];
+    writer.id = stored.id;
+    writer.membership = stored.membership;
+    writer.settled_through = writer.durable_through = stored.settled_through;
+    writer.dropped = stored.dropped;
+    writer.refused = stored.refused;
+    writer.left = Clock::now();
+    for (const Refusal& refusal : stored.new_refusals) Remember(writer, refusal);
+    if (const std::optional<Membership>& member = stored.membership;
+        member && member->attempt >= coverage_.attempt->number) {
+      const auto place = PlaceOf(member->rank);
+      if (place == coverage_.ranks.end() || place->rank != member->rank) return MalformedRecord("a writer has no rank");
+    }
+  }
+  const bool finished = !coverage_.ranks.empty() && std::ranges::all_of(coverage_.ranks, &RankState::closed);
+  when_empty_ = finished ? Attendance::kFinished : Attendance::kAwaited;
+  return absl::OkStatus();
+}
+
+absl::Status Roster::CheckReturn(const Writer& writer, const std::optional<Membership>& membership) const {
+  const std::optional<Membership>& had = writer.membership;
+  if (!had && !membership) return absl::OkStatus();
+  if (had && membership && had->rank == membership->rank && had->world_size == membership->world_size &&
+      had->launch_id == membership->launch_id) {
+    return coverage_.CheckAttempt(had->attempt);
+  }
+  return absl::InvalidArgumentError("writer " + Quote(writer.id) +
+                                    " joined before with another membership; a new writer needs a new writer_id");
+}
+
+absl::Status Roster::MakeRoom() {
+  // A run that was loaded may have more than the limit.
+  while (std::ssize(writers_) >= limits_.writers) {
+    auto oldest = writers_.end();
+    for (auto it = writers_.begin(); it != writers_.end(); ++it) {
+      if (it->second.stream || RankOf(it->second) != nullptr) continue;
+      if (oldest == writers_.end() || it->second.left < oldest->second.left) oldest = it;
+    }
+    if (oldest == writers_.end()) return LimitError("the run has too many active writers", "writers", limits_.writers);
+    writers_.erase(oldest);
+  }
+  return absl::OkStatus();
+}
+
+bool Roster::HasPlaceFor(const SeatRequest& request) {
+  const Membership& membership = request.membership;
+  const Attempt& attempt = *coverage_.attempt;
+  const auto place = PlaceOf(membership.rank);
+  if ((place != coverage_.ranks.end() && place->rank == membership.rank) || attempt.number <= request.after_attempt ||
+      attempt.world_size != membership.world_size || attempt.launch_id != membership.launch_id) {
+    return false;
+  }
+  // A launcher starts its ranks together, so one that came after all had left is of the next launch. Ranks that name
+  // no launch may take turns.
+  return std::ranges::any_of(coverage_.ranks, [&](const RankState& rank) {
+    return rank.connected || attempt.last_message[rank.rank].load() >= request.process_start ||
+           (rank.closed && attempt.launch_id.empty());
+  });
+}
+
+void Roster::StartAttempt(const Membership& membership, uint64_t number) {
+  const uint64_t previous = coverage_.attempt->number;
+  if (std::ranges::any_of(coverage_.ranks, [](const RankState& rank) { return rank.gap_ahead || rank.has_backlog; })) {
+    coverage_.AddGap();
+  }
+  coverage_.attempt = std::make_shared<Attempt>(Attempt{
+      .number = number,
+      .world_size = membership.world_size,
+      .launch_id = membership.launch_id,
+      .last_message = std::vector<std::atomic<Time>>(membership.world_size),
+      .began = Clock::now(),
+  });
+  coverage_.ranks.clear();
+  const absl::Status fenced = coverage_.CheckAttempt(previous);
+  for (auto& [id, writer] : writers_) {
+    if (writer.membership) Dismiss(writer, fenced);
+  }
+  Log(LogLevel::kInfo, absl::StrCat("run ", Quote(coverage_.run->name->Get()), " began attempt ", number,
+                                    " with world size ", membership.world_size));
+}
+
+void Roster::Dismiss(Writer& writer, const absl::Status& reason) {
+  if (!writer.stream) return;
+  writer.stream->End(reason);
+  Disconnect(writer);
+}
+
+std::vector<RankState>::iterator Roster::PlaceOf(uint32_t rank) {
+  return std::ranges::lower_bound(coverage_.ranks, rank, {}, &RankState::rank);
+}
+
+RankState* Roster::RankOf(const Writer& writer) {
+  if (!writer.membership || writer.membership->attempt != coverage_.attempt->number) return nullptr;
+  return &*PlaceOf(writer.membership->rank);
+}
+
+}  // namespace recmeter::server

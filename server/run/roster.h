@@ -1,0 +1,120 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/base/limits.h"
+#include "server/journal/records.h"
+#include "server/model/batch.h"
+#include "server/model/coverage.h"
+#include "server/model/messages.h"
+
+namespace recmeter::server {
+
+class Stream;
+
+// Whether a writer may present itself like that.
+absl::Status CheckWriter(const std::string& id, const std::optional<Membership>& membership, const Limits& limits);
+
+// What a run remembers of a writer across its streams.
+struct Writer {
+  std::string id;
+  std::optional<Membership> membership;  // With the attempt that it was given.
+  uint64_t settled_through = 0;
+  uint64_t durable_through = 0;
+  Tally dropped;
+  Tally refused;
+  std::vector<Refusal> latest_refusals;
+  std::shared_ptr<Stream> stream;  // While it is connected.
+  Time left;
+
+  // What its Progress messages have said since the run was loaded.
+  bool closed = false;
+  uint64_t dropped_after = 0;
+  uint64_t queued_through = 0;
+
+  std::vector<std::string> notices;  // For its next stream.
+
+  Acknowledgement Acknowledge(std::vector<Refusal> refusals = {}) const {
+    return {.accepted_through = settled_through,
+            .durable_through = durable_through,
+            .refusals = std::move(refusals),
+            .refused = refused};
+  }
+};
+
+enum class Attendance : uint8_t {
+  kAwaited,   // No writer has come yet, or come back since the run was loaded.
+  kPresent,   // One is connected and has not closed.
+  kFinished,  // The last one closed.
+  kDeserted,  // The last one went away without closing.
+};
+
+// A run's writers and attempts. It keeps the attempt, the ranks and the losses in `coverage`, and ends the streams
+// that lose their place. Used from the worker thread only.
+class Roster {
+ public:
+  Roster(Coverage& coverage, const Limits& limits) : coverage_(coverage), limits_(limits) {}
+
+  // Gives a rank its place, or finds the one that it has. Null if there is none for it. On error nothing changes.
+  absl::StatusOr<Writer*> Seat(const SeatRequest& request);
+
+  // Connects `stream` as the writer that `join` names, starting a new attempt if need be. On error nothing changes.
+  absl::StatusOr<Writer*> Connect(const Join& join, const std::shared_ptr<Stream>& stream);
+
+  // The writer that has just been heard from on `stream`, or null if the stream has no place any more.
+  Writer* HearFrom(const Stream& stream);
+
+  // Null if it has been forgotten.
+  Writer* Find(const std::string& id);
+
+  void Disconnect(Writer& writer);
+
+  // Ends the writer's stream, if it has one.
+  void Dismiss(Writer& writer, const absl::Status& reason);
+
+  // Records the fate of a batch. Returns the refusal, if it is one.
+  std::vector<Refusal> Settle(Writer& writer, const Batch& batch, const absl::Status& fate);
+
+  // Says whether it was news.
+  bool Apply(Writer& writer, const Progress& progress);
+
+  // Tells the connected writers now, and the attempt's other unfinished ranks when they connect.
+  void Notify(const std::string& notice);
+
+  Attendance attendance() const;
+
+  void ResetCounts();
+
+  void EndStreams(const absl::Status& reason);
+
+  // A record of the writer and its rank.
+  Record Store(const Writer& writer, std::vector<Refusal> new_refusals = {});
+  Record StoreAll() const;
+  absl::Status Restore(const Record& record);
+
+ private:
+  void Remember(Writer& writer, Refusal refusal) const;
+  absl::Status CheckReturn(const Writer& writer, const std::optional<Membership>& membership) const;
+  absl::Status MakeRoom();
+  bool HasPlaceFor(const SeatRequest& request);
+  void StartAttempt(const Membership& membership, uint64_t number);
+  // Brings the rank's flags up to the writer's batches. Says whether they changed.
+  bool NoteBacklog(const Writer& writer, RankState& rank);
+  std::vector<RankState>::iterator PlaceOf(uint32_t rank);
+  // Null unless the writer belongs to the current attempt.
+  RankState* RankOf(const Writer& writer);
+
+  Coverage& coverage_;
+  const Limits& limits_;
+  std::unordered_map<std::string, Writer> writers_;
+  std::unordered_map<const Stream*, Writer*> connected_;
+  Attendance when_empty_ = Attendance::kAwaited;
+};
+
+}  // namespace recmeter::server

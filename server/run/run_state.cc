@@ -1,0 +1,417 @@
+#include "server/run/run_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+#include "server/base/log.h"
+#include "server/base/names.h"
+#include "server/journal/rewind.h"
+#include "server/run/stream.h"
+
+namespace recmeter::server {
+namespace {
+
+// Readers may have seen sequence numbers that were never synced, and those must not come to mean other rows.
+constexpr uint64_t kSequenceLeap = 1'000'000'000;
+
+// How long a window stays after its writers: time for the next file of a series, or for a broken connection to mend.
+constexpr Duration kStayAfterClosing = std::chrono::seconds(2);
+constexpr Duration kStayAfterVanishing = std::chrono::minutes(1);
+
+absl::Status CheckUncut(const Batch& batch, const Plan& plan) {
+  if (batch.step_updates() != 0 || !plan.LimitsBatches()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "the batch is a piece of an update that was too large to send whole, and the run has a metric that is defined "
+      "per batch; send smaller updates, or raise buffer_bytes");
+}
+
+}  // namespace
+
+std::shared_ptr<const RunIdentity> IdentityOn(const RunContext& context, const RunDescription& run) {
+  Runtime& runtime = context.runtime;
+  return std::make_shared<RunIdentity>(RunIdentity{.name = context.name,
+                                                   .id = run.id,
+                                                   .backend = std::string(runtime.engine().Backend()),
+                                                   .device = runtime.device(),
+                                                   .create_time = run.create_time});
+}
+
+absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription& run, const RunContext& context,
+                                                           Board& board, SegmentLog* log) {
+  RECMETER_RETURN_IF_ERROR(context.runtime.fault());
+  std::unique_ptr<RunState> state(new RunState(run, context, board, log));
+  RECMETER_RETURN_IF_ERROR(state->journal_.CheckRoomForBatch(0));
+  RECMETER_ASSIGN_OR_RETURN(state->coverage_.layout, Layout::Create(run.config));
+  state->coverage_.Stamp();
+  if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
+  state->Show();
+  state->ShowEmpty();
+  return state;
+}
+
+absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& run, const RunContext& context,
+                                                         Board& board, SegmentLog& log, uint64_t oldest_segment) {
+  std::unique_ptr<RunState> state(new RunState(run, context, board, &log));
+  Coverage& coverage = state->coverage_;
+  RECMETER_ASSIGN_OR_RETURN(coverage.layout, Layout::Create(run.config));
+  RECMETER_RETURN_IF_ERROR(
+      state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
+  state->retention_.NoteLoad();
+  coverage.window_from = state->journal_.timeline().history().window_from;
+  if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
+    coverage.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
+  }
+  coverage.sequence += kSequenceLeap;
+  if (const auto shown = board.Now()) coverage.sequence = std::max(coverage.sequence, shown->coverage().sequence + 1);
+  board.Withdraw(coverage);
+  state->window_.ForgetMoments(coverage.rows);
+  state->Show();
+  if (coverage.rows == 0) state->ShowEmpty();
+  state->evaluations_.Publish();
+  return state;
+}
+
+RunState::RunState(const RunDescription& run, const RunContext& context, Board& board, SegmentLog* log)
+    : context_(context),
+      board_(board),
+      coverage_{.run = IdentityOn(context, run)},
+      journal_(run, context.folder, log, context.limits),
+      roster_(coverage_, context.limits),
+      window_(context.runtime, board),
+      evaluations_(coverage_, context.runtime, board, journal_, context.limits),
+      reads_(board, context.limits),
+      residence_(coverage_, context.runtime, board, window_, journal_, context.folder),
+      retention_(coverage_, context.runtime, window_, journal_,
+                 {.first_needed_segment = [this] { return evaluations_.FirstSegment(); },
+                  .rotate = [this] { Rotate(); },
+                  .notify = [this](const std::string& notice) { roster_.Notify(notice); }}) {
+  context.runtime.OfferMemory(this, [this] {
+    const Attendance attendance = roster_.attendance();
+    return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && residence_.Sleep();
+  });
+}
+
+absl::Status RunState::Restore(const Record& record) {
+  if (record.counts) {
+    RECMETER_RETURN_IF_ERROR(RestoreCounts(*record.counts, coverage_));
+    if (record.counts->grouping_keys != coverage_.layout->config().grouping_keys) {
+      RunConfig decided = coverage_.layout->config();
+      decided.grouping_keys = record.counts->grouping_keys;
+      RECMETER_ASSIGN_OR_RETURN(coverage_.layout, Layout::Create(std::move(decided)));
+    }
+  }
+  coverage_.segment_names.Add(record.segment_names);
+  RECMETER_RETURN_IF_ERROR(roster_.Restore(record));
+  return evaluations_.Restore(record);
+}
+
+Record RunState::WholeState() const {
+  Record record = roster_.StoreAll();
+  record.counts = StoreCounts(coverage_);
+  record.segment_names = coverage_.segment_names.All();
+  evaluations_.StoreAll(record);
+  return record;
+}
+
+absl::Status RunState::WarmUp(bool insist) {
+  const std::chrono::milliseconds idle = context_.folder->options().idle;
+  const bool unused =
+      roster_.attendance() == Attendance::kFinished || coverage_.time < std::chrono::system_clock::now() - idle;
+  if (!insist && idle > idle.zero() && unused) return absl::OkStatus();
+  if (coverage_.rows > 0) RECMETER_RETURN_IF_ERROR(residence_.Rebuild());
+  return evaluations_.WakeAll();
+}
+
+absl::StatusOr<Writer*> RunState::Admit(const std::function<absl::StatusOr<Writer*>()>& enter) {
+  RECMETER_RETURN_IF_ERROR(journal_.CheckRoomForChange());
+  // An evaluation that became complete earlier in this turn is sealed, not abandoned to a new attempt.
+  RECMETER_RETURN_IF_ERROR(window_.Flush());
+  evaluations_.Advance();
+  const uint64_t attempt = coverage_.attempt->number;
+  RECMETER_ASSIGN_OR_RETURN(Writer* const writer, enter());
+  if (writer == nullptr || !writer->membership) return writer;
+  Record record = roster_.Store(*writer);
+  if (coverage_.attempt->number != attempt) {
+    record.attempt = StoreAttempt(*coverage_.attempt);
+    evaluations_.Abandon(coverage_.CheckAttempt(attempt));
+  }
+  Commit(std::move(record));
+  return writer;
+}
+
+absl::StatusOr<uint64_t> RunState::Seat(const SeatRequest& request) {
+  RECMETER_RETURN_IF_ERROR(Admit([&] { return roster_.Seat(request); }).status());
+  RECMETER_RETURN_IF_ERROR(failure());
+  return AttemptOf(request.writer_id);
+}
+
+uint64_t RunState::AttemptOf(const std::string& writer_id) {
+  const Writer* const writer = roster_.Find(writer_id);
+  return writer != nullptr && writer->membership ? writer->membership->attempt : 0;
+}
+
+void RunState::Announce(const std::string& notice) {
+  if (!notice.empty()) roster_.Notify(notice);
+  // Only the sequence number moves, and a restart leaps past that anyway.
+  ++coverage_.sequence;
+  Show();
+}
+
+absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
+  RECMETER_ASSIGN_OR_RETURN(Writer* const writer, Admit([&] { return roster_.Connect(join, stream); }));
+  RECMETER_RETURN_IF_ERROR(failure());
+  Joined joined{.run_id = coverage_.run->id,
+                .attempt = AttemptOf(writer->id),
+                .acknowledgement = writer->Acknowledge(writer->latest_refusals),
+                .stored = journal_.stored()};
+  joined.acknowledgement.notices = std::exchange(writer->notices, {});
+  return joined;
+}
+
+void RunState::Disconnect(const std::shared_ptr<Stream>& stream, const absl::Status& status) {
+  Writer* const writer = roster_.HearFrom(*stream);
+  if (writer == nullptr) return stream->End(status);
+  roster_.Disconnect(*writer);
+  residence_.NoteUse();
+  if (writer->membership) Commit({});
+  if (writer->durable_through == writer->settled_through) return stream->End(status);
+  Acknowledgement last = writer->Acknowledge();
+  last.durable_through = last.accepted_through;
+  journal_.AfterSyncSoon([stream, status, last](const absl::Status& synced) {
+    if (synced.ok()) stream->Tell(last);
+    stream->End(synced.ok() ? status : synced);
+  });
+}
+
+std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batch& batch) {
+  Writer* const writer = roster_.HearFrom(stream);
+  if (writer == nullptr) return std::nullopt;
+  if (batch.sequence() <= writer->settled_through) return writer->Acknowledge();
+  if (const absl::Status status = Prepare(batch); !status.ok()) {
+    roster_.Dismiss(*writer, status);
+    if (writer->membership) Commit({});
+    return std::nullopt;
+  }
+
+  const std::optional<EvaluationTarget>& target = batch.evaluation();
+  absl::Status fate = CheckUncut(batch, coverage_.layout->plan());
+  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
+  if (!context_.runtime.fault().ok()) return std::nullopt;
+  std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
+  if (fate.ok()) coverage_.last_batch = Clock::now();
+
+  Record record = roster_.Store(*writer, refusals);
+  if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);
+  if (fate.ok() && !coverage_.layout->config().segment_by.empty()) {
+    record.segment_names = coverage_.segment_names.Add(batch.segment_names());
+  }
+  std::vector<std::string_view> payload;
+  if (fate.ok() && journal_.stored()) {
+    Entry& entry = record.entry.emplace(Entry{});
+    payload = StoreParts(batch, entry);
+    const Attempt& attempt = *coverage_.attempt;
+    if (target) {
+      entry.evaluation = {attempt.number, *target};
+      entry.source = SourceOf(record.ranks.front().rank);
+    } else if (writer->membership) {
+      const RankState& rank = record.ranks.front();
+      entry.origin = {{attempt.number, rank.step.value_or(0)}, attempt.world_size, rank.rank};
+    }
+  }
+  if (!Commit(std::move(record), std::move(payload))) return std::nullopt;
+  AwaitDurability(*writer);
+  return writer->Acknowledge(std::move(refusals));
+}
+
+absl::Status RunState::Prepare(const Batch& batch) {
+  RECMETER_RETURN_IF_ERROR(retention_.MakeRoomForBatch(batch.storage_bytes()));
+  if (!batch.evaluation()) return Wake();
+  RECMETER_RETURN_IF_ERROR(window_.Flush());
+  return evaluations_.Wake(*batch.evaluation());
+}
+
+void RunState::AwaitDurability(Writer& writer) {
+  if (!journal_.stored()) {
+    writer.durable_through = writer.settled_through;
+    return;
+  }
+  journal_.AfterSync([this, id = writer.id, sequence = writer.settled_through](const absl::Status& synced) {
+    Writer* const known = roster_.Find(id);
+    if (!synced.ok() || known == nullptr) return;
+    known->durable_through = std::min(sequence, known->settled_through);
+    newly_durable_.insert(known);
+  });
+}
+
+std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Progress& progress) {
+  Writer* const writer = roster_.HearFrom(stream);
+  if (writer == nullptr) return std::nullopt;
+  bool kept = false;
+  if (writer->membership && journal_.stored()) {
+    for (const int64_t step : progress.checkpoint_steps) {
+      kept |= journal_.timeline().Keep({writer->membership->attempt, step});
+    }
+  }
+  if (roster_.Apply(*writer, progress) || kept) {
+    Record record = roster_.Store(*writer);
+    if (kept) {
+      record.checkpoints = journal_.timeline().checkpoints();
+      retention_.NoteCheckpoints();
+    }
+    if (!Commit(std::move(record))) return std::nullopt;
+  }
+  if (kept) retention_.Trim();
+  if (progress.sync) journal_.Hurry();
+  return writer->Acknowledge();
+}
+
+void RunState::Reset(const Reply<Done>& reply) {
+  absl::Status status = journal_.CheckRoomForChange();
+  if (status.ok()) status = window_.Reset();
+  if (!status.ok()) return reply.Send(status);
+  coverage_.rows = coverage_.window_from = 0;
+  roster_.ResetCounts();
+  const EntryOrigin origin{.place = journal_.timeline().PastCheckpoints(coverage_.Slowest()),
+                           .world_size = coverage_.attempt->world_size};
+  if (!Commit({.ranks = coverage_.ranks, .entry = Entry{.origin = origin, .reset = true}})) {
+    return reply.Send(failure());
+  }
+  ShowEmpty();
+  if (context_.observer != nullptr) context_.observer->OnReset(coverage_);
+  if (journal_.stored()) Rotate();
+  journal_.AfterSyncSoon([reply](const absl::Status& synced) { reply.SendUnless(synced, Done{}); });
+}
+
+void RunState::FinishEvaluation(const FinishRequest& request, const Reply<Reading>& reply) {
+  if (const absl::Status status = window_.Flush(); !status.ok()) return reply.Send(status);
+  evaluations_.Finish(request, reply);
+}
+
+void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply) {
+  const absl::StatusOr<bool> is_first = CheckRewind(request, coverage_, journal_);
+  if (!is_first.ok()) return reply.Send(is_first.status());
+  if (*is_first) {
+    const absl::Status status = RewindRun(request, coverage_, journal_, window_,
+                                          [this](Timeline timeline) { return BeginSegment(std::move(timeline)); });
+    if (absl::IsDataLoss(status)) journal_.Fail(status);
+    if (!status.ok()) return reply.Send(status);
+    retention_.NoteCheckpoints();
+    board_.Withdraw(coverage_);
+    Show();
+    retention_.Trim();
+    if (context_.observer != nullptr) context_.observer->OnRewind(coverage_, request.checkpoint);
+    Log(LogLevel::kInfo, absl::StrCat("run ", Quote(coverage_.run->name->Get()), " was rewound to ",
+                                      NameOf(request.checkpoint), ", and has ", coverage_.rows, " rows"));
+  }
+  journal_.AfterSyncSoon(
+      [reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint(), coverage_.layout->config().window_rows)](
+          const absl::Status& synced) { reply.SendUnless(synced, rewound); });
+}
+
+Needs RunState::EndTurn() {
+  if (!window_.Flush().ok()) return {};
+  const Time next_poll = window_.Poll();
+  const Time next_evaluation = evaluations_.Advance();
+  journal_.Advance();
+  for (const Writer* writer : std::exchange(newly_durable_, {})) {
+    if (writer->stream) writer->stream->Tell(writer->Acknowledge());
+  }
+  const Time next_sleep = residence_.SleepAfter(Stay());
+  Needs needs = reads_.Advance();
+  needs.turn_at = std::min({needs.turn_at, next_poll, next_evaluation, next_sleep});
+  return needs;
+}
+
+void RunState::ServeReads() {
+  reads_.Serve([&](Depth depth) {
+    RECMETER_RETURN_IF_ERROR(Wake());
+    return window_.Wait(depth);
+  });
+  if (!Sound()) return;
+  reads_.ServeQuestion([&](const Question& question) -> absl::StatusOr<Answer> {
+    RECMETER_RETURN_IF_ERROR(Wake());
+    return window_.WaitAnswer(question);
+  });
+}
+
+void RunState::Close(const absl::Status& reason) {
+  roster_.EndStreams(reason);
+  evaluations_.Abandon(reason);
+  reads_.Fail(reason);
+  journal_.Abandon(reason);
+}
+
+absl::Status RunState::Train(const Batch& batch) {
+  std::shared_ptr<const Layout> layout = coverage_.layout;
+  if (!layout->config().grouping_keys && batch.rows() > 0) {
+    RunConfig decided = layout->config();
+    decided.grouping_keys = batch.HasKeys();
+    RECMETER_ASSIGN_OR_RETURN(layout, Layout::Create(std::move(decided)));
+  }
+  RECMETER_RETURN_IF_ERROR(layout->Check(batch));
+  if (layout->plan().NeedsKeys() != coverage_.layout->plan().NeedsKeys()) {
+    if (const absl::Status status = window_.Open(layout->plan()); !status.ok()) {
+      return {status.code(), absl::StrCat("the window cannot be reopened for grouping keys: ", status.message(),
+                                          "; a run that is opened with grouping_keys set needs less memory to start")};
+    }
+  }
+  coverage_.layout = std::move(layout);
+  RECMETER_RETURN_IF_ERROR(window_.Append(batch.parts()));
+  coverage_.rows += batch.rows();
+  return absl::OkStatus();
+}
+
+absl::Status RunState::Evaluate(const Writer& writer, const EvaluationTarget& target, const Batch& batch) {
+  if (!writer.membership) {
+    return absl::FailedPreconditionError("a writer without membership cannot evaluate; join as a rank");
+  }
+  return evaluations_.Append(target, writer.membership->rank, batch);
+}
+
+bool RunState::Commit(Record record, std::vector<std::string_view> payload) {
+  coverage_.Stamp();
+  record.counts = StoreCounts(coverage_);
+  if (!journal_.Write(record, std::move(payload))) return false;
+  Show();
+  if (journal_.stored() && journal_.SegmentIsFull()) Rotate();
+  return true;
+}
+
+void RunState::Show() {
+  const auto moment = std::make_shared<Moment>(coverage_);
+  board_.Begin(moment);
+  window_.Note(moment);
+}
+
+void RunState::ShowEmpty() { board_.Publish({board_.Now(), EmptyTotals(*coverage_.layout)}); }
+
+absl::Status RunState::BeginSegment(Timeline timeline) {
+  LifetimeState lifetime;
+  if (coverage_.rows > 0) {
+    RECMETER_RETURN_IF_ERROR(Wake());
+    RECMETER_ASSIGN_OR_RETURN(lifetime, window_.SaveLifetime());
+  }
+  return journal_.BeginSegment(WholeState(), lifetime, std::move(timeline));
+}
+
+void RunState::Rotate() {
+  const bool had_entries = journal_.SegmentHasEntries();
+  if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
+    return Log(LogLevel::kDebug,
+               absl::StrCat("run ", Quote(coverage_.run->name->Get()), " stays in its segment: ", status.message()));
+  }
+  if (had_entries) retention_.NoteBorder();
+  retention_.Trim();
+}
+
+Duration RunState::Stay() const {
+  const Attendance attendance = roster_.attendance();
+  const Duration stay = attendance == Attendance::kFinished ? kStayAfterClosing : kStayAfterVanishing;
+  if (!journal_.stored()) return attendance == Attendance::kPresent ? Duration::zero() : stay;
+  const Duration idle = context_.folder->options().idle;
+  return attendance == Attendance::kPresent || attendance == Attendance::kAwaited ? idle : std::min(idle, stay);
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "server/base/counters.h"
+#include "server/base/counting.h"
+#include "server/model/batch.h"
+#include "server/model/messages.h"
+
+namespace recmeter::server {
+
+class Registry;
+class Run;
+
+// One writer's stream, between a transport and the run's worker. It gathers batches from their parts, delays its reads
+// while the worker is behind, and merges acknowledgements while the writer is.
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  // Each call starts an operation and returns without calling back. At most one read and one write are in flight, and
+  // nothing follows Close.
+  class Transport {
+   public:
+    // Ends in OnJoin, OnBatchPart, OnProgress or OnLastMessage.
+    virtual void Read() = 0;
+    // These end in OnWritten.
+    virtual void Write(const Joined& joined) = 0;
+    virtual void Write(const Acknowledgement& acknowledgement) = 0;
+    // Ends in OnClosed, once the transport has made all its other calls.
+    virtual void Close(const absl::Status& status) = 0;
+
+   protected:
+    ~Transport() = default;
+  };
+
+  // `transport` lives until OnClosed returns.
+  Stream(Registry& registry, Transport& transport);
+
+  void Start();
+
+  void OnJoin(Join join);
+  void OnBatchPart(BatchPart part);
+  void OnProgress(const Progress& progress);
+  // The stream ends with `status` once what came before is acknowledged.
+  void OnLastMessage(const absl::Status& status);
+  void OnWritten();
+  void OnClosed();
+
+  // From the worker: an acknowledgement that answers no message.
+  void Tell(Acknowledgement acknowledgement);
+
+  // From any thread: finishes after the responses so far. The first status counts.
+  void End(const absl::Status& status);
+
+ private:
+  void QueueBatch(std::shared_ptr<Batch> batch);
+  // Counts a message that is about to be queued.
+  void Charge(int64_t bytes);
+  void ReadNext();
+  // From the worker, for each message that was queued.
+  void Answer(const Joined& joined);
+  void Answer(std::optional<Acknowledgement> acknowledgement, int64_t bytes, bool of_progress);
+  void Merge(Acknowledgement acknowledgement) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // Starts whatever the transport can do now.
+  void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  bool HasRoom() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+
+  Registry& registry_;
+  const Limits& limits_;
+  DaemonCounters& counters_;
+
+  // Used by the transport's reads, which do not overlap, and then by OnClosed.
+  Quota::Lease place_;
+  std::shared_ptr<Run> run_;
+  std::shared_ptr<Batch> gathering_;
+  uint32_t source_ = 0;
+
+  std::mutex mu_;
+  Transport* transport_ ABSL_GUARDED_BY(mu_);  // Null once closed.
+  bool may_read_ ABSL_GUARDED_BY(mu_) = false;
+  bool writing_ ABSL_GUARDED_BY(mu_) = false;
+  int64_t queued_messages_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t queued_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  int postponed_ ABSL_GUARDED_BY(mu_) = 0;  // Answers in a row that have left `unsent_` to the next.
+  uint64_t progress_count_ ABSL_GUARDED_BY(mu_) = 0;
+  std::optional<Acknowledgement> unsent_ ABSL_GUARDED_BY(mu_);
+  std::optional<absl::Status> end_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace recmeter::server

@@ -1,0 +1,151 @@
+#include "server/worker/live_window.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
+
+namespace recmeter::server {
+namespace {
+
+// Forgetting a border costs at most a snapshot that a reader then has to wait for.
+constexpr size_t kMostBorders = 64;
+
+constexpr Duration kShortestPollDelay = std::chrono::microseconds(200);
+// An engine that computes on demand never reports, so polling has to end.
+constexpr Duration kPollFor = std::chrono::seconds(1);
+
+}  // namespace
+
+absl::Status LiveWindow::Open(const Plan& plan) {
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Window> window,
+                            runtime_.Allocate([&] { return runtime_.engine().OpenWindow(plan); }));
+  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.Screen(parked_->Restore(*window)));
+  parked_.reset();
+  window_ = std::move(window);
+  board_.SetSource([this](Depth depth) { return Wait(depth); });
+  return absl::OkStatus();
+}
+
+void LiveWindow::Close() {
+  borders_.clear();
+  needs_flush_ = false;
+  append_time_ = {};
+  if (window_) board_.SetSource(nullptr);
+  window_.reset();
+}
+
+absl::Status LiveWindow::Park() {
+  RECMETER_RETURN_IF_ERROR(Flush());
+  RECMETER_ASSIGN_OR_RETURN(parked_, runtime_.Screen(ParkedWindow::Save(*window_)));
+  Close();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<LifetimeState> LiveWindow::SaveLifetime() {
+  RECMETER_RETURN_IF_ERROR(Flush());
+  return runtime_.Screen(window_->SaveLifetime());
+}
+
+absl::Status LiveWindow::RestoreLifetime(const LifetimeState& state) {
+  return runtime_.Screen(window_->RestoreLifetime(state));
+}
+
+void LiveWindow::ForgetMoments(int64_t rows) {
+  borders_.clear();
+  reported_rows_ = rows;
+}
+
+absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
+  const Time start = Clock::now();
+  bool begun = false;
+  for (const BatchView& part : PartsWithRows(parts)) {
+    const absl::Status status = window_->Append(part);
+    RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.Screen(status));
+    begun = needs_flush_ = true;
+  }
+  append_time_ += Clock::now() - start;
+  return absl::OkStatus();
+}
+
+void LiveWindow::Note(const std::shared_ptr<const Moment>& moment) {
+  const int64_t rows = moment->coverage().rows;
+  if (!window_ || rows == reported_rows_) return;
+  if (!borders_.empty() && borders_.back().moment->coverage().rows == rows) {
+    borders_.back().moment = moment;
+    return;
+  }
+  if (borders_.size() == kMostBorders) {
+    // The engine is likeliest to report where it was flushed.
+    const auto unflushed = std::ranges::find(borders_, false, &Border::flushed);
+    borders_.erase(unflushed == borders_.end() ? borders_.begin() : unflushed);
+  }
+  borders_.push_back({moment});
+}
+
+absl::Status LiveWindow::Flush() {
+  if (!std::exchange(needs_flush_, false)) return absl::OkStatus();
+  if (!borders_.empty()) borders_.back().flushed = true;
+  last_flush_ = Clock::now();
+  const absl::Status status = window_->Flush();
+  runtime_.counters().replays.Add(std::exchange(append_time_, {}) + (Clock::now() - last_flush_));
+  return Require(status);
+}
+
+Time LiveWindow::Poll() {
+  if (borders_.empty()) return kNever;
+  absl::StatusOr<std::optional<Totals>> totals = window_->Poll();
+  if (!Require(totals.status()).ok()) return kNever;
+  if (std::optional<Totals>& ready = *totals) Publish(*std::move(ready));
+  const Time now = Clock::now();
+  const Duration waited = now - last_flush_;
+  return borders_.empty() || waited > kPollFor ? kNever : now + std::max(waited, kShortestPollDelay);
+}
+
+absl::Status LiveWindow::Wait(Depth depth) {
+  const Time start = Clock::now();
+  RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.Screen(window_->Wait(depth)));
+  runtime_.counters().passes.Add(Clock::now() - start);
+  const std::shared_ptr<const Moment> now = board_.Now();
+  if (totals.rows != now->coverage().rows || totals.depth < depth) {
+    return Require(absl::InternalError(
+        absl::StrCat("totals of ", totals.rows, " rows do not answer a read of ", now->coverage().rows)));
+  }
+  borders_.clear();
+  reported_rows_ = totals.rows;
+  board_.Publish({now, std::make_shared<Totals>(std::move(totals))});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
+  RECMETER_RETURN_IF_ERROR(Flush());
+  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.Screen(window_->WaitAnswer(question)));
+  return Answer{question, board_.Now(), std::move(sums)};
+}
+
+absl::Status LiveWindow::Reset() {
+  ForgetMoments(0);
+  parked_.reset();
+  needs_flush_ = false;
+  return window_ ? Require(window_->Reset()) : absl::OkStatus();
+}
+
+absl::Status LiveWindow::Require(const absl::Status& status) {
+  return status.ok() ? status : runtime_.Screen(absl::InternalError(status.message()));
+}
+
+void LiveWindow::Publish(Totals totals) {
+  reported_rows_ = totals.rows;
+  std::shared_ptr<const Moment> last_reached;
+  while (!borders_.empty() && borders_.front().moment->coverage().rows <= totals.rows) {
+    last_reached = std::move(borders_.front().moment);
+    borders_.pop_front();
+  }
+  // Totals that end inside a batch belong to no moment.
+  if (last_reached && last_reached->coverage().rows == totals.rows) {
+    board_.Publish({last_reached, std::make_shared<Totals>(std::move(totals))});
+  }
+}
+
+}  // namespace recmeter::server

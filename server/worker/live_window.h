@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "metrics/engine.h"
+#include "server/model/batch.h"
+#include "server/model/board.h"
+#include "server/worker/parked_window.h"
+#include "server/worker/runtime.h"
+
+namespace recmeter::server {
+
+// A run's window in the engine. It pairs the engine's totals, which may lag, with the moments that they belong to, and
+// publishes the pairs. Used from the worker thread only.
+class LiveWindow {
+ public:
+  LiveWindow(Runtime& runtime, Board& board) : runtime_(runtime), board_(board) {}
+  ~LiveWindow() { Close(); }
+
+  // Comes first, and again only after Close or Park, or while there are no rows. On error, nothing changes.
+  absl::Status Open(const Plan& plan);
+
+  // Frees the engine's memory. Until the next Open, the calls that need rows may not be made.
+  void Close();
+  // Closes the window so that the next Open brings its rows back. On error it stays open.
+  absl::Status Park();
+
+  bool IsOpen() const { return window_ != nullptr; }
+
+  // Takes all the parts of a batch that Layout::Check has passed, or none of them.
+  absl::Status Append(const std::vector<BatchView>& parts);
+
+  absl::StatusOr<LifetimeState> SaveLifetime();
+  absl::Status RestoreLifetime(const LifetimeState& state);
+
+  // No moment noted so far is to get a snapshot, and the run now has `rows`.
+  void ForgetMoments(int64_t rows);
+
+  // Told of each moment as it begins.
+  void Note(const std::shared_ptr<const Moment>& moment);
+
+  // Starts the engine on what has been appended. Comes before any other use of the engine.
+  absl::Status Flush();
+
+  // Publishes what the engine has finished, without waiting. Returns when to look again.
+  Time Poll();
+
+  // Publishes a snapshot of the current moment.
+  absl::Status Wait(Depth depth);
+
+  absl::StatusOr<Answer> WaitAnswer(const Question& question);
+
+  absl::Status Reset();
+
+ private:
+  // A moment with rows that the engine has not reported yet.
+  struct Border {
+    std::shared_ptr<const Moment> moment;
+    bool flushed = false;
+  };
+
+  // For the calls that can fail only if the window is broken.
+  absl::Status Require(const absl::Status& status);
+  void Publish(Totals totals);
+
+  Runtime& runtime_;
+  Board& board_;
+  std::unique_ptr<Window> window_;
+  std::optional<ParkedWindow> parked_;
+  std::deque<Border> borders_;  // By rows.
+  int64_t reported_rows_ = 0;
+  bool needs_flush_ = false;
+  Time last_flush_;
+  Duration append_time_{};  // Since the last flush.
+};
+
+}  // namespace recmeter::server

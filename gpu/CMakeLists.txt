@@ -8,11 +8,11 @@ if(NOT RECMETER_HAS_CUDA)
 endif()
 
 target_sources(recmeter_gpu PRIVATE
-  bank_memory.cc
+  accumulator_memory.cc
   gpu_engine.cc
   gpu_evaluation.cc
   gpu_window.cc
-  kernels/bank_kernels.cu
+  kernels/accumulator_kernels.cu
   kernels/count_pairs.cu
   kernels/executor.cu
   kernels/ingest.cu
@@ -36,12 +36,12 @@ target_sources(recmeter_gpu PRIVATE
   runtime/handles.cc
   runtime/memory_pool.cc
   runtime/pipeline.cc
-  runtime/runtime.cc
+  runtime/device_context.cc
   runtime/scratch.cc
   runtime/staging.cc
   runtime/team.cc
   stream_copy.cc
   tiles.cc)
-set_source_files_properties(kernels/bank_kernels.cu kernels/executor.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
+set_source_files_properties(kernels/accumulator_kernels.cu kernels/executor.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
 # The static runtime loads the driver only when asked, so one binary starts with or without it.
 target_link_libraries(recmeter_gpu PRIVATE CUDA::cudart_static)

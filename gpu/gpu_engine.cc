@@ -6,7 +6,7 @@
 #include "gpu/gpu_evaluation.h"
 #include "gpu/gpu_window.h"
 #include "gpu/runtime/cuda_status.h"
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 #include "metrics/validation.h"
 
 namespace recmeter::gpu {
@@ -14,24 +14,24 @@ namespace {
 
 class GpuEngine final : public Engine {
  public:
-  explicit GpuEngine(std::unique_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  explicit GpuEngine(std::unique_ptr<DeviceContext> context) : context_(std::move(context)) {}
 
   std::string_view Backend() const override { return "gpu"; }
 
-  absl::StatusOr<int64_t> FreeBytes() override { return runtime_->Enter(MemoryPool::FreeBytes); }
+  absl::StatusOr<int64_t> FreeBytes() override { return context_->Enter(MemoryPool::FreeBytes); }
 
   absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
-    return runtime_->Enter([&] { return OpenGpuWindow(*runtime_, plan); });
+    return context_->Enter([&] { return OpenGpuWindow(*context_, plan); });
   }
 
   absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluation(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
-    return runtime_->Enter([&] { return OpenGpuEvaluation(*runtime_, plan); });
+    return context_->Enter([&] { return OpenGpuEvaluation(*context_, plan); });
   }
 
  private:
-  std::unique_ptr<Runtime> runtime_;
+  std::unique_ptr<DeviceContext> context_;
 };
 
 }  // namespace
@@ -59,12 +59,12 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {
 
 absl::StatusOr<std::unique_ptr<Engine>> CreateGpuEngine(const GpuOptions& options) {
   RECMETER_RETURN_IF_ERROR(ListDevices().status());
-  absl::StatusOr<std::unique_ptr<Runtime>> runtime = Runtime::Create(options);
-  if (!runtime.ok()) {
+  absl::StatusOr<std::unique_ptr<DeviceContext>> context = DeviceContext::Create(options);
+  if (!context.ok()) {
     return absl::UnavailableError(
-        absl::StrCat("device ", options.device, " is unusable: ", runtime.status().message()));
+        absl::StrCat("device ", options.device, " is unusable: ", context.status().message()));
   }
-  return std::make_unique<GpuEngine>(*std::move(runtime));
+  return std::make_unique<GpuEngine>(*std::move(context));
 }
 
 }  // namespace recmeter::gpu

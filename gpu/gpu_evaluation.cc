@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "gpu/bank_memory.h"
-#include "gpu/kernels/bank_kernels.h"
+#include "gpu/accumulator_memory.h"
+#include "gpu/kernels/accumulator_kernels.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/passes.h"
 #include "gpu/result_slots.h"
@@ -28,28 +28,28 @@ constexpr int64_t kFirstCapacityRows = int64_t{1} << 18;
 // A ring that grows instead of wrapping. Its memory moves, so its few kernels are launched directly.
 class GpuEvaluation final : public Evaluation {
  public:
-  GpuEvaluation(Runtime& runtime, const Plan& plan)
-      : runtime_(runtime),
+  GpuEvaluation(DeviceContext& context, const Plan& plan)
+      : context_(context),
         plan_(plan.ForEvaluation()),
         ledger_(plan_),
         wide_(plan_),
         gatherer_(
-            runtime, plan_, [this](ReplayHeader& header) { return Describe(header); }, [this] { return Enqueue(); }) {}
+            context, plan_, [this](ReplayHeader& header) { return Describe(header); }, [this] { return Enqueue(); }) {}
 
-  ~GpuEvaluation() override { runtime_.BeginClosing(closing_guard_); }
+  ~GpuEvaluation() override { context_.BeginClosing(closing_guard_); }
 
   absl::Status Open() {
-    RECMETER_ASSIGN_OR_RETURN(results_, ResultSlots::Create(runtime_.pool(), plan_.tasks.size()));
+    RECMETER_ASSIGN_OR_RETURN(results_, ResultSlots::Create(context_.pool(), plan_.tasks.size()));
     return absl::OkStatus();
   }
 
   absl::Status Reserve(int64_t rows) override {
-    return runtime_.Enter([&] { return MakeRoom(rows); });
+    return context_.Enter([&] { return MakeRoom(rows); });
   }
 
   absl::Status ReserveForOrder(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    return runtime_.Enter([&] {
+    return context_.Enter([&] {
       RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
       return wide_.Admit(batch, [&] { return PrepareToSeal(memory_.view().ring_rows, 0); });
     });
@@ -57,7 +57,7 @@ class GpuEvaluation final : public Evaluation {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
-    return runtime_.Enter([&] {
+    return context_.Enter([&] {
       wide_.Append(batch);
       ledger_.Gather(batch);
       RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch));
@@ -66,7 +66,7 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::StatusOr<Totals> Wait() override {
-    return runtime_.Enter([&] { return Seal(); });
+    return context_.Enter([&] { return Seal(); });
   }
 
  private:
@@ -80,7 +80,7 @@ class GpuEvaluation final : public Evaluation {
 
   absl::StatusOr<Workspace> CarveWorkspace(Carver& carver, uint32_t rows) const {
     RECMETER_ASSIGN_OR_RETURN(const size_t ring_bytes, WholeRingScratchBytes(plan_, rows));
-    RECMETER_ASSIGN_OR_RETURN(const BankMemory::Size bank, BankMemory::Measure(plan_, rows));
+    RECMETER_ASSIGN_OR_RETURN(const AccumulatorMemory::Size accumulator_set, AccumulatorMemory::Measure(plan_, rows));
     size_t refine_bytes = 0;
     if (!wide_.empty()) {
       RECMETER_ASSIGN_OR_RETURN(refine_bytes, RefineScratchBytes(rows));
@@ -90,7 +90,8 @@ class GpuEvaluation final : public Evaluation {
       workspace.refined.push_back(wide_.Has(task) ? Refined{carver.Take<uint32_t>(rows), carver.Take<uint32_t>(rows)}
                                                   : Refined{});
     }
-    workspace.scratch = carver.Take<std::byte>(std::max({ring_bytes, bank.deepen_scratch_bytes, refine_bytes}));
+    workspace.scratch =
+        carver.Take<std::byte>(std::max({ring_bytes, accumulator_set.deepen_scratch_bytes, refine_bytes}));
     return workspace;
   }
 
@@ -108,9 +109,9 @@ class GpuEvaluation final : public Evaluation {
     auto* wide = reinterpret_cast<uint64_t*>(workspace.level_mass);  // No level is there yet.
     for (uint32_t task = 0; task < plan_.tasks.size(); ++task) {
       if (!wide_.Has(task)) continue;
-      RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, runtime_.stream()));
-      RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), bank_.RingOf(task), wide, rows_,
-                                             workspace.refined[task], workspace.scratch, runtime_.stream()));
+      RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, context_.stream()));
+      RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), accumulator_set_.RingOf(task), wide, rows_,
+                                             workspace.refined[task], workspace.scratch, context_.stream()));
       memory_.RankBy(task, workspace.refined[task]);
     }
     return absl::OkStatus();
@@ -133,16 +134,16 @@ class GpuEvaluation final : public Evaluation {
 
   absl::Status Grow(int64_t capacity) {
     const auto rows = static_cast<uint32_t>(capacity);
-    RECMETER_ASSIGN_OR_RETURN(const BankMemory::Size bank_size, BankMemory::Measure(plan_, rows));
+    RECMETER_ASSIGN_OR_RETURN(const AccumulatorMemory::Size accumulator_size, AccumulatorMemory::Measure(plan_, rows));
     RECMETER_RETURN_IF_ERROR(
-        PrepareToSeal(rows, RunMemory::Bytes(plan_, RunMemory::Use::kEvaluation, rows) + bank_size.bytes));
+        PrepareToSeal(rows, RunMemory::Bytes(plan_, RunMemory::Use::kEvaluation, rows) + accumulator_size.bytes));
     RECMETER_ASSIGN_OR_RETURN(
-        RunMemory grown, RunMemory::Create(runtime_, plan_, RunMemory::Use::kEvaluation, rows, gatherer_.tile_bytes()));
-    RECMETER_ASSIGN_OR_RETURN(BankMemory grown_bank, BankMemory::Create(runtime_, plan_, rows));
-    if (rows_ > 0) RECMETER_RETURN_IF_ERROR(grown.EnqueueCopyFrom(memory_, rows_, runtime_.stream()));
-    RECMETER_RETURN_IF_ERROR(grown_bank.EnqueueCopyFrom(bank_, runtime_.stream()));
+        RunMemory grown, RunMemory::Create(context_, plan_, RunMemory::Use::kEvaluation, rows, gatherer_.tile_bytes()));
+    RECMETER_ASSIGN_OR_RETURN(AccumulatorMemory grown_accumulators, AccumulatorMemory::Create(context_, plan_, rows));
+    if (rows_ > 0) RECMETER_RETURN_IF_ERROR(grown.EnqueueCopyFrom(memory_, rows_, context_.stream()));
+    RECMETER_RETURN_IF_ERROR(grown_accumulators.EnqueueCopyFrom(accumulator_set_, context_.stream()));
     memory_ = std::move(grown);
-    bank_ = std::move(grown_bank);
+    accumulator_set_ = std::move(grown_accumulators);
     return absl::OkStatus();
   }
 
@@ -159,12 +160,13 @@ class GpuEvaluation final : public Evaluation {
   absl::Status Enqueue() {
     if (staged_rows_ == 0) return absl::OkStatus();
     const uint32_t tiles = DivideUp(staged_rows_, kTileRows);
-    cudaStream_t stream = runtime_.stream();
+    cudaStream_t stream = context_.stream();
     RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(memory_.view(), tiles, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(memory_.view(), tiles, stream));
-    RECMETER_RETURN_IF_ERROR(bank_.EnqueueUpdate(tiles, stream));
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueUpdate(tiles, stream));
     if (!plan_.NeedsWholeBatches()) return absl::OkStatus();
-    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, bank_.WaitRead(ledger_.layout().streaming_count, stream));
+    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums,
+                              accumulator_set_.WaitRead(ledger_.layout().streaming_count, stream));
     ledger_.NoteBatch(staged_rows_, sums);
     return absl::OkStatus();
   }
@@ -179,15 +181,15 @@ class GpuEvaluation final : public Evaluation {
     Carver sizer;
     RECMETER_RETURN_IF_ERROR(CarveWorkspace(sizer, rows_).status());
     workspace_.reset();
-    RECMETER_ASSIGN_OR_RETURN(workspace_, runtime_.pool().Allocate(sizer.bytes()));
+    RECMETER_ASSIGN_OR_RETURN(workspace_, context_.pool().Allocate(sizer.bytes()));
     Carver carver(workspace_.get());
     RECMETER_ASSIGN_OR_RETURN(const Workspace workspace, CarveWorkspace(carver, rows_));
 
-    cudaStream_t stream = runtime_.stream();
+    cudaStream_t stream = context_.stream();
     RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace));
     RECMETER_RETURN_IF_ERROR(memory_.EnqueueLendLevel(plan_, workspace.level_keys, workspace.level_mass, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueGroups(memory_, plan_, rows_, workspace.scratch, stream));
-    RECMETER_RETURN_IF_ERROR(bank_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(gatherer_.Send());  // The header alone, which describes the base.
     RECMETER_RETURN_IF_ERROR(EnqueueBase(memory_, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, stream));
@@ -197,20 +199,20 @@ class GpuEvaluation final : public Evaluation {
       totals.tasks[i].lifetime_pairs = {totals.tasks[i].window_pairs, 0.0};
       ExcuseGrades(plan_.tasks[i], totals.tasks[i]);
     }
-    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, bank_.WaitRead(ledger_.layout().count, stream));
+    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, accumulator_set_.WaitRead(ledger_.layout().count, stream));
     totals.accumulated = ledger_.Read(sums, Depth::kFull);
     return totals;
   }
 
   std::optional<DeviceGuard> closing_guard_;
-  Runtime& runtime_;
+  DeviceContext& context_;
   const Plan plan_;
   uint32_t rows_ = 0;
   uint32_t staged_rows_ = 0;
   Ledger ledger_;
   WideScores wide_;
   RunMemory memory_;
-  BankMemory bank_;
+  AccumulatorMemory accumulator_set_;
   DeviceBuffer workspace_;  // Of the last seal. Giving it back is slow, so the totals do not wait for that.
   ResultSlots results_;
   RowGatherer gatherer_;
@@ -218,8 +220,8 @@ class GpuEvaluation final : public Evaluation {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Evaluation>> OpenGpuEvaluation(Runtime& runtime, const Plan& plan) {
-  auto evaluation = std::make_unique<GpuEvaluation>(runtime, plan);
+absl::StatusOr<std::unique_ptr<Evaluation>> OpenGpuEvaluation(DeviceContext& context, const Plan& plan) {
+  auto evaluation = std::make_unique<GpuEvaluation>(context, plan);
   RECMETER_RETURN_IF_ERROR(evaluation->Open());
   return evaluation;
 }

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "gpu/bank_memory.h"
+#include "gpu/accumulator_memory.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/level_table.h"
 #include "gpu/lifetime_transfer.h"
@@ -29,35 +29,36 @@ size_t BucketOf(uint32_t rows) { return std::bit_width(std::max(DivideUp(rows, k
 
 class GpuWindow final : public Window {
  public:
-  GpuWindow(Runtime& runtime, const Plan& plan)
-      : runtime_(runtime),
+  GpuWindow(DeviceContext& context, const Plan& plan)
+      : context_(context),
         plan_(plan),
         window_rows_(static_cast<uint32_t>(plan.window_rows)),
         has_auc_(std::ranges::any_of(plan.tasks, &TaskPlan::auc)),
         levels_(window_rows_),
         ledger_(plan),
         gatherer_(
-            runtime, plan_, [this](ReplayHeader& header) { return DescribeReplay(header); },
+            context, plan_, [this](ReplayHeader& header) { return DescribeReplay(header); },
             [this] { return EnqueueReplay(); }),
-        rebuild_(runtime, [this] { return EnqueueRebuildReplay(runtime_, memory_, gatherer_.max_tiles()); }),
-        full_pass_(runtime, [this] { return EnqueueFullPass(); }) {}
+        rebuild_(context, [this] { return EnqueueRebuildReplay(context_, memory_, gatherer_.max_tiles()); }),
+        full_pass_(context, [this] { return EnqueueFullPass(); }) {}
 
-  ~GpuWindow() override { runtime_.BeginClosing(closing_guard_); }
+  ~GpuWindow() override { context_.BeginClosing(closing_guard_); }
 
   absl::Status Open() {
     size_t scratch_bytes = 0;
     if (has_auc_) {
       const size_t last_bucket = BucketOf(std::min(gatherer_.max_tiles() * kTileRows, levels_.MaxDeltaRows()));
       for (size_t bucket = 0; bucket <= last_bucket; ++bucket) {
-        deltas_.emplace_back(runtime_, [this, bucket] { return EnqueueDeltaReplay(runtime_, memory_, 1U << bucket); });
+        deltas_.emplace_back(context_, [this, bucket] { return EnqueueDeltaReplay(context_, memory_, 1U << bucket); });
       }
       RECMETER_ASSIGN_OR_RETURN(const size_t lifetime_bytes, LifetimeScratchBytes());
       const auto task_count = static_cast<uint32_t>(plan_.tasks.size());
       scratch_bytes = std::max(DeltaScratchBytes(task_count, 1U << last_bucket), lifetime_bytes);
     }
     for (uint32_t tiles = 1; !plan_.accumulators.empty() && tiles <= gatherer_.max_tiles(); tiles *= 2) {
-      cudaStream_t stream = runtime_.sums_branch().stream();
-      updates_.emplace_back(runtime_, [this, tiles, stream] { return bank_.EnqueueUpdate(tiles, stream); }, stream);
+      cudaStream_t stream = context_.sums_branch().stream();
+      updates_.emplace_back(
+          context_, [this, tiles, stream] { return accumulator_set_.EnqueueUpdate(tiles, stream); }, stream);
     }
     RECMETER_RETURN_IF_ERROR(Allocate(scratch_bytes));
     RECMETER_RETURN_IF_ERROR(Clear());
@@ -70,18 +71,18 @@ class GpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    return runtime_.Enter([&] {
+    return context_.Enter([&] {
       ledger_.Gather(batch);
       return gatherer_.Add(batch);
     });
   }
 
   absl::Status Flush() override {
-    return runtime_.Enter([&] { return gatherer_.Flush(); });
+    return context_.Enter([&] { return gatherer_.Flush(); });
   }
 
   absl::StatusOr<std::optional<Totals>> Poll() override {
-    return runtime_.Enter([&]() -> absl::StatusOr<std::optional<Totals>> {
+    return context_.Enter([&]() -> absl::StatusOr<std::optional<Totals>> {
       while (true) {
         RECMETER_ASSIGN_OR_RETURN(const bool ready, results_.Ready());
         if (!ready) break;
@@ -93,7 +94,7 @@ class GpuWindow final : public Window {
   }
 
   absl::StatusOr<Totals> Wait(Depth depth) override {
-    return runtime_.Enter([&]() -> absl::StatusOr<Totals> {
+    return context_.Enter([&]() -> absl::StatusOr<Totals> {
       RECMETER_RETURN_IF_ERROR(Settle(depth));
       latest_is_news_ = false;
       return latest_;
@@ -101,29 +102,29 @@ class GpuWindow final : public Window {
   }
 
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
-    return runtime_.Enter([&]() -> absl::StatusOr<std::vector<Sums>> {
+    return context_.Enter([&]() -> absl::StatusOr<std::vector<Sums>> {
       RECMETER_RETURN_IF_ERROR(Settle(Depth::kStreaming));
       RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, latest_));
-      return gpu::WaitAnswer(runtime_, question, memory_.Rows(FilledRows()));
+      return gpu::WaitAnswer(context_, question, memory_.Rows(FilledRows()));
     });
   }
 
   absl::Status Reset() override {
-    return runtime_.Enter([&] { return Clear(); });
+    return context_.Enter([&] { return Clear(); });
   }
 
   absl::StatusOr<LifetimeState> SaveLifetime() override {
-    return runtime_.Enter([&] { return WaitLifetime(); });
+    return context_.Enter([&] { return WaitLifetime(); });
   }
 
   absl::Status RestoreLifetime(const LifetimeState& state) override {
-    return runtime_.Enter([&] { return ReplaceLifetime(state); });
+    return context_.Enter([&] { return ReplaceLifetime(state); });
   }
 
   // The archive's errors stay outside Enter, which would take an INTERNAL one for a device fault.
   absl::Status Save(const ByteSink& sink) override {
     Archive archive = Archive::To(sink);
-    const absl::Status device = runtime_.Enter([&]() -> absl::Status {
+    const absl::Status device = context_.Enter([&]() -> absl::Status {
       RECMETER_ASSIGN_OR_RETURN(LifetimeState lifetime, WaitLifetime());
       return WaitTransferAll(archive, lifetime);
     });
@@ -132,7 +133,7 @@ class GpuWindow final : public Window {
 
   absl::Status Restore(const ByteSource& source) override {
     Archive archive = Archive::From(source);
-    const absl::Status device = runtime_.Enter([&]() -> absl::Status {
+    const absl::Status device = context_.Enter([&]() -> absl::Status {
       RECMETER_RETURN_IF_ERROR(Clear());
       LifetimeState lifetime;
       RECMETER_RETURN_IF_ERROR(WaitTransferAll(archive, lifetime));
@@ -149,7 +150,7 @@ class GpuWindow final : public Window {
     LifetimeState state = {.rows = LifetimeRows(rows_)};
     ledger_.SaveLifetime(results, state);
     for (const TaskView& task : memory_.tasks()) {
-      RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(runtime_, task));
+      RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(context_, task));
     }
     return state;
   }
@@ -159,11 +160,11 @@ class GpuWindow final : public Window {
     RECMETER_RETURN_IF_ERROR(Drain());
     RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, FilledRows(), state));
     for (size_t i = 0; i < state.tasks.size(); ++i) {
-      RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(runtime_, memory_.tasks()[i], state.tasks[i]));
+      RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(context_, memory_.tasks()[i], state.tasks[i]));
     }
     RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
     ledger_.RestoreLifetime(state, results);
-    RECMETER_RETURN_IF_ERROR(bank_.EnqueueWrite(results, runtime_.stream()));
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueWrite(results, context_.stream()));
     restored_rows_ = state.rows - rows_;
     return Refresh();
   }
@@ -171,8 +172,8 @@ class GpuWindow final : public Window {
   // Nothing may be in flight.
   absl::Status WaitTransferAll(Archive& archive, LifetimeState& lifetime) {
     archive.Value(rows_);
-    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, memory_.FilledParts(FilledRows()), runtime_.stream()));
-    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, bank_.FilledParts(FilledRows()), runtime_.stream()));
+    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, memory_.FilledParts(FilledRows()), context_.stream()));
+    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, accumulator_set_.FilledParts(FilledRows()), context_.stream()));
     ledger_.TransferWindows(archive);
     Transfer(archive, lifetime);
     return absl::OkStatus();
@@ -182,21 +183,22 @@ class GpuWindow final : public Window {
   uint32_t FilledRows() const { return static_cast<uint32_t>(std::min<int64_t>(rows_, window_rows_)); }
 
   absl::StatusOr<std::vector<Sums>> WaitAllResults() const {
-    return bank_.WaitRead(ledger_.layout().count, runtime_.stream());
+    return accumulator_set_.WaitRead(ledger_.layout().count, context_.stream());
   }
 
   absl::Status Allocate(size_t least_scratch_bytes) {
     RECMETER_ASSIGN_OR_RETURN(const size_t ring_bytes, WholeRingScratchBytes(plan_, window_rows_));
-    RECMETER_ASSIGN_OR_RETURN(const BankMemory::Size bank, BankMemory::Measure(plan_, window_rows_));
-    const size_t scratch_bytes = std::max({ring_bytes, bank.deepen_scratch_bytes, least_scratch_bytes});
+    RECMETER_ASSIGN_OR_RETURN(const AccumulatorMemory::Size accumulator_set,
+                              AccumulatorMemory::Measure(plan_, window_rows_));
+    const size_t scratch_bytes = std::max({ring_bytes, accumulator_set.deepen_scratch_bytes, least_scratch_bytes});
     constexpr auto kUse = RunMemory::Use::kWindow;
-    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, kUse, window_rows_) + bank.bytes +
-                                                   runtime_.scratch().GrowthBytes(scratch_bytes)));
-    RECMETER_ASSIGN_OR_RETURN(scratch_claim_, runtime_.scratch().Reserve(scratch_bytes));
-    RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(runtime_, plan_, kUse, window_rows_, gatherer_.tile_bytes()));
-    RECMETER_ASSIGN_OR_RETURN(bank_, BankMemory::Create(runtime_, plan_, window_rows_));
+    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, kUse, window_rows_) + accumulator_set.bytes +
+                                                   context_.scratch().GrowthBytes(scratch_bytes)));
+    RECMETER_ASSIGN_OR_RETURN(scratch_claim_, context_.scratch().Reserve(scratch_bytes));
+    RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(context_, plan_, kUse, window_rows_, gatherer_.tile_bytes()));
+    RECMETER_ASSIGN_OR_RETURN(accumulator_set_, AccumulatorMemory::Create(context_, plan_, window_rows_));
     RECMETER_ASSIGN_OR_RETURN(
-        results_, ResultSlots::Create(runtime_.pool(), plan_.tasks.size(), ledger_.layout().streaming_count));
+        results_, ResultSlots::Create(context_.pool(), plan_.tasks.size(), ledger_.layout().streaming_count));
     return absl::OkStatus();
   }
 
@@ -208,7 +210,7 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch.View(rows)));
       return gatherer_.Flush();
     };
-    for (int i = 0; i < runtime_.options().warmup_iterations; ++i) {
+    for (int i = 0; i < context_.options().warmup_iterations; ++i) {
       for (size_t bucket = 0; bucket < deltas_.size(); ++bucket) {
         levels_.Rebuild(0);  // So that the delta has room. The values do not matter.
         RECMETER_RETURN_IF_ERROR(replay(std::min(kTileRows << bucket, levels_.MaxDeltaRows())));
@@ -220,7 +222,7 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(replay(kTileRows));
       RECMETER_RETURN_IF_ERROR(Settle(Depth::kFull));
       RECMETER_RETURN_IF_ERROR(Clear());
-      ++runtime_.counters().warmup_runs;
+      ++context_.counters().warmup_runs;
     }
     return absl::OkStatus();
   }
@@ -237,8 +239,8 @@ class GpuWindow final : public Window {
     ledger_.Clear();
     latest_ = EmptyTotals(plan_);
     latest_is_news_ = false;
-    RECMETER_RETURN_IF_ERROR(bank_.EnqueueClear(runtime_.stream()));
-    return memory_.EnqueueClear(runtime_.stream());
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueClear(context_.stream()));
+    return memory_.EnqueueClear(context_.stream());
   }
 
   absl::Status DescribeReplay(ReplayHeader& header) {
@@ -246,7 +248,7 @@ class GpuWindow final : public Window {
     header.results = results_.Next();
     header.ring_position = static_cast<uint32_t>(rows_ % window_rows_);
     rows_ += header.rows;
-    next_update_ = bank_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
+    next_update_ = accumulator_set_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
     if (has_auc_ && !rebuild_due_ && levels_.TryAddDelta(header.rows)) {
       next_replay_ = &deltas_[BucketOf(header.rows)];
     } else {
@@ -254,32 +256,32 @@ class GpuWindow final : public Window {
       levels_.Rebuild(FilledRows());
       base_rows_ = rows_;
       rebuild_due_ = false;
-      runtime_.counters().rebuilds += has_auc_ ? 1 : 0;
+      context_.counters().rebuilds += has_auc_ ? 1 : 0;
     }
     levels_.Describe(header);
-    runtime_.counters().merges += header.merge.target.entries > 0 ? 1 : 0;
-    ++runtime_.counters().replays;
+    context_.counters().merges += header.merge.target.entries > 0 ? 1 : 0;
+    ++context_.counters().replays;
     return absl::OkStatus();
   }
 
   absl::Status EnqueueReplay() {
-    const Branch& branch = runtime_.sums_branch();
+    const Branch& branch = context_.sums_branch();
     if (next_update_ != nullptr) {
       RECMETER_RETURN_IF_ERROR(branch.EnqueueFork());
       RECMETER_RETURN_IF_ERROR(next_update_->Enqueue());
       RECMETER_RETURN_IF_ERROR(
-          bank_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
+          accumulator_set_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
     }
     RECMETER_RETURN_IF_ERROR(next_replay_->Enqueue());
     if (next_update_ != nullptr) RECMETER_RETURN_IF_ERROR(branch.EnqueueJoin());
-    return results_.EnqueueDone(rows_, runtime_.stream());
+    return results_.EnqueueDone(rows_, context_.stream());
   }
 
   absl::Status EnqueueFullPass() {
-    RECMETER_RETURN_IF_ERROR(EnqueueSumHistogram(memory_.view(), runtime_.stream()));
-    std::byte* scratch = runtime_.scratch().data();
-    RECMETER_RETURN_IF_ERROR(bank_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, runtime_.stream()));
-    return EnqueueGroups(memory_, plan_, window_rows_, scratch, runtime_.stream());
+    RECMETER_RETURN_IF_ERROR(EnqueueSumHistogram(memory_.view(), context_.stream()));
+    std::byte* scratch = context_.scratch().data();
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, context_.stream()));
+    return EnqueueGroups(memory_, plan_, window_rows_, scratch, context_.stream());
   }
 
   // Turns the oldest result slot into `latest_`, unless its AUC cannot be trusted. Then nobody gets to see it.
@@ -333,13 +335,13 @@ class GpuWindow final : public Window {
     if (depth <= latest_.depth) return absl::OkStatus();
     const TraceRange range("recmeter.full_pass");
     RECMETER_RETURN_IF_ERROR(full_pass_.Enqueue());
-    RECMETER_RETURN_IF_ERROR(memory_.EnqueueReadStates(results_.Next(), runtime_.stream()));
-    RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, runtime_.stream()));
+    RECMETER_RETURN_IF_ERROR(memory_.EnqueueReadStates(results_.Next(), context_.stream()));
+    RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, context_.stream()));
     return TakeResult(Depth::kFull);
   }
 
   std::optional<DeviceGuard> closing_guard_;
-  Runtime& runtime_;
+  DeviceContext& context_;
   const Plan plan_;
   const uint32_t window_rows_;
   const bool has_auc_;
@@ -357,11 +359,11 @@ class GpuWindow final : public Window {
   // The graphs come last, so that they are destroyed before the memory that they point into.
   Scratch::Claim scratch_claim_;
   RunMemory memory_;
-  BankMemory bank_;
+  AccumulatorMemory accumulator_set_;
   ResultSlots results_;
   RowGatherer gatherer_;
   std::vector<Pipeline> deltas_;   // By bucket.
-  std::vector<Pipeline> updates_;  // Of the bank, by bucket. They run beside the others.
+  std::vector<Pipeline> updates_;  // Of the accumulator set, by bucket. They run beside the others.
   Pipeline rebuild_;
   Pipeline full_pass_;
   Pipeline* next_replay_ = nullptr;
@@ -370,8 +372,8 @@ class GpuWindow final : public Window {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Window>> OpenGpuWindow(Runtime& runtime, const Plan& plan) {
-  auto window = std::make_unique<GpuWindow>(runtime, plan);
+absl::StatusOr<std::unique_ptr<Window>> OpenGpuWindow(DeviceContext& context, const Plan& plan) {
+  auto window = std::make_unique<GpuWindow>(context, plan);
   RECMETER_RETURN_IF_ERROR(window->Open());
   return window;
 }

@@ -83,7 +83,7 @@ std::optional<Extent> LevelTable::FindRoom(uint32_t entries) const {
   return std::nullopt;
 }
 
-bool LostPrecision(const TaskState& state) {
+bool LostPrecision(const DeviceTask& state) {
   const PairSums& pairs = state.totals.window_pairs;
   return HasBothClasses(pairs) &&
          state.gross.positive * state.gross.negative > kMaxGrossRatio * pairs.positive * pairs.negative;

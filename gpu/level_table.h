@@ -50,6 +50,6 @@ class LevelTable {
 
 // Whether rounding may have taken the state's window AUC further than 1e-10 from the truth. That happens when rows
 // far heavier than the rest have left, and a rebuild cures it.
-bool LostPrecision(const TaskState& state);
+bool LostPrecision(const DeviceTask& state);
 
 }  // namespace recmeter::gpu

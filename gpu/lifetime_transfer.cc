@@ -14,15 +14,15 @@ absl::StatusOr<size_t> LifetimeScratchBytes() {
   return carver.bytes();
 }
 
-absl::StatusOr<TaskLifetime> WaitSaveLifetime(Runtime& runtime, const TaskView& task) {
-  cudaStream_t stream = runtime.stream();
+absl::StatusOr<TaskLifetime> WaitSaveLifetime(DeviceContext& context, const TaskView& task) {
+  cudaStream_t stream = context.stream();
   TaskTotals totals{};
   RECMETER_RETURN_IF_ERROR(WaitCopy(&totals, &task.state->totals, 1, stream));
   TaskLifetime lifetime = {
       .sums = totals.lifetime, .invalid_rows = totals.invalid_rows, .census = totals.lifetime_census};
   if (task.bucket_mass == nullptr) return lifetime;
 
-  Carver carver(runtime.scratch().data());
+  Carver carver(context.scratch().data());
   RECMETER_ASSIGN_OR_RETURN(const PackedHistogram packed, CarvePackedHistogram(carver));
   RECMETER_RETURN_IF_ERROR(EnqueuePackHistogram(task, packed, stream));
   uint32_t count = 0;
@@ -32,14 +32,14 @@ absl::StatusOr<TaskLifetime> WaitSaveLifetime(Runtime& runtime, const TaskView& 
   return lifetime;
 }
 
-absl::Status EnqueueRestoreLifetime(Runtime& runtime, const TaskView& task, const TaskLifetime& lifetime) {
-  cudaStream_t stream = runtime.stream();
+absl::Status EnqueueRestoreLifetime(DeviceContext& context, const TaskView& task, const TaskLifetime& lifetime) {
+  cudaStream_t stream = context.stream();
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.lifetime, &lifetime.sums, 1, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.invalid_rows, &lifetime.invalid_rows, 1, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(&task.state->totals.lifetime_census, &lifetime.census, 1, stream));
   if (task.bucket_mass == nullptr) return absl::OkStatus();
 
-  Carver carver(runtime.scratch().data());
+  Carver carver(context.scratch().data());
   RECMETER_ASSIGN_OR_RETURN(const PackedHistogram packed, CarvePackedHistogram(carver));
   const auto count = static_cast<uint32_t>(lifetime.buckets.size());
   RECMETER_RETURN_IF_ERROR(EnqueueCopy(packed.buckets, lifetime.buckets.data(), count, stream));

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/kernels/layout.h"
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 #include "metrics/archive.h"
 #include "metrics/lifetime_state.h"
 
@@ -16,9 +16,9 @@ namespace recmeter::gpu {
 // For a task that has a histogram. Others need none.
 absl::StatusOr<size_t> LifetimeScratchBytes();
 
-absl::StatusOr<TaskLifetime> WaitSaveLifetime(Runtime& runtime, const TaskView& task);
+absl::StatusOr<TaskLifetime> WaitSaveLifetime(DeviceContext& context, const TaskView& task);
 
-absl::Status EnqueueRestoreLifetime(Runtime& runtime, const TaskView& task, const TaskLifetime& lifetime);
+absl::Status EnqueueRestoreLifetime(DeviceContext& context, const TaskView& task, const TaskLifetime& lifetime);
 
 // Moves device memory to or from `archive`, through a small buffer. Only an error of the device is returned.
 absl::Status WaitTransfer(Archive& archive, std::span<const std::span<std::byte>> parts, cudaStream_t stream);

@@ -19,12 +19,12 @@ absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_row
   return std::max(sort_bytes, group_bytes);
 }
 
-absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint32_t tiles) {
+absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles) {
   const RunView& run = memory.view();
-  std::byte* scratch = runtime.scratch().data();
-  cudaStream_t stream = runtime.stream();
-  const Branch& sums = runtime.sums_branch();
-  const Branch& levels = runtime.levels_branch();
+  std::byte* scratch = context.scratch().data();
+  cudaStream_t stream = context.stream();
+  const Branch& sums = context.sums_branch();
+  const Branch& levels = context.levels_branch();
   PairPartials partials;
 
   // A merge needs nothing of this replay, and nothing here reads its target.
@@ -47,11 +47,11 @@ absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint3
   return EnqueuePublish(run, partials, stream);
 }
 
-absl::Status EnqueueRebuildReplay(Runtime& runtime, const RunMemory& memory, uint32_t tiles) {
+absl::Status EnqueueRebuildReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles) {
   const RunView& run = memory.view();
-  RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(run, tiles, runtime.stream()));
-  RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, runtime.stream()));
-  return EnqueueBase(memory, run.ring_rows, runtime.scratch().data(), runtime.stream());
+  RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(run, tiles, context.stream()));
+  RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, context.stream()));
+  return EnqueueBase(memory, run.ring_rows, context.scratch().data(), context.stream());
 }
 
 absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream) {

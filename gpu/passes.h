@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/run_memory.h"
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 #include "metrics/plan.h"
 
 namespace recmeter::gpu {
@@ -16,10 +16,10 @@ namespace recmeter::gpu {
 absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_rows);
 
 // A replay of at most `tiles` tiles that adds a delta.
-absl::Status EnqueueDeltaReplay(Runtime& runtime, const RunMemory& memory, uint32_t tiles);
+absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles);
 
 // A replay of at most `tiles` tiles that sorts the whole ring into a new base.
-absl::Status EnqueueRebuildReplay(Runtime& runtime, const RunMemory& memory, uint32_t tiles);
+absl::Status EnqueueRebuildReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles);
 
 // Sorts the first `ring_rows` rows of each task's ring into a base, and publishes the state.
 absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream);

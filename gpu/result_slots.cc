@@ -10,7 +10,7 @@ absl::StatusOr<ResultSlots> ResultSlots::Create(MemoryPool& pool, size_t task_co
   slots.task_count_ = task_count;
   slots.sum_count_ = sum_count;
   RECMETER_ASSIGN_OR_RETURN(slots.memory_,
-                            pool.AllocatePinned(kSlots * (task_count * sizeof(TaskState) + sum_count * sizeof(Sums))));
+                            pool.AllocatePinned(kSlots * (task_count * sizeof(DeviceTask) + sum_count * sizeof(Sums))));
   for (Slot& slot : slots.slots_) {
     RECMETER_ASSIGN_OR_RETURN(slot.done, CreateEvent());
   }

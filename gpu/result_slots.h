@@ -17,9 +17,9 @@ namespace recmeter::gpu {
 class ResultSlots {
  public:
   struct Result {
-    int64_t rows;                       // As given to EnqueueDone.
-    std::span<const TaskState> states;  // Valid until the next launch.
-    std::span<const Sums> sums;         // Likewise.
+    int64_t rows;                        // As given to EnqueueDone.
+    std::span<const DeviceTask> states;  // Valid until the next launch.
+    std::span<const Sums> sums;          // Likewise.
   };
 
   static absl::StatusOr<ResultSlots> Create(MemoryPool& pool, size_t task_count, size_t sum_count = 0);
@@ -30,7 +30,7 @@ class ResultSlots {
   bool full() const { return launched_ - taken_ == kSlots; }
 
   // Where the next launch must write. The queue must not be full.
-  TaskState* Next() const { return States(launched_); }
+  DeviceTask* Next() const { return States(launched_); }
   Sums* NextSums() const { return SumsOf(launched_); }
 
   // Queues that slot, which is complete once the work on `stream` is, with the run's first `rows` rows in it.
@@ -50,12 +50,12 @@ class ResultSlots {
     int64_t rows = 0;
   };
 
-  TaskState* States(size_t turn) const {
-    return reinterpret_cast<TaskState*>(memory_.get()) + turn % kSlots * task_count_;
+  DeviceTask* States(size_t turn) const {
+    return reinterpret_cast<DeviceTask*>(memory_.get()) + turn % kSlots * task_count_;
   }
 
   Sums* SumsOf(size_t turn) const {
-    return reinterpret_cast<Sums*>(memory_.get() + kSlots * task_count_ * sizeof(TaskState)) +
+    return reinterpret_cast<Sums*>(memory_.get() + kSlots * task_count_ * sizeof(DeviceTask)) +
            turn % kSlots * sum_count_;
   }
 

@@ -10,8 +10,8 @@ namespace recmeter::gpu {
 
 static_assert(kMaxReplayBytes == Staging::kTileAreaBytes && kMaxReplayRows == kMaxReplayTiles * kTileRows);
 
-RowGatherer::RowGatherer(Runtime& runtime, const Plan& plan, Describe describe, Launch launch)
-    : runtime_(runtime),
+RowGatherer::RowGatherer(DeviceContext& context, const Plan& plan, Describe describe, Launch launch)
+    : context_(context),
       describe_(std::move(describe)),
       launch_(std::move(launch)),
       plan_(plan),
@@ -25,7 +25,7 @@ RowGatherer::RowGatherer(Runtime& runtime, const Plan& plan, Describe describe, 
 
 absl::Status RowGatherer::Open() {
   if (open_ != nullptr) return absl::OkStatus();
-  RECMETER_ASSIGN_OR_RETURN(open_, runtime_.staging().WaitOpen([this] { return Send(); }));
+  RECMETER_ASSIGN_OR_RETURN(open_, context_.staging().WaitOpen([this] { return Send(); }));
   open_->rows = 0;
   open_->unfolded = probabilities_;
   open_->rounded = {};
@@ -53,7 +53,7 @@ absl::Status RowGatherer::Add(const BatchView& batch) {
     const uint32_t room = max_tiles_ * kTileRows - open_->rows;
     const auto rows = static_cast<uint32_t>(std::min<int64_t>(batch.rows - first, room));
     NoteRounding(batch, first, rows);
-    WriteTiles(batch, first, rows, OpenTiles(), open_->rows, runtime_.team());
+    WriteTiles(batch, first, rows, OpenTiles(), open_->rows, context_.team());
     first += rows;
     open_->rows += rows;
     if (open_->rows == max_tiles_ * kTileRows) RECMETER_RETURN_IF_ERROR(Send());
@@ -68,11 +68,11 @@ absl::Status RowGatherer::Send() {
   RECMETER_RETURN_IF_ERROR(Open());
   RECMETER_RETURN_IF_ERROR(describe_(*open_));
   const size_t tiles = DivideUp(std::exchange(open_, nullptr)->rows, kTileRows);
-  return runtime_.staging().EnqueueAndClose(tiles * layout_.bytes, launch_, runtime_.stream());
+  return context_.staging().EnqueueAndClose(tiles * layout_.bytes, launch_, context_.stream());
 }
 
 void RowGatherer::Discard() {
-  if (std::exchange(open_, nullptr) != nullptr) runtime_.staging().Discard();
+  if (std::exchange(open_, nullptr) != nullptr) context_.staging().Discard();
 }
 
 }  // namespace recmeter::gpu

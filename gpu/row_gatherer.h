@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "gpu/kernels/layout.h"
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 #include "gpu/tiles.h"
 #include "metrics/batch.h"
 #include "metrics/plan.h"
@@ -22,7 +22,7 @@ class RowGatherer {
   using Launch = std::function<absl::Status()>;
 
   // `plan` must outlive it.
-  RowGatherer(Runtime& runtime, const Plan& plan, Describe describe, Launch launch);
+  RowGatherer(DeviceContext& context, const Plan& plan, Describe describe, Launch launch);
   ~RowGatherer() { Discard(); }
   RowGatherer(const RowGatherer&) = delete;
   RowGatherer& operator=(const RowGatherer&) = delete;
@@ -49,7 +49,7 @@ class RowGatherer {
   // Notes in the open header the tasks of which float32 would round those rows. Only the host can fold them.
   void NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows);
 
-  Runtime& runtime_;
+  DeviceContext& context_;
   Describe describe_;
   Launch launch_;
   const Plan& plan_;

@@ -2,7 +2,7 @@
 
 #include "gpu/level_table.h"
 #include "gpu/runtime/copy.h"
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 
 namespace recmeter::gpu {
 
@@ -13,7 +13,7 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
   tasks_.assign(task_count, {});
   refined_.assign(task_count, {});
 
-  auto* states = carver.Take<TaskState>(task_count);
+  auto* states = carver.Take<DeviceTask>(task_count);
   if (plan.NeedsKeys()) view_.ring_groups = carver.Take<uint64_t>(ring_rows);
   for (size_t i = 0; i < task_count; ++i) {
     TaskView& task = tasks_[i];
@@ -53,16 +53,16 @@ size_t RunMemory::Bytes(const Plan& plan, Use use, uint32_t ring_rows) {
   return carver.bytes();
 }
 
-absl::StatusOr<RunMemory> RunMemory::Create(Runtime& runtime, const Plan& plan, Use use, uint32_t ring_rows,
+absl::StatusOr<RunMemory> RunMemory::Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
                                             uint32_t tile_bytes) {
   RunMemory memory;
-  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, runtime.pool().Allocate(Bytes(plan, use, ring_rows)));
+  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, context.pool().Allocate(Bytes(plan, use, ring_rows)));
   Carver carver(memory.buffer_.get());
   memory.LayOut(carver, plan, use, ring_rows);
-  memory.view_.header = runtime.staging().static_buffer();
+  memory.view_.header = context.staging().static_buffer();
   memory.view_.tile_bytes = tile_bytes;
-  RECMETER_RETURN_IF_ERROR(memory.EnqueueWriteTaskViews(runtime.stream()));
-  RECMETER_RETURN_IF_ERROR(memory.EnqueueClear(runtime.stream()));
+  RECMETER_RETURN_IF_ERROR(memory.EnqueueWriteTaskViews(context.stream()));
+  RECMETER_RETURN_IF_ERROR(memory.EnqueueClear(context.stream()));
   return memory;
 }
 
@@ -122,7 +122,7 @@ std::vector<std::span<std::byte>> RunMemory::FilledParts(uint32_t rows) const {
   return parts;
 }
 
-absl::Status RunMemory::EnqueueReadStates(TaskState* out, cudaStream_t stream) const {
+absl::Status RunMemory::EnqueueReadStates(DeviceTask* out, cudaStream_t stream) const {
   return EnqueueCopy(out, tasks_[0].state, tasks_.size(), stream);
 }
 

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/kernels/layout.h"
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 #include "metrics/passes/executor.h"
 #include "metrics/plan.h"
 
@@ -24,7 +24,7 @@ class RunMemory {
   static size_t Bytes(const Plan& plan, Use use, uint32_t ring_rows);
 
   // The memory comes cleared.
-  static absl::StatusOr<RunMemory> Create(Runtime& runtime, const Plan& plan, Use use, uint32_t ring_rows,
+  static absl::StatusOr<RunMemory> Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
                                           uint32_t tile_bytes);
 
   RunMemory() = default;
@@ -39,7 +39,7 @@ class RunMemory {
   absl::Status EnqueueLendLevel(const Plan& plan, uint32_t* keys, Mass* mass, cudaStream_t stream);
 
   // Copies every task's state to pinned or device memory.
-  absl::Status EnqueueReadStates(TaskState* out, cudaStream_t stream) const;
+  absl::Status EnqueueReadStates(DeviceTask* out, cudaStream_t stream) const;
 
   // From here on, Rows and ToRank give these keys in place of the ring's. They may be read for as long as they last.
   void RankBy(size_t task, Refined refined) { refined_[task] = refined; }

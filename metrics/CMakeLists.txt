@@ -1,9 +1,9 @@
 add_library(recmeter_metrics STATIC
-  analysis.cc arguments.cc bank.cc batch.cc catalogue.cc cpu_engine.cc host_rows.cc host_sessions.cc ledger.cc
+  analysis.cc arguments.cc accumulator_set.cc batch.cc catalogue.cc cpu_engine.cc host_rows.cc host_sessions.cc ledger.cc
   lifetime_state.cc quote.cc selection.cc validation.cc voiding.cc wide_scores.cc
   families/additive.cc families/core.cc families/per_batch.cc families/per_segment.cc families/sorted_window.cc
   cpu/accumulators.cc cpu/bucket_pairs.cc cpu/executor.cc cpu/merge.cc cpu/pages.cc cpu/pair_scan.cc
-  cpu/radix_sort.cc cpu/rank_order.cc cpu/run_state.cc cpu/score_histogram.cc cpu/sift.cc cpu/task_state.cc)
+  cpu/radix_sort.cc cpu/rank_order.cc cpu/row_store.cc cpu/score_histogram.cc cpu/convert_rows.cc cpu/task_state.cc)
 recmeter_expose_folder(recmeter_metrics metrics)
 # GCC vectorises the per-row loops only at -O3, and those that compare floats only if no comparison can trap.
 target_compile_options(recmeter_metrics PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-trapping-math)

@@ -5,7 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "metrics/cores.h"
 #include "metrics/cpu/pages.h"
-#include "metrics/cpu/run_state.h"
+#include "metrics/cpu/row_store.h"
 #include "metrics/cpu/scratch.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
@@ -75,7 +75,7 @@ class CpuWindow final : public Window {
  private:
   Plan plan_;
   int threads_;
-  cpu::RunState state_;
+  cpu::RowStore state_;
 };
 
 class CpuEvaluation final : public Evaluation {
@@ -123,7 +123,7 @@ class CpuEvaluation final : public Evaluation {
 
  private:
   Plan plan_;
-  cpu::RunState state_;
+  cpu::RowStore state_;
 };
 
 class CpuEngine final : public Engine {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/host_sessions.h"
 #include "metrics/lifetime_state.h"
 #include "metrics/totals.h"
@@ -40,7 +40,7 @@ class BatchWindow {
   int64_t first_batch_ = 0;
 };
 
-// The host's side of a bank: it adds up the results of batches, and turns all results into Accumulated.
+// The host's side of an accumulator set: it adds up the results of batches, and turns all results into Accumulated.
 class Ledger {
  public:
   explicit Ledger(const Plan& plan);

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/catalogue.h"
 #include "metrics/census.h"
 #include "metrics/quote.h"

@@ -107,7 +107,7 @@ absl::Status BatchReader::EndSessions(Cut cut) {
 }
 
 std::string BatchReader::ColumnName(const SessionColumn& column) const {
-  return Quoted(reader_.layout().columns[reader_.layout().inputs[column.input]]);
+  return Quoted(reader_.roles().columns[reader_.roles().inputs[column.input]]);
 }
 
 }  // namespace recmeter::client

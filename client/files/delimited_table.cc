@@ -31,9 +31,9 @@ class DelimitedTable : public InputTable {
   DelimitedTable(RecordReader records, Header header)
       : records_(std::move(records)),
         header_(std::move(header)),
-        header_is_numbers_(std::ranges::all_of(header_.layout.columns, IsNumber)) {}
+        header_is_numbers_(std::ranges::all_of(header_.roles.columns, IsNumber)) {}
 
-  const Layout& layout() const override { return header_.layout; }
+  const ColumnRoles& roles() const override { return header_.roles; }
 
   char usual_mark() const override { return header_.delimiter == ';' ? ',' : '.'; }
 
@@ -46,7 +46,7 @@ class DelimitedTable : public InputTable {
         return outcome == RecordReader::Outcome::kEnd ? absl::OkStatus() : records_.Explain(outcome);
       }
       const Cells cells = records_.cells();
-      const size_t columns = header_.layout.columns.size();
+      const size_t columns = header_.roles.columns.size();
       if (AllEmpty(cells)) {
         // A spreadsheet's empty row. Unlike a blank line, it may also have been a row of missing values.
         if (cells.size() > 1 && empty_rows_++ == 0) first_empty_line_ = records_.line();
@@ -68,7 +68,7 @@ class DelimitedTable : public InputTable {
       if (count > 0) notes.push_back(absl::StrFormat("skipped %s %s", Counted(count, noun), rest));
     };
     skipped(header_.title_lines, "line", "above the header");
-    if (!layout().unused.empty()) notes.push_back("columns not used: " + Listed(layout().unused));
+    if (!roles().unused.empty()) notes.push_back("columns not used: " + Listed(roles().unused));
     skipped(empty_rows_, "row", absl::StrFormat("of empty cells, the first on line %d", first_empty_line_));
     skipped(repeated_headers_, "repeat", "of the header");
     if (long_rows_ > 0) {
@@ -81,7 +81,7 @@ class DelimitedTable : public InputTable {
  private:
   // As in files that were joined, where each may also have a byte order mark.
   bool RepeatsHeader(Cells cells) const {
-    const std::vector<std::string>& columns = header_.layout.columns;
+    const std::vector<std::string>& columns = header_.roles.columns;
     for (size_t column = columns.size() - 1; column > 0; --column) {
       if (cells[column] != columns[column]) return false;
     }
@@ -93,11 +93,11 @@ class DelimitedTable : public InputTable {
     const auto word = std::ranges::find_if(record.cells, SaysTotal);
     if (word == record.cells.end()) return absl::OkStatus();
     const auto column = static_cast<size_t>(word - record.cells.begin());
-    const auto has_classes = [&](const TaskLayout& task) {
+    const auto has_classes = [&](const TaskRoles& task) {
       return task.label == column && !task.positive_label.empty();
     };
-    const bool holds_names = layout().key == column || std::ranges::count(layout().inputs, column) > 0 ||
-                             std::ranges::any_of(layout().tasks, has_classes);
+    const bool holds_names = roles().key == column || std::ranges::count(roles().inputs, column) > 0 ||
+                             std::ranges::any_of(roles().tasks, has_classes);
     if (holds_names || !AllEmpty(record.cells.first(column))) {
       record.totals_word = *word;
       return absl::OkStatus();
@@ -109,7 +109,7 @@ class DelimitedTable : public InputTable {
 
   absl::Status WrongCellCount() const {
     const size_t cells = records_.cells().size();
-    const size_t columns = header_.layout.columns.size();
+    const size_t columns = header_.roles.columns.size();
     const char* advice =
         cells < columns ? "complete the row or remove it" : "put quotes around a value that holds the delimiter";
     return LineError(records_.line(), absl::StrFormat("%s where the header has %d; %s",

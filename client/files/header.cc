@@ -54,15 +54,15 @@ absl::StatusOr<Header> ReadHeader(RecordReader& records, const ColumnChoices& ch
         break;
       }
       has_text = true;
-      absl::StatusOr<Layout> layout = ParseLayout(records.cells(), choices);
-      if (layout.ok()) {
+      absl::StatusOr<ColumnRoles> roles = ParseColumnRoles(records.cells(), choices);
+      if (roles.ok()) {
         records.Advance();
-        return Header{.layout = *std::move(layout), .delimiter = delimiter, .title_lines = title_lines};
+        return Header{.roles = *std::move(roles), .delimiter = delimiter, .title_lines = title_lines};
       }
       const bool numbers = std::ranges::count_if(records.cells(), IsNumber) >= 2;
       has_numbers = has_numbers || numbers;
       if (!numbers || title_lines == 0) {
-        best.Offer(records.cells(), LineError(records.line(), std::string(layout.status().message())));
+        best.Offer(records.cells(), LineError(records.line(), std::string(roles.status().message())));
       }
     }
     if (!workable_delimiter) return split_error;

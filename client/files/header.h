@@ -3,13 +3,13 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 #include "client/files/record_reader.h"
 
 namespace recmeter::client {
 
 struct Header {
-  Layout layout;
+  ColumnRoles roles;
   char delimiter = ',';
   int64_t title_lines = 0;  // Lines with text above the header.
 };

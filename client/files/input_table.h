@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 
 namespace recmeter::client {
 
@@ -24,7 +24,7 @@ class InputTable {
  public:
   virtual ~InputTable() = default;
 
-  virtual const Layout& layout() const = 0;
+  virtual const ColumnRoles& roles() const = 0;
 
   // The decimal mark that the format suggests.
   virtual char usual_mark() const = 0;

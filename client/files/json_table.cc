@@ -28,7 +28,7 @@ class JsonTable : public InputTable {
   explicit JsonTable(TextBuffer text) : text_(std::move(text)) {}
 
   // Writers such as Spark leave out the keys of nulls, so the first record may not have them all.
-  absl::Status FindLayout(const ColumnChoices& choices) {
+  absl::Status FindColumnRoles(const ColumnChoices& choices) {
     std::vector<std::string> names;
     absl::Status error = absl::InvalidArgumentError("it has no records");
     for (size_t bytes = 0; ahead_.size() < kMostRecordsAhead && bytes < TextBuffer::kMostBytes;) {
@@ -44,17 +44,18 @@ class JsonTable : public InputTable {
         bytes += field.name.size();
       }
       if (names.size() == known && ahead_.size() > 1) continue;
-      absl::StatusOr<Layout> layout = ParseLayout(std::vector<std::string_view>(names.begin(), names.end()), choices);
-      if (layout.ok()) {
-        layout_ = *std::move(layout);
+      absl::StatusOr<ColumnRoles> roles =
+          ParseColumnRoles(std::vector<std::string_view>(names.begin(), names.end()), choices);
+      if (roles.ok()) {
+        roles_ = *std::move(roles);
         return absl::OkStatus();
       }
-      error = LineError(ahead_.front().number, std::string(layout.status().message()));
+      error = LineError(ahead_.front().number, std::string(roles.status().message()));
     }
     return error;
   }
 
-  const Layout& layout() const override { return layout_; }
+  const ColumnRoles& roles() const override { return roles_; }
 
   char usual_mark() const override { return '.'; }
 
@@ -68,14 +69,14 @@ class JsonTable : public InputTable {
       ahead_.pop_front();
     }
     CLIENT_RETURN_IF_ERROR(ParseLine());
-    cells_.assign(layout_.columns.size(), {});
+    cells_.assign(roles_.columns.size(), {});
     for (const JsonField& field : fields_) CLIENT_RETURN_IF_ERROR(Place(field));
     record = {.cells = cells_, .line = line_.number};
     return absl::OkStatus();
   }
 
   std::vector<std::string> Notes() const override {
-    std::vector<std::string> unused = layout_.unused;
+    std::vector<std::string> unused = roles_.unused;
     unused.insert(unused.end(), late_keys_.begin(), late_keys_.end());
     if (unused.empty()) return {};
     return {"keys not used: " + Listed(unused)};
@@ -108,7 +109,7 @@ class JsonTable : public InputTable {
   absl::Status Place(const JsonField& field) {
     const auto found = columns_.find(field.name);
     if (found == columns_.end()) return PassOver(field);
-    if (!layout_.used[found->second]) return absl::OkStatus();
+    if (!roles_.used[found->second]) return absl::OkStatus();
     if (field.is_list) return KeyError(field, "holds a list; write each row as an object on its own line");
     std::string_view& cell = cells_[found->second];
     if (cell.data() != nullptr) return KeyError(field, "comes twice; remove one");
@@ -121,9 +122,9 @@ class JsonTable : public InputTable {
     if (late_keys_.contains(field.name) || (field.text.empty() && !field.is_list)) return absl::OkStatus();
     const std::string normal = NormalName(field.name);
     bool matters = NamesAnyRole(std::array<std::string_view, 1>{field.name});
-    for (size_t column = 0; column < layout_.columns.size() && !matters; ++column) {
-      if (!layout_.used[column]) continue;
-      const std::string used = NormalName(layout_.columns[column]);
+    for (size_t column = 0; column < roles_.columns.size() && !matters; ++column) {
+      if (!roles_.used[column]) continue;
+      const std::string used = NormalName(roles_.columns[column]);
       matters = normal == used || normal.starts_with(used + ".");
     }
     if (matters) return KeyError(field, "is not in the first record; give every record the same keys, null if missing");
@@ -136,7 +137,7 @@ class JsonTable : public InputTable {
   }
 
   TextBuffer text_;
-  Layout layout_;
+  ColumnRoles roles_;
   std::map<std::string, size_t> columns_;
   std::set<std::string> late_keys_;
   std::deque<Line> ahead_;  // Read for the layout, and not yet returned.
@@ -149,7 +150,7 @@ class JsonTable : public InputTable {
 
 absl::StatusOr<std::unique_ptr<InputTable>> OpenJsonTable(TextBuffer text, const ColumnChoices& choices) {
   auto table = std::make_unique<JsonTable>(std::move(text));
-  CLIENT_RETURN_IF_ERROR(table->FindLayout(choices));
+  CLIENT_RETURN_IF_ERROR(table->FindColumnRoles(choices));
   return table;
 }
 

@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "client/core/text.h"
 #include "client/files/cells.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 
 namespace recmeter::client {
 namespace {

@@ -26,13 +26,13 @@ struct Destination {
   bool repeats = false;  // An earlier destination has the same column.
 };
 
-std::vector<Destination> Prepare(const Layout& layout, const std::vector<InputChoice>& inputs,
+std::vector<Destination> Prepare(const ColumnRoles& roles, const std::vector<InputChoice>& inputs,
                                  std::vector<std::optional<LabelReader>>& labels, Rows& rows) {
   rows.inputs.resize(inputs.size());
-  rows.tasks.resize(layout.tasks.size());
+  rows.tasks.resize(roles.tasks.size());
   std::vector<Destination> destinations;
-  for (size_t task = 0; task < layout.tasks.size(); ++task) {
-    const TaskLayout& columns = layout.tasks[task];
+  for (size_t task = 0; task < roles.tasks.size(); ++task) {
+    const TaskRoles& columns = roles.tasks[task];
     TaskRows& into = rows.tasks[task];
     std::optional<LabelReader>& reader = labels[task];
     for (const size_t column : columns.predictions) destinations.push_back({column, &into.predictions});
@@ -40,7 +40,7 @@ std::vector<Destination> Prepare(const Layout& layout, const std::vector<InputCh
     if (columns.weight) destinations.push_back({*columns.weight, &into.weights});
   }
   for (size_t input = 0; input < inputs.size(); ++input) {
-    if (!inputs[input].integer) destinations.push_back({layout.inputs[input], &rows.inputs[input].numbers});
+    if (!inputs[input].integer) destinations.push_back({roles.inputs[input], &rows.inputs[input].numbers});
   }
   std::unordered_set<size_t> columns;
   for (Destination& destination : destinations) destination.repeats = !columns.insert(destination.column).second;
@@ -107,16 +107,16 @@ absl::StatusOr<RowReader> RowReader::Open(std::unique_ptr<ByteSource> source, co
 }
 
 RowReader::RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs)
-    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->layout()) {
-  for (const TaskLayout& task : layout().tasks) {
+    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->roles()) {
+  for (const TaskRoles& task : roles().tasks) {
     labels_.emplace_back();
     if (!task.positive_label.empty()) labels_.back().emplace(task.name, task.positive_label);
   }
 }
 
 absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
-  const std::vector<Destination> destinations = Prepare(layout(), inputs_, labels_, rows);
-  const std::optional<size_t> key_column = layout().key;
+  const std::vector<Destination> destinations = Prepare(roles(), inputs_, labels_, rows);
+  const std::optional<size_t> key_column = roles().key;
   for (Record record; rows.count < max_rows; ++rows.count) {
     CLIENT_RETURN_IF_ERROR(table_->Next(record));
     if (record.cells.empty()) break;
@@ -135,7 +135,7 @@ absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
       if (!repeats) totals_.Add(column, value);
     }
     if (!record.totals_word.empty()) {
-      CLIENT_RETURN_IF_ERROR(totals_.Judge(record, layout()));
+      CLIENT_RETURN_IF_ERROR(totals_.Judge(record, roles()));
     }
     if (key_column) {
       CLIENT_RETURN_IF_ERROR(AppendKey(record, *key_column, rows));
@@ -178,8 +178,8 @@ absl::StatusOr<double> RowReader::ParseNumber(const Record& record, size_t colum
   const std::string_view cell = record.cells[column];
   const absl::StatusOr<double> number = numbers_.Parse(cell, record.line);
   if (number.ok()) return *number;
-  const auto lacks_flag = [&](const TaskLayout& task) { return task.label == column && task.positive_label.empty(); };
-  if (IsNumber(cell) || std::ranges::none_of(layout().tasks, lacks_flag)) {
+  const auto lacks_flag = [&](const TaskRoles& task) { return task.label == column && task.positive_label.empty(); };
+  if (IsNumber(cell) || std::ranges::none_of(roles().tasks, lacks_flag)) {
     return CellError(record, column, number.status());
   }
   return CellError(record, column,
@@ -203,7 +203,7 @@ absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& row
 
 absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& rows) {
   const InputChoice& choice = inputs_[input];
-  const size_t column = layout().inputs[input];
+  const size_t column = roles().inputs[input];
   const std::string_view cell = record.cells[column];
   const absl::StatusOr<uint64_t> value = ParseKey(cell);
   if (!value.ok()) return CellError(record, column, value.status());
@@ -228,7 +228,7 @@ absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& 
 }
 
 absl::Status RowReader::CellError(const Record& record, size_t column, const absl::Status& cause) const {
-  const std::string& name = layout().columns[column];
+  const std::string& name = roles().columns[column];
   if (NamesAnyRole(record.cells.subspan(column, 1)) || record.cells[column] == name) {
     return LineError(record.line, "another header follows, with other columns; give each table a file of its own");
   }

@@ -51,7 +51,7 @@ class RowReader {
   // Tells the format by the content, and reads the header.
   static absl::StatusOr<RowReader> Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices);
 
-  const Layout& layout() const { return table_->layout(); }
+  const ColumnRoles& roles() const { return table_->roles(); }
 
   // Adds to `rows` until it has `max_rows`; fewer means that the file has ended. An empty cell becomes NaN, and so do
   // the predictions of a row with an empty key, which makes the daemon count such rows as invalid.

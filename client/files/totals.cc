@@ -16,13 +16,13 @@ bool TotalsCheck::Column::LatestSumsUpTheRest() const {
   return near(rest) || near(rest / static_cast<double>(count - 1));
 }
 
-absl::Status TotalsCheck::Judge(const Record& record, const Layout& layout) {
+absl::Status TotalsCheck::Judge(const Record& record, const ColumnRoles& roles) {
   const auto sums_up = [&](size_t column) { return columns_[column].LatestSumsUpTheRest(); };
   // A label of 0 is near the mean of rare positives, and says nothing.
-  const auto task_sums_up = [&](const TaskLayout& task) {
+  const auto task_sums_up = [&](const TaskRoles& task) {
     return columns_[task.label].latest != 0 && sums_up(task.label) && std::ranges::all_of(task.predictions, sums_up);
   };
-  if (names_.emplace(record.totals_word).second && std::ranges::any_of(layout.tasks, task_sums_up)) {
+  if (names_.emplace(record.totals_word).second && std::ranges::any_of(roles.tasks, task_sums_up)) {
     return LineError(record.line,
                      absl::StrFormat("the row has %s and the sums or means of the rows above, like a spreadsheet's "
                                      "totals; remove it",

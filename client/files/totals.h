@@ -16,7 +16,7 @@ namespace recmeter::client {
 // Tells by its numbers whether a row with a word such as "sum" holds the totals of the rows above it.
 class TotalsCheck {
  public:
-  explicit TotalsCheck(const Layout& layout) : columns_(layout.columns.size()) {}
+  explicit TotalsCheck(const ColumnRoles& roles) : columns_(roles.columns.size()) {}
 
   // Takes each number of each row.
   void Add(size_t column, double value) {
@@ -28,7 +28,7 @@ class TotalsCheck {
   }
 
   // For a record with a `totals_word`, once its numbers have been added. An error if it holds totals.
-  absl::Status Judge(const Record& record, const Layout& layout);
+  absl::Status Judge(const Record& record, const ColumnRoles& roles);
 
   // Names the rows that were let through, if there are any.
   std::optional<std::string> Note() const;

@@ -60,7 +60,7 @@ inline constexpr uint32_t kMaxChunks = 1024;
 inline constexpr uint32_t kMaxPairBlocks = 4096;
 inline constexpr uint32_t kHistogramBlocks = 256;
 
-struct TaskState {
+struct DeviceTask {
   TaskTotals totals;
   // The mass of the base and of every row that has entered since. The rounding in the ordered pairs scales with it.
   Mass gross;
@@ -76,7 +76,7 @@ struct TaskSet {
 
 // All that differs between replays, apart from the rows. It comes before them in the static input buffer.
 struct alignas(256) ReplayHeader {
-  TaskState* results;  // A pinned slot with room for every task.
+  DeviceTask* results;  // A pinned slot with room for every task.
   uint32_t rows;
   uint32_t ring_position;  // Where the first row goes.
   Extent level;            // The one that this replay writes. It is a base if there is no earlier one.
@@ -105,7 +105,7 @@ struct TaskPartials {
 // One task's device memory. What its plan does not need is null.
 struct TaskView {
   TaskKind kind;
-  TaskState* state;
+  DeviceTask* state;
   TaskPartials* partials;
   // The rows. Ignored rows and unused places have kIgnoredKey and no weight.
   uint32_t* ring_keys;

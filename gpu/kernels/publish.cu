@@ -8,7 +8,7 @@ namespace recmeter::gpu {
 namespace {
 
 __global__ void __launch_bounds__(kThreads) Publish(RunView run, PairPartials partials) {
-  __shared__ TaskState published;
+  __shared__ DeviceTask published;
 
   const TaskView& task = run.tasks[blockIdx.x];
   const bool has_auc = task.level_keys != nullptr;
@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kThreads) Publish(RunView run, PairPartials pa
                                               ThreadSum(task.partials->cross_pairs, partials.cross)
                                         : 0.0);
   if (threadIdx.x == 0) {
-    TaskState state = *task.state;
+    DeviceTask state = *task.state;
     if (has_auc) {
       const Mass mass = {state.totals.window.term[kPositiveMass], state.totals.window.term[kNegativeMass]};
       const bool is_base = run.header->earlier_count == 0;
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(kThreads) Publish(RunView run, PairPartials pa
   __syncthreads();
 
   // Written by many threads, the state crosses the bus in a few large packets.
-  constexpr uint32_t kWords = sizeof(TaskState) / sizeof(uint64_t);
+  constexpr uint32_t kWords = sizeof(DeviceTask) / sizeof(uint64_t);
   auto* slot = reinterpret_cast<uint64_t*>(run.header->results + blockIdx.x);
   for (uint32_t i = threadIdx.x; i < kWords; i += kThreads) slot[i] = reinterpret_cast<const uint64_t*>(&published)[i];
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "gpu/kernels/layout.h"
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/families/example.h"
 
 namespace recmeter::gpu {

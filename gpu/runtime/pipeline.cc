@@ -6,7 +6,7 @@
 namespace recmeter::gpu {
 
 absl::Status Pipeline::Capture() {
-  if (!runtime_->options().cuda_graph) return absl::OkStatus();
+  if (!context_->options().cuda_graph) return absl::OkStatus();
   const TraceRange range("recmeter.capture");
   graph_.reset();
 
@@ -21,18 +21,18 @@ absl::Status Pipeline::Capture() {
   cudaGraphExec_t executable = nullptr;
   RECMETER_CUDA(cudaGraphInstantiate(&executable, graph.get()));
   graph_.reset(executable);
-  captured_scratch_ = runtime_->scratch().data();
-  ++runtime_->counters().captures;
+  captured_scratch_ = context_->scratch().data();
+  ++context_->counters().captures;
   return CudaStatus(cudaGraphUpload(executable, stream_), "cudaGraphUpload");
 }
 
 absl::Status Pipeline::Enqueue() {
-  if (graph_ != nullptr && captured_scratch_ != runtime_->scratch().data()) {
+  if (graph_ != nullptr && captured_scratch_ != context_->scratch().data()) {
     // If there is no memory for the new graph, the work can still be enqueued directly.
     if (absl::Status status = Capture(); !status.ok() && !absl::IsResourceExhausted(status)) return status;
   }
   if (graph_ == nullptr) return enqueue_();
-  ++runtime_->counters().graph_launches;
+  ++context_->counters().graph_launches;
   return CudaStatus(cudaGraphLaunch(graph_.get(), stream_), "cudaGraphLaunch");
 }
 

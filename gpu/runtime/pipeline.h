@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "gpu/runtime/device_context.h"
 #include "gpu/runtime/handles.h"
-#include "gpu/runtime/runtime.h"
 
 namespace recmeter::gpu {
 
@@ -14,8 +14,8 @@ namespace recmeter::gpu {
 class Pipeline {
  public:
   // `enqueue` puts the work on `stream`, by default the runtime's main one, and must be safe to capture.
-  Pipeline(Runtime& runtime, std::function<absl::Status()> enqueue, cudaStream_t stream = nullptr)
-      : runtime_(&runtime), stream_(stream != nullptr ? stream : runtime.stream()), enqueue_(std::move(enqueue)) {}
+  Pipeline(DeviceContext& context, std::function<absl::Status()> enqueue, cudaStream_t stream = nullptr)
+      : context_(&context), stream_(stream != nullptr ? stream : context.stream()), enqueue_(std::move(enqueue)) {}
 
   // Runs nothing. Does nothing if the runtime has graphs off.
   absl::Status Capture();
@@ -24,7 +24,7 @@ class Pipeline {
   absl::Status Enqueue();
 
  private:
-  Runtime* runtime_;
+  DeviceContext* context_;
   cudaStream_t stream_;
   std::function<absl::Status()> enqueue_;
   GraphExec graph_;

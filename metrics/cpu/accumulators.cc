@@ -11,7 +11,7 @@
 namespace recmeter::cpu {
 
 void Accumulators::ListNeeds(int64_t capacity, std::vector<Need>& needs) {
-  const std::vector<size_t> bytes = Bank::ArrayBytes(plan_, static_cast<uint32_t>(capacity));
+  const std::vector<size_t> bytes = AccumulatorSet::ArrayBytes(plan_, static_cast<uint32_t>(capacity));
   for (size_t i = 0; i < bytes.size(); ++i) {
     if (i == arrays_.size()) arrays_.emplace_back(Pages::Use::kSparse);
     needs.push_back({&arrays_[i], static_cast<int64_t>(bytes[i])});
@@ -21,7 +21,7 @@ void Accumulators::ListNeeds(int64_t capacity, std::vector<Need>& needs) {
 int64_t Accumulators::ScratchBytes(int64_t capacity) const {
   Executor update;
   Executor deepen;
-  const BankScratch scratch = MeasureBank(update, deepen, plan_, static_cast<uint32_t>(capacity));
+  const AccumulatorScratch scratch = MeasureAccumulators(update, deepen, plan_, static_cast<uint32_t>(capacity));
   return static_cast<int64_t>(std::max(scratch.update_bytes, scratch.deepen_bytes));
 }
 
@@ -29,9 +29,9 @@ void Accumulators::Settle(int64_t capacity) {
   if (capacity == 0) return;
   std::vector<std::byte*> arrays;
   for (const Pages& pages : arrays_) arrays.push_back(pages.As<std::byte>());
-  bank_ = Bank::In(plan_, static_cast<uint32_t>(capacity), arrays);
-  std::ranges::copy(bank_.feeds, bank_.feed_table);
-  std::ranges::copy(bank_.accounts, bank_.account_table);
+  accumulator_set_ = AccumulatorSet::In(plan_, static_cast<uint32_t>(capacity), arrays);
+  std::ranges::copy(accumulator_set_.feeds, accumulator_set_.feed_table);
+  std::ranges::copy(accumulator_set_.accounts, accumulator_set_.account_table);
 }
 
 void Accumulators::Append(const BatchView& batch, Workspace workspace) {
@@ -47,7 +47,7 @@ void Accumulators::Append(const BatchView& batch, Workspace workspace) {
 }
 
 void Accumulators::Gather(const BatchView& batch, int64_t first_row, uint32_t rows) {
-  for (const Feed& feed : bank_.feeds) {
+  for (const Feed& feed : accumulator_set_.feeds) {
     if (feed.batch_rows != nullptr) {
       ReadWholeRows(plan_.tasks[feed.source], batch.tasks[feed.source], first_row, rows,
                     feed.batch_rows + gathered_rows_);
@@ -60,30 +60,31 @@ void Accumulators::Gather(const BatchView& batch, int64_t first_row, uint32_t ro
 }
 
 void Accumulators::Update(Workspace workspace) {
-  const uint32_t rows = bank_.state->batch_rows = std::exchange(gathered_rows_, 0);
+  const uint32_t rows = accumulator_set_.state->batch_rows = std::exchange(gathered_rows_, 0);
   if (rows == 0) return;
   Executor executor(workspace.scratch.As<std::byte>(), workspace.threads);
-  UpdateBank(executor, bank_, rows);
+  UpdateAccumulators(executor, accumulator_set_, rows);
   ledger_.NoteBatch(rows, Results());
 }
 
 std::vector<Accumulated> Accumulators::Compute(Depth depth, const WindowRows& window, Workspace workspace) {
   Executor executor(workspace.scratch.As<std::byte>(), workspace.threads);
-  SumAdditiveWindows(executor, bank_);
-  if (depth == Depth::kFull && window.places > 0) DeepenBank(executor, bank_, window);
+  SumAdditiveWindows(executor, accumulator_set_);
+  if (depth == Depth::kFull && window.places > 0) DeepenAccumulators(executor, accumulator_set_, window);
   return ledger_.Read(Results(), depth);
 }
 
 void Accumulators::TransferWindow(Archive& archive, int64_t rows) {
-  for (const std::span<std::byte> part : bank_.FilledParts(static_cast<uint32_t>(rows))) archive.Bytes(part);
+  for (const std::span<std::byte> part : accumulator_set_.FilledParts(static_cast<uint32_t>(rows))) archive.Bytes(part);
   ledger_.TransferWindows(archive);
 }
 
 void Accumulators::Clear() {
-  *bank_.state = {};
+  *accumulator_set_.state = {};
   std::ranges::fill(Results(), Sums{});
-  for (uint32_t i = 0; i < bank_.additive_count; ++i) {
-    std::fill_n(bank_.accounts[i].blocks, DivideUp(bank_.capacity, kBankBlockRows), Sums{});
+  for (uint32_t i = 0; i < accumulator_set_.additive_count; ++i) {
+    std::fill_n(accumulator_set_.accounts[i].blocks, DivideUp(accumulator_set_.capacity, kAccumulatorBlockRows),
+                Sums{});
   }
   ledger_.Clear();
   gathered_rows_ = 0;

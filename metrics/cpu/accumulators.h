@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/analysis.h"
 #include "metrics/archive.h"
-#include "metrics/bank.h"
 #include "metrics/batch.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/scratch.h"
@@ -33,7 +33,7 @@ class Accumulators {
 
   std::vector<Accumulated> Compute(Depth depth, const WindowRows& window, Workspace workspace);
 
-  const Row* RingOf(uint32_t task) const { return bank_.RingOf(task); }
+  const Row* RingOf(uint32_t task) const { return accumulator_set_.RingOf(task); }
 
   void SaveLifetime(LifetimeState& state) const { ledger_.SaveLifetime(Results(), state); }
   void RestoreLifetime(const LifetimeState& state) { ledger_.RestoreLifetime(state, Results()); }
@@ -43,14 +43,14 @@ class Accumulators {
   void Clear();
 
  private:
-  std::span<Sums> Results() const { return {bank_.results, ledger_.layout().count}; }
+  std::span<Sums> Results() const { return {accumulator_set_.results, ledger_.layout().count}; }
   void Gather(const BatchView& batch, int64_t first_row, uint32_t rows);
   void Update(Workspace workspace);
 
   const Plan& plan_;
   Ledger ledger_;
   std::deque<Pages> arrays_;
-  Bank bank_;
+  AccumulatorSet accumulator_set_;
   uint32_t gathered_rows_ = 0;
 };
 

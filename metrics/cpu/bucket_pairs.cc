@@ -67,15 +67,15 @@ struct Bucket {
   bool heavy;
 };
 
-struct Layout {
+struct BucketPlaces {
   std::vector<Bucket> buckets;  // In the order of their keys.
   std::vector<uint16_t> bucket_of_bin;
   std::vector<std::vector<uint32_t>> places;  // For each thread, where its next row of each bucket goes.
 };
 
 // A bucket's rows keep the order that they have in the ring, however many threads move them.
-Layout LayOut(std::span<const Desk> desks) {
-  Layout layout{{}, std::vector<uint16_t>(kBins), std::vector<std::vector<uint32_t>>(desks.size())};
+BucketPlaces LayOut(std::span<const Desk> desks) {
+  BucketPlaces layout{{}, std::vector<uint16_t>(kBins), std::vector<std::vector<uint32_t>>(desks.size())};
   std::vector<Bucket>& buckets = layout.buckets;
   uint32_t end = 0;
   for (size_t bin = 0; bin < kBins; ++bin) {
@@ -99,7 +99,7 @@ Layout LayOut(std::span<const Desk> desks) {
   return layout;
 }
 
-void Scatter(RingColumns columns, Piece share, Layout& layout, RankedRow* out) {
+void Scatter(RingColumns columns, Piece share, BucketPlaces& layout, RankedRow* out) {
   constexpr int kRowsPerCacheLine = 64 / sizeof(RankedRow);
   const uint16_t* bucket_of_bin = layout.bucket_of_bin.data();
   uint32_t* places = layout.places[share.index].data();
@@ -148,7 +148,7 @@ PairSums SumPairsByBucket(RingColumns columns, int64_t rows, Workspace workspace
     Desk& desk = *new (&desks[share.index]) Desk;
     for (int64_t i = share.begin; i < share.end; ++i) ++desk.bin_rows[columns.rank_keys[i] >> kBinShift];
   });
-  Layout layout = LayOut(desks);
+  BucketPlaces layout = LayOut(desks);
   ForEachShare(rows, threads, [&](Piece share) { Scatter(columns, share, layout, moved); });
 
   std::vector<PairSums> sums(layout.buckets.size());

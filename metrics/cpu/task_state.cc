@@ -61,7 +61,7 @@ void TaskState::AppendToBlock(const Ring& ring, const TaskColumnsView& columns, 
 
   uint32_t* rank_keys = rank_keys_.As<uint32_t>() + ring.SlotOf(ring.end_row);
   Outcome* outcomes = outcomes_.As<Outcome>() + ring.SlotOf(ring.end_row);
-  Sift(plan_.kind, read, rows, rank_keys, outcomes, tally_);
+  ConvertRows(plan_.kind, read, rows, rank_keys, outcomes, tally_);
   if (histogram_ != nullptr) histogram_->Add(plan_.kind, {rank_keys, static_cast<size_t>(rows)}, outcomes, rounded);
 }
 

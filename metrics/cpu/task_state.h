@@ -6,12 +6,12 @@
 
 #include "metrics/archive.h"
 #include "metrics/batch.h"
+#include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/rank_order.h"
 #include "metrics/cpu/ring.h"
 #include "metrics/cpu/score_histogram.h"
 #include "metrics/cpu/scratch.h"
-#include "metrics/cpu/sift.h"
 #include "metrics/passes/executor.h"
 #include "metrics/plan.h"
 #include "metrics/totals.h"

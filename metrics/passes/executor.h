@@ -54,7 +54,7 @@ struct Refined {
   }
 };
 
-// An engine's own rings. A bank has each row in the same place.
+// An engine's own rings. An accumulator set has each row in the same place.
 struct WindowRows {
   std::vector<CountedRows> tasks;
   bool has_keys;

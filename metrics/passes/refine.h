@@ -21,7 +21,8 @@ void Narrow(X& x, uint32_t n, KeyAt key_at, uint32_t* ranks) {
   x.ForEach(n, [=] RECMETER_HOST_DEVICE(uint32_t i) { ranks[rows[i]] = RankKey(FLT_MIN) + RunBegin(keys, i); });
 }
 
-// `wide` has each row's WideKey, or 0 if float32 holds its prediction. `sent` is the bank's ring of the task, or null.
+// `wide` has each row's WideKey, or 0 if float32 holds its prediction. `sent` is the accumulator set's ring of the
+// task, or null.
 template <typename X>
 void Refine(X& x, CountedRows rows, const Row* sent, const uint64_t* wide, uint32_t n, Refined out) {
   Narrow(

@@ -1,8 +1,8 @@
 #pragma once
 
-// Taking a batch into a bank.
+// Taking a batch into an accumulator set.
 
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/families/additive.h"
 #include "metrics/families/per_segment.h"
 #include "metrics/passes/sessions.h"
@@ -20,11 +20,11 @@ RECMETER_HOST_DEVICE inline Example RingExample(const Account& account, uint32_t
 }
 
 template <typename X>
-void StoreBatch(X& x, const Bank& bank, uint32_t n) {
-  const Feed* feeds = bank.feed_table;
-  const BankState* state = bank.state;
-  const uint32_t capacity = bank.capacity;
-  x.ForEach(n * static_cast<uint32_t>(bank.feeds.size()), [=] RECMETER_HOST_DEVICE(uint32_t i) {
+void StoreBatch(X& x, const AccumulatorSet& accumulator_set, uint32_t n) {
+  const Feed* feeds = accumulator_set.feed_table;
+  const AccumulatorState* state = accumulator_set.state;
+  const uint32_t capacity = accumulator_set.capacity;
+  x.ForEach(n * static_cast<uint32_t>(accumulator_set.feeds.size()), [=] RECMETER_HOST_DEVICE(uint32_t i) {
     const Feed& feed = feeds[i / n];
     const uint32_t row = i % n;
     // A row that a later one of this batch would push out again never enters.
@@ -37,26 +37,26 @@ void StoreBatch(X& x, const Bank& bank, uint32_t n) {
 
 // Adds the batch to the additive lifetimes, and sums the blocks that it has changed again.
 template <typename X>
-void UpdateAdditive(X& x, const Bank& bank, uint32_t n) {
+void UpdateAdditive(X& x, const AccumulatorSet& accumulator_set, uint32_t n) {
   const Carver::Frame frame(x);
-  const Account* accounts = bank.account_table;
-  const BankState* state = bank.state;
-  const uint32_t capacity = bank.capacity;
-  const uint32_t ring_blocks = DivideUp(capacity, kBankBlockRows);
-  const uint32_t entering = DivideUp(n, kBankBlockRows);
+  const Account* accounts = accumulator_set.account_table;
+  const AccumulatorState* state = accumulator_set.state;
+  const uint32_t capacity = accumulator_set.capacity;
+  const uint32_t ring_blocks = DivideUp(capacity, kAccumulatorBlockRows);
+  const uint32_t entering = DivideUp(n, kAccumulatorBlockRows);
   // A batch can begin inside one block and, where the ring wraps, pass through a short last one.
   const uint32_t parts = entering + Least(entering + 2, ring_blocks);
-  Sums* partial = x.template Take<Sums>(size_t{bank.additive_count} * entering);
+  Sums* partial = x.template Take<Sums>(size_t{accumulator_set.additive_count} * entering);
   const auto block_of = [=] RECMETER_HOST_DEVICE(uint32_t part) {
-    return (state->ring_position % capacity / kBankBlockRows + part - entering) % ring_blocks;
+    return (state->ring_position % capacity / kAccumulatorBlockRows + part - entering) % ring_blocks;
   };
   x.Reduce(
-      bank.additive_count * parts, kBankBlockRows,
+      accumulator_set.additive_count * parts, kAccumulatorBlockRows,
       [=] RECMETER_HOST_DEVICE(uint32_t group, uint32_t item) {
         const Account& account = accounts[group / parts];
         const uint32_t part = group % parts;
         const bool enters = part < entering;
-        const uint32_t index = (enters ? part : block_of(part)) * kBankBlockRows + item;
+        const uint32_t index = (enters ? part : block_of(part)) * kAccumulatorBlockRows + item;
         if (index >= (enters ? state->batch_rows : Least(state->ring_rows + state->batch_rows, capacity)))
           return Sums{};
         return AdditiveTerms(enters ? BatchExample(account, index) : RingExample(account, index), account.accumulator);
@@ -67,7 +67,7 @@ void UpdateAdditive(X& x, const Bank& bank, uint32_t n) {
             sum;
       });
   x.Reduce(
-      bank.additive_count, entering,
+      accumulator_set.additive_count, entering,
       [=] RECMETER_HOST_DEVICE(uint32_t account, uint32_t part) { return partial[account * entering + part]; },
       [=] RECMETER_HOST_DEVICE(uint32_t account, const Sums& sum) {
         *accounts[account].lifetime = *accounts[account].lifetime + sum;
@@ -76,7 +76,7 @@ void UpdateAdditive(X& x, const Bank& bank, uint32_t n) {
 
 // Writes the mean of the finite labels or inputs and 1, or nothing if there are none.
 template <typename X>
-void SumBatchMean(X& x, Account account, const BankState* state, uint32_t n) {
+void SumBatchMean(X& x, Account account, const AccumulatorState* state, uint32_t n) {
   Total(
       x, n,
       [=] RECMETER_HOST_DEVICE(uint32_t i) {
@@ -93,7 +93,7 @@ void SumBatchMean(X& x, Account account, const BankState* state, uint32_t n) {
 }
 
 template <typename X>
-void SumBatch(X& x, const Account& account, const BankState* state, uint32_t n) {
+void SumBatch(X& x, const Account& account, const AccumulatorState* state, uint32_t n) {
   const Carver::Frame frame(x);
   const Accumulator& own = account.accumulator;
   const SentRows batch = {own.kind, account.task.batch_rows, state == nullptr ? nullptr : &state->batch_rows};
@@ -102,7 +102,7 @@ void SumBatch(X& x, const Account& account, const BankState* state, uint32_t n) 
 }
 
 template <typename X>
-void AddBatchToBins(X& x, Account account, const BankState* state, uint32_t n) {
+void AddBatchToBins(X& x, Account account, const AccumulatorState* state, uint32_t n) {
   x.AddToBins(
       n,
       [=] RECMETER_HOST_DEVICE(uint32_t i) {
@@ -113,12 +113,12 @@ void AddBatchToBins(X& x, Account account, const BankState* state, uint32_t n) {
 
 // Takes in the feeds' batches, which have at most `n` rows. That updates the lifetimes and the per-batch results.
 template <typename X>
-void UpdateBank(X& x, const Bank& bank, uint32_t n) {
-  BankState* state = bank.state;
-  const uint32_t capacity = bank.capacity;
-  StoreBatch(x, bank, n);
-  UpdateAdditive(x, bank, n);
-  for (const Account& account : bank.accounts) {
+void UpdateAccumulators(X& x, const AccumulatorSet& accumulator_set, uint32_t n) {
+  AccumulatorState* state = accumulator_set.state;
+  const uint32_t capacity = accumulator_set.capacity;
+  StoreBatch(x, accumulator_set, n);
+  UpdateAdditive(x, accumulator_set, n);
+  for (const Account& account : accumulator_set.accounts) {
     const Family family = FamilyOf(account.accumulator.recipe);
     if (family == Family::kPerSegment) AddBatchToBins(x, account, state, n);
     if (family == Family::kPerBatch) SumBatch(x, account, state, n);
@@ -133,10 +133,10 @@ void UpdateBank(X& x, const Bank& bank, uint32_t n) {
 
 // Adds the blocks up into the additive windows.
 template <typename X>
-void SumAdditiveWindows(X& x, const Bank& bank) {
-  const Account* accounts = bank.account_table;
+void SumAdditiveWindows(X& x, const AccumulatorSet& accumulator_set) {
+  const Account* accounts = accumulator_set.account_table;
   x.Reduce(
-      bank.additive_count, DivideUp(bank.capacity, kBankBlockRows),
+      accumulator_set.additive_count, DivideUp(accumulator_set.capacity, kAccumulatorBlockRows),
       [=] RECMETER_HOST_DEVICE(uint32_t account, uint32_t block) { return accounts[account].blocks[block]; },
       [=] RECMETER_HOST_DEVICE(uint32_t account, const Sums& sum) { *accounts[account].window = sum; });
 }

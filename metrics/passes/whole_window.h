@@ -13,7 +13,7 @@
 namespace recmeter {
 
 template <typename X>
-void SumWindowBins(X& x, Account account, const BankState* state, uint32_t n) {
+void SumWindowBins(X& x, Account account, const AccumulatorState* state, uint32_t n) {
   const uint32_t bins = WindowSize(account.accumulator);
   x.ForEach(bins, [=] RECMETER_HOST_DEVICE(uint32_t bin) { account.window[bin] = {}; });
   x.AddToBins(
@@ -32,18 +32,18 @@ void SumRauc(X& x, SentRows ring, const uint32_t* groups, uint32_t n, Sums* out)
 
 // Computes the windows that a replay leaves out.
 template <typename X>
-void DeepenBank(X& x, const Bank& bank, const WindowRows& window) {
+void DeepenAccumulators(X& x, const AccumulatorSet& accumulator_set, const WindowRows& window) {
   const uint32_t n = window.places;
-  for (const Account& account : bank.accounts) {
+  for (const Account& account : accumulator_set.accounts) {
     const Carver::Frame frame(x);
     const Accumulator& own = account.accumulator;
     const CountedRows rows = window.tasks[own.task];
-    const SentRows sent = {own.kind, account.task.ring_rows, bank.state == nullptr ? nullptr : &bank.state->ring_rows,
-                           rows.ranks};
+    const SentRows sent = {own.kind, account.task.ring_rows,
+                           accumulator_set.state == nullptr ? nullptr : &accumulator_set.state->ring_rows, rows.ranks};
     switch (own.recipe) {
       case Recipe::kSegmentSums:
       case Recipe::kThresholdMass:
-        SumWindowBins(x, account, bank.state, n);
+        SumWindowBins(x, account, accumulator_set.state, n);
         break;
       case Recipe::kAveragePrecision:
         SumPrecision(x, rows, n, account.window);
@@ -75,10 +75,11 @@ void DeepenBank(X& x, const Bank& bank, const WindowRows& window) {
 
 // What the passes need for a ring of `capacity` rows, found with two executors that have no memory. It is never 0.
 template <typename X>
-BankScratch MeasureBank(X& update, X& deepen, const Plan& plan, uint32_t capacity) {
-  const Bank bank = Bank::In(plan, capacity, {});
-  UpdateBank(update, bank, plan.ReplayRows());
-  DeepenBank(deepen, bank, {std::vector<CountedRows>(plan.tasks.size()), plan.NeedsKeys(), nullptr, capacity});
+AccumulatorScratch MeasureAccumulators(X& update, X& deepen, const Plan& plan, uint32_t capacity) {
+  const AccumulatorSet accumulator_set = AccumulatorSet::In(plan, capacity, {});
+  UpdateAccumulators(update, accumulator_set, plan.ReplayRows());
+  DeepenAccumulators(deepen, accumulator_set,
+                     {std::vector<CountedRows>(plan.tasks.size()), plan.NeedsKeys(), nullptr, capacity});
   return {update.bytes() + 1, deepen.bytes() + 1};
 }
 

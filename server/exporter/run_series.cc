@@ -41,13 +41,13 @@ void AddValues(const Series& series, const Labels& labels, const std::vector<Nam
 }
 
 void AddSnapshot(const Labels& run, const Snapshot& snapshot, Page& page) {
-  // The board has no values between a restart or a rewind and the next pass.
-  if (snapshot.coverage().sequence == 0) return;
-  page.Add(kSnapshotAge, run, snapshot.moment->Age());
+  // The snapshot cache has no values between a restart or a rewind and the next pass.
+  if (snapshot.progress().sequence == 0) return;
+  page.Add(kSnapshotAge, run, snapshot.revision->Age());
   page.Add(kWindowRows, run, snapshot.totals->window_rows);
   const Reading reading{.snapshot = snapshot};
   for (size_t i = 0; i < snapshot.totals->tasks.size(); ++i) {
-    const Labels task = With(run, {{"task", snapshot.coverage().layout->config().tasks[i].name}});
+    const Labels task = With(run, {{"task", snapshot.progress().schema->config().tasks[i].name}});
     AddValues(kValue, With(task, {{"scope", "window"}}), reading.Values(i, Scope::kWindow), page);
     AddValues(kValue, With(task, {{"scope", "lifetime"}}), reading.Values(i, Scope::kLifetime), page);
     const InvalidRows& invalid = snapshot.totals->tasks[i].invalid_rows;
@@ -57,7 +57,7 @@ void AddSnapshot(const Labels& run, const Snapshot& snapshot, Page& page) {
   }
 }
 
-void AddEvaluations(const Labels& run, const Board::Results& results, Page& page) {
+void AddEvaluations(const Labels& run, const SnapshotCache::Results& results, Page& page) {
   std::set<std::string_view> shown;
   for (auto newest = results.rbegin(); newest != results.rend(); ++newest) {
     const Reading& result = **newest;
@@ -65,21 +65,21 @@ void AddEvaluations(const Labels& run, const Board::Results& results, Page& page
     const std::string& name = result.evaluation->target.name;
     if (!shown.insert(name).second) continue;
     for (size_t i = 0; i < result.snapshot.totals->tasks.size(); ++i) {
-      const std::string& task = result.snapshot.coverage().layout->config().tasks[i].name;
+      const std::string& task = result.snapshot.progress().schema->config().tasks[i].name;
       AddValues(kEvaluationValue, With(run, {{"evaluation", name}, {"task", task}}), result.Values(i, Scope::kWindow),
                 page);
     }
   }
 }
 
-void AddRanks(const Labels& run, const Coverage& coverage, Page& page) {
-  page.Add(kAttempt, run, coverage.attempt->number);
-  page.Add(kWorldSize, run, coverage.attempt->world_size);
-  for (const RankState& state : coverage.ranks) {
+void AddRanks(const Labels& run, const RunProgress& progress, Page& page) {
+  page.Add(kAttempt, run, progress.attempt->number);
+  page.Add(kWorldSize, run, progress.attempt->world_size);
+  for (const RankState& state : progress.ranks) {
     const Labels rank = With(run, {{"rank", std::to_string(state.rank)}});
     if (state.step) page.Add(kStep, rank, *state.step);
     page.Add(kConnected, rank, state.connected);
-    const Time last_message = coverage.attempt->last_message[state.rank];
+    const Time last_message = progress.attempt->last_message[state.rank];
     if (!state.closed) page.Add(kSilence, rank, Clock::now() - last_message);
   }
 }
@@ -87,10 +87,10 @@ void AddRanks(const Labels& run, const Coverage& coverage, Page& page) {
 }  // namespace
 
 void AddRunSeries(const Run& run, Page& page) {
-  const Board& board = run.board();
-  const std::shared_ptr<const Moment> now = board.Now();
-  const Coverage& coverage = now->coverage();
-  const RunIdentity& identity = *coverage.run;
+  const SnapshotCache& snapshots = run.snapshots();
+  const std::shared_ptr<const Revision> now = snapshots.Now();
+  const RunProgress& progress = now->progress();
+  const RunIdentity& identity = *progress.run;
   const Labels labels = {{"run", identity.name->Get()}};
   page.Add(kInfo, With(labels, {{"run_id", identity.id}, {"backend", identity.backend}, DeviceLabel(identity.device)}),
            1);
@@ -98,15 +98,15 @@ void AddRunSeries(const Run& run, Page& page) {
   page.Add(kOutOfService, labels, damaged);
   if (damaged) return;
 
-  page.Add(kLoaded, labels, board.Loaded());
+  page.Add(kLoaded, labels, snapshots.Loaded());
   page.Add(kStartTime, labels, identity.create_time.time_since_epoch());
-  page.Add(kRows, labels, coverage.rows);
-  if (coverage.last_batch) page.Add(kLastBatchAge, labels, Clock::now() - *coverage.last_batch);
-  page.Add(kDroppedRows, labels, coverage.dropped.rows);
-  page.Add(kRefusedRows, labels, coverage.refused.rows);
-  page.Add(kIncomplete, labels, coverage.LacksRows());
-  AddRanks(labels, coverage, page);
-  AddSnapshot(labels, board.Latest(Depth::kFull), page);
+  page.Add(kRows, labels, progress.rows);
+  if (progress.last_batch) page.Add(kLastBatchAge, labels, Clock::now() - *progress.last_batch);
+  page.Add(kDroppedRows, labels, progress.dropped.rows);
+  page.Add(kRefusedRows, labels, progress.refused.rows);
+  page.Add(kIncomplete, labels, progress.LacksRows());
+  AddRanks(labels, progress, page);
+  AddSnapshot(labels, snapshots.Latest(Depth::kFull), page);
   AddEvaluations(labels, run.Evaluations(), page);
 }
 

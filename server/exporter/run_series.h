@@ -5,7 +5,7 @@
 
 namespace recmeter::server {
 
-// What the run's board shows now. It does not involve the worker.
+// What the run's snapshot cache shows now. It does not involve the worker.
 void AddRunSeries(const Run& run, Page& page);
 
 }  // namespace recmeter::server

@@ -12,7 +12,7 @@ namespace {
 std::future<void> BeginRead(Run& run, Duration max_age) {
   const auto answered = std::make_shared<std::promise<void>>();
   std::future<void> future = answered->get_future();
-  // The answer is on the board too, and so is whatever stands in for it after an error.
+  // The answer is in the snapshot cache too, and so is whatever stands in for it after an error.
   run.Read({.max_age = max_age, .passive = true},
            Reply<Reading>([answered](const absl::StatusOr<Reading>& /*reading*/) { answered->set_value(); }));
   return future;
@@ -45,7 +45,7 @@ class Sampler::MemoryMeter final : public Runtime::Tenant, public std::enable_sh
   }
 
   Needs TakeTurn() override {
-    const absl::StatusOr<int64_t> free_bytes = runtime_.Screen(runtime_.engine().FreeBytes());
+    const absl::StatusOr<int64_t> free_bytes = runtime_.NoteFault(runtime_.engine().FreeBytes());
     const int64_t used_bytes = runtime_.HeldBytes();
     const std::lock_guard lock(mu_);
     latest_ = free_bytes.ok() ? std::optional(EngineMemory{used_bytes, *free_bytes}) : std::nullopt;
@@ -74,8 +74,8 @@ void Sampler::Refresh(const std::vector<std::shared_ptr<Run>>& runs, Duration ma
   for (const std::shared_ptr<MemoryMeter>& meter : meters_) meter->Ask();
   std::erase_if(reads_, [](const auto& read) { return read.second.wait_for(Duration()) == std::future_status::ready; });
   for (const std::shared_ptr<Run>& run : runs) {
-    const std::string id = run->board().Now()->coverage().run->id;
-    if (run->board().Loaded() && !reads_.contains(id)) reads_[id] = BeginRead(*run, max_age);
+    const std::string id = run->snapshots().Now()->progress().run->id;
+    if (run->snapshots().Loaded() && !reads_.contains(id)) reads_[id] = BeginRead(*run, max_age);
   }
   for (const std::shared_ptr<MemoryMeter>& meter : meters_) meter->Wait(deadline);
   for (const auto& [id, read] : reads_) read.wait_until(deadline);

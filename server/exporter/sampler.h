@@ -24,8 +24,8 @@ class Sampler {
   // `registry` outlives it.
   explicit Sampler(const Registry& registry);
 
-  // Brings the boards of `runs` to within `max_age`, and measures the engines' memory. Gives up waiting at `deadline`.
-  // No run is loaded or kept loaded by this.
+  // Brings the snapshot caches of `runs` to within `max_age`, and measures the engines' memory. Gives up waiting at
+  // `deadline`. No run is loaded or kept loaded by this.
   void Refresh(const std::vector<std::shared_ptr<Run>>& runs, Duration max_age, Time deadline);
 
   // As last measured, by device. The host is the one without a number.

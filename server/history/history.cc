@@ -21,16 +21,16 @@ void History::Start(const Registry& registry) {
   registry_ = &registry;
   std::vector<std::string> run_ids;
   for (const std::shared_ptr<Run>& run : RunsOf(registry)) {
-    const std::shared_ptr<const Moment> now = run->board().Now();
-    const Coverage& coverage = now->coverage();
-    run_ids.push_back(coverage.run->id);
+    const std::shared_ptr<const Revision> now = run->snapshots().Now();
+    const RunProgress& progress = now->progress();
+    run_ids.push_back(progress.run->id);
     if (!run->Damage().ok()) continue;
     // The daemon may have died before the store had followed.
-    if (const std::optional<PastRewind>& rewind = coverage.last_rewind) {
-      recorder_.Supersede(coverage.run->id, rewind->sequence, rewind->checkpoint);
+    if (const std::optional<PastRewind>& rewind = progress.last_rewind) {
+      recorder_.Supersede(progress.run->id, rewind->sequence, rewind->checkpoint);
     }
-    recorder_.KeepPast(coverage.run->id, coverage.rows);
-    recovered_rows_[coverage.run->id] = coverage.rows;
+    recorder_.KeepPast(progress.run->id, progress.rows);
+    recovered_rows_[progress.run->id] = progress.rows;
   }
   recorder_.KeepOnly(run_ids);
   thread_ = std::thread([this] { Work(); });
@@ -61,11 +61,11 @@ void History::AfterChanges(const std::function<void()>& then) {
   if (!Post(then)) then();
 }
 
-void History::OnReset(const Coverage& after) {
+void History::OnReset(const RunProgress& after) {
   Post([this, id = after.run->id, sequence = after.sequence] { recorder_.Supersede(id, sequence, std::nullopt); });
 }
 
-void History::OnRewind(const Coverage& after, const Checkpoint& checkpoint) {
+void History::OnRewind(const RunProgress& after, const Checkpoint& checkpoint) {
   Post([this, id = after.run->id, sequence = after.sequence, checkpoint] {
     recorder_.Supersede(id, sequence, checkpoint);
   });
@@ -107,13 +107,13 @@ void History::Work() {
 
 void History::ReadChangedRuns() {
   for (const std::shared_ptr<Run>& run : RunsOf(*registry_)) {
-    const std::shared_ptr<const Moment> now = run->board().Now();
-    const std::string& id = now->coverage().run->id;
-    const int64_t rows = now->coverage().rows;
-    // A run that falls idle leaves its values on the board. One that was recovered as idle has none, and a read would
-    // load it.
+    const std::shared_ptr<const Revision> now = run->snapshots().Now();
+    const std::string& id = now->progress().run->id;
+    const int64_t rows = now->progress().rows;
+    // A run that falls idle leaves its values in the snapshot cache. One that was recovered as idle has none, and a
+    // read would load it.
     if (const auto recovered = recovered_rows_.find(id); recovered != recovered_rows_.end()) {
-      if (recovered->second == rows && run->board().Latest(Depth::kFull).moment != now) continue;
+      if (recovered->second == rows && run->snapshots().Latest(Depth::kFull).revision != now) continue;
       recovered_rows_.erase(recovered);
     }
     if (!run->Damage().ok() || !recorder_.Expect(id, rows)) continue;
@@ -127,13 +127,13 @@ void History::ReadChangedRuns() {
 }
 
 HistoryPoint History::PointOf(const Reading& reading) const {
-  const Coverage& coverage = reading.snapshot.coverage();
-  HistoryPoint point{.sequence = coverage.sequence,
-                     .attempt = coverage.attempt->number,
-                     .rows = coverage.rows,
-                     .time_ns = std::chrono::nanoseconds(coverage.time.time_since_epoch()).count(),
+  const RunProgress& progress = reading.snapshot.progress();
+  HistoryPoint point{.sequence = progress.sequence,
+                     .attempt = progress.attempt->number,
+                     .rows = progress.rows,
+                     .time_ns = std::chrono::nanoseconds(progress.time.time_since_epoch()).count(),
                      .snapshot = encode_(reading)};
-  for (const RankState& rank : coverage.ranks) point.step = std::max(point.step, rank.step);
+  for (const RankState& rank : progress.ranks) point.step = std::max(point.step, rank.step);
   return point;
 }
 

@@ -38,8 +38,8 @@ class History final : public RunObserver {
   // Calls `then` once the resets and rewinds so far are in the store, or have failed to get there.
   void AfterChanges(const std::function<void()>& then);
 
-  void OnReset(const Coverage& after) override;
-  void OnRewind(const Coverage& after, const Checkpoint& checkpoint) override;
+  void OnReset(const RunProgress& after) override;
+  void OnRewind(const RunProgress& after, const Checkpoint& checkpoint) override;
   void OnDelete(const RunIdentity& run) override;
 
  private:

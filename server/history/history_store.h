@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 #include "server/storage/database.h"
 
 namespace recmeter::server {

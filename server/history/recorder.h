@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/history/history_store.h"
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 

@@ -33,7 +33,7 @@ absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timel
   };
   RECMETER_RETURN_IF_ERROR(journal.ReadEntries(segments, read));
   RECMETER_RETURN_IF_ERROR(window.Flush());
-  window.ForgetMoments(rebuilt.history.rows);
+  window.ForgetRevisions(rebuilt.history.rows);
   return rebuilt;
 }
 

@@ -42,7 +42,7 @@ void Describe(auto& f, RankState& v) {
 void Describe(auto& f, RankShare& v) { InOrder(f, v.rank, v.rows, v.step, v.submitted_rows); }
 
 void Describe(auto& f, StoredColumn& v) { InOrder(f, v.role, v.task, v.dtype, v.bytes, v.name); }
-void Describe(auto& f, SegmentName& v) { InOrder(f, v.value, v.name); }
+void Describe(auto& f, SliceName& v) { InOrder(f, v.value, v.name); }
 void Describe(auto& f, StoredPart& v) { InOrder(f, v.rows, v.columns); }
 void Describe(auto& f, EntryOrigin& v) { InOrder(f, v.place, v.world_size, v.rank); }
 void Describe(auto& f, Entry& v) { InOrder(f, v.origin, v.reset, v.evaluation, v.parts, v.source); }
@@ -73,7 +73,7 @@ void Describe(auto& f, Checkpoints& v) {
 void Describe(auto& f, SavedCheckpoint& v) { InOrder(f, v.history, v.at_checkpoint, v.lifetime); }
 void Describe(auto& f, Record& v) {
   InOrder(f, v.border, v.counts, v.attempt, v.ranks, v.writers, v.open_evaluations, v.ended_evaluations, v.checkpoints,
-          v.entry, v.segment_names);
+          v.entry, v.slice_names);
 }
 
 std::string EncodeStored(const RunDescription& run) { return FieldWriter::Encode(run); }

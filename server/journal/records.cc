@@ -76,52 +76,52 @@ absl::Status CheckStoredParts(const Plan& plan, const std::vector<BatchView>& pa
   return CheckBatchRows(plan, rows);
 }
 
-StoredCounts StoreCounts(const Coverage& coverage) {
-  StoredCounts counts{.sequence = coverage.sequence,
-                      .time = coverage.time,
-                      .grouping_keys = coverage.layout->config().grouping_keys,
-                      .rows = coverage.rows,
-                      .dropped = coverage.dropped,
-                      .refused = coverage.refused,
-                      .gaps = coverage.gaps.spans};
-  if (coverage.last_batch) counts.last_batch = system_clock::now() - (Clock::now() - *coverage.last_batch);
+StoredCounts StoreCounts(const RunProgress& progress) {
+  StoredCounts counts{.sequence = progress.sequence,
+                      .time = progress.time,
+                      .grouping_keys = progress.schema->config().grouping_keys,
+                      .rows = progress.rows,
+                      .dropped = progress.dropped,
+                      .refused = progress.refused,
+                      .gaps = progress.gaps.spans};
+  if (progress.last_batch) counts.last_batch = system_clock::now() - (Clock::now() - *progress.last_batch);
   return counts;
 }
 
 StoredAttempt StoreAttempt(const Attempt& attempt) { return {attempt.number, attempt.world_size, attempt.launch_id}; }
 
-absl::Status RestoreCounts(const StoredCounts& counts, Coverage& coverage) {
+absl::Status RestoreCounts(const StoredCounts& counts, RunProgress& progress) {
   if (counts.rows < 0) return MalformedRecord("a count of rows is negative");
-  coverage.sequence = counts.sequence;
-  coverage.time = counts.time;
-  coverage.rows = counts.rows;
-  coverage.dropped = counts.dropped;
-  coverage.refused = counts.refused;
+  progress.sequence = counts.sequence;
+  progress.time = counts.time;
+  progress.rows = counts.rows;
+  progress.dropped = counts.dropped;
+  progress.refused = counts.refused;
   for (const Gaps::Span& span : counts.gaps) {
     if (span.first < 0 || span.last < span.first) return MalformedRecord("a gap is out of place");
   }
-  coverage.gaps.spans = counts.gaps;
+  progress.gaps.spans = counts.gaps;
   if (counts.last_batch) {
     const system_clock::time_point now = system_clock::now();
-    coverage.last_batch = Clock::now() - (now - std::clamp(*counts.last_batch, system_clock::time_point(), now));
+    progress.last_batch = Clock::now() - (now - std::clamp(*counts.last_batch, system_clock::time_point(), now));
   }
   return absl::OkStatus();
 }
 
 absl::Status RestoreRanks(const std::optional<StoredAttempt>& attempt, const std::vector<RankState>& ranks,
-                          const Limits& limits, Coverage& coverage) {
+                          const Limits& limits, RunProgress& progress) {
   if (attempt) {
     if (attempt->world_size > std::max(limits.world_size, kMostStoredRanks)) {
       return MalformedRecord("an attempt has too many ranks");
     }
-    coverage.attempt = std::make_shared<Attempt>(Attempt{attempt->number, attempt->world_size, attempt->launch_id,
+    progress.attempt = std::make_shared<Attempt>(Attempt{attempt->number, attempt->world_size, attempt->launch_id,
                                                          std::vector<std::atomic<Time>>(attempt->world_size)});
-    coverage.ranks.clear();
+    progress.ranks.clear();
   }
   for (const RankState& rank : ranks) {
-    if (rank.rank >= coverage.attempt->world_size) return MalformedRecord("a rank is not in its attempt");
-    coverage.attempt->last_message[rank.rank] = Clock::now();
-    ElementOfRank(coverage.ranks, rank.rank) = rank;
+    if (rank.rank >= progress.attempt->world_size) return MalformedRecord("a rank is not in its attempt");
+    progress.attempt->last_message[rank.rank] = Clock::now();
+    ElementOfRank(progress.ranks, rank.rank) = rank;
   }
   return absl::OkStatus();
 }

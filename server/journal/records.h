@@ -74,7 +74,7 @@ struct RowHistory {
   uint32_t world_size = 0;
   std::vector<RankShare> shares;  // By rank.
 
-  int64_t window_from = 0;  // As in Coverage.
+  int64_t window_from = 0;  // As in RunProgress.
 };
 
 // A rewind, as a rule for reading the segments before it.
@@ -160,7 +160,7 @@ struct Record {
   std::vector<StoredEndedEvaluation> ended_evaluations;
   std::optional<Checkpoints> checkpoints;
   std::optional<Entry> entry;
-  std::vector<SegmentName> segment_names;
+  std::vector<SliceName> slice_names;
 };
 
 std::string EncodeStored(const RunDescription& run);
@@ -185,14 +185,14 @@ absl::Status CheckStoredParts(const Plan& plan, const std::vector<BatchView>& pa
 
 absl::Status MalformedRecord(const std::string& what);
 
-StoredCounts StoreCounts(const Coverage& coverage);
+StoredCounts StoreCounts(const RunProgress& progress);
 StoredAttempt StoreAttempt(const Attempt& attempt);
 
-// All but the grouping keys, which are a matter of the layout.
-absl::Status RestoreCounts(const StoredCounts& counts, Coverage& coverage);
+// All but the grouping keys, which are a matter of the schema.
+absl::Status RestoreCounts(const StoredCounts& counts, RunProgress& progress);
 
 // Nobody is connected afterwards.
 absl::Status RestoreRanks(const std::optional<StoredAttempt>& attempt, const std::vector<RankState>& ranks,
-                          const Limits& limits, Coverage& coverage);
+                          const Limits& limits, RunProgress& progress);
 
 }  // namespace recmeter::server

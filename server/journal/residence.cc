@@ -11,7 +11,7 @@ namespace recmeter::server {
 absl::Status Residence::Wake() {
   last_use_ = Clock::now();
   if (window_.IsOpen()) return absl::OkStatus();
-  if (!journal_.stored() || run_.rows == 0) return window_.Open(run_.layout->plan());
+  if (!journal_.stored() || run_.rows == 0) return window_.Open(run_.schema->plan());
   const std::string& id = run_.run->id;
   absl::Status status = folder_->BeginRecovery(id).status();
   if (status.ok()) {
@@ -27,7 +27,7 @@ absl::Status Residence::Rebuild() {
   RECMETER_ASSIGN_OR_RETURN(
       const RebuiltRows rebuilt,
       RebuildWindow(journal_, timeline, {.first = timeline.Start().value_or(timeline.OldestSegment())},
-                    run_.layout->plan(), window_));
+                    run_.schema->plan(), window_));
   last_use_ = Clock::now();
   if (rebuilt.history.rows == run_.rows) return absl::OkStatus();
   window_.Close();
@@ -45,9 +45,9 @@ Time Residence::SleepAfter(Duration stay) {
 
 bool Residence::Sleep() {
   if (!window_.IsOpen() || !runtime_.fault().ok() || !journal_.failure().ok()) return false;
-  // From here on, the board answers every read until the rows change.
+  // From here on, the snapshot cache answers every read until the rows change.
   absl::Status status = window_.Flush();
-  if (status.ok() && board_.Latest(Depth::kFull).moment != board_.Now()) status = window_.Wait(Depth::kFull);
+  if (status.ok() && snapshots_.Latest(Depth::kFull).revision != snapshots_.Now()) status = window_.Wait(Depth::kFull);
   if (status.ok() && !journal_.stored() && run_.rows > 0) status = window_.Park();
   const std::string run = "run " + Quote(run_.run->name->Get());
   if (!status.ok()) {

@@ -10,9 +10,9 @@ namespace recmeter::server {
 class Residence {
  public:
   // All of these outlive it. `folder` is null without a data folder.
-  Residence(const Coverage& run, Runtime& runtime, const Board& board, LiveWindow& window, Journal& journal,
-            const DataFolder* folder)
-      : run_(run), runtime_(runtime), board_(board), window_(window), journal_(journal), folder_(folder) {}
+  Residence(const RunProgress& run, Runtime& runtime, const SnapshotCache& snapshots, LiveWindow& window,
+            Journal& journal, const DataFolder* folder)
+      : run_(run), runtime_(runtime), snapshots_(snapshots), window_(window), journal_(journal), folder_(folder) {}
 
   void NoteUse() { last_use_ = Clock::now(); }
 
@@ -29,9 +29,9 @@ class Residence {
   Time SleepAfter(Duration stay);
 
  private:
-  const Coverage& run_;
+  const RunProgress& run_;
   Runtime& runtime_;
-  const Board& board_;
+  const SnapshotCache& snapshots_;
   LiveWindow& window_;
   Journal& journal_;
   const DataFolder* const folder_;

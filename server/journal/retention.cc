@@ -19,7 +19,7 @@ void Retention::Trim() {
 
 void Retention::DropBefore(uint64_t segment) {
   if (segment > journal_.timeline().OldestSegment() && healthy() && window_.Flush().ok()) {
-    const std::vector<Checkpoint> unsaved = SaveCheckpoints(journal_, segment, run_.layout->plan(), runtime_);
+    const std::vector<Checkpoint> unsaved = SaveCheckpoints(journal_, segment, run_.schema->plan(), runtime_);
     if (!healthy()) return;
     ForgetCheckpoints(unsaved);
   }

@@ -23,7 +23,7 @@ class Retention {
   };
 
   // All of these outlive it.
-  Retention(Coverage& run, Runtime& runtime, LiveWindow& window, Journal& journal, Owner owner)
+  Retention(RunProgress& run, Runtime& runtime, LiveWindow& window, Journal& journal, Owner owner)
       : run_(run), runtime_(runtime), window_(window), journal_(journal), owner_(std::move(owner)) {}
 
   // Follows the loading of the journal.
@@ -47,7 +47,7 @@ class Retention {
   void DropBefore(uint64_t segment);
   void ForgetCheckpoints(const std::vector<Checkpoint>& lost);
 
-  Coverage& run_;
+  RunProgress& run_;
   Runtime& runtime_;
   LiveWindow& window_;
   Journal& journal_;

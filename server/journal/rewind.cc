@@ -10,7 +10,7 @@
 
 namespace recmeter::server {
 
-absl::StatusOr<bool> CheckRewind(const RewindRequest& request, const Coverage& run, const Journal& journal) {
+absl::StatusOr<bool> CheckRewind(const RewindRequest& request, const RunProgress& run, const Journal& journal) {
   const std::string subject = "run " + Quote(run.run->name->Get());
   const Checkpoint& checkpoint = request.checkpoint;
   if (!journal.stored()) {
@@ -44,7 +44,7 @@ absl::StatusOr<bool> CheckRewind(const RewindRequest& request, const Coverage& r
   return true;
 }
 
-absl::Status RewindRun(const RewindRequest& request, Coverage& run, Journal& journal, LiveWindow& window,
+absl::Status RewindRun(const RewindRequest& request, RunProgress& run, Journal& journal, LiveWindow& window,
                        const std::function<absl::Status(Timeline)>& begin_segment) {
   const Checkpoint& checkpoint = request.checkpoint;
   const std::optional<uint64_t> start = journal.timeline().Start(checkpoint);
@@ -54,13 +54,13 @@ absl::Status RewindRun(const RewindRequest& request, Coverage& run, Journal& jou
                    .segment = journal.Segment() + 1,
                    .sequence = run.sequence + 1});
   RECMETER_ASSIGN_OR_RETURN(RebuiltRows rebuilt,
-                            start ? RebuildWindow(journal, timeline, {.first = *start}, run.layout->plan(), window)
-                                  : RestoreCheckpoint(journal, checkpoint, run.layout->plan(), window));
-  const Coverage before = run;
+                            start ? RebuildWindow(journal, timeline, {.first = *start}, run.schema->plan(), window)
+                                  : RestoreCheckpoint(journal, checkpoint, run.schema->plan(), window));
+  const RunProgress before = run;
   run.rows = rebuilt.history.rows;
   run.window_from = rebuilt.history.window_from;
   run.gaps.Rewind(run.rows);
-  const Rewound found = AnswerTo(request, rebuilt.at_checkpoint, run.layout->config().window_rows);
+  const Rewound found = AnswerTo(request, rebuilt.at_checkpoint, run.schema->config().window_rows);
   if (found.missing_rows > 0 && std::ranges::count(found.short_ranks, request.rank) > 0) run.AddGap();
   run.Stamp();
   run.last_rewind = {checkpoint, run.sequence};
@@ -69,7 +69,7 @@ absl::Status RewindRun(const RewindRequest& request, Coverage& run, Journal& jou
   if (absl::Status status = begin_segment(std::move(timeline)); !status.ok()) {
     run = before;
     window.Close();
-    window.ForgetMoments(run.rows);
+    window.ForgetRevisions(run.rows);
     return status;
   }
   return absl::OkStatus();

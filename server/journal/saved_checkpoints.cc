@@ -25,7 +25,7 @@ absl::Status Save(Journal& journal, const Checkpoint& checkpoint, SegmentRange s
   Timeline rewound = journal.timeline();
   rewound.Rewind({.checkpoint = checkpoint, .attempt = UINT64_MAX, .segment = UINT64_MAX});
   plan.window_rows = 1;
-  Board unread;
+  SnapshotCache unread;
   LiveWindow scratch(runtime, unread);
   RECMETER_ASSIGN_OR_RETURN(RebuiltRows rows, RebuildWindow(journal, rewound, segments, plan, scratch));
   RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, scratch.SaveLifetime());
@@ -92,7 +92,7 @@ absl::StatusOr<RebuiltRows> RestoreCheckpoint(const Journal& journal, const Chec
     window.Close();
     return status;
   }
-  window.ForgetMoments(lifetime.rows);
+  window.ForgetRevisions(lifetime.rows);
   return RebuiltRows{std::move(saved.history), std::move(saved.at_checkpoint)};
 }
 

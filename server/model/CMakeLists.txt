@@ -1,3 +1,3 @@
 recmeter_folder(recmeter_model
-  batch.cc board.cc checkpoints.cc config.cc coverage.cc gaps.cc layout.cc segment_names.cc snapshot.cc)
+  batch.cc snapshot_cache.cc checkpoints.cc config.cc run_progress.cc gaps.cc run_schema.cc slice_names.cc snapshot.cc)
 target_link_libraries(recmeter_model PUBLIC recmeter_base)

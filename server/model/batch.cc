@@ -47,8 +47,8 @@ void Batch::Add(BatchPart part) {
     return;
   }
   storage_bytes_ += part.storage_bytes;
-  for (SegmentName& name : part.segment_names) {
-    if (segment_names_.size() < kMaxSegmentNames) segment_names_.push_back(std::move(name));
+  for (SliceName& name : part.slice_names) {
+    if (slice_names_.size() < kMaxSliceNames) slice_names_.push_back(std::move(name));
   }
   parts_.push_back(std::move(part.view));
   storage_.push_back(std::move(part.storage));
@@ -60,7 +60,7 @@ absl::Status Batch::Admit(const BatchPart& part) {
     return absl::InvalidArgumentError(
         absl::StrCat("part ", parts_.size(), " names another evaluation than part 0; it is the same on every part"));
   }
-  for (const SegmentName& segment : part.segment_names) {
+  for (const SliceName& segment : part.slice_names) {
     if (!segment.name.empty()) RECMETER_RETURN_IF_ERROR(CheckName("a segment's name", segment.name, limits_));
   }
   column_bytes_ += ColumnBytes(part.view);

@@ -12,7 +12,7 @@
 #include "metrics/batch.h"
 #include "server/base/counting.h"
 #include "server/base/limits.h"
-#include "server/model/segment_names.h"
+#include "server/model/slice_names.h"
 
 namespace recmeter::server {
 
@@ -30,7 +30,7 @@ struct BatchPart {
   bool continued = false;
   std::optional<EvaluationTarget> evaluation;
   BatchView view;
-  std::vector<SegmentName> segment_names;
+  std::vector<SliceName> slice_names;
   // Keeps what `view` points at alive, so that the columns stay where they were received.
   std::shared_ptr<const void> storage;
   int64_t storage_bytes = 0;
@@ -61,7 +61,7 @@ class Batch {
   std::optional<int64_t> step_updates() const { return step_updates_; }
   const std::optional<EvaluationTarget>& evaluation() const { return evaluation_; }
   const std::vector<BatchView>& parts() const { return parts_; }
-  const std::vector<SegmentName>& segment_names() const { return segment_names_; }
+  const std::vector<SliceName>& slice_names() const { return slice_names_; }
   const absl::Status& defect() const { return defect_; }
   // As the writer states it.
   int64_t rows() const { return rows_; }
@@ -81,7 +81,7 @@ class Batch {
   std::optional<int64_t> step_updates_;
   std::optional<EvaluationTarget> evaluation_;
   std::vector<BatchView> parts_;
-  std::vector<SegmentName> segment_names_;
+  std::vector<SliceName> slice_names_;
   std::vector<std::shared_ptr<const void>> storage_;
   absl::Status defect_;
   int64_t rows_ = 0;

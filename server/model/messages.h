@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 
@@ -37,7 +37,7 @@ struct SeatRequest {
   uint64_t next_attempt = 0;
 };
 
-struct Progress {
+struct ProgressReport {
   std::optional<int64_t> step;
   Tally dropped;
   bool closed = false;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 
@@ -8,9 +8,9 @@ namespace recmeter::server {
 // and should be brief. Every snapshot from before the change has a lower sequence number than `after`.
 class RunObserver {
  public:
-  virtual void OnReset(const Coverage& after) = 0;
+  virtual void OnReset(const RunProgress& after) = 0;
   // What came after `checkpoint` in the attempts before `after`'s is gone.
-  virtual void OnRewind(const Coverage& after, const Checkpoint& checkpoint) = 0;
+  virtual void OnRewind(const RunProgress& after, const Checkpoint& checkpoint) = 0;
   virtual void OnDelete(const RunIdentity& run) = 0;
 
  protected:

@@ -11,20 +11,20 @@
 
 #include "metrics/analysis.h"
 #include "metrics/totals.h"
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 
-// Totals, and the moment whose rows they are of.
+// Totals, and the revision whose rows they are of.
 struct Snapshot {
-  std::shared_ptr<const Moment> moment;
+  std::shared_ptr<const Revision> revision;
   std::shared_ptr<const Totals> totals;
 
-  const Coverage& coverage() const { return moment->coverage(); }
+  const RunProgress& progress() const { return revision->progress(); }
 };
 
 // The totals of no rows, for which no engine is needed.
-std::shared_ptr<const Totals> EmptyTotals(const Layout& layout);
+std::shared_ptr<const Totals> EmptyTotals(const RunSchema& schema);
 
 struct EvaluationId {
   uint64_t attempt = 0;
@@ -45,15 +45,15 @@ struct Reading {
   Slices SlicesOf(size_t task) const;
 };
 
-// What an engine said to a question, and of which moment.
+// What an engine said to a question, and of which revision.
 struct Answer {
   Question question;
-  std::shared_ptr<const Moment> moment;
+  std::shared_ptr<const Revision> revision;
   std::vector<Sums> sums;
 
   int64_t WindowRows() const {
-    const Coverage& coverage = moment->coverage();
-    return std::min(coverage.rows - coverage.window_from, coverage.layout->plan().window_rows);
+    const RunProgress& progress = revision->progress();
+    return std::min(progress.rows - progress.window_from, progress.schema->plan().window_rows);
   }
 };
 

@@ -33,26 +33,26 @@ void EncodeCatalogue(v1::ListMetricsResponse& out) {
   for (const Metric& metric : MetricsByName()) EncodeMetric(metric, *out.add_metrics());
 }
 
-absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const Layout& layout) {
+absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const RunSchema& schema) {
   if (request.buckets() > kMaxBuckets) {
     return absl::InvalidArgumentError(absl::StrCat(request.buckets(), " buckets; a curve has at most ", kMaxBuckets));
   }
-  RECMETER_ASSIGN_OR_RETURN(const uint32_t task, layout.FindRankedTask(request.task()));
+  RECMETER_ASSIGN_OR_RETURN(const uint32_t task, schema.FindRankedTask(request.task()));
   return Question{.task = task, .cuts = request.buckets() == 0 ? kDefaultBuckets : request.buckets()};
 }
 
-absl::StatusOr<Question> Decode(const v1::CompareTasksRequest& request, const Layout& layout) {
-  RECMETER_ASSIGN_OR_RETURN(const uint32_t a, layout.FindRankedTask(request.task_a()));
-  RECMETER_ASSIGN_OR_RETURN(const uint32_t b, layout.FindRankedTask(request.task_b()));
+absl::StatusOr<Question> Decode(const v1::CompareTasksRequest& request, const RunSchema& schema) {
+  RECMETER_ASSIGN_OR_RETURN(const uint32_t a, schema.FindRankedTask(request.task_a()));
+  RECMETER_ASSIGN_OR_RETURN(const uint32_t b, schema.FindRankedTask(request.task_b()));
   if (a == b) return absl::InvalidArgumentError("both tasks are the same; name two different ones");
   return Question{.task = a, .other_task = b};
 }
 
 void Encode(const Answer& answer, v1::GetCurvesResponse& out) {
-  const Coverage& coverage = answer.moment->coverage();
-  const TaskConfig& task = coverage.layout->config().tasks[answer.question.task];
+  const RunProgress& progress = answer.revision->progress();
+  const TaskConfig& task = progress.schema->config().tasks[answer.question.task];
   out.set_task(task.name);
-  out.set_sequence(coverage.sequence);
+  out.set_sequence(progress.sequence);
   out.set_window_rows(answer.WindowRows());
   for (const CurveBucket& bucket : ReadCurves(task.kind, answer.sums)) {
     v1::CurveBucket& added = *out.add_buckets();
@@ -67,10 +67,10 @@ void Encode(const Answer& answer, v1::GetCurvesResponse& out) {
 }
 
 void Encode(const Answer& answer, v1::CompareTasksResponse& out) {
-  const Coverage& coverage = answer.moment->coverage();
-  const Plan& plan = coverage.layout->plan();
+  const RunProgress& progress = answer.revision->progress();
+  const Plan& plan = progress.schema->plan();
   const Comparison comparison = ReadComparison(plan, answer.question, answer.sums);
-  out.set_sequence(coverage.sequence);
+  out.set_sequence(progress.sequence);
   out.set_window_rows(answer.WindowRows());
   out.set_clustered(plan.NeedsKeys());
   out.set_units(comparison.units);

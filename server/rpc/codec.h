@@ -23,16 +23,16 @@ EvaluationQuery Decode(const v1::GetEvaluationRequest& request);
 RewindRequest Decode(const v1::RewindRunRequest& request);
 HistoryQuery Decode(const v1::GetHistoryRequest& request);
 Join Decode(const v1::Join& join);
-Progress Decode(const v1::Progress& progress);
-absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const Layout& layout);
-absl::StatusOr<Question> Decode(const v1::CompareTasksRequest& request, const Layout& layout);
+ProgressReport Decode(const v1::Progress& report);
+absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const RunSchema& schema);
+absl::StatusOr<Question> Decode(const v1::CompareTasksRequest& request, const RunSchema& schema);
 // Keeps the request, which holds a batch, and points into it.
 BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request);
 absl::StatusOr<Duration> DecodeInterval(const v1::WatchSnapshotsRequest& request);
 
 v1::TaskKind Encode(TaskKind kind);
 // The configuration and what follows from it.
-void Encode(const Layout& layout, v1::RunInfo& out);
+void Encode(const RunSchema& schema, v1::RunInfo& out);
 void Encode(const NamedValue& value, v1::MetricValue& out);
 void EncodeCatalogue(v1::ListMetricsResponse& out);
 void Encode(const Answer& answer, v1::GetCurvesResponse& out);
@@ -44,7 +44,7 @@ void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::Open
 void Encode(const Started& started, v1::StartRunResponse& out);
 void Encode(const Rewound& rewound, v1::RewindRunResponse& out);
 // The points of `run`, with only the `wanted` metrics if there are any.
-absl::Status Encode(const std::vector<HistoryPoint>& points, const Coverage& run,
+absl::Status Encode(const std::vector<HistoryPoint>& points, const RunProgress& run,
                     const std::vector<std::string>& wanted, v1::GetHistoryResponse& out);
 // Without the ranks, the evaluations and the checkpoints.
 void EncodeSummary(const Run& run, v1::RunInfo& out);

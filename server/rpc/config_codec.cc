@@ -69,9 +69,9 @@ absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
 
 v1::TaskKind Encode(TaskKind kind) { return static_cast<v1::TaskKind>(static_cast<int>(kind) + 1); }
 
-void Encode(const Layout& layout, v1::RunInfo& out) {
-  EncodeConfig(layout.config(), *out.mutable_config());
-  EncodeInputs(layout.plan(), out);
+void Encode(const RunSchema& schema, v1::RunInfo& out) {
+  EncodeConfig(schema.config(), *out.mutable_config());
+  EncodeInputs(schema.plan(), out);
 }
 
 }  // namespace recmeter::server

@@ -163,15 +163,15 @@ Join Decode(const v1::Join& join) {
   return decoded;
 }
 
-Progress Decode(const v1::Progress& progress) {
-  Progress decoded{.dropped = {.batches = progress.dropped_batches(), .rows = progress.dropped_rows()},
-                   .closed = progress.closed(),
-                   .checkpoint_steps = {progress.checkpoint_steps().begin(), progress.checkpoint_steps().end()},
-                   .sync = progress.sync(),
-                   .dropped_after = progress.dropped_after(),
-                   .queued_through = progress.queued_through()};
-  if (progress.has_step_updates()) decoded.step_updates = progress.step_updates();
-  if (progress.has_step()) decoded.step = progress.step();
+ProgressReport Decode(const v1::Progress& report) {
+  ProgressReport decoded{.dropped = {.batches = report.dropped_batches(), .rows = report.dropped_rows()},
+                         .closed = report.closed(),
+                         .checkpoint_steps = {report.checkpoint_steps().begin(), report.checkpoint_steps().end()},
+                         .sync = report.sync(),
+                         .dropped_after = report.dropped_after(),
+                         .queued_through = report.queued_through()};
+  if (report.has_step_updates()) decoded.step_updates = report.step_updates();
+  if (report.has_step()) decoded.step = report.step();
   return decoded;
 }
 
@@ -182,7 +182,7 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request) {
   if (batch.has_step_updates()) part.step_updates = batch.step_updates();
   if (batch.has_evaluation()) part.evaluation = {batch.evaluation().name(), batch.evaluation().ordinal()};
   for (const v1::SegmentName& segment : batch.segment_names()) {
-    if (part.segment_names.size() < kMaxSegmentNames) part.segment_names.push_back({segment.value(), segment.name()});
+    if (part.slice_names.size() < kMaxSliceNames) part.slice_names.push_back({segment.value(), segment.name()});
   }
   part.defect = DecodeColumns(batch, part.view);
   // About what the parsed message takes beyond its bytes, so that tiny messages count for something too.

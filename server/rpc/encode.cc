@@ -16,9 +16,9 @@ void EncodeTime(std::chrono::nanoseconds time, Message& out) {
   out.set_nanos(static_cast<int32_t>((time - seconds).count()));
 }
 
-void EncodeRanks(const Coverage& coverage, google::protobuf::RepeatedPtrField<v1::RankState>& out) {
+void EncodeRanks(const RunProgress& progress, google::protobuf::RepeatedPtrField<v1::RankState>& out) {
   const Time now = Clock::now();
-  for (const RankState& rank : coverage.ranks) {
+  for (const RankState& rank : progress.ranks) {
     v1::RankState& added = *out.Add();
     added.set_rank(rank.rank);
     if (rank.step) added.set_step(*rank.step);
@@ -27,7 +27,7 @@ void EncodeRanks(const Coverage& coverage, google::protobuf::RepeatedPtrField<v1
     added.set_reported_dropped_rows(rank.reported_dropped_rows);
     added.set_connected(rank.connected);
     added.set_closed(rank.closed);
-    EncodeTime(now - coverage.attempt->last_message[rank.rank].load(), *added.mutable_idle());
+    EncodeTime(now - progress.attempt->last_message[rank.rank].load(), *added.mutable_idle());
   }
 }
 
@@ -41,7 +41,7 @@ void EncodeValues(const std::vector<NamedValue>& values, google::protobuf::Repea
   for (const NamedValue& value : values) Encode(value, *out.Add());
 }
 
-void EncodeSlices(const Slices& slices, const SegmentNames& names, v1::TaskSnapshot& out) {
+void EncodeSlices(const Slices& slices, const SliceNames& names, v1::TaskSnapshot& out) {
   for (const Slice& slice : slices.largest) {
     v1::Slice& added = *out.add_slices();
     added.set_value(slice.value);
@@ -53,28 +53,28 @@ void EncodeSlices(const Slices& slices, const SegmentNames& names, v1::TaskSnaps
 }
 
 void EncodeTask(const Reading& reading, size_t task, v1::TaskSnapshot& out) {
-  out.set_name(reading.snapshot.coverage().layout->config().tasks[task].name);
+  out.set_name(reading.snapshot.progress().schema->config().tasks[task].name);
   EncodeValues(reading.Values(task, Scope::kWindow), *out.mutable_window());
   EncodeValues(reading.Values(task, Scope::kLifetime), *out.mutable_lifetime());
-  EncodeSlices(reading.SlicesOf(task), reading.snapshot.coverage().segment_names, out);
+  EncodeSlices(reading.SlicesOf(task), reading.snapshot.progress().slice_names, out);
   const InvalidRows& invalid = reading.snapshot.totals->tasks[task].invalid_rows;
   out.mutable_invalid_rows()->set_weight(invalid.weight);
   out.mutable_invalid_rows()->set_prediction(invalid.prediction);
   out.mutable_invalid_rows()->set_label(invalid.label);
 }
 
-void EncodeInfo(const Coverage& coverage, v1::RunInfo& out) {
-  const RunIdentity& run = *coverage.run;
+void EncodeInfo(const RunProgress& progress, v1::RunInfo& out) {
+  const RunIdentity& run = *progress.run;
   out.set_name(run.name->Get());
   out.set_run_id(run.id);
-  Encode(*coverage.layout, out);
+  Encode(*progress.schema, out);
   out.set_backend(run.backend);
   if (run.device) out.set_device(*run.device);
   EncodeTime(run.create_time.time_since_epoch(), *out.mutable_create_time());
-  out.set_rows(coverage.rows);
-  if (coverage.last_batch) EncodeTime(Clock::now() - *coverage.last_batch, *out.mutable_idle());
-  out.set_attempt(coverage.attempt->number);
-  out.set_world_size(coverage.attempt->world_size);
+  out.set_rows(progress.rows);
+  if (progress.last_batch) EncodeTime(Clock::now() - *progress.last_batch, *out.mutable_idle());
+  out.set_attempt(progress.attempt->number);
+  out.set_world_size(progress.attempt->world_size);
 }
 
 }  // namespace
@@ -95,26 +95,26 @@ void Encode(const NamedValue& value, v1::MetricValue& out) {
 }
 
 void Encode(const Reading& reading, v1::Snapshot& out) {
-  const Coverage& coverage = reading.snapshot.coverage();
-  out.set_run(coverage.run->name->Get());
-  out.set_run_id(coverage.run->id);
-  out.set_sequence(coverage.sequence);
-  out.set_rows(coverage.rows);
+  const RunProgress& progress = reading.snapshot.progress();
+  out.set_run(progress.run->name->Get());
+  out.set_run_id(progress.run->id);
+  out.set_sequence(progress.sequence);
+  out.set_rows(progress.rows);
   out.set_window_rows(reading.snapshot.totals->window_rows);
-  out.set_backend(coverage.run->backend);
-  EncodeTime(coverage.time.time_since_epoch(), *out.mutable_time());
-  EncodeTime(reading.snapshot.moment->Age(), *out.mutable_age());
+  out.set_backend(progress.run->backend);
+  EncodeTime(progress.time.time_since_epoch(), *out.mutable_time());
+  EncodeTime(reading.snapshot.revision->Age(), *out.mutable_age());
   for (size_t task = 0; task < reading.snapshot.totals->tasks.size(); ++task)
     EncodeTask(reading, task, *out.add_tasks());
-  out.set_attempt(coverage.attempt->number);
-  out.set_world_size(coverage.attempt->world_size);
-  EncodeRanks(coverage, *out.mutable_ranks());
-  out.set_dropped_rows(coverage.dropped.rows);
-  out.set_dropped_batches(coverage.dropped.batches);
-  out.set_refused_rows(coverage.refused.rows);
-  out.set_refused_batches(coverage.refused.batches);
-  out.set_incomplete(reading.incomplete || (!reading.evaluation && coverage.LacksRows()));
-  if (const int64_t step = coverage.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
+  out.set_attempt(progress.attempt->number);
+  out.set_world_size(progress.attempt->world_size);
+  EncodeRanks(progress, *out.mutable_ranks());
+  out.set_dropped_rows(progress.dropped.rows);
+  out.set_dropped_batches(progress.dropped.batches);
+  out.set_refused_rows(progress.refused.rows);
+  out.set_refused_batches(progress.refused.batches);
+  out.set_incomplete(reading.incomplete || (!reading.evaluation && progress.LacksRows()));
+  if (const int64_t step = progress.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
   out.mutable_missing_ranks()->Add(reading.missing_ranks.begin(), reading.missing_ranks.end());
   if (reading.evaluation) EncodeId(*reading.evaluation, *out.mutable_evaluation());
 }
@@ -169,16 +169,16 @@ void Encode(const Rewound& rewound, v1::RewindRunResponse& out) {
 }
 
 void EncodeSummary(const Run& run, v1::RunInfo& out) {
-  EncodeInfo(run.board().Now()->coverage(), out);
+  EncodeInfo(run.snapshots().Now()->progress(), out);
   out.set_damage(std::string(run.Damage().message()));
 }
 
 void Encode(const Run& run, v1::RunInfo& out) {
-  const std::shared_ptr<const Moment> now = run.board().Now();
-  EncodeInfo(now->coverage(), out);
+  const std::shared_ptr<const Revision> now = run.snapshots().Now();
+  EncodeInfo(now->progress(), out);
   out.set_damage(std::string(run.Damage().message()));
-  EncodeRanks(now->coverage(), *out.mutable_ranks());
-  const Checkpoints& checkpoints = *now->coverage().checkpoints;
+  EncodeRanks(now->progress(), *out.mutable_ranks());
+  const Checkpoints& checkpoints = *now->progress().checkpoints;
   for (const auto& [checkpoint, position] : checkpoints.known) {
     const bool kept = std::ranges::binary_search(checkpoints.kept, checkpoint);
     v1::Checkpoint& added = kept ? *out.add_checkpoints() : *out.add_older_checkpoints();

@@ -13,9 +13,9 @@ int64_t NanosecondsOf(const google::protobuf::Timestamp& time) {
   return std::clamp(time.seconds(), -kMostSeconds, kMostSeconds) * kPerSecond + time.nanos();
 }
 
-void KeepWanted(const Layout& layout, const std::vector<std::string>& wanted, Scope scope,
+void KeepWanted(const RunSchema& schema, const std::vector<std::string>& wanted, Scope scope,
                 google::protobuf::RepeatedPtrField<v1::MetricValue>& values) {
-  const auto unwanted = [&](const v1::MetricValue& value) { return !layout.Wants(wanted, scope, value.name()); };
+  const auto unwanted = [&](const v1::MetricValue& value) { return !schema.Wants(wanted, scope, value.name()); };
   values.erase(std::remove_if(values.begin(), values.end(), unwanted), values.end());
 }
 
@@ -42,9 +42,9 @@ std::string EncodeForHistory(const Reading& reading) {
   return snapshot.SerializeAsString();
 }
 
-absl::Status Encode(const std::vector<HistoryPoint>& points, const Coverage& run,
+absl::Status Encode(const std::vector<HistoryPoint>& points, const RunProgress& run,
                     const std::vector<std::string>& wanted, v1::GetHistoryResponse& out) {
-  const Layout& layout = *run.layout;
+  const RunSchema& schema = *run.schema;
   for (const HistoryPoint& point : points) {
     v1::HistoryPoint& added = *out.add_points();
     if (point.step) added.set_step(*point.step);
@@ -55,8 +55,8 @@ absl::Status Encode(const std::vector<HistoryPoint>& points, const Coverage& run
     added.mutable_snapshot()->set_run(run.run->name->Get());
     if (wanted.empty()) continue;
     for (v1::TaskSnapshot& task : *added.mutable_snapshot()->mutable_tasks()) {
-      KeepWanted(layout, wanted, Scope::kWindow, *task.mutable_window());
-      KeepWanted(layout, wanted, Scope::kLifetime, *task.mutable_lifetime());
+      KeepWanted(schema, wanted, Scope::kWindow, *task.mutable_window());
+      KeepWanted(schema, wanted, Scope::kLifetime, *task.mutable_lifetime());
     }
   }
   return absl::OkStatus();

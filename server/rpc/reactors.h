@@ -172,7 +172,7 @@ class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsRes
     }
     if (!reading.ok()) return Finish(Counted(reading.status(), registry_));
     next_.max_age = std::min(interval_, kOldestSnapshot);
-    next_.change_wait = {.after_sequence = reading->snapshot.coverage().sequence,
+    next_.change_wait = {.after_sequence = reading->snapshot.progress().sequence,
                          .not_before = Clock::now() + interval_};
     response_.Clear();
     Encode(*reading, *response_.mutable_snapshot());

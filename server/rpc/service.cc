@@ -128,17 +128,17 @@ class Service final : public GuardedService {
   Unary* GetHistory(Context* /*context*/, const v1::GetHistoryRequest* request, v1::GetHistoryResponse* response) {
     const std::set<std::string_view> names(request->metrics().begin(), request->metrics().end());
     const auto wanted = std::make_shared<const std::vector<std::string>>(names.begin(), names.end());
-    const auto now = std::make_shared<std::shared_ptr<const Moment>>();
+    const auto now = std::make_shared<std::shared_ptr<const Revision>>();
     return AnswerLater<History::Points>(
         [&](const Reply<History::Points>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
-          *now = run->board().Now();
-          RECMETER_RETURN_IF_ERROR((*now)->coverage().layout->DepthFor(*wanted).status());
+          *now = run->snapshots().Now();
+          RECMETER_RETURN_IF_ERROR((*now)->progress().schema->DepthFor(*wanted).status());
           history_.Query(run->id(), Decode(*request), reply);
           return absl::OkStatus();
         },
         [now, wanted, response](const History::Points& points) {
-          return Encode(points, (*now)->coverage(), *wanted, *response);
+          return Encode(points, (*now)->progress(), *wanted, *response);
         });
   }
 
@@ -202,7 +202,8 @@ class Service final : public GuardedService {
     return AnswerLater<Answer>(
         [&](const Reply<Answer>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run()));
-          RECMETER_ASSIGN_OR_RETURN(const Question question, Decode(request, *run->board().Now()->coverage().layout));
+          RECMETER_ASSIGN_OR_RETURN(const Question question,
+                                    Decode(request, *run->snapshots().Now()->progress().schema));
           run->Ask(question, reply);
           return absl::OkStatus();
         },

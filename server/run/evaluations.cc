@@ -36,11 +36,11 @@ absl::Status Evaluations::Append(const EvaluationTarget& target, uint32_t rank, 
 }
 
 absl::Status Evaluations::Take(Open& open, const Batch& batch) {
-  std::shared_ptr<const Layout> layout = open.layout;
-  if (!layout) {
-    RECMETER_ASSIGN_OR_RETURN(layout, MakeLayout(batch.HasKeys()));
+  std::shared_ptr<const RunSchema> schema = open.schema;
+  if (!schema) {
+    RECMETER_ASSIGN_OR_RETURN(schema, MakeSchema(batch.HasKeys()));
   }
-  RECMETER_RETURN_IF_ERROR(layout->Check(batch));
+  RECMETER_RETURN_IF_ERROR(schema->Check(batch));
   if (batch.rows() == 0) return absl::OkStatus();
   if (batch.rows() > limits_.evaluation_rows - open.rows) {
     return LimitError(absl::StrCat(Describe(open.id), " would have ", open.rows + batch.rows(), " rows"),
@@ -48,15 +48,15 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
   }
   std::unique_ptr<Evaluation> first;
   if (!open.store) {
-    RECMETER_ASSIGN_OR_RETURN(first, runtime_.Screen(runtime_.engine().OpenEvaluation(layout->plan())));
+    RECMETER_ASSIGN_OR_RETURN(first, runtime_.NoteFault(runtime_.engine().OpenEvaluation(schema->plan())));
   }
   Evaluation& store = first ? *first : *open.store;
   RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(batch.rows()); }));
   for (const BatchView& part : PartsWithRows(batch.parts())) {
-    RECMETER_RETURN_IF_ERROR(runtime_.Screen(store.Append(part)));
+    RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store.Append(part)));
   }
   if (first) open.store = std::move(first);
-  open.layout = std::move(layout);
+  open.schema = std::move(schema);
   return absl::OkStatus();
 }
 
@@ -143,11 +143,11 @@ absl::StatusOr<Evaluations::Open*> Evaluations::FindOrOpen(const EvaluationId& i
   return &open;
 }
 
-absl::StatusOr<std::shared_ptr<const Layout>> Evaluations::MakeLayout(bool has_keys) const {
-  RunConfig config = run_.layout->config();
+absl::StatusOr<std::shared_ptr<const RunSchema>> Evaluations::MakeSchema(bool has_keys) const {
+  RunConfig config = run_.schema->config();
   config.window_rows = limits_.evaluation_rows;
   config.grouping_keys = has_keys;
-  return Layout::Create(std::move(config));
+  return RunSchema::Create(std::move(config));
 }
 
 std::vector<uint32_t> Evaluations::MissingRanks(const Open& open) const {
@@ -163,27 +163,27 @@ std::vector<uint32_t> Evaluations::MissingRanks(const Open& open) const {
 
 absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
   RECMETER_RETURN_IF_ERROR(Wake(open));
-  Coverage coverage = run_;
-  coverage.layout = open.layout;
-  coverage.time = std::chrono::system_clock::now();
-  coverage.rows = open.rows;
-  coverage.refused = open.refused;
-  coverage.dropped = {};
+  RunProgress progress = run_;
+  progress.schema = open.schema;
+  progress.time = std::chrono::system_clock::now();
+  progress.rows = open.rows;
+  progress.refused = open.refused;
+  progress.dropped = {};
   for (const auto& [rank, share] : open.shares) {
-    coverage.dropped.Add({.rows = std::max<int64_t>(share.submitted_rows.value_or(0) - share.rows, 0)});
+    progress.dropped.Add({.rows = std::max<int64_t>(share.submitted_rows.value_or(0) - share.rows, 0)});
   }
   auto result = std::make_shared<Reading>();
   if (open.store) {
-    RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.Screen(open.store->Wait()));
+    RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.NoteFault(open.store->Wait()));
     result->snapshot.totals = std::make_shared<Totals>(std::move(totals));
   } else {
-    RECMETER_ASSIGN_OR_RETURN(coverage.layout, MakeLayout(/*has_keys=*/false));
-    result->snapshot.totals = EmptyTotals(*coverage.layout);
+    RECMETER_ASSIGN_OR_RETURN(progress.schema, MakeSchema(/*has_keys=*/false));
+    result->snapshot.totals = EmptyTotals(*progress.schema);
   }
   result->evaluation = open.id;
   result->missing_ranks = MissingRanks(open);
-  result->incomplete = !result->missing_ranks.empty() || coverage.dropped.rows > 0 || coverage.refused.rows > 0;
-  result->snapshot.moment = std::make_shared<Moment>(std::move(coverage));
+  result->incomplete = !result->missing_ranks.empty() || progress.dropped.rows > 0 || progress.refused.rows > 0;
+  result->snapshot.revision = std::make_shared<Revision>(std::move(progress));
   return result;
 }
 
@@ -208,11 +208,11 @@ void Evaluations::Remember(Ended ended) {
 }
 
 void Evaluations::Publish() {
-  Board::Results readable;
+  SnapshotCache::Results readable;
   for (const Ended& ended : ended_) {
     if (ended.result.ok()) readable.push_back(*ended.result);
   }
-  board_.PublishEvaluations(std::move(readable));
+  snapshots_.PublishEvaluations(std::move(readable));
 }
 
 void Evaluations::Answer(const Reply<Reading>& reply, const Ended& ended) {

@@ -12,7 +12,7 @@
 #include "server/base/reply.h"
 #include "server/journal/journal.h"
 #include "server/model/batch.h"
-#include "server/model/board.h"
+#include "server/model/snapshot_cache.h"
 #include "server/worker/runtime.h"
 
 namespace recmeter::server {
@@ -28,8 +28,9 @@ struct FinishRequest {
 // worker thread only.
 class Evaluations {
  public:
-  Evaluations(const Coverage& run, Runtime& runtime, Board& board, Journal& journal, const Limits& limits)
-      : run_(run), runtime_(runtime), board_(board), journal_(journal), limits_(limits) {}
+  Evaluations(const RunProgress& run, Runtime& runtime, SnapshotCache& snapshots, Journal& journal,
+              const Limits& limits)
+      : run_(run), runtime_(runtime), snapshots_(snapshots), journal_(journal), limits_(limits) {}
 
   // Takes all of the batch, or none of it. `rank` belongs to the current attempt.
   absl::Status Append(const EvaluationTarget& target, uint32_t rank, const Batch& batch);
@@ -44,7 +45,7 @@ class Evaluations {
   // Frees the open evaluations and fails those who wait for them.
   void Abandon(const absl::Status& reason);
 
-  // Puts the results on the board.
+  // Puts the results in the snapshot cache.
   void Publish();
 
   // Adds to `record` what a batch of `rank` has made of the evaluation, if it is open.
@@ -67,7 +68,7 @@ class Evaluations {
     EvaluationId id;
     uint64_t first_segment = 0;
     // Both are null until a batch with rows is accepted.
-    std::shared_ptr<const Layout> layout;
+    std::shared_ptr<const RunSchema> schema;
     std::unique_ptr<Evaluation> store;
     int64_t rows = 0;
     Tally refused;
@@ -84,7 +85,7 @@ class Evaluations {
 
   const Ended* FindEnded(const EvaluationId& id) const;
   absl::StatusOr<Open*> FindOrOpen(const EvaluationId& id);
-  absl::StatusOr<std::shared_ptr<const Layout>> MakeLayout(bool has_keys) const;
+  absl::StatusOr<std::shared_ptr<const RunSchema>> MakeSchema(bool has_keys) const;
   absl::Status Take(Open& open, const Batch& batch);
   absl::StatusOr<Open*> Admit(const FinishRequest& request);
   std::vector<uint32_t> MissingRanks(const Open& open) const;
@@ -98,9 +99,9 @@ class Evaluations {
   absl::StatusOr<std::shared_ptr<const Reading>> RestoreResult(const StoredEndedEvaluation& stored) const;
   absl::Status Wake(Open& open);
 
-  const Coverage& run_;
+  const RunProgress& run_;
   Runtime& runtime_;
-  Board& board_;
+  SnapshotCache& snapshots_;
   Journal& journal_;
   const Limits& limits_;
   std::map<EvaluationTarget, Open> open_;

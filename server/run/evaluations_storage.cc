@@ -32,7 +32,7 @@ void Evaluations::StoreAll(Record& record) const {
 StoredOpenEvaluation Evaluations::StoreWithoutShares(const Open& open) {
   return {.id = open.id,
           .first_segment = open.first_segment,
-          .grouping_keys = open.layout ? open.layout->config().grouping_keys : std::nullopt,
+          .grouping_keys = open.schema ? open.schema->config().grouping_keys : std::nullopt,
           .rows = open.rows,
           .refused = open.refused};
 }
@@ -40,11 +40,11 @@ StoredOpenEvaluation Evaluations::StoreWithoutShares(const Open& open) {
 StoredEndedEvaluation Evaluations::StoreEnded(const Ended& ended) {
   if (!ended.result.ok()) return {.id = ended.id, .failure = ended.result.status()};
   const Reading& reading = **ended.result;
-  const Coverage& coverage = reading.snapshot.coverage();
+  const RunProgress& progress = reading.snapshot.progress();
   return {.id = ended.id,
-          .counts = StoreCounts(coverage),
-          .attempt = StoreAttempt(*coverage.attempt),
-          .ranks = coverage.ranks,
+          .counts = StoreCounts(progress),
+          .attempt = StoreAttempt(*progress.attempt),
+          .ranks = progress.ranks,
           .totals = *reading.snapshot.totals,
           .incomplete = reading.incomplete,
           .missing_ranks = reading.missing_ranks};
@@ -69,10 +69,10 @@ absl::Status Evaluations::Restore(const Record& record) {
     open.rows = stored.rows;
     open.refused = stored.refused;
     open.last_use = Clock::now();
-    if (stored.grouping_keys && !open.layout) {
-      RECMETER_ASSIGN_OR_RETURN(open.layout, MakeLayout(*stored.grouping_keys));
+    if (stored.grouping_keys && !open.schema) {
+      RECMETER_ASSIGN_OR_RETURN(open.schema, MakeSchema(*stored.grouping_keys));
     }
-    if (open.rows < 0 || (open.rows > 0 && !open.layout)) return MalformedRecord("an evaluation has impossible rows");
+    if (open.rows < 0 || (open.rows > 0 && !open.schema)) return MalformedRecord("an evaluation has impossible rows");
     for (const RankShare& share : stored.shares) {
       if (share.rank >= run_.attempt->world_size || share.rows < 0 || share.submitted_rows.value_or(0) < 0) {
         return MalformedRecord("an evaluation has an impossible share");
@@ -84,16 +84,16 @@ absl::Status Evaluations::Restore(const Record& record) {
 }
 
 absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::RestoreResult(const StoredEndedEvaluation& stored) const {
-  Coverage coverage{.run = run_.run, .segment_names = run_.segment_names};
-  RECMETER_ASSIGN_OR_RETURN(coverage.layout, MakeLayout(stored.counts.grouping_keys.value_or(false)));
-  RECMETER_RETURN_IF_ERROR(RestoreCounts(stored.counts, coverage));
-  RECMETER_RETURN_IF_ERROR(RestoreRanks(stored.attempt, stored.ranks, limits_, coverage));
-  if (!Fits(coverage.layout->plan(), stored.totals)) {
+  RunProgress progress{.run = run_.run, .slice_names = run_.slice_names};
+  RECMETER_ASSIGN_OR_RETURN(progress.schema, MakeSchema(stored.counts.grouping_keys.value_or(false)));
+  RECMETER_RETURN_IF_ERROR(RestoreCounts(stored.counts, progress));
+  RECMETER_RETURN_IF_ERROR(RestoreRanks(stored.attempt, stored.ranks, limits_, progress));
+  if (!Fits(progress.schema->plan(), stored.totals)) {
     return MalformedRecord("an evaluation has other tasks or metrics than its run");
   }
   auto totals = std::make_shared<Totals>(stored.totals);
   totals->depth = Depth::kFull;
-  return std::make_shared<const Reading>(Reading{.snapshot = {std::make_shared<Moment>(std::move(coverage)), totals},
+  return std::make_shared<const Reading>(Reading{.snapshot = {std::make_shared<Revision>(std::move(progress)), totals},
                                                  .incomplete = stored.incomplete,
                                                  .missing_ranks = stored.missing_ranks,
                                                  .evaluation = stored.id});
@@ -117,14 +117,15 @@ absl::Status Evaluations::WakeAll() {
 
 absl::Status Evaluations::Wake(Open& open) {
   if (open.store || open.rows == 0) return absl::OkStatus();
-  const Plan& plan = open.layout->plan();
-  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store, runtime_.Screen(runtime_.engine().OpenEvaluation(plan)));
+  const Plan& plan = open.schema->plan();
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store,
+                            runtime_.NoteFault(runtime_.engine().OpenEvaluation(plan)));
   int64_t rows = 0;
   const auto read = [&](uint64_t /*segment*/, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
     if (entry.evaluation != open.id) return absl::OkStatus();
     RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
     for (const BatchView& part : PartsWithRows(parts)) {
-      RECMETER_RETURN_IF_ERROR(runtime_.Screen(store->Append(part)));
+      RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store->Append(part)));
       rows += part.rows;
     }
     return absl::OkStatus();

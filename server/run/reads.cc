@@ -20,51 +20,51 @@ void Reads::Add(const Question& question, Reply<Answer> reply) {
 
 void Reads::Add(ReadRequest request, Depth depth, Reply<Reading> reply) {
   if (!HasRoomFor(reply)) return;
-  Attempt& attempt = *board_.Now()->coverage().attempt;
+  Attempt& attempt = *snapshots_.Now()->progress().attempt;
   if (const std::optional<StepWait>& wait = request.step_wait;
       wait && wait->attempt == attempt.number && wait->rank && *wait->rank < attempt.world_size) {
     attempt.last_read[*wait->rank] = wait->point();
   }
   reads_.push_back({std::move(request), depth, std::move(reply)});
-  // The read binds to the attempt and the moment of its arrival, not to those at the end of the turn.
-  Advance(reads_.back(), board_.Now()->coverage(), Clock::now());
+  // The read binds to the attempt and the revision of its arrival, not to those at the end of the turn.
+  Advance(reads_.back(), snapshots_.Now()->progress(), Clock::now());
 }
 
 Needs Reads::Advance() {
   Needs needs;
   needs.pass = !questions_.empty();
   if (reads_.empty()) return needs;
-  const std::shared_ptr<const Moment> moment = board_.Now();
+  const std::shared_ptr<const Revision> revision = snapshots_.Now();
   const Time now = Clock::now();
   ForgetAnswered();
   for (Read& read : reads_) {
-    if (!read.due_sequence) needs.turn_at = std::min(needs.turn_at, Advance(read, moment->coverage(), now));
+    if (!read.due_sequence) needs.turn_at = std::min(needs.turn_at, Advance(read, revision->progress(), now));
     needs.pass = needs.pass || read.due_sequence;
   }
   return needs;
 }
 
-Time Reads::Advance(Read& read, const Coverage& coverage, Time now) const {
+Time Reads::Advance(Read& read, const RunProgress& progress, Time now) const {
   if (std::optional<StepWait>& wait = read.request.step_wait) {
-    if (wait->attempt == 0) wait->attempt = coverage.attempt->number;
-    if (absl::Status status = coverage.CheckAttempt(wait->attempt); !status.ok()) {
+    if (wait->attempt == 0) wait->attempt = progress.attempt->number;
+    if (absl::Status status = progress.CheckAttempt(wait->attempt); !status.ok()) {
       read.reply.Send(std::move(status));
       return kNever;
     }
     const bool lenient = now >= read.lenient_from;
-    if (now < wait->deadline && (wait->attempt == 0 || !coverage.RanksBefore(wait->point(), lenient).empty())) {
+    if (now < wait->deadline && (wait->attempt == 0 || !progress.RanksBefore(wait->point(), lenient).empty())) {
       return lenient ? wait->deadline : std::min(wait->deadline, read.lenient_from);
     }
   }
-  read.due_sequence = coverage.sequence;
+  read.due_sequence = progress.sequence;
   if (const std::optional<ChangeWait>& wait = read.request.change_wait) {
-    if (now < wait->not_before || coverage.sequence <= wait->after_sequence) {
+    if (now < wait->not_before || progress.sequence <= wait->after_sequence) {
       read.due_sequence.reset();
       return now < wait->not_before ? wait->not_before : kNever;
     }
-    const Snapshot cached = board_.Latest(read.depth);
-    if (cached.coverage().sequence > wait->after_sequence && cached.moment->Age() <= read.request.max_age) {
-      read.due_sequence = cached.coverage().sequence;
+    const Snapshot cached = snapshots_.Latest(read.depth);
+    if (cached.progress().sequence > wait->after_sequence && cached.revision->Age() <= read.request.max_age) {
+      read.due_sequence = cached.progress().sequence;
     }
   }
   return kNever;
@@ -80,7 +80,7 @@ void Reads::Serve(const std::function<absl::Status(Depth)>& wait) {
     }
   }
   if (!depth) return;
-  const absl::Status status = passive ? board_.Refresh(*depth) : wait(*depth);
+  const absl::Status status = passive ? snapshots_.Refresh(*depth) : wait(*depth);
   for (const Read& read : reads_) {
     if (read.due_sequence && !read.reply.Sent() && !TryAnswer(read)) read.reply.Send(status);
   }
@@ -95,17 +95,17 @@ void Reads::ServeQuestion(const std::function<absl::StatusOr<Answer>(const Quest
 }
 
 bool Reads::TryAnswer(const Read& read) const {
-  Snapshot snapshot = board_.Latest(read.depth);
-  if (snapshot.coverage().sequence < read.due_sequence) return false;
+  Snapshot snapshot = snapshots_.Latest(read.depth);
+  if (snapshot.progress().sequence < read.due_sequence) return false;
   Reading reading{.snapshot = std::move(snapshot), .wanted = read.request.wanted};
   if (const std::optional<StepWait>& wait = read.request.step_wait) {
-    const Coverage& coverage = reading.snapshot.coverage();
-    if (wait->attempt != 0 && wait->attempt != coverage.attempt->number) {
-      read.reply.Send(coverage.CheckAttempt(wait->attempt));
+    const RunProgress& progress = reading.snapshot.progress();
+    if (wait->attempt != 0 && wait->attempt != progress.attempt->number) {
+      read.reply.Send(progress.CheckAttempt(wait->attempt));
       return true;
     }
-    reading.missing_ranks = coverage.RanksBefore(wait->point(), Clock::now() >= read.lenient_from);
-    reading.incomplete = !reading.missing_ranks.empty() || coverage.attempt->number == 0;
+    reading.missing_ranks = progress.RanksBefore(wait->point(), Clock::now() >= read.lenient_from);
+    reading.incomplete = !reading.missing_ranks.empty() || progress.attempt->number == 0;
   }
   read.reply.Send(std::move(reading));
   return true;

@@ -9,7 +9,7 @@
 
 #include "server/base/limits.h"
 #include "server/base/reply.h"
-#include "server/model/board.h"
+#include "server/model/snapshot_cache.h"
 #include "server/worker/runtime.h"
 
 namespace recmeter::server {
@@ -40,12 +40,12 @@ struct ReadRequest {
   bool passive = false;
 };
 
-// A run's reads that the board could not answer at once. Used from the worker thread only.
+// A run's reads that the snapshot cache could not answer at once. Used from the worker thread only.
 //
-// A read is due once its waits are over, and from then on any snapshot of that moment or a later one answers it.
+// A read is due once its waits are over, and from then on any snapshot of that revision or a later one answers it.
 class Reads {
  public:
-  Reads(const Board& board, const Limits& limits) : board_(board), limits_(limits) {}
+  Reads(const SnapshotCache& snapshots, const Limits& limits) : snapshots_(snapshots), limits_(limits) {}
 
   void Add(ReadRequest request, Depth depth, Reply<Reading> reply);
 
@@ -56,7 +56,7 @@ class Reads {
   Needs Advance();
 
   // Answers every read that is due, with at most one call between them of `wait`, which publishes a snapshot of the
-  // current moment. Passive reads alone never call it.
+  // current revision. Passive reads alone never call it.
   void Serve(const std::function<absl::Status(Depth)>& wait);
 
   // Answers the oldest question that somebody still waits for.
@@ -85,12 +85,12 @@ class Reads {
   template <typename T>
   bool HasRoomFor(const Reply<T>& reply);
   // Makes `read` due, or fails it, or returns when its wait ends at the latest.
-  Time Advance(Read& read, const Coverage& coverage, Time now) const;
-  // Says whether the board had what the read needs.
+  Time Advance(Read& read, const RunProgress& progress, Time now) const;
+  // Says whether the snapshot cache had what the read needs.
   bool TryAnswer(const Read& read) const;
   void ForgetAnswered();
 
-  const Board& board_;
+  const SnapshotCache& snapshots_;
   const Limits& limits_;
   std::vector<Read> reads_;
   std::deque<Asked> questions_;

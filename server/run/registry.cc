@@ -16,10 +16,10 @@ absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"
 absl::StatusOr<OpenedRun> Reopen(const ListedRun& listed, const RunConfig& config, bool for_start) {
   absl::Status conflict = listed.run->Damage();
   if (conflict.ok())
-    conflict = CheckSameConfig(listed.listing.name, listed.run->board().Now()->coverage().layout->config(), config);
+    conflict = CheckSameConfig(listed.listing.name, listed.run->snapshots().Now()->progress().schema->config(), config);
   if (conflict.ok()) return OpenedRun{.run = listed.run};
   if (!for_start) return conflict;
-  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<const Layout> wanted, Layout::Create(config));
+  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<const RunSchema> wanted, RunSchema::Create(config));
   return OpenedRun{.conflict = std::move(conflict), .wanted = std::move(wanted)};
 }
 

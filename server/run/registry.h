@@ -25,7 +25,7 @@ struct OpenedRun {
 
   // Set instead of `run` if the name is taken by one that the caller cannot have.
   absl::Status conflict;
-  std::shared_ptr<const Layout> wanted;
+  std::shared_ptr<const RunSchema> wanted;
 };
 
 // The daemon's runs and the runtimes that hold them. Thread-safe, and only Recover and Stop wait. It outlives every

@@ -41,8 +41,8 @@ absl::Status CheckWriter(const std::string& id, const std::optional<Membership>&
 absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
   Membership membership = request.membership;
   // This keeps a writer fenced out even once it is forgotten.
-  if (membership.attempt != 0 && membership.attempt < coverage_.attempt->number) {
-    return coverage_.CheckAttempt(membership.attempt);
+  if (membership.attempt != 0 && membership.attempt < progress_.attempt->number) {
+    return progress_.CheckAttempt(membership.attempt);
   }
   if (Writer* const known = Find(request.writer_id)) {
     RECMETER_RETURN_IF_ERROR(CheckReturn(*known, membership));
@@ -51,10 +51,10 @@ absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
   const bool has_place = HasPlaceFor(request);
   if (!has_place && request.next_attempt == 0) return nullptr;
   RECMETER_RETURN_IF_ERROR(MakeRoom());
-  if (!has_place) StartAttempt(membership, std::max(coverage_.attempt->number + 1, request.next_attempt));
-  membership.attempt = coverage_.attempt->number;
-  coverage_.ranks.insert(PlaceOf(membership.rank), {.rank = membership.rank});
-  coverage_.attempt->last_message[membership.rank] = Clock::now();
+  if (!has_place) StartAttempt(membership, std::max(progress_.attempt->number + 1, request.next_attempt));
+  membership.attempt = progress_.attempt->number;
+  progress_.ranks.insert(PlaceOf(membership.rank), {.rank = membership.rank});
+  progress_.attempt->last_message[membership.rank] = Clock::now();
   when_empty_ = Attendance::kAwaited;
   return &(writers_[request.writer_id] = {.id = request.writer_id, .membership = std::move(membership)});
 }
@@ -82,7 +82,7 @@ Writer* Roster::HearFrom(const Stream& stream) {
   const auto found = connected_.find(&stream);
   if (found == connected_.end()) return nullptr;
   Writer* writer = found->second;
-  if (writer->membership) coverage_.attempt->last_message[writer->membership->rank] = Clock::now();
+  if (writer->membership) progress_.attempt->last_message[writer->membership->rank] = Clock::now();
   return writer;
 }
 
@@ -109,15 +109,15 @@ std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const ab
     }
   }
   if (fate.ok()) return {};
-  if (!batch.evaluation() && batch.rows() > 0) coverage_.AddGap();
+  if (!batch.evaluation() && batch.rows() > 0) progress_.AddGap();
 
   // A writer that makes a mistake tends to make it in every batch.
   Log(writer.refused.batches == 0 ? LogLevel::kWarning : LogLevel::kDebug,
-      absl::StrCat("run ", Quote(coverage_.run->name->Get()), " refused batch ", batch.sequence(), ": ",
+      absl::StrCat("run ", Quote(progress_.run->name->Get()), " refused batch ", batch.sequence(), ": ",
                    fate.message()));
   const Tally refused{.batches = 1, .rows = batch.rows()};
   writer.refused.Add(refused);
-  coverage_.refused.Add(refused);
+  progress_.refused.Add(refused);
   Remember(writer, {.sequence = batch.sequence(), .reason = fate, .rows = batch.rows()});
   return {writer.latest_refusals.back()};
 }
@@ -128,25 +128,25 @@ void Roster::Remember(Writer& writer, Refusal refusal) const {
   latest.push_back(std::move(refusal));
 }
 
-bool Roster::Apply(Writer& writer, const Progress& progress) {
+bool Roster::Apply(Writer& writer, const ProgressReport& report) {
   // The writer reports totals, so a repeat adds nothing.
-  const Tally more{.batches = std::max(progress.dropped.batches, writer.dropped.batches) - writer.dropped.batches,
-                   .rows = std::max(progress.dropped.rows, writer.dropped.rows) - writer.dropped.rows};
+  const Tally more{.batches = std::max(report.dropped.batches, writer.dropped.batches) - writer.dropped.batches,
+                   .rows = std::max(report.dropped.rows, writer.dropped.rows) - writer.dropped.rows};
   writer.dropped.Add(more);
-  coverage_.dropped.Add(more);
-  writer.closed = writer.closed || progress.closed;
-  writer.dropped_after = std::max(writer.dropped_after, progress.dropped_after);
-  writer.queued_through = std::max(writer.queued_through, progress.queued_through);
+  progress_.dropped.Add(more);
+  writer.closed = writer.closed || report.closed;
+  writer.dropped_after = std::max(writer.dropped_after, report.dropped_after);
+  writer.queued_through = std::max(writer.queued_through, report.queued_through);
   RankState* const rank = RankOf(writer);
-  if (more.rows > 0 && (rank == nullptr || writer.dropped_after <= writer.settled_through)) coverage_.AddGap();
+  if (more.rows > 0 && (rank == nullptr || writer.dropped_after <= writer.settled_through)) progress_.AddGap();
   const bool has_dropped = more.batches > 0 || more.rows > 0;
   if (rank == nullptr) return has_dropped;
   const auto place = [&] { return std::tuple(rank->step, rank->step_updates, rank->closed); };
   const auto before = place();
   rank->dropped_rows += more.rows;
   rank->reported_dropped_rows = writer.dropped.rows;
-  if (progress.step && progress.step >= rank->step) rank->Reach(*progress.step, progress.step_updates);
-  rank->closed = rank->closed || progress.closed;
+  if (report.step && report.step >= rank->step) rank->Reach(*report.step, report.step_updates);
+  rank->closed = rank->closed || report.closed;
   return NoteBacklog(writer, *rank) || has_dropped || place() != before;
 }
 
@@ -154,7 +154,7 @@ bool Roster::NoteBacklog(const Writer& writer, RankState& rank) {
   const bool gap_ahead = writer.dropped_after > writer.settled_through;
   const bool has_backlog = writer.queued_through > writer.settled_through;
   const bool changed = gap_ahead != rank.gap_ahead || has_backlog != rank.has_backlog;
-  if (rank.gap_ahead && !gap_ahead) coverage_.AddGap();
+  if (rank.gap_ahead && !gap_ahead) progress_.AddGap();
   rank.gap_ahead = gap_ahead;
   rank.has_backlog = has_backlog;
   return changed;
@@ -180,9 +180,9 @@ Attendance Roster::attendance() const {
 }
 
 void Roster::ResetCounts() {
-  coverage_.dropped = coverage_.refused = {};
-  coverage_.gaps = {};
-  for (RankState& rank : coverage_.ranks) rank.rows = rank.dropped_rows = 0;
+  progress_.dropped = progress_.refused = {};
+  progress_.gaps = {};
+  for (RankState& rank : progress_.ranks) rank.rows = rank.dropped_rows = 0;
 }
 
 void Roster::EndStreams(const absl::Status& reason) {
@@ -196,7 +196,7 @@ Record Roster::Store(const Writer& writer, std::vector<Refusal> new_refusals) {
 }
 
 Record Roster::StoreAll() const {
-  Record record{.attempt = StoreAttempt(*coverage_.attempt), .ranks = coverage_.ranks};
+  Record record{.attempt = StoreAttempt(*progress_.attempt), .ranks = progress_.ranks};
   // In the order in which they would be forgotten.
   std::vector<const Writer*> writers;
   for (const auto& [id, writer] : writers_) writers.push_back(&writer);
@@ -206,7 +206,7 @@ Record Roster::StoreAll() const {
 }
 
 absl::Status Roster::Restore(const Record& record) {
-  RECMETER_RETURN_IF_ERROR(RestoreRanks(record.attempt, record.ranks, limits_, coverage_));
+  RECMETER_RETURN_IF_ERROR(RestoreRanks(record.attempt, record.ranks, limits_, progress_));
   for (const StoredWriter& stored : record.writers) {
     Writer& writer = writers_[stored.id];
     writer.id = stored.id;
@@ -217,12 +217,12 @@ absl::Status Roster::Restore(const Record& record) {
     writer.left = Clock::now();
     for (const Refusal& refusal : stored.new_refusals) Remember(writer, refusal);
     if (const std::optional<Membership>& member = stored.membership;
-        member && member->attempt >= coverage_.attempt->number) {
+        member && member->attempt >= progress_.attempt->number) {
       const auto place = PlaceOf(member->rank);
-      if (place == coverage_.ranks.end() || place->rank != member->rank) return MalformedRecord("a writer has no rank");
+      if (place == progress_.ranks.end() || place->rank != member->rank) return MalformedRecord("a writer has no rank");
     }
   }
-  const bool finished = !coverage_.ranks.empty() && std::ranges::all_of(coverage_.ranks, &RankState::closed);
+  const bool finished = !progress_.ranks.empty() && std::ranges::all_of(progress_.ranks, &RankState::closed);
   when_empty_ = finished ? Attendance::kFinished : Attendance::kAwaited;
   return absl::OkStatus();
 }
@@ -232,7 +232,7 @@ absl::Status Roster::CheckReturn(const Writer& writer, const std::optional<Membe
   if (!had && !membership) return absl::OkStatus();
   if (had && membership && had->rank == membership->rank && had->world_size == membership->world_size &&
       had->launch_id == membership->launch_id) {
-    return coverage_.CheckAttempt(had->attempt);
+    return progress_.CheckAttempt(had->attempt);
   }
   return absl::InvalidArgumentError("writer " + Quote(writer.id) +
                                     " joined before with another membership; a new writer needs a new writer_id");
@@ -254,38 +254,38 @@ absl::Status Roster::MakeRoom() {
 
 bool Roster::HasPlaceFor(const SeatRequest& request) {
   const Membership& membership = request.membership;
-  const Attempt& attempt = *coverage_.attempt;
+  const Attempt& attempt = *progress_.attempt;
   const auto place = PlaceOf(membership.rank);
-  if ((place != coverage_.ranks.end() && place->rank == membership.rank) || attempt.number <= request.after_attempt ||
+  if ((place != progress_.ranks.end() && place->rank == membership.rank) || attempt.number <= request.after_attempt ||
       attempt.world_size != membership.world_size || attempt.launch_id != membership.launch_id) {
     return false;
   }
   // A launcher starts its ranks together, so one that came after all had left is of the next launch. Ranks that name
   // no launch may take turns.
-  return std::ranges::any_of(coverage_.ranks, [&](const RankState& rank) {
+  return std::ranges::any_of(progress_.ranks, [&](const RankState& rank) {
     return rank.connected || attempt.last_message[rank.rank].load() >= request.process_start ||
            (rank.closed && attempt.launch_id.empty());
   });
 }
 
 void Roster::StartAttempt(const Membership& membership, uint64_t number) {
-  const uint64_t previous = coverage_.attempt->number;
-  if (std::ranges::any_of(coverage_.ranks, [](const RankState& rank) { return rank.gap_ahead || rank.has_backlog; })) {
-    coverage_.AddGap();
+  const uint64_t previous = progress_.attempt->number;
+  if (std::ranges::any_of(progress_.ranks, [](const RankState& rank) { return rank.gap_ahead || rank.has_backlog; })) {
+    progress_.AddGap();
   }
-  coverage_.attempt = std::make_shared<Attempt>(Attempt{
+  progress_.attempt = std::make_shared<Attempt>(Attempt{
       .number = number,
       .world_size = membership.world_size,
       .launch_id = membership.launch_id,
       .last_message = std::vector<std::atomic<Time>>(membership.world_size),
       .began = Clock::now(),
   });
-  coverage_.ranks.clear();
-  const absl::Status fenced = coverage_.CheckAttempt(previous);
+  progress_.ranks.clear();
+  const absl::Status fenced = progress_.CheckAttempt(previous);
   for (auto& [id, writer] : writers_) {
     if (writer.membership) Dismiss(writer, fenced);
   }
-  Log(LogLevel::kInfo, absl::StrCat("run ", Quote(coverage_.run->name->Get()), " began attempt ", number,
+  Log(LogLevel::kInfo, absl::StrCat("run ", Quote(progress_.run->name->Get()), " began attempt ", number,
                                     " with world size ", membership.world_size));
 }
 
@@ -296,11 +296,11 @@ void Roster::Dismiss(Writer& writer, const absl::Status& reason) {
 }
 
 std::vector<RankState>::iterator Roster::PlaceOf(uint32_t rank) {
-  return std::ranges::lower_bound(coverage_.ranks, rank, {}, &RankState::rank);
+  return std::ranges::lower_bound(progress_.ranks, rank, {}, &RankState::rank);
 }
 
 RankState* Roster::RankOf(const Writer& writer) {
-  if (!writer.membership || writer.membership->attempt != coverage_.attempt->number) return nullptr;
+  if (!writer.membership || writer.membership->attempt != progress_.attempt->number) return nullptr;
   return &*PlaceOf(writer.membership->rank);
 }
 

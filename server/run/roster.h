@@ -11,8 +11,8 @@
 #include "server/base/limits.h"
 #include "server/journal/records.h"
 #include "server/model/batch.h"
-#include "server/model/coverage.h"
 #include "server/model/messages.h"
+#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 
@@ -55,11 +55,11 @@ enum class Attendance : uint8_t {
   kDeserted,  // The last one went away without closing.
 };
 
-// A run's writers and attempts. It keeps the attempt, the ranks and the losses in `coverage`, and ends the streams
+// A run's writers and attempts. It keeps the attempt, the ranks and the losses in `progress`, and ends the streams
 // that lose their place. Used from the worker thread only.
 class Roster {
  public:
-  Roster(Coverage& coverage, const Limits& limits) : coverage_(coverage), limits_(limits) {}
+  Roster(RunProgress& progress, const Limits& limits) : progress_(progress), limits_(limits) {}
 
   // Gives a rank its place, or finds the one that it has. Null if there is none for it. On error nothing changes.
   absl::StatusOr<Writer*> Seat(const SeatRequest& request);
@@ -82,7 +82,7 @@ class Roster {
   std::vector<Refusal> Settle(Writer& writer, const Batch& batch, const absl::Status& fate);
 
   // Says whether it was news.
-  bool Apply(Writer& writer, const Progress& progress);
+  bool Apply(Writer& writer, const ProgressReport& report);
 
   // Tells the connected writers now, and the attempt's other unfinished ranks when they connect.
   void Notify(const std::string& notice);
@@ -110,7 +110,7 @@ class Roster {
   // Null unless the writer belongs to the current attempt.
   RankState* RankOf(const Writer& writer);
 
-  Coverage& coverage_;
+  RunProgress& progress_;
   const Limits& limits_;
   std::unordered_map<std::string, Writer> writers_;
   std::unordered_map<const Stream*, Writer*> connected_;

@@ -56,7 +56,7 @@ absl::Status Run::Create(const Listing& listing) {
   if (log_) RECMETER_RETURN_IF_ERROR(context_.folder->BeginRun({id, listing, EncodeStored(description_)}));
   absl::Status status;
   runtime().Call([&] {
-    auto state = RunState::Create(description_, context_, board_, log_.get());
+    auto state = RunState::Create(description_, context_, snapshots_, log_.get());
     status = state.status();
     if (!state.ok()) return;
     state_ = *std::move(state);
@@ -96,7 +96,7 @@ absl::Status Run::Load() {
   const absl::StatusOr<uint64_t> oldest_segment = log_->Recover();
   const auto load = [&]() -> absl::Status {
     RECMETER_RETURN_IF_ERROR(oldest_segment.status());
-    RECMETER_ASSIGN_OR_RETURN(state_, RunState::Load(description_, context_, board_, *log_, *oldest_segment));
+    RECMETER_ASSIGN_OR_RETURN(state_, RunState::Load(description_, context_, snapshots_, *log_, *oldest_segment));
     const absl::Status warm = state_->WarmUp(crashed_before);
     if (!absl::IsResourceExhausted(warm)) return warm;
     Log(LogLevel::kWarning,
@@ -130,11 +130,11 @@ absl::Status Run::Damage() const {
 void Run::Read(ReadRequest request, const Reply<Reading>& reply) {
   std::ranges::sort(request.wanted);
   request.wanted.erase(std::unique(request.wanted.begin(), request.wanted.end()), request.wanted.end());
-  const absl::StatusOr<Depth> depth = board_.Now()->coverage().layout->DepthFor(request.wanted);
+  const absl::StatusOr<Depth> depth = snapshots_.Now()->progress().schema->DepthFor(request.wanted);
   if (!depth.ok()) return reply.Send(depth.status());
   if (!request.step_wait && !request.change_wait) {
-    Snapshot cached = board_.Latest(*depth);
-    if (cached.moment->Age() <= request.max_age) {
+    Snapshot cached = snapshots_.Latest(*depth);
+    if (cached.revision->Age() <= request.max_age) {
       return reply.Send(Reading{.snapshot = std::move(cached), .wanted = std::move(request.wanted)});
     }
   }
@@ -160,7 +160,7 @@ void Run::FinishEvaluation(FinishRequest request, const Reply<Reading>& reply) {
 }
 
 absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
-  const Board::Results results = Evaluations();
+  const SnapshotCache::Results results = Evaluations();
   const auto found = std::find_if(results.rbegin(), results.rend(), [&](const auto& result) {
     const EvaluationId& id = *result->evaluation;
     return (query.name.empty() || query.name == id.target.name) && query.attempt.value_or(id.attempt) == id.attempt &&
@@ -174,13 +174,13 @@ absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
   return absl::NotFoundError(message);
 }
 
-Board::Results Run::Evaluations() const {
-  Board::Results all = *board_.Evaluations();
+SnapshotCache::Results Run::Evaluations() const {
+  SnapshotCache::Results all = *snapshots_.Evaluations();
   const std::lock_guard lock(mu_);
   if (guests_.empty()) return all;
   for (const std::shared_ptr<Run>& guest : guests_)
-    std::ranges::copy(*guest->board().Evaluations(), std::back_inserter(all));
-  std::ranges::stable_sort(all, {}, [](const auto& result) { return result->snapshot.coverage().time; });
+    std::ranges::copy(*guest->snapshots().Evaluations(), std::back_inserter(all));
+  std::ranges::stable_sort(all, {}, [](const auto& result) { return result->snapshot.progress().time; });
   return all;
 }
 
@@ -251,17 +251,17 @@ Needs Run::TakeTurn() {
   if (!state_) return {};
   const Time end = Clock::now() + kTurn;
   bool drained = false;
-  while (state_->Sound() && !drained && Clock::now() < end) {
+  while (state_->healthy() && !drained && Clock::now() < end) {
     const std::optional<Task> task = NextTask();
     drained = !task;
     if (task) task->work(*state_);
   }
-  Needs needs = state_->Sound() ? state_->EndTurn() : Needs{};
+  Needs needs = state_->healthy() ? state_->EndTurn() : Needs{};
   if (!runtime().fault().ok()) {
     Shut(runtime().fault());
     return {};
   }
-  if (!state_->Sound()) {
+  if (!state_->healthy()) {
     Reload();
     return {.turn_at = end};
   }
@@ -270,7 +270,7 @@ Needs Run::TakeTurn() {
 }
 
 void Run::TakePass() {
-  if (state_ && state_->Sound()) state_->ServeReads();
+  if (state_ && state_->healthy()) state_->ServeReads();
 }
 
 std::optional<Run::Task> Run::NextTask() {
@@ -302,7 +302,7 @@ void Run::Reload() {
   state_.reset();
   const absl::StatusOr<uint64_t> oldest_segment = log_->Recover();
   if (!oldest_segment.ok()) return TakeOutOfService(oldest_segment.status());
-  auto state = RunState::Load(description_, context_, board_, *log_, *oldest_segment);
+  auto state = RunState::Load(description_, context_, snapshots_, *log_, *oldest_segment);
   if (!state.ok()) return TakeOutOfService(state.status());
   state_ = *std::move(state);
 }
@@ -310,11 +310,11 @@ void Run::Reload() {
 void Run::TakeOutOfService(const absl::Status& cause) {
   const std::string message = absl::StrCat("run ", Quote(name().Get()), " is out of service: ", cause.message());
   Log(LogLevel::kError, message);
-  const Coverage coverage{.run = IdentityOn(context_, description_),
-                          .layout = Layout::Create(description_.config).value_or(std::make_shared<Layout>())};
-  board_.Withdraw(coverage);
-  board_.Begin(std::make_shared<Moment>(coverage));
-  board_.PublishEvaluations({});
+  const RunProgress progress{.run = IdentityOn(context_, description_),
+                             .schema = RunSchema::Create(description_.config).value_or(std::make_shared<RunSchema>())};
+  snapshots_.Withdraw(progress);
+  snapshots_.Begin(std::make_shared<Revision>(progress));
+  snapshots_.PublishEvaluations({});
   Shut(absl::DataLossError(message));
 }
 

@@ -10,7 +10,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "server/model/board.h"
+#include "server/model/snapshot_cache.h"
 #include "server/run/run_state.h"
 #include "server/worker/runtime.h"
 
@@ -23,8 +23,8 @@ struct EvaluationQuery {
   std::optional<uint64_t> ordinal;
 };
 
-// The side of a run that any thread may use. It answers from the board where it can, and queues the rest, in order,
-// for the worker. Only Open, Recover, Close and those that say so wait.
+// The side of a run that any thread may use. It answers from the snapshot cache where it can, and queues the rest, in
+// order, for the worker. Only Open, Recover, Close and those that say so wait.
 class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Run> {
  public:
   // Exactly one of the two functions is called.
@@ -48,9 +48,9 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   // The name that it was opened under, which it shares with the other starts of its job.
   const std::string& family() const { return description_.name; }
   RunName& name() const { return *context_.name; }
-  const Board& board() const { return board_; }
+  const SnapshotCache& snapshots() const { return snapshots_; }
   Runtime& runtime() const { return context_.runtime; }
-  // DATA_LOSS if the run is out of service. Its board then has its name, id and configuration, and no values.
+  // DATA_LOSS if the run is out of service. Its snapshot cache then has its name, id and configuration, and no values.
   absl::Status Damage() const;
 
   void Read(ReadRequest request, const Reply<Reading>& reply);
@@ -61,7 +61,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   absl::StatusOr<Reading> GetEvaluation(const EvaluationQuery& query) const;
 
   // Its own and its guests', oldest first.
-  Board::Results Evaluations() const;
+  SnapshotCache::Results Evaluations() const;
   void SetGuests(std::vector<std::shared_ptr<Run>> guests);
 
   // As in RunState. The first two wait for the worker.
@@ -97,7 +97,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   const RunDescription description_;
   const RunContext context_;
   std::shared_ptr<SegmentLog> log_;  // Null without a data folder.
-  Board board_;
+  SnapshotCache snapshots_;
   std::atomic<int64_t> queued_calls_ = 0;
   std::unique_ptr<RunState> state_;  // The worker's. Null once the run is closed.
 

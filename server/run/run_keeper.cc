@@ -21,7 +21,7 @@ absl::Status RunKeeper::Recover(DaemonCounters& counters) {
     counters.recovery_ticks.Add(took.count());
     if (run->Damage().ok() && entry.listing.host.empty()) {
       Log(LogLevel::kInfo,
-          absl::StrCat("recovered run ", Quote(entry.listing.name), ": rows=", run->board().Now()->coverage().rows,
+          absl::StrCat("recovered run ", Quote(entry.listing.name), ": rows=", run->snapshots().Now()->progress().rows,
                        " seconds=", std::chrono::duration<double>(took).count()));
     }
     directory_.Add({std::move(run), entry.listing});
@@ -59,7 +59,7 @@ absl::Status RunKeeper::Remove(const ListedRun& run) {
     if (folder_ != nullptr) RECMETER_RETURN_IF_ERROR(folder_->SetExists(one->id(), false));
     directory_.Remove(one->id());
     one->Close(absl::NotFoundError("run " + Quote(listing.name) + " was deleted"));
-    if (observer_ != nullptr) observer_->OnDelete(*one->board().Now()->coverage().run);
+    if (observer_ != nullptr) observer_->OnDelete(*one->snapshots().Now()->progress().run);
     if (folder_ != nullptr) folder_->ClearAway(one->id());
   }
   if (!run.IsGuest()) Log(LogLevel::kInfo, "deleted run " + Quote(run.listing.name));
@@ -81,7 +81,7 @@ absl::StatusOr<RunContext> RunKeeper::Place() const {
   for (const auto& candidate : least_loaded) {
     Runtime& runtime = *candidate.second;
     absl::StatusOr<int64_t> free_bytes;
-    runtime.Call([&] { free_bytes = runtime.Screen(runtime.engine().FreeBytes()); });
+    runtime.Call([&] { free_bytes = runtime.NoteFault(runtime.engine().FreeBytes()); });
     RECMETER_RETURN_IF_ERROR(free_bytes.status());
     if (*free_bytes > most_free_bytes) {
       most_free_bytes = *free_bytes;

@@ -39,12 +39,12 @@ std::shared_ptr<const RunIdentity> IdentityOn(const RunContext& context, const R
 }
 
 absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription& run, const RunContext& context,
-                                                           Board& board, SegmentLog* log) {
+                                                           SnapshotCache& snapshots, SegmentLog* log) {
   RECMETER_RETURN_IF_ERROR(context.runtime.fault());
-  std::unique_ptr<RunState> state(new RunState(run, context, board, log));
+  std::unique_ptr<RunState> state(new RunState(run, context, snapshots, log));
   RECMETER_RETURN_IF_ERROR(state->journal_.CheckRoomForBatch(0));
-  RECMETER_ASSIGN_OR_RETURN(state->coverage_.layout, Layout::Create(run.config));
-  state->coverage_.Stamp();
+  RECMETER_ASSIGN_OR_RETURN(state->progress_.schema, RunSchema::Create(run.config));
+  state->progress_.Stamp();
   if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
   state->Show();
   state->ShowEmpty();
@@ -52,38 +52,40 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
 }
 
 absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& run, const RunContext& context,
-                                                         Board& board, SegmentLog& log, uint64_t oldest_segment) {
-  std::unique_ptr<RunState> state(new RunState(run, context, board, &log));
-  Coverage& coverage = state->coverage_;
-  RECMETER_ASSIGN_OR_RETURN(coverage.layout, Layout::Create(run.config));
+                                                         SnapshotCache& snapshots, SegmentLog& log,
+                                                         uint64_t oldest_segment) {
+  std::unique_ptr<RunState> state(new RunState(run, context, snapshots, &log));
+  RunProgress& progress = state->progress_;
+  RECMETER_ASSIGN_OR_RETURN(progress.schema, RunSchema::Create(run.config));
   RECMETER_RETURN_IF_ERROR(
       state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
   state->retention_.NoteLoad();
-  coverage.window_from = state->journal_.timeline().history().window_from;
+  progress.window_from = state->journal_.timeline().history().window_from;
   if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
-    coverage.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
+    progress.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
   }
-  coverage.sequence += kSequenceLeap;
-  if (const auto shown = board.Now()) coverage.sequence = std::max(coverage.sequence, shown->coverage().sequence + 1);
-  board.Withdraw(coverage);
-  state->window_.ForgetMoments(coverage.rows);
+  progress.sequence += kSequenceLeap;
+  if (const auto shown = snapshots.Now())
+    progress.sequence = std::max(progress.sequence, shown->progress().sequence + 1);
+  snapshots.Withdraw(progress);
+  state->window_.ForgetRevisions(progress.rows);
   state->Show();
-  if (coverage.rows == 0) state->ShowEmpty();
+  if (progress.rows == 0) state->ShowEmpty();
   state->evaluations_.Publish();
   return state;
 }
 
-RunState::RunState(const RunDescription& run, const RunContext& context, Board& board, SegmentLog* log)
+RunState::RunState(const RunDescription& run, const RunContext& context, SnapshotCache& snapshots, SegmentLog* log)
     : context_(context),
-      board_(board),
-      coverage_{.run = IdentityOn(context, run)},
+      snapshots_(snapshots),
+      progress_{.run = IdentityOn(context, run)},
       journal_(run, context.folder, log, context.limits),
-      roster_(coverage_, context.limits),
-      window_(context.runtime, board),
-      evaluations_(coverage_, context.runtime, board, journal_, context.limits),
-      reads_(board, context.limits),
-      residence_(coverage_, context.runtime, board, window_, journal_, context.folder),
-      retention_(coverage_, context.runtime, window_, journal_,
+      roster_(progress_, context.limits),
+      window_(context.runtime, snapshots),
+      evaluations_(progress_, context.runtime, snapshots, journal_, context.limits),
+      reads_(snapshots, context.limits),
+      residence_(progress_, context.runtime, snapshots, window_, journal_, context.folder),
+      retention_(progress_, context.runtime, window_, journal_,
                  {.first_needed_segment = [this] { return evaluations_.FirstSegment(); },
                   .rotate = [this] { Rotate(); },
                   .notify = [this](const std::string& notice) { roster_.Notify(notice); }}) {
@@ -95,22 +97,22 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Board& 
 
 absl::Status RunState::Restore(const Record& record) {
   if (record.counts) {
-    RECMETER_RETURN_IF_ERROR(RestoreCounts(*record.counts, coverage_));
-    if (record.counts->grouping_keys != coverage_.layout->config().grouping_keys) {
-      RunConfig decided = coverage_.layout->config();
+    RECMETER_RETURN_IF_ERROR(RestoreCounts(*record.counts, progress_));
+    if (record.counts->grouping_keys != progress_.schema->config().grouping_keys) {
+      RunConfig decided = progress_.schema->config();
       decided.grouping_keys = record.counts->grouping_keys;
-      RECMETER_ASSIGN_OR_RETURN(coverage_.layout, Layout::Create(std::move(decided)));
+      RECMETER_ASSIGN_OR_RETURN(progress_.schema, RunSchema::Create(std::move(decided)));
     }
   }
-  coverage_.segment_names.Add(record.segment_names);
+  progress_.slice_names.Add(record.slice_names);
   RECMETER_RETURN_IF_ERROR(roster_.Restore(record));
   return evaluations_.Restore(record);
 }
 
 Record RunState::WholeState() const {
   Record record = roster_.StoreAll();
-  record.counts = StoreCounts(coverage_);
-  record.segment_names = coverage_.segment_names.All();
+  record.counts = StoreCounts(progress_);
+  record.slice_names = progress_.slice_names.All();
   evaluations_.StoreAll(record);
   return record;
 }
@@ -118,9 +120,9 @@ Record RunState::WholeState() const {
 absl::Status RunState::WarmUp(bool insist) {
   const std::chrono::milliseconds idle = context_.folder->options().idle;
   const bool unused =
-      roster_.attendance() == Attendance::kFinished || coverage_.time < std::chrono::system_clock::now() - idle;
+      roster_.attendance() == Attendance::kFinished || progress_.time < std::chrono::system_clock::now() - idle;
   if (!insist && idle > idle.zero() && unused) return absl::OkStatus();
-  if (coverage_.rows > 0) RECMETER_RETURN_IF_ERROR(residence_.Rebuild());
+  if (progress_.rows > 0) RECMETER_RETURN_IF_ERROR(residence_.Rebuild());
   return evaluations_.WakeAll();
 }
 
@@ -129,13 +131,13 @@ absl::StatusOr<Writer*> RunState::Admit(const std::function<absl::StatusOr<Write
   // An evaluation that became complete earlier in this turn is sealed, not abandoned to a new attempt.
   RECMETER_RETURN_IF_ERROR(window_.Flush());
   evaluations_.Advance();
-  const uint64_t attempt = coverage_.attempt->number;
+  const uint64_t attempt = progress_.attempt->number;
   RECMETER_ASSIGN_OR_RETURN(Writer* const writer, enter());
   if (writer == nullptr || !writer->membership) return writer;
   Record record = roster_.Store(*writer);
-  if (coverage_.attempt->number != attempt) {
-    record.attempt = StoreAttempt(*coverage_.attempt);
-    evaluations_.Abandon(coverage_.CheckAttempt(attempt));
+  if (progress_.attempt->number != attempt) {
+    record.attempt = StoreAttempt(*progress_.attempt);
+    evaluations_.Abandon(progress_.CheckAttempt(attempt));
   }
   Commit(std::move(record));
   return writer;
@@ -155,14 +157,14 @@ uint64_t RunState::AttemptOf(const std::string& writer_id) {
 void RunState::Announce(const std::string& notice) {
   if (!notice.empty()) roster_.Notify(notice);
   // Only the sequence number moves, and a restart leaps past that anyway.
-  ++coverage_.sequence;
+  ++progress_.sequence;
   Show();
 }
 
 absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
   RECMETER_ASSIGN_OR_RETURN(Writer* const writer, Admit([&] { return roster_.Connect(join, stream); }));
   RECMETER_RETURN_IF_ERROR(failure());
-  Joined joined{.run_id = coverage_.run->id,
+  Joined joined{.run_id = progress_.run->id,
                 .attempt = AttemptOf(writer->id),
                 .acknowledgement = writer->Acknowledge(writer->latest_refusals),
                 .stored = journal_.stored()};
@@ -196,22 +198,22 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   }
 
   const std::optional<EvaluationTarget>& target = batch.evaluation();
-  absl::Status fate = CheckUncut(batch, coverage_.layout->plan());
+  absl::Status fate = CheckUncut(batch, progress_.schema->plan());
   if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
   if (!context_.runtime.fault().ok()) return std::nullopt;
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
-  if (fate.ok()) coverage_.last_batch = Clock::now();
+  if (fate.ok()) progress_.last_batch = Clock::now();
 
   Record record = roster_.Store(*writer, refusals);
   if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);
-  if (fate.ok() && !coverage_.layout->config().segment_by.empty()) {
-    record.segment_names = coverage_.segment_names.Add(batch.segment_names());
+  if (fate.ok() && !progress_.schema->config().segment_by.empty()) {
+    record.slice_names = progress_.slice_names.Add(batch.slice_names());
   }
   std::vector<std::string_view> payload;
   if (fate.ok() && journal_.stored()) {
     Entry& entry = record.entry.emplace(Entry{});
     payload = StoreParts(batch, entry);
-    const Attempt& attempt = *coverage_.attempt;
+    const Attempt& attempt = *progress_.attempt;
     if (target) {
       entry.evaluation = {attempt.number, *target};
       entry.source = SourceOf(record.ranks.front().rank);
@@ -245,16 +247,16 @@ void RunState::AwaitDurability(Writer& writer) {
   });
 }
 
-std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Progress& progress) {
+std::optional<Acknowledgement> RunState::Report(const Stream& stream, const ProgressReport& report) {
   Writer* const writer = roster_.HearFrom(stream);
   if (writer == nullptr) return std::nullopt;
   bool kept = false;
   if (writer->membership && journal_.stored()) {
-    for (const int64_t step : progress.checkpoint_steps) {
+    for (const int64_t step : report.checkpoint_steps) {
       kept |= journal_.timeline().Keep({writer->membership->attempt, step});
     }
   }
-  if (roster_.Apply(*writer, progress) || kept) {
+  if (roster_.Apply(*writer, report) || kept) {
     Record record = roster_.Store(*writer);
     if (kept) {
       record.checkpoints = journal_.timeline().checkpoints();
@@ -263,7 +265,7 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
     if (!Commit(std::move(record))) return std::nullopt;
   }
   if (kept) retention_.Trim();
-  if (progress.sync) journal_.Hurry();
+  if (report.sync) journal_.Hurry();
   return writer->Acknowledge();
 }
 
@@ -271,15 +273,15 @@ void RunState::Reset(const Reply<Done>& reply) {
   absl::Status status = journal_.CheckRoomForChange();
   if (status.ok()) status = window_.Reset();
   if (!status.ok()) return reply.Send(status);
-  coverage_.rows = coverage_.window_from = 0;
+  progress_.rows = progress_.window_from = 0;
   roster_.ResetCounts();
-  const EntryOrigin origin{.place = journal_.timeline().PastCheckpoints(coverage_.Slowest()),
-                           .world_size = coverage_.attempt->world_size};
-  if (!Commit({.ranks = coverage_.ranks, .entry = Entry{.origin = origin, .reset = true}})) {
+  const EntryOrigin origin{.place = journal_.timeline().PastCheckpoints(progress_.Slowest()),
+                           .world_size = progress_.attempt->world_size};
+  if (!Commit({.ranks = progress_.ranks, .entry = Entry{.origin = origin, .reset = true}})) {
     return reply.Send(failure());
   }
   ShowEmpty();
-  if (context_.observer != nullptr) context_.observer->OnReset(coverage_);
+  if (context_.observer != nullptr) context_.observer->OnReset(progress_);
   if (journal_.stored()) Rotate();
   journal_.AfterSyncSoon([reply](const absl::Status& synced) { reply.SendUnless(synced, Done{}); });
 }
@@ -290,23 +292,23 @@ void RunState::FinishEvaluation(const FinishRequest& request, const Reply<Readin
 }
 
 void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply) {
-  const absl::StatusOr<bool> is_first = CheckRewind(request, coverage_, journal_);
+  const absl::StatusOr<bool> is_first = CheckRewind(request, progress_, journal_);
   if (!is_first.ok()) return reply.Send(is_first.status());
   if (*is_first) {
-    const absl::Status status = RewindRun(request, coverage_, journal_, window_,
+    const absl::Status status = RewindRun(request, progress_, journal_, window_,
                                           [this](Timeline timeline) { return BeginSegment(std::move(timeline)); });
     if (absl::IsDataLoss(status)) journal_.Fail(status);
     if (!status.ok()) return reply.Send(status);
     retention_.NoteCheckpoints();
-    board_.Withdraw(coverage_);
+    snapshots_.Withdraw(progress_);
     Show();
     retention_.Trim();
-    if (context_.observer != nullptr) context_.observer->OnRewind(coverage_, request.checkpoint);
-    Log(LogLevel::kInfo, absl::StrCat("run ", Quote(coverage_.run->name->Get()), " was rewound to ",
-                                      NameOf(request.checkpoint), ", and has ", coverage_.rows, " rows"));
+    if (context_.observer != nullptr) context_.observer->OnRewind(progress_, request.checkpoint);
+    Log(LogLevel::kInfo, absl::StrCat("run ", Quote(progress_.run->name->Get()), " was rewound to ",
+                                      NameOf(request.checkpoint), ", and has ", progress_.rows, " rows"));
   }
   journal_.AfterSyncSoon(
-      [reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint(), coverage_.layout->config().window_rows)](
+      [reply, rewound = AnswerTo(request, journal_.timeline().at_checkpoint(), progress_.schema->config().window_rows)](
           const absl::Status& synced) { reply.SendUnless(synced, rewound); });
 }
 
@@ -329,7 +331,7 @@ void RunState::ServeReads() {
     RECMETER_RETURN_IF_ERROR(Wake());
     return window_.Wait(depth);
   });
-  if (!Sound()) return;
+  if (!healthy()) return;
   reads_.ServeQuestion([&](const Question& question) -> absl::StatusOr<Answer> {
     RECMETER_RETURN_IF_ERROR(Wake());
     return window_.WaitAnswer(question);
@@ -344,22 +346,22 @@ void RunState::Close(const absl::Status& reason) {
 }
 
 absl::Status RunState::Train(const Batch& batch) {
-  std::shared_ptr<const Layout> layout = coverage_.layout;
-  if (!layout->config().grouping_keys && batch.rows() > 0) {
-    RunConfig decided = layout->config();
+  std::shared_ptr<const RunSchema> schema = progress_.schema;
+  if (!schema->config().grouping_keys && batch.rows() > 0) {
+    RunConfig decided = schema->config();
     decided.grouping_keys = batch.HasKeys();
-    RECMETER_ASSIGN_OR_RETURN(layout, Layout::Create(std::move(decided)));
+    RECMETER_ASSIGN_OR_RETURN(schema, RunSchema::Create(std::move(decided)));
   }
-  RECMETER_RETURN_IF_ERROR(layout->Check(batch));
-  if (layout->plan().NeedsKeys() != coverage_.layout->plan().NeedsKeys()) {
-    if (const absl::Status status = window_.Open(layout->plan()); !status.ok()) {
+  RECMETER_RETURN_IF_ERROR(schema->Check(batch));
+  if (schema->plan().NeedsKeys() != progress_.schema->plan().NeedsKeys()) {
+    if (const absl::Status status = window_.Open(schema->plan()); !status.ok()) {
       return {status.code(), absl::StrCat("the window cannot be reopened for grouping keys: ", status.message(),
                                           "; a run that is opened with grouping_keys set needs less memory to start")};
     }
   }
-  coverage_.layout = std::move(layout);
+  progress_.schema = std::move(schema);
   RECMETER_RETURN_IF_ERROR(window_.Append(batch.parts()));
-  coverage_.rows += batch.rows();
+  progress_.rows += batch.rows();
   return absl::OkStatus();
 }
 
@@ -371,8 +373,8 @@ absl::Status RunState::Evaluate(const Writer& writer, const EvaluationTarget& ta
 }
 
 bool RunState::Commit(Record record, std::vector<std::string_view> payload) {
-  coverage_.Stamp();
-  record.counts = StoreCounts(coverage_);
+  progress_.Stamp();
+  record.counts = StoreCounts(progress_);
   if (!journal_.Write(record, std::move(payload))) return false;
   Show();
   if (journal_.stored() && journal_.SegmentIsFull()) Rotate();
@@ -380,16 +382,16 @@ bool RunState::Commit(Record record, std::vector<std::string_view> payload) {
 }
 
 void RunState::Show() {
-  const auto moment = std::make_shared<Moment>(coverage_);
-  board_.Begin(moment);
-  window_.Note(moment);
+  const auto revision = std::make_shared<Revision>(progress_);
+  snapshots_.Begin(revision);
+  window_.Note(revision);
 }
 
-void RunState::ShowEmpty() { board_.Publish({board_.Now(), EmptyTotals(*coverage_.layout)}); }
+void RunState::ShowEmpty() { snapshots_.Publish({snapshots_.Now(), EmptyTotals(*progress_.schema)}); }
 
 absl::Status RunState::BeginSegment(Timeline timeline) {
   LifetimeState lifetime;
-  if (coverage_.rows > 0) {
+  if (progress_.rows > 0) {
     RECMETER_RETURN_IF_ERROR(Wake());
     RECMETER_ASSIGN_OR_RETURN(lifetime, window_.SaveLifetime());
   }
@@ -400,7 +402,7 @@ void RunState::Rotate() {
   const bool had_entries = journal_.SegmentHasEntries();
   if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
     return Log(LogLevel::kDebug,
-               absl::StrCat("run ", Quote(coverage_.run->name->Get()), " stays in its segment: ", status.message()));
+               absl::StrCat("run ", Quote(progress_.run->name->Get()), " stays in its segment: ", status.message()));
   }
   if (had_entries) retention_.NoteBorder();
   retention_.Trim();

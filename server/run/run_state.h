@@ -11,8 +11,8 @@
 #include "server/journal/journal.h"
 #include "server/journal/residence.h"
 #include "server/journal/retention.h"
-#include "server/model/board.h"
 #include "server/model/observer.h"
+#include "server/model/snapshot_cache.h"
 #include "server/run/evaluations.h"
 #include "server/run/reads.h"
 #include "server/run/roster.h"
@@ -30,17 +30,18 @@ struct RunContext {
 };
 
 // The side of a run that lives on its worker thread, from creation to destruction. Every change to the run is one call
-// here, and is in the log and on the board before anybody is told of it. After a call that leaves the runtime with a
-// fault or the run with a failure, only Close may follow.
+// here, and is in the log and in the snapshot cache before anybody is told of it. After a call that leaves the runtime
+// with a fault or the run with a failure, only Close may follow.
 class RunState {
  public:
-  // `board` and `log` outlive it. `log` is null without a data folder. It takes no memory in the engine.
+  // `snapshots` and `log` outlive it. `log` is null without a data folder. It takes no memory in the engine.
   static absl::StatusOr<std::unique_ptr<RunState>> Create(const RunDescription& run, const RunContext& context,
-                                                          Board& board, SegmentLog* log);
+                                                          SnapshotCache& snapshots, SegmentLog* log);
 
   // After SegmentLog::Recover has returned `oldest_segment`. It takes no memory in the engine.
   static absl::StatusOr<std::unique_ptr<RunState>> Load(const RunDescription& run, const RunContext& context,
-                                                        Board& board, SegmentLog& log, uint64_t oldest_segment);
+                                                        SnapshotCache& snapshots, SegmentLog& log,
+                                                        uint64_t oldest_segment);
 
   ~RunState() { context_.runtime.OfferMemory(this, nullptr); }
 
@@ -55,7 +56,7 @@ class RunState {
   const absl::Status& failure() const { return journal_.failure(); }
 
   // Without a device fault or a failure.
-  bool Sound() const { return context_.runtime.fault().ok() && failure().ok(); }
+  bool healthy() const { return context_.runtime.fault().ok() && failure().ok(); }
 
   // The rank's attempt, or 0 if there is no place for it.
   absl::StatusOr<uint64_t> Seat(const SeatRequest& request);
@@ -72,7 +73,7 @@ class RunState {
 
   // These give no answer to a stream that has lost its place, or after a device fault or a failure.
   std::optional<Acknowledgement> Ingest(const Stream& stream, const Batch& batch);
-  std::optional<Acknowledgement> Report(const Stream& stream, const Progress& progress);
+  std::optional<Acknowledgement> Report(const Stream& stream, const ProgressReport& report);
 
   // These reply once the change is synced.
   void Reset(const Reply<Done>& reply);
@@ -93,7 +94,7 @@ class RunState {
   void Close(const absl::Status& reason);
 
  private:
-  RunState(const RunDescription& run, const RunContext& context, Board& board, SegmentLog* log);
+  RunState(const RunDescription& run, const RunContext& context, SnapshotCache& snapshots, SegmentLog* log);
 
   // Logs the place that `enter` gives a writer in the roster, if it gives one.
   absl::StatusOr<Writer*> Admit(const std::function<absl::StatusOr<Writer*>()>& enter);
@@ -103,7 +104,7 @@ class RunState {
   absl::Status Train(const Batch& batch);
   absl::Status Evaluate(const Writer& writer, const EvaluationTarget& target, const Batch& batch);
   void AwaitDurability(Writer& writer);
-  // Logs `record` with the counts of `coverage_`, and makes that the run's next moment. Says whether it worked.
+  // Logs `record` with the counts of `progress_`, and makes that the run's next revision. Says whether it worked.
   bool Commit(Record record, std::vector<std::string_view> payload = {});
   void Show();
   void ShowEmpty();
@@ -117,8 +118,8 @@ class RunState {
   Duration Stay() const;
 
   const RunContext context_;
-  Board& board_;
-  Coverage coverage_;
+  SnapshotCache& snapshots_;
+  RunProgress progress_;
   Journal journal_;
   Roster roster_;
   LiveWindow window_;

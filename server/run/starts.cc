@@ -18,46 +18,46 @@ struct Place {
   uint64_t attempt = 0;
 };
 
-// The pointer keeps its moment alive.
-std::shared_ptr<const Coverage> CoverageOf(const ListedRun& listed) {
-  const std::shared_ptr<const Moment> now = listed.run->board().Now();
-  return {now, &now->coverage()};
+// The pointer keeps its revision alive.
+std::shared_ptr<const RunProgress> ProgressOf(const ListedRun& listed) {
+  const std::shared_ptr<const Revision> now = listed.run->snapshots().Now();
+  return {now, &now->progress()};
 }
 
 absl::Status CheckFits(const ListedRun& listed, const RunConfig& config) {
   RECMETER_RETURN_IF_ERROR(listed.run->Damage());
-  return CheckSameConfig(listed.listing.name, CoverageOf(listed)->layout->config(), config);
+  return CheckSameConfig(listed.listing.name, ProgressOf(listed)->schema->config(), config);
 }
 
 bool IsUntrained(const ListedRun& listed) {
-  const auto coverage = CoverageOf(listed);
-  return !listed.listing.trains && listed.run->Damage().ok() && coverage->rows == 0 &&
-         coverage->checkpoints->known.empty() &&
-         std::ranges::none_of(coverage->ranks, [](const RankState& rank) { return rank.step.has_value(); });
+  const auto progress = ProgressOf(listed);
+  return !listed.listing.trains && listed.run->Damage().ok() && progress->rows == 0 &&
+         progress->checkpoints->known.empty() &&
+         std::ranges::none_of(progress->ranks, [](const RankState& rank) { return rank.step.has_value(); });
 }
 
 // It has been opened, and no more.
-bool IsBlank(const ListedRun& listed) { return IsUntrained(listed) && CoverageOf(listed)->attempt->number == 0; }
+bool IsBlank(const ListedRun& listed) { return IsUntrained(listed) && ProgressOf(listed)->attempt->number == 0; }
 
 // A rank is connected, or has just been given its place and is about to be.
 bool IsConnected(const ListedRun& listed) {
   constexpr Duration kTimeToJoin = std::chrono::seconds(10);
-  const auto coverage = CoverageOf(listed);
-  const bool just_began = Clock::now() < coverage->attempt->began + kTimeToJoin && coverage->attempt->began != Time();
-  return std::ranges::any_of(coverage->ranks, [&](const RankState& rank) {
+  const auto progress = ProgressOf(listed);
+  const bool just_began = Clock::now() < progress->attempt->began + kTimeToJoin && progress->attempt->began != Time();
+  return std::ranges::any_of(progress->ranks, [&](const RankState& rank) {
     return !rank.closed && (rank.connected || (just_began && !rank.step));
   });
 }
 
 // Its ranks have all closed, or have been away for too long to come back.
 bool IsOver(const ListedRun& listed, const Limits& limits) {
-  const auto coverage = CoverageOf(listed);
-  const Attempt& attempt = *coverage->attempt;
+  const auto progress = ProgressOf(listed);
+  const Attempt& attempt = *progress->attempt;
   const auto is_gone = [&](const RankState& rank) {
     return !rank.connected && Clock::now() - attempt.last_message[rank.rank].load() > limits.evaluation_idle;
   };
-  return (coverage->ranks.size() == attempt.world_size && std::ranges::all_of(coverage->ranks, &RankState::closed)) ||
-         std::ranges::all_of(coverage->ranks, is_gone);
+  return (progress->ranks.size() == attempt.world_size && std::ranges::all_of(progress->ranks, &RankState::closed)) ||
+         std::ranges::all_of(progress->ranks, is_gone);
 }
 
 // The runs that were opened under a name, the one whose attempt began last first.
@@ -65,8 +65,8 @@ std::vector<ListedRun> Family(const std::string& name, const Directory& director
   std::vector<std::pair<std::tuple<Time, std::chrono::system_clock::time_point>, ListedRun>> dated;
   for (ListedRun& listed : directory.All()) {
     if (listed.run->family() != name && listed.listing.name != name) continue;
-    const auto coverage = CoverageOf(listed);
-    dated.emplace_back(std::tuple(coverage->attempt->began, coverage->run->create_time), std::move(listed));
+    const auto progress = ProgressOf(listed);
+    dated.emplace_back(std::tuple(progress->attempt->began, progress->run->create_time), std::move(listed));
   }
   std::ranges::sort(dated, std::greater(), [](const auto& one) { return one.first; });
   std::vector<ListedRun> family;
@@ -77,9 +77,9 @@ std::vector<ListedRun> Family(const std::string& name, const Directory& director
 
 // A run and its guests list their evaluations together, so they share one count of attempts.
 uint64_t NextAttempt(const ListedRun& host, const Directory& directory) {
-  uint64_t last = CoverageOf(host)->attempt->number;
+  uint64_t last = ProgressOf(host)->attempt->number;
   for (const ListedRun& guest : directory.GuestsOf(host.run->id()))
-    last = std::max(last, CoverageOf(guest)->attempt->number);
+    last = std::max(last, ProgressOf(guest)->attempt->number);
   return last + 1;
 }
 
@@ -95,11 +95,11 @@ absl::StatusOr<Place> Seat(const ListedRun& run, const StartRequest& request, ui
 // Deletes the guests that left no result, and the oldest of those that did if there are too many.
 absl::Status ClearGuests(const ListedRun& host, RunKeeper& keeper) {
   std::vector<ListedRun> guests = keeper.directory().GuestsOf(host.run->id());
-  std::ranges::sort(guests, {}, [](const ListedRun& guest) { return CoverageOf(guest)->run->create_time; });
+  std::ranges::sort(guests, {}, [](const ListedRun& guest) { return ProgressOf(guest)->run->create_time; });
   int64_t left = std::ssize(guests);
   const int64_t most = keeper.limits().sealed_evaluations;
   for (const ListedRun& guest : guests) {
-    const bool has_results = !guest.run->board().Evaluations()->empty() || !guest.run->Damage().ok();
+    const bool has_results = !guest.run->snapshots().Evaluations()->empty() || !guest.run->Damage().ok();
     if (!IsOver(guest, keeper.limits()) || (has_results && left <= most)) continue;
     RECMETER_RETURN_IF_ERROR(keeper.Remove(guest));
     --left;
@@ -149,7 +149,7 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
       if (listed.run->id() == request.run_id) return Seat(listed, request, /*next_attempt=*/1);
       continue;
     }
-    const auto attempt = CoverageOf(listed)->attempt;
+    const auto attempt = ProgressOf(listed)->attempt;
     if (attempt->world_size != membership.world_size || attempt->launch_id != membership.launch_id ||
         !CheckFits(listed, request.config).ok()) {
       continue;
@@ -162,7 +162,7 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
 
   const bool trains = request.purpose == Purpose::kTrain;
   const std::optional<ListedRun> holder = directory.ByName(request.run);
-  if (holder && IsBlank(*holder) && CoverageOf(*holder)->layout->config().current_defaults &&
+  if (holder && IsBlank(*holder) && ProgressOf(*holder)->schema->config().current_defaults &&
       CheckFits(*holder, request.config).ok()) {
     return Seat(*holder, request, NextAttempt(*holder, directory));
   }

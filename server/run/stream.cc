@@ -82,7 +82,7 @@ void Stream::QueueBatch(std::shared_ptr<Batch> batch) {
                     CountQueued(*runtime, -1, -bytes);
                     std::optional<Acknowledgement> acknowledgement = state.Ingest(*self, *batch);
                     // With no batch left to join this one, the device can work while the answer is written.
-                    if (acknowledgement && state.Sound() && !run->HasTasks()) state.Launch().IgnoreError();
+                    if (acknowledgement && state.healthy() && !run->HasTasks()) state.Launch().IgnoreError();
                     self->Answer(std::move(acknowledgement), bytes, /*of_progress=*/false);
                     runtime->pacer().BatchDone(Clock::now());
                   },
@@ -94,20 +94,20 @@ void Stream::QueueBatch(std::shared_ptr<Batch> batch) {
                   }});
 }
 
-void Stream::OnProgress(const Progress& progress) {
+void Stream::OnProgress(const ProgressReport& report) {
   if (!run_) return OnLastMessage(NotJoined());
   if (gathering_) {
     return OnLastMessage(absl::InvalidArgumentError(
         absl::StrCat("Progress between the parts of batch ", gathering_->sequence(), "; finish the batch first")));
   }
-  if (progress.dropped.rows < 0 || progress.dropped.batches < 0) {
+  if (report.dropped.rows < 0 || report.dropped.batches < 0) {
     return OnLastMessage(absl::InvalidArgumentError("Progress has a negative count of dropped rows or batches"));
   }
   Charge(0);
   const auto self = shared_from_this();
-  run_->Post({.work = [self, progress](
-                          RunState& state) { self->Answer(state.Report(*self, progress), 0, /*of_progress=*/true); },
-              .fail = [self](const absl::Status& reason) { self->End(reason); }});
+  run_->Post(
+      {.work = [self, report](RunState& state) { self->Answer(state.Report(*self, report), 0, /*of_progress=*/true); },
+       .fail = [self](const absl::Status& reason) { self->End(reason); }});
   ReadNext();
 }
 

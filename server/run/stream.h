@@ -44,7 +44,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   void OnJoin(Join join);
   void OnBatchPart(BatchPart part);
-  void OnProgress(const Progress& progress);
+  void OnProgress(const ProgressReport& report);
   // The stream ends with `status` once what came before is acknowledged.
   void OnLastMessage(const absl::Status& status);
   void OnWritten();

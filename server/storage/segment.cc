@@ -29,7 +29,7 @@ std::string Words(std::initializer_list<uint64_t> words) {
 
 uint64_t WordAt(std::string_view bytes, size_t index) { return GetLittleEndian(bytes.substr(index * kWord, kWord)); }
 
-std::string SegmentName(uint64_t segment) { return absl::StrFormat("%012d.log", segment); }
+std::string FileName(uint64_t segment) { return absl::StrFormat("%012d.log", segment); }
 
 }  // namespace
 
@@ -42,12 +42,12 @@ std::optional<std::string_view> WithoutChecksum(std::string_view bytes) {
   return WithChecksum(body) == bytes ? std::optional(body) : std::nullopt;
 }
 
-std::string SegmentPath(const std::string& folder, uint64_t segment) { return folder + "/" + SegmentName(segment); }
+std::string SegmentPath(const std::string& folder, uint64_t segment) { return folder + "/" + FileName(segment); }
 
 std::optional<uint64_t> SegmentOfName(std::string_view name) {
   uint64_t segment = 0;
   std::from_chars(name.data(), name.data() + name.size(), segment);
-  if (name != SegmentName(segment)) return std::nullopt;
+  if (name != FileName(segment)) return std::nullopt;
   return segment;
 }
 

@@ -21,10 +21,10 @@ constexpr Duration kPollFor = std::chrono::seconds(1);
 absl::Status LiveWindow::Open(const Plan& plan) {
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Window> window,
                             runtime_.Allocate([&] { return runtime_.engine().OpenWindow(plan); }));
-  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.Screen(parked_->Restore(*window)));
+  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(parked_->Restore(*window)));
   parked_.reset();
   window_ = std::move(window);
-  board_.SetSource([this](Depth depth) { return Wait(depth); });
+  snapshots_.SetSource([this](Depth depth) { return Wait(depth); });
   return absl::OkStatus();
 }
 
@@ -32,27 +32,27 @@ void LiveWindow::Close() {
   borders_.clear();
   needs_flush_ = false;
   append_time_ = {};
-  if (window_) board_.SetSource(nullptr);
+  if (window_) snapshots_.SetSource(nullptr);
   window_.reset();
 }
 
 absl::Status LiveWindow::Park() {
   RECMETER_RETURN_IF_ERROR(Flush());
-  RECMETER_ASSIGN_OR_RETURN(parked_, runtime_.Screen(ParkedWindow::Save(*window_)));
+  RECMETER_ASSIGN_OR_RETURN(parked_, runtime_.NoteFault(ParkedWindow::Save(*window_)));
   Close();
   return absl::OkStatus();
 }
 
 absl::StatusOr<LifetimeState> LiveWindow::SaveLifetime() {
   RECMETER_RETURN_IF_ERROR(Flush());
-  return runtime_.Screen(window_->SaveLifetime());
+  return runtime_.NoteFault(window_->SaveLifetime());
 }
 
 absl::Status LiveWindow::RestoreLifetime(const LifetimeState& state) {
-  return runtime_.Screen(window_->RestoreLifetime(state));
+  return runtime_.NoteFault(window_->RestoreLifetime(state));
 }
 
-void LiveWindow::ForgetMoments(int64_t rows) {
+void LiveWindow::ForgetRevisions(int64_t rows) {
   borders_.clear();
   reported_rows_ = rows;
 }
@@ -62,18 +62,18 @@ absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   bool begun = false;
   for (const BatchView& part : PartsWithRows(parts)) {
     const absl::Status status = window_->Append(part);
-    RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.Screen(status));
+    RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.NoteFault(status));
     begun = needs_flush_ = true;
   }
   append_time_ += Clock::now() - start;
   return absl::OkStatus();
 }
 
-void LiveWindow::Note(const std::shared_ptr<const Moment>& moment) {
-  const int64_t rows = moment->coverage().rows;
+void LiveWindow::Note(const std::shared_ptr<const Revision>& revision) {
+  const int64_t rows = revision->progress().rows;
   if (!window_ || rows == reported_rows_) return;
-  if (!borders_.empty() && borders_.back().moment->coverage().rows == rows) {
-    borders_.back().moment = moment;
+  if (!borders_.empty() && borders_.back().revision->progress().rows == rows) {
+    borders_.back().revision = revision;
     return;
   }
   if (borders_.size() == kMostBorders) {
@@ -81,7 +81,7 @@ void LiveWindow::Note(const std::shared_ptr<const Moment>& moment) {
     const auto unflushed = std::ranges::find(borders_, false, &Border::flushed);
     borders_.erase(unflushed == borders_.end() ? borders_.begin() : unflushed);
   }
-  borders_.push_back({moment});
+  borders_.push_back({revision});
 }
 
 absl::Status LiveWindow::Flush() {
@@ -105,46 +105,46 @@ Time LiveWindow::Poll() {
 
 absl::Status LiveWindow::Wait(Depth depth) {
   const Time start = Clock::now();
-  RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.Screen(window_->Wait(depth)));
+  RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.NoteFault(window_->Wait(depth)));
   runtime_.counters().passes.Add(Clock::now() - start);
-  const std::shared_ptr<const Moment> now = board_.Now();
-  if (totals.rows != now->coverage().rows || totals.depth < depth) {
+  const std::shared_ptr<const Revision> now = snapshots_.Now();
+  if (totals.rows != now->progress().rows || totals.depth < depth) {
     return Require(absl::InternalError(
-        absl::StrCat("totals of ", totals.rows, " rows do not answer a read of ", now->coverage().rows)));
+        absl::StrCat("totals of ", totals.rows, " rows do not answer a read of ", now->progress().rows)));
   }
   borders_.clear();
   reported_rows_ = totals.rows;
-  board_.Publish({now, std::make_shared<Totals>(std::move(totals))});
+  snapshots_.Publish({now, std::make_shared<Totals>(std::move(totals))});
   return absl::OkStatus();
 }
 
 absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
   RECMETER_RETURN_IF_ERROR(Flush());
-  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.Screen(window_->WaitAnswer(question)));
-  return Answer{question, board_.Now(), std::move(sums)};
+  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.NoteFault(window_->WaitAnswer(question)));
+  return Answer{question, snapshots_.Now(), std::move(sums)};
 }
 
 absl::Status LiveWindow::Reset() {
-  ForgetMoments(0);
+  ForgetRevisions(0);
   parked_.reset();
   needs_flush_ = false;
   return window_ ? Require(window_->Reset()) : absl::OkStatus();
 }
 
 absl::Status LiveWindow::Require(const absl::Status& status) {
-  return status.ok() ? status : runtime_.Screen(absl::InternalError(status.message()));
+  return status.ok() ? status : runtime_.NoteFault(absl::InternalError(status.message()));
 }
 
 void LiveWindow::Publish(Totals totals) {
   reported_rows_ = totals.rows;
-  std::shared_ptr<const Moment> last_reached;
-  while (!borders_.empty() && borders_.front().moment->coverage().rows <= totals.rows) {
-    last_reached = std::move(borders_.front().moment);
+  std::shared_ptr<const Revision> last_reached;
+  while (!borders_.empty() && borders_.front().revision->progress().rows <= totals.rows) {
+    last_reached = std::move(borders_.front().revision);
     borders_.pop_front();
   }
-  // Totals that end inside a batch belong to no moment.
-  if (last_reached && last_reached->coverage().rows == totals.rows) {
-    board_.Publish({last_reached, std::make_shared<Totals>(std::move(totals))});
+  // Totals that end inside a batch belong to no revision.
+  if (last_reached && last_reached->progress().rows == totals.rows) {
+    snapshots_.Publish({last_reached, std::make_shared<Totals>(std::move(totals))});
   }
 }
 

@@ -8,17 +8,17 @@
 #include "absl/status/status.h"
 #include "metrics/engine.h"
 #include "server/model/batch.h"
-#include "server/model/board.h"
+#include "server/model/snapshot_cache.h"
 #include "server/worker/parked_window.h"
 #include "server/worker/runtime.h"
 
 namespace recmeter::server {
 
-// A run's window in the engine. It pairs the engine's totals, which may lag, with the moments that they belong to, and
-// publishes the pairs. Used from the worker thread only.
+// A run's window in the engine. It pairs the engine's totals, which may lag, with the revisions that they belong to,
+// and publishes the pairs. Used from the worker thread only.
 class LiveWindow {
  public:
-  LiveWindow(Runtime& runtime, Board& board) : runtime_(runtime), board_(board) {}
+  LiveWindow(Runtime& runtime, SnapshotCache& snapshots) : runtime_(runtime), snapshots_(snapshots) {}
   ~LiveWindow() { Close(); }
 
   // Comes first, and again only after Close or Park, or while there are no rows. On error, nothing changes.
@@ -31,17 +31,17 @@ class LiveWindow {
 
   bool IsOpen() const { return window_ != nullptr; }
 
-  // Takes all the parts of a batch that Layout::Check has passed, or none of them.
+  // Takes all the parts of a batch that RunSchema::Check has passed, or none of them.
   absl::Status Append(const std::vector<BatchView>& parts);
 
   absl::StatusOr<LifetimeState> SaveLifetime();
   absl::Status RestoreLifetime(const LifetimeState& state);
 
-  // No moment noted so far is to get a snapshot, and the run now has `rows`.
-  void ForgetMoments(int64_t rows);
+  // No revision noted so far is to get a snapshot, and the run now has `rows`.
+  void ForgetRevisions(int64_t rows);
 
-  // Told of each moment as it begins.
-  void Note(const std::shared_ptr<const Moment>& moment);
+  // Told of each revision as it begins.
+  void Note(const std::shared_ptr<const Revision>& revision);
 
   // Starts the engine on what has been appended. Comes before any other use of the engine.
   absl::Status Flush();
@@ -49,7 +49,7 @@ class LiveWindow {
   // Publishes what the engine has finished, without waiting. Returns when to look again.
   Time Poll();
 
-  // Publishes a snapshot of the current moment.
+  // Publishes a snapshot of the current revision.
   absl::Status Wait(Depth depth);
 
   absl::StatusOr<Answer> WaitAnswer(const Question& question);
@@ -57,9 +57,9 @@ class LiveWindow {
   absl::Status Reset();
 
  private:
-  // A moment with rows that the engine has not reported yet.
+  // A revision with rows that the engine has not reported yet.
   struct Border {
-    std::shared_ptr<const Moment> moment;
+    std::shared_ptr<const Revision> revision;
     bool flushed = false;
   };
 
@@ -68,7 +68,7 @@ class LiveWindow {
   void Publish(Totals totals);
 
   Runtime& runtime_;
-  Board& board_;
+  SnapshotCache& snapshots_;
   std::unique_ptr<Window> window_;
   std::optional<ParkedWindow> parked_;
   std::deque<Border> borders_;  // By rows.

@@ -67,7 +67,7 @@ void Runtime::LimitMemory(std::shared_ptr<MemoryBudget> budget) {
   Call([&] { engine_ = server::LimitMemory(std::move(engine_), held_bytes_, std::move(budget)); });
 }
 
-absl::Status Runtime::Screen(absl::Status status) {
+absl::Status Runtime::NoteFault(absl::Status status) {
   if (!absl::IsInternal(status)) return status;
   if (fault_.ok()) {
     fault_ = absl::UnavailableError(absl::StrCat("the daemon is stopping after a device fault: ", status.message()));

@@ -79,20 +79,20 @@ class Runtime {
   int64_t HeldBytes() const { return held_bytes_ ? held_bytes_() : 0; }
 
   // Every status from the engine goes through here. A device fault is recorded and comes back as fault().
-  absl::Status Screen(absl::Status status);
+  absl::Status NoteFault(absl::Status status);
 
   template <typename T>
-  absl::StatusOr<T> Screen(absl::StatusOr<T> result) {
-    if (!result.ok()) return Screen(result.status());
+  absl::StatusOr<T> NoteFault(absl::StatusOr<T> result) {
+    if (!result.ok()) return NoteFault(result.status());
     return result;
   }
 
-  // As Screen, for a call that takes memory. If there is too little, it is repeated after others have given theirs
+  // As NoteFault, for a call that takes memory. If there is too little, it is repeated after others have given theirs
   // back.
   template <typename Work>
   auto Allocate(const Work& work) {
-    auto result = Screen(work());
-    while (IsExhausted(result) && Reclaim()) result = Screen(work());
+    auto result = NoteFault(work());
+    while (IsExhausted(result) && Reclaim()) result = NoteFault(work());
     return result;
   }
 

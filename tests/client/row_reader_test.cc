@@ -18,7 +18,7 @@ using ::testing::HasSubstr;
 using ::testing::IsNan;
 
 struct File {
-  Layout layout;
+  ColumnRoles roles;
   Rows rows;
   std::vector<std::string> notes;
 };
@@ -28,7 +28,7 @@ absl::StatusOr<File> Read(const std::string& text, std::string_view key_column =
   std::ofstream(folder.Path("rows.csv")) << text;
   CLIENT_ASSIGN_OR_RETURN(source, FileSource::Open(folder.Path("rows.csv")));
   CLIENT_ASSIGN_OR_RETURN(reader, RowReader::Open(std::move(source), {.key = std::string(key_column)}));
-  File file{.layout = reader.layout()};
+  File file{.roles = reader.roles()};
   CLIENT_RETURN_IF_ERROR(reader.Read(10'000'000, file.rows));
   file.notes = reader.Notes();
   return file;
@@ -55,8 +55,8 @@ TEST(RowReaderTest, EveryFormGivesTheCleanFilesRows) {
     SCOPED_TRACE(text);
     const absl::StatusOr<File> file = Read(text);
     ASSERT_EQ(file.status(), absl::OkStatus());
-    ASSERT_EQ(file->layout.tasks.size(), 1);
-    EXPECT_EQ(file->layout.tasks[0].name, "default");
+    ASSERT_EQ(file->roles.tasks.size(), 1);
+    EXPECT_EQ(file->roles.tasks[0].name, "default");
     EXPECT_THAT(file->rows.tasks[0].predictions, ElementsAre(0.75F, 0.25F));
     EXPECT_THAT(file->rows.tasks[0].labels, ElementsAre(1, 0));
   }
@@ -99,8 +99,8 @@ TEST(RowReaderTest, FindsTasksAndSaysWhatItPassedOver) {
   const File file =
       Must(Read("Report\nLike Label,click_prediction,like_prediction,click_label,click_weight,day\n"
                 "1,0.5,0.25,0,3,x\n,,,,,\n"));
-  ASSERT_EQ(file.layout.tasks.size(), 2);
-  EXPECT_EQ(file.layout.tasks[0].name, "like");
+  ASSERT_EQ(file.roles.tasks.size(), 2);
+  EXPECT_EQ(file.roles.tasks[0].name, "like");
   EXPECT_THAT(file.rows.tasks[0].predictions, ElementsAre(0.25F));
   EXPECT_THAT(file.rows.tasks[0].weights, ElementsAre());
   EXPECT_THAT(file.rows.tasks[1].weights, ElementsAre(3));

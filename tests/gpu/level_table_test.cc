@@ -125,7 +125,7 @@ TEST(LevelTableTest, NoLevelIsLostOrOverwrittenWhateverTheBatches) {
 }
 
 TEST(LostPrecisionTest, NeedsBothClassesAndHeavyRowsThatLeft) {
-  TaskState state{};
+  DeviceTask state{};
   state.totals.window_pairs = {2, 3, 4};
   state.gross = {4, 6};
   EXPECT_FALSE(LostPrecision(state));

@@ -263,7 +263,7 @@ def test_an_update_interrupted_after_its_launch_does_not_land_on_the_next_batch(
 
     free = keep_stream_busy()
     with monkeypatch.context() as patch:
-        patch.setattr("recmeter._memory.Ledger.write", interrupt)
+        patch.setattr("recmeter._memory.SharedTuple.write", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run.update(wrong, labels)
     assert free.query()

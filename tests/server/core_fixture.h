@@ -69,9 +69,9 @@ class FakeWriter final : private Stream::Transport {
     if (TakeRead()) stream_->OnBatchPart(std::move(part));
   }
 
-  void Report(const Progress& progress) {
+  void Report(const ProgressReport& report) {
     TakeWritesUntilReading();
-    if (TakeRead()) stream_->OnProgress(progress);
+    if (TakeRead()) stream_->OnProgress(report);
   }
 
   // These take acknowledgements until the batch is settled, or all are durable. False if the stream ends first.
@@ -209,12 +209,12 @@ class CoreTest : public testing::Test {
     return pending;
   }
 
-  static Coverage Read(server::Run& run, ReadRequest request = {}) {
-    return BeginRead(run, std::move(request)).Get().value().snapshot.coverage();
+  static RunProgress Read(server::Run& run, ReadRequest request = {}) {
+    return BeginRead(run, std::move(request)).Get().value().snapshot.progress();
   }
 
   // A step wait goes through the run's queue, so this also covers the batches that are not accepted yet.
-  static Coverage ReadAfterQueue(server::Run& run) { return Read(run, {.step_wait = StepWait{}}); }
+  static RunProgress ReadAfterQueue(server::Run& run) { return Read(run, {.step_wait = StepWait{}}); }
 
   FakeDevice device_;
   FakeDevice second_device_;

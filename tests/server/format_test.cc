@@ -88,8 +88,8 @@ class FormatTest : public StorageTest {
   void ExpectRun() {
     Restart();
     EXPECT_EQ(Mismatches(FixtureRows({1, 2, 3, 4, 5, 6, 7, 8, 11})), "");
-    const Coverage now = Now();
-    EXPECT_THAT(now.layout->config().tasks[1],
+    const RunProgress now = Now();
+    EXPECT_THAT(now.schema->config().tasks[1],
                 FieldsAre("like", TaskKind::kLogit, ElementsAre("auc", "ne"), 0, std::nullopt));
     EXPECT_THAT(now.ranks, ElementsAre(FieldsAre(0, false, false, 12, 4, 6, 1, testing::_, false, false)));
     EXPECT_THAT(now.refused, FieldsAre(1, 5));
@@ -99,7 +99,7 @@ class FormatTest : public StorageTest {
     for (const int attempt : {1, 2}) {
       const Snapshot result = Finish(attempt, attempt == 1 ? "sealed" : "open").snapshot;
       EXPECT_EQ(result.totals->rows, 4);
-      EXPECT_EQ(test::Mismatches(result.coverage().layout->plan(), FixtureRows(19 + attempt), *result.totals), "");
+      EXPECT_EQ(test::Mismatches(result.progress().schema->plan(), FixtureRows(19 + attempt), *result.totals), "");
     }
     Writer("third", RankOf(0, 1));
     EXPECT_THAT(Rewind({1, 7}, 0, 32).value(), FieldsAre(28, 0, ElementsAre(), false));

@@ -190,7 +190,7 @@ TEST_F(CoreTest, EvaluationsAreLimited) {
   EXPECT_THAT(writer.Fate(FourRows(3, {{"test", 0}})), PassesLimit("open_evaluations"));
   const Reading result = Finish(*run, "valid", 0, 8).Get().value();
   EXPECT_TRUE(result.incomplete);
-  EXPECT_EQ(result.snapshot.coverage().dropped.rows, 4);
+  EXPECT_EQ(result.snapshot.progress().dropped.rows, 4);
   device_.AwaitCalls("~Evaluation", 1);
   EXPECT_TRUE(Finish(*run, "valid", 1, 0).Get().ok());
   EXPECT_TRUE(run->GetEvaluation({.ordinal = 0}).ok());

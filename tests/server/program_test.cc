@@ -184,7 +184,7 @@ TEST(ProgramDeathTest, DeviceFaultExitsWithAnError) {
   const auto start_runtimes = [&](const FaultHandler& on_fault) {
     std::vector<std::unique_ptr<Runtime>> runtimes;
     Runtime& runtime = *runtimes.emplace_back(device.StartRuntime(0, on_fault));
-    runtime.Call([&] { runtime.Screen(absl::InternalError("illegal address")).IgnoreError(); });
+    runtime.Call([&] { runtime.NoteFault(absl::InternalError("illegal address")).IgnoreError(); });
     return runtimes;
   };
   EXPECT_EXIT(_exit(Serve({.listen = "127.0.0.1:0", .start_runtimes = start_runtimes}, {})), testing::ExitedWithCode(1),

@@ -22,7 +22,7 @@ Pending<Reading> Finish(Run& run, uint32_t rank, int64_t submitted_rows) {
 
 TEST_F(StorageTest, KillLosesNothingThatWasAcknowledged) {
   Begin();
-  Coverage before;
+  RunProgress before;
   {
     FakeWriter writer = Writer("w", RankOf(1, 2));
     Send(writer, 1, 40);
@@ -33,11 +33,11 @@ TEST_F(StorageTest, KillLosesNothingThatWasAcknowledged) {
   }
   Crash(/*power_cut=*/false);
   EXPECT_EQ(Mismatches(sent_), "");
-  const Coverage after = Now();
+  const RunProgress after = Now();
   EXPECT_EQ(after.run->id, before.run->id);
   EXPECT_EQ(after.run->create_time, before.run->create_time);
   EXPECT_GT(after.sequence, before.sequence);
-  EXPECT_EQ(after.layout->config().grouping_keys, true);
+  EXPECT_EQ(after.schema->config().grouping_keys, true);
   EXPECT_THAT(after.dropped, testing::FieldsAre(2, 9));
   EXPECT_THAT(after.refused, testing::FieldsAre(1, 7));
   EXPECT_THAT(after.ranks, ElementsAre(testing::FieldsAre(1, false, false, 77, 400, 9, 1, 9, false, false)));
@@ -48,7 +48,7 @@ TEST_F(StorageTest, KillLosesNothingThatWasAcknowledged) {
               ElementsAre(testing::FieldsAre(41, Fails(StatusCode::kInvalidArgument, "keys"), 7)));
   writer.Send(PartOf(RowsOf(40), 40));
   writer.Report({.dropped = {.batches = 2, .rows = 9}});
-  const Coverage repeated = ReadAfterQueue(*Find());
+  const RunProgress repeated = ReadAfterQueue(*Find());
   EXPECT_EQ(repeated.rows, 400);
   EXPECT_EQ(repeated.dropped.rows, 9);
   EXPECT_EQ(repeated.attempt->number, 1);
@@ -115,8 +115,8 @@ TEST_F(StorageTest, OpenEvaluationOutlivesTheWindowsSegmentsAndItsResultComesBac
   Crash(/*power_cut=*/true);
   for (const Reading& result : {sealed, Find()->GetEvaluation({}).value(), Finish(*Find(), 0, 10).Get().value()}) {
     const Snapshot& snapshot = result.snapshot;
-    EXPECT_EQ(snapshot.coverage().rows, 20);
-    EXPECT_EQ(test::Mismatches(snapshot.coverage().layout->plan(), Batches(1, 2), *snapshot.totals), "");
+    EXPECT_EQ(snapshot.progress().rows, 20);
+    EXPECT_EQ(test::Mismatches(snapshot.progress().schema->plan(), Batches(1, 2), *snapshot.totals), "");
   }
   EXPECT_EQ(Mismatches(sent_), "");
 }
@@ -132,7 +132,7 @@ TEST_F(StorageTest, NamesAreNeitherPathsNorSql) {
   Crash(/*power_cut=*/true);
   ASSERT_EQ(registry_->List()->size(), 1);
   EXPECT_EQ(Find(name)->Damage(), absl::OkStatus());
-  const std::string folder = folder_->RunFolder(Find(name)->board().Now()->coverage().run->id);
+  const std::string folder = folder_->RunFolder(Find(name)->snapshots().Now()->progress().run->id);
   for (const auto& [path, contents] : files_.Contents()) EXPECT_THAT(path, testing::StartsWith(folder));
 }
 
@@ -173,7 +173,7 @@ TEST_F(StorageTest, TornTailIsCutOffAndTheLogGoesOn) {
 TEST_F(StorageTest, PowerCutSparesTheSyncMarkOfANewRun) {
   Restart();
   for (int i = 0; i < 10; ++i) {
-    const std::string folder = folder_->RunFolder(Open(std::to_string(i))->board().Now()->coverage().run->id);
+    const std::string folder = folder_->RunFolder(Open(std::to_string(i))->snapshots().Now()->progress().run->id);
     files_.DieAfter(-1);
     Stop();
     files_.Revive(/*power_cut=*/true);

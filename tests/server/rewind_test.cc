@@ -135,7 +135,7 @@ TEST_F(RewindTest, CheckpointAtEveryStepTakesBoundedDiskAndAForgottenOneNamesThe
   std::vector<int64_t> steps(400);
   std::iota(steps.begin(), steps.end(), 1);
   Job(1, 400, steps);
-  const Coverage now = Now();
+  const RunProgress now = Now();
   EXPECT_EQ(now.checkpoints->known.size(), 128 + 3);
   EXPECT_LE(files_.Contents().size() - Segments().size(), 128 + 3);
   const int64_t forgotten =

@@ -92,16 +92,16 @@ TEST_F(CoreTest, IngestAloneNeverWaitsForTheEngine) {
   EXPECT_TRUE(device_.Calls("Wait full").empty());
 }
 
-TEST_F(CoreTest, LaggingTotalsGetTheCoverageOfTheirOwnMoment) {
+TEST_F(CoreTest, LaggingTotalsGetTheProgressOfTheirOwnRevision) {
   device_.poll_lag = 6;  // Three batches.
   const auto run = Open();
   FakeWriter writer = Writer("writer", Membership{.world_size = 1});
   for (uint64_t sequence = 1; sequence <= 10; ++sequence) ASSERT_TRUE(writer.Fate(FourRows(sequence)).ok());
-  Eventually([&] { return run->board().Latest(Depth::kStreaming).totals->rows == 28; });
+  Eventually([&] { return run->snapshots().Latest(Depth::kStreaming).totals->rows == 28; });
   const Snapshot snapshot = BeginRead(*run, {.wanted = {"ne"}, .max_age = hours(1)}).Get().value().snapshot;
-  EXPECT_EQ(snapshot.coverage().rows, 28);
-  EXPECT_EQ(snapshot.coverage().ranks.at(0).step, 7);
-  EXPECT_GT(snapshot.moment->Age(), Duration::zero());
+  EXPECT_EQ(snapshot.progress().rows, 28);
+  EXPECT_EQ(snapshot.progress().ranks.at(0).step, 7);
+  EXPECT_GT(snapshot.revision->Age(), Duration::zero());
   EXPECT_EQ(Read(*run, {.wanted = {"ne"}}).ranks.at(0).step, 10);
 }
 
@@ -112,7 +112,7 @@ TEST_F(CoreTest, TotalsThatEndInsideABatchAreNotPublished) {
   for (uint64_t sequence = 1; sequence <= 10; ++sequence) {
     ASSERT_TRUE(writer.Fate(FourRows(sequence)).ok());
     run->runtime().Call([] {});  // The turn, with its Poll, is over.
-    EXPECT_EQ(run->board().Latest(Depth::kStreaming).totals->rows, 0);
+    EXPECT_EQ(run->snapshots().Latest(Depth::kStreaming).totals->rows, 0);
   }
   EXPECT_EQ(Read(*run).rows, 40);
 }
@@ -181,8 +181,8 @@ TEST_F(CoreTest, AfterALongQuestionWaitingBatchesGoBeforeTheNextOne) {
   const Time long_pass = Clock::now() + milliseconds(300);
   Eventually([&] { return Clock::now() > long_pass; });
   device_.Release();
-  EXPECT_EQ(first.Get().value().moment->coverage().rows, 4);
-  EXPECT_EQ(second.Get().value().moment->coverage().rows, 12);
+  EXPECT_EQ(first.Get().value().revision->progress().rows, 4);
+  EXPECT_EQ(second.Get().value().revision->progress().rows, 12);
 }
 
 TEST(PacerTest, SpacesOnlyPassesThatHeldUpABatch) {
@@ -271,8 +271,8 @@ TEST_F(CoreTest, WritersReadersAndResetsAtOnceKeepEverySnapshotWhole) {
         if (i % 20 == 19) run->Reset(Pending<Done>().reply());
         const Snapshot snapshot = BeginRead(*run, {.wanted = {"ctr"}, .max_age = hours(i % 2)}).Get().value().snapshot;
         int64_t rows = 0;
-        for (const RankState& rank : snapshot.coverage().ranks) rows += rank.rows;
-        EXPECT_EQ(snapshot.coverage().rows, rows);
+        for (const RankState& rank : snapshot.progress().ranks) rows += rank.rows;
+        EXPECT_EQ(snapshot.progress().rows, rows);
         EXPECT_EQ(snapshot.totals->tasks[0].lifetime.term[kPositiveMass] * 2, rows);
       }
     });

@@ -83,8 +83,8 @@ v1::Acknowledgement RawStream::Ask(const v1::StreamBatchesRequest& request) {
   return last_;
 }
 
-v1::Acknowledgement RawStream::Report(const std::string& progress) {
-  return Ask(Parse<v1::StreamBatchesRequest>("progress { " + progress + " }"));
+v1::Acknowledgement RawStream::Report(const std::string& report) {
+  return Ask(Parse<v1::StreamBatchesRequest>("progress { " + report + " }"));
 }
 
 grpc::Status RawStream::Send(const test::Rows& rows, const std::string& fields) {

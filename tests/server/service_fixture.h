@@ -60,7 +60,7 @@ class RawStream {
   void Write(const v1::StreamBatchesRequest& request) { stream_->Write(request); }
   // Writes, and reads the next acknowledgement.
   v1::Acknowledgement Ask(const v1::StreamBatchesRequest& request);
-  v1::Acknowledgement Report(const std::string& progress);
+  v1::Acknowledgement Report(const std::string& report);
   // The batch's refusal, if any.
   grpc::Status Send(const test::Rows& rows, const std::string& fields);
 

@@ -71,7 +71,7 @@ class StorageTest : public CoreTest {
     return registry_->FindEvenIfDamaged(name).value();
   }
 
-  Coverage Now() { return Find()->board().Now()->coverage(); }
+  RunProgress Now() { return Find()->snapshots().Now()->progress(); }
 
   // The same for the same seed, with keys, weights and invalid rows.
   test::Rows RowsOf(uint64_t seed, int64_t rows = 10) const {
@@ -111,10 +111,10 @@ class StorageTest : public CoreTest {
     const absl::StatusOr<Reading> reading = BeginRead(*Find()).Get();
     if (!reading.ok()) return reading.status().ToString();
     const Snapshot& snapshot = reading->snapshot;
-    if (snapshot.totals->rows != stream.Count() || snapshot.coverage().rows != stream.Count()) {
+    if (snapshot.totals->rows != stream.Count() || snapshot.progress().rows != stream.Count()) {
       return absl::StrCat(snapshot.totals->rows, " rows instead of ", stream.Count());
     }
-    return stream.Count() == 0 ? "" : test::Mismatches(snapshot.coverage().layout->plan(), stream, *snapshot.totals);
+    return stream.Count() == 0 ? "" : test::Mismatches(snapshot.progress().schema->plan(), stream, *snapshot.totals);
   }
 
   absl::Status Reset() {

@@ -8,7 +8,7 @@
 #include "client/cli/report/kinds.h"
 #include "client/core/status_macros.h"
 #include "client/core/text.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 
 namespace recmeter::client {
 namespace {

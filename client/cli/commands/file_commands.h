@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands/task_choices.h"
 #include "client/cli/console.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 #include "recmeter/client.h"
 
 namespace recmeter::client {

@@ -69,7 +69,7 @@ FileFeed::FileFeed(FileArguments arguments, std::string name, const FileSource* 
       inputs_(std::move(inputs)),
       batches_(std::move(reader), arguments_.tasks.global_sessions ? std::vector<InputChoice>() : inputs_,
                arguments_.batch_rows) {
-  for (const TaskLayout& task : layout().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
+  for (const TaskRoles& task : roles().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
 }
 
 v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
@@ -80,11 +80,11 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
   v1::RunConfig config = existing;
   if (matched.size() != task_by_name_.size() || std::ssize(matched) != existing.tasks_size()) {
     config.clear_tasks();
-    for (const TaskLayout& task : layout().tasks) config.add_tasks()->set_name(task.name);
+    for (const TaskRoles& task : roles().tasks) config.add_tasks()->set_name(task.name);
   }
   // A run that has left the keys to its first batch keeps doing so.
   if (existing.tasks().empty() || existing.has_grouping_keys()) {
-    config.set_grouping_keys(layout().key.has_value());
+    config.set_grouping_keys(roles().key.has_value());
   }
   if (arguments_.window_rows > 0) config.set_window_rows(arguments_.window_rows);
   if (!arguments_.tasks.segment_by.empty()) config.set_segment_by(arguments_.tasks.segment_by);
@@ -101,7 +101,7 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
 }
 
 const std::string& FileFeed::PositiveLabelOf(const v1::TaskConfig& task) const {
-  return layout().tasks[task_by_name_.at(NormalName(task.name()))].positive_label;
+  return roles().tasks[task_by_name_.at(NormalName(task.name()))].positive_label;
 }
 
 absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
@@ -115,7 +115,7 @@ absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
 }
 
 absl::Status FileFeed::CheckKeys(const v1::RunInfo& run) const {
-  const bool has_keys = layout().key.has_value();
+  const bool has_keys = roles().key.has_value();
   if (!run.config().has_grouping_keys() || run.config().grouping_keys() == has_keys) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("run ", Quoted(run.name()),

@@ -45,7 +45,7 @@ class FileFeed {
   FileFeed(FileArguments arguments, std::string name, const FileSource* file, RowReader reader,
            std::vector<InputChoice> inputs);
 
-  const Layout& layout() const { return batches_.reader().layout(); }
+  const ColumnRoles& roles() const { return batches_.reader().roles(); }
   const std::string& PositiveLabelOf(const v1::TaskConfig& task) const;
   absl::Status CheckPositiveLabels(const v1::RunConfig& config) const;
   Batch TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut);

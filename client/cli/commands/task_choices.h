@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 #include "recmeter/v1/analysis.pb.h"
 #include "recmeter/v1/run.pb.h"
 

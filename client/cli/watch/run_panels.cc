@@ -17,18 +17,18 @@ using Kind = Grid::Kind;
 constexpr absl::Duration kAgeWorthShowing = absl::Seconds(2);
 
 Grid::Cell Status(const Scene& scene, const RunView& run) {
-  const RunState state = StateOf(run, scene.now, scene.interval);
+  const RunStatus state = StateOf(run, scene.now, scene.interval);
   const std::string name = NameOf(state);
   switch (state) {
-    case RunState::kLive:
+    case RunStatus::kLive:
       return {"● " + name, Style::kGood};
-    case RunState::kLagging:
+    case RunStatus::kLagging:
       return {"● " + name, Style::kWarning};
-    case RunState::kIdle:
+    case RunStatus::kIdle:
       return {name + " " + RoughDuration(scene.now - *run.last_batch), Style::kWarning};
-    case RunState::kStale:
+    case RunStatus::kStale:
       return {run.reading ? name + " " + RoughDuration(scene.now - run.confirmed) : name, Style::kBad};
-    case RunState::kDamaged:
+    case RunStatus::kDamaged:
       return {name, Style::kBad};
     default:
       return {name, Style::kDim};
@@ -125,7 +125,7 @@ Lines RunsPanel(const Scene& scene, Size size) {
 Line RunRule(const Scene& scene, int width) {
   const RunView& run = *scene.run;
   Line right;
-  const bool stale = StateOf(run, scene.now, scene.interval) == RunState::kStale;
+  const bool stale = StateOf(run, scene.now, scene.interval) == RunStatus::kStale;
   if (run.reading != nullptr) {
     const absl::Duration age = scene.now - run.confirmed + run.reading->age;
     if (stale || age >= kAgeWorthShowing) {

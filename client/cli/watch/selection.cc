@@ -45,8 +45,8 @@ const RunView* Selection::ChooseRun(const Scene& scene) const {
   }
   if (!wanted_.empty()) return scene.runs.front();
   for (const RunView* run : scene.runs) {
-    const RunState state = StateOf(*run, scene.now, interval_);
-    if (state == RunState::kLive || state == RunState::kLagging) return run;
+    const RunStatus state = StateOf(*run, scene.now, interval_);
+    if (state == RunStatus::kLive || state == RunStatus::kLagging) return run;
   }
   return std::ranges::max(scene.runs, {}, &RunView::last_batch);
 }

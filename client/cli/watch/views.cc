@@ -57,19 +57,19 @@ std::vector<Laggard> Laggards(const RunView& run) {
   return laggards;
 }
 
-RunState StateOf(const RunView& run, absl::Time now, absl::Duration interval) {
-  if (run.damaged) return RunState::kDamaged;
-  if (run.reading == nullptr || !run.error.ok() || now - run.confirmed > interval + kPatience) return RunState::kStale;
+RunStatus StateOf(const RunView& run, absl::Time now, absl::Duration interval) {
+  if (run.damaged) return RunStatus::kDamaged;
+  if (run.reading == nullptr || !run.error.ok() || now - run.confirmed > interval + kPatience) return RunStatus::kStale;
   const Reading& reading = *run.reading;
-  if (!run.last_batch || reading.rows == 0) return RunState::kEmpty;
+  if (!run.last_batch || reading.rows == 0) return RunStatus::kEmpty;
   if (reading.world_size > 0 && std::ranges::count(reading.ranks, true, &RankReading::closed) == reading.world_size) {
-    return RunState::kFinished;
+    return RunStatus::kFinished;
   }
-  if (run.confirmed - *run.last_batch > kSilence) return RunState::kIdle;
-  return Laggards(run).empty() ? RunState::kLive : RunState::kLagging;
+  if (run.confirmed - *run.last_batch > kSilence) return RunStatus::kIdle;
+  return Laggards(run).empty() ? RunStatus::kLive : RunStatus::kLagging;
 }
 
-const char* NameOf(RunState state) {
+const char* NameOf(RunStatus state) {
   constexpr const char* kNames[] = {"live", "lagging", "idle", "finished", "empty", "stale", "damaged"};
   return kNames[static_cast<int>(state)];
 }

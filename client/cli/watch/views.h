@@ -66,12 +66,12 @@ struct Laggard {
 // delays of sending explain. The furthest behind come first.
 std::vector<Laggard> Laggards(const RunView& run);
 
-enum class RunState { kLive, kLagging, kIdle, kFinished, kEmpty, kStale, kDamaged };
+enum class RunStatus { kLive, kLagging, kIdle, kFinished, kEmpty, kStale, kDamaged };
 
 // `interval` is the time between polls.
-RunState StateOf(const RunView& run, absl::Time now, absl::Duration interval);
+RunStatus StateOf(const RunView& run, absl::Time now, absl::Duration interval);
 
 // One word, such as "live".
-const char* NameOf(RunState state);
+const char* NameOf(RunStatus state);
 
 }  // namespace recmeter::client

@@ -58,7 +58,7 @@ class Schema:
         """By column of labels. The daemon sees only whether a label is that text."""
 
 
-class Layout(NamedTuple):
+class RecordLayout(NamedTuple):
     offsets: tuple[int, ...]
     """Of each column, from the start of the record."""
     row_bytes: tuple[int, ...]
@@ -66,7 +66,7 @@ class Layout(NamedTuple):
     size: int
 
 
-def plan(schema: Schema, dtypes: bytes, rows: int, header_bytes: int) -> Layout:
+def plan(schema: Schema, dtypes: bytes, rows: int, header_bytes: int) -> RecordLayout:
     """Places columns of the given `Dtype`s after a header."""
     tasks = len(schema.tasks)
     row_bytes = tuple(ITEM_BYTES[dtype] * width for dtype, width in zip(dtypes, schema.widths, strict=True))
@@ -77,4 +77,4 @@ def plan(schema: Schema, dtypes: bytes, rows: int, header_bytes: int) -> Layout:
             end += -end % ALIGNMENT
         offsets.append(end)
         end += row_bytes[column] * rows
-    return Layout(tuple(offsets), row_bytes, end + -end % ALIGNMENT)
+    return RecordLayout(tuple(offsets), row_bytes, end + -end % ALIGNMENT)

@@ -53,7 +53,7 @@ class SharedMemory:
         _LIBC.munmap(self.address, self.size)
 
 
-class Ledger(Generic[State]):
+class SharedTuple(Generic[State]):
     """A tuple of integers that one process writes and another reads, without a lock.
 
     It is kept twice, and one store of a version number switches between the copies. So a reader always gets a whole

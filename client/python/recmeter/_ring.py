@@ -17,8 +17,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recmeter._layout import Layout, Schema, plan
-from recmeter._memory import Ledger, SharedMemory
+from recmeter._layout import RecordLayout, Schema, plan
+from recmeter._memory import SharedTuple, SharedMemory
 from recmeter._results import Counts, Stats
 
 _WRITER_ID = slice(0, 16)
@@ -128,7 +128,7 @@ class Record(NamedTuple):
     rows: int
     target: Target
     dtypes: bytes
-    layout: Layout
+    layout: RecordLayout
 
     @property
     def end(self) -> int:
@@ -141,7 +141,7 @@ class Blueprint(NamedTuple):
     rows: int
     header: bytes
     """From the fields on."""
-    layout: Layout
+    layout: RecordLayout
 
 
 @functools.lru_cache(maxsize=256)
@@ -161,9 +161,9 @@ class Ring:
         self.memory = memory
         self.schema = schema
         self.capacity = memory.size - _START
-        self.produced = Ledger(memory.view[_PRODUCED], Produced._make, len(Produced._fields))
-        self.consumed = Ledger(memory.view[_CONSUMED], Consumed._make, len(Consumed._fields))
-        self._checkpoints = Ledger(memory.view[_CHECKPOINTS], tuple, _CHECKPOINT_FIELDS)
+        self.produced = SharedTuple(memory.view[_PRODUCED], Produced._make, len(Produced._fields))
+        self.consumed = SharedTuple(memory.view[_CONSUMED], Consumed._make, len(Consumed._fields))
+        self._checkpoints = SharedTuple(memory.view[_CHECKPOINTS], tuple, _CHECKPOINT_FIELDS)
         self._words = memory.view.cast("q")
 
     @classmethod
@@ -281,7 +281,7 @@ class Ring:
         return Stats(batches=count("batches"), rows=count("rows"))
 
     def unmap(self) -> None:
-        """Frees the memory. Only the ledgers, `checkpoints` and `stats` may be used afterwards."""
+        """Frees the memory. Only the shared tuples, `checkpoints` and `stats` may be used afterwards."""
         self.produced.detach()
         self.consumed.detach()
         self._checkpoints.detach()

@@ -14,7 +14,7 @@ import numpy as np
 from recmeter._config import OnFull, check_integer
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Arguments, Batch
-from recmeter._layout import Layout
+from recmeter._layout import RecordLayout
 from recmeter._ring import TRAINING, Blueprint, Ring, Target, plan_record
 
 if TYPE_CHECKING:
@@ -215,7 +215,7 @@ class Writer:
             "step", f"step {step} follows step {last_step}; a step never decreases, so it stays at its highest"
         )
 
-    def _fill(self, offset: int, layout: Layout, batch: Batch) -> None:
+    def _fill(self, offset: int, layout: RecordLayout, batch: Batch) -> None:
         if batch.rows == 0:
             self._ring.commit(offset)
         elif batch.gpu < 0:
@@ -227,7 +227,7 @@ class Writer:
             self._copy_columns(offset, layout, batch)
             copier.enqueue_commit(batch.gpu, offset)
 
-    def _copy_columns(self, record_offset: int, layout: Layout, batch: Batch) -> None:
+    def _copy_columns(self, record_offset: int, layout: RecordLayout, batch: Batch) -> None:
         for block in batch.blocks:
             offset = record_offset + layout.offsets[block.column]
             array = block.arrays[0]

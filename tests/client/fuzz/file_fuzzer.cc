@@ -48,7 +48,7 @@ std::string Transcript(std::string_view bytes, size_t piece_bytes, const ColumnC
     for (size_t task = 0; task < rows.tasks.size(); ++task) {
       AppendColumn(rows.tasks[task].predictions, rows.count, transcript);
       AppendColumn(rows.tasks[task].labels, rows.count, transcript);
-      AppendColumn(rows.tasks[task].weights, reader->layout().tasks[task].weight ? rows.count : 0, transcript);
+      AppendColumn(rows.tasks[task].weights, reader->roles().tasks[task].weight ? rows.count : 0, transcript);
     }
     AppendColumn(rows.keys, choices.key.empty() ? 0 : rows.count, transcript);
     for (const InputRows& input : rows.inputs) AppendColumn(input.integers, rows.count, transcript);

@@ -46,8 +46,8 @@ void Ingest(const uint8_t* data, size_t size) {
   Batch batch(request->batch().sequence(), limits, split_bytes);
   batch.Add(DecodeBatch(request));
   if (request->batch().continued()) batch.Add(DecodeBatch(request));
-  const std::shared_ptr<const Layout> layout = Layout::Create(ConfigFor(batch)).value();
-  if (!layout->Check(batch).ok()) return;
+  const std::shared_ptr<const RunSchema> schema = RunSchema::Create(ConfigFor(batch)).value();
+  if (!schema->Check(batch).ok()) return;
 
   // What has passed the check must be fit for the log and for the engine.
   Record record{.entry = Entry{}};
@@ -56,13 +56,13 @@ void Ingest(const uint8_t* data, size_t size) {
   const Entry entry = DecodeRecord(EncodeStored(record)).value().entry.value();
   const std::vector<BatchView> parts = ViewParts(entry, payload).value();
   static const std::unique_ptr<Engine> engine = CreateCpuEngine({.threads = 1});
-  const std::unique_ptr<Window> window = engine->OpenWindow(layout->plan()).value();
+  const std::unique_ptr<Window> window = engine->OpenWindow(schema->plan()).value();
   for (const BatchView& part : PartsWithRows(parts)) Require(window->Append(part).ok());
   const Totals totals = window->Wait(Depth::kFull).value();
   Require(totals.rows == batch.rows());
   for (size_t task = 0; task < totals.tasks.size(); ++task) {
-    for (const Selected& selected : layout->metrics(task)) {
-      const Value value = selected.Evaluate(layout->plan(), totals, task);
+    for (const Selected& selected : schema->metrics(task)) {
+      const Value value = selected.Evaluate(schema->plan(), totals, task);
       if (const double* auc = std::get_if<double>(&value); auc != nullptr && selected.name == "auc") {
         Require(*auc >= 0 && *auc <= 1);
       }

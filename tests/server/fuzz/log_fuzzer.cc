@@ -43,7 +43,7 @@ absl::StatusOr<T> Await(const std::function<void(const Reply<T>&)>& call) {
 
 void Use(Run& run) {
   Await<Reading>([&](const auto& reply) { run.Read({}, reply); }).IgnoreError();
-  const Coverage now = run.board().Now()->coverage();
+  const RunProgress now = run.snapshots().Now()->progress();
   for (const Checkpoint& checkpoint : now.checkpoints->kept) {
     Await<Rewound>([&](const auto& reply) {
       run.Rewind({now.attempt->number, now.run->id, checkpoint}, reply);

@@ -12,7 +12,7 @@ from recmeter._cli.console import Progress, note
 from recmeter._credentials import Secrets
 from recmeter._errors import RecmeterError
 from recmeter._files.labels import finite_number
-from recmeter._files.layout import ColumnChoices, Layout, normal_name
+from recmeter._files.layout import ColumnChoices, ColumnRoles, normal_name
 from recmeter._files.parquet import ParquetReader
 from recmeter._files.rows import Rows
 from recmeter._results import Snapshot
@@ -87,7 +87,7 @@ def _showing(batches: Iterable[Rows], progress: Progress) -> Iterator[Rows]:
         yield rows
 
 
-def _create_or_join(daemon: Reader, layout: Layout, arguments: Namespace) -> Message:
+def _create_or_join(daemon: Reader, layout: ColumnRoles, arguments: Namespace) -> Message:
     try:
         existing = daemon.call("DescribeRun", run=arguments.run).run
     except RecmeterError as absence:
@@ -111,7 +111,7 @@ def _create_or_join(daemon: Reader, layout: Layout, arguments: Namespace) -> Mes
     return daemon.call("OpenRun", run=arguments.run, config=_config(config, layout, arguments)).run
 
 
-def _config(config: Message, layout: Layout, arguments: Namespace) -> Message:
+def _config(config: Message, layout: ColumnRoles, arguments: Namespace) -> Message:
     """Changes `config`, which is empty or the run's own, to what the file and the flags ask for."""
     if not config.tasks:  # A run that has left the keys to its first batch keeps doing so.
         config.grouping_keys = layout.key is not None

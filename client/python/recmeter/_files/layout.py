@@ -1,4 +1,4 @@
-"""Which column holds what. client/files/layout.cc has the same rules, and a test holds the two together."""
+"""Which column holds what. client/files/column_roles.cc has the same rules, and a test holds the two together."""
 
 import re
 import string
@@ -38,7 +38,7 @@ class TaskLayout:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnRoles:
     tasks: list[TaskLayout]
     key: int | None
 
@@ -65,7 +65,7 @@ def normal_name(name: str) -> str:
     return "_".join(re.findall(r"[^ \t\r\n]+", name.translate(_LOWER)))
 
 
-def parse_layout(columns: Sequence[str], flags: ColumnChoices) -> Layout:
+def parse_layout(columns: Sequence[str], flags: ColumnChoices) -> ColumnRoles:
     """Raises ValueError with the cause."""
     choices = _find_choices(columns, flags)
     key = None if flags.key is None else _find_column(columns, flags.key, "to group by")
@@ -83,7 +83,9 @@ def parse_layout(columns: Sequence[str], flags: ColumnChoices) -> Layout:
             "; for other names, use --prediction-column and --label-column"
         )
     labels = _positive_labels(flags.positive_labels, tasks.keys())
-    return Layout([_check_task(task, columns, labels.get(name, labels.get(""))) for name, task in tasks.items()], key)
+    return ColumnRoles(
+        [_check_task(task, columns, labels.get(name, labels.get(""))) for name, task in tasks.items()], key
+    )
 
 
 def _positive_labels(texts: Sequence[str], tasks: Collection[str]) -> dict[str, str]:

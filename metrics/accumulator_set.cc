@@ -1,4 +1,4 @@
-#include "metrics/bank.h"
+#include "metrics/accumulator_set.h"
 
 #include <algorithm>
 #include <map>
@@ -26,7 +26,7 @@ struct Arrays {
   }
 };
 
-Bank LayOut(const Plan& plan, uint32_t capacity, Arrays& arrays) {
+AccumulatorSet LayOut(const Plan& plan, uint32_t capacity, Arrays& arrays) {
   std::map<uint32_t, bool> task_rings;
   std::map<uint32_t, bool> input_rings;
   for (const Accumulator& one : plan.accumulators) {
@@ -37,20 +37,21 @@ Bank LayOut(const Plan& plan, uint32_t capacity, Arrays& arrays) {
   }
 
   const ResultLayout layout(plan);
-  Bank bank{.capacity = capacity, .state = arrays.Take<BankState>(1), .results = arrays.Take<Sums>(layout.count)};
+  AccumulatorSet accumulator_set{
+      .capacity = capacity, .state = arrays.Take<AccumulatorState>(1), .results = arrays.Take<Sums>(layout.count)};
   std::map<uint32_t, Feed> tasks;
   std::map<int32_t, Feed> inputs;
   for (const auto& [task, has_ring] : task_rings) {
     uint32_t earlier_scores = 0;
     for (uint32_t i = 0; i < task; ++i) earlier_scores += plan.tasks[i].Scores();
-    bank.feeds.push_back(tasks[task] = {.source = task,
-                                        .scores = plan.tasks[task].Scores(),
-                                        .earlier_scores = earlier_scores,
-                                        .batch_rows = arrays.Take<Row>(plan.ReplayRows()),
-                                        .ring_rows = has_ring ? arrays.Take<Row>(capacity) : nullptr});
+    accumulator_set.feeds.push_back(tasks[task] = {.source = task,
+                                                   .scores = plan.tasks[task].Scores(),
+                                                   .earlier_scores = earlier_scores,
+                                                   .batch_rows = arrays.Take<Row>(plan.ReplayRows()),
+                                                   .ring_rows = has_ring ? arrays.Take<Row>(capacity) : nullptr});
   }
   for (const auto& [input, has_ring] : input_rings) {
-    bank.feeds.push_back(
+    accumulator_set.feeds.push_back(
         inputs[static_cast<int32_t>(input)] = {.source = input,
                                                .batch_values = arrays.Take<uint64_t>(plan.ReplayRows()),
                                                .ring_values = has_ring ? arrays.Take<uint64_t>(capacity) : nullptr});
@@ -59,21 +60,21 @@ Bank LayOut(const Plan& plan, uint32_t capacity, Arrays& arrays) {
     const Accumulator& one = plan.accumulators[i];
     Account account = {one, tasks[one.task], inputs[one.input]};
     if (FamilyOf(one.recipe) == Family::kAdditive) {
-      account.blocks = arrays.Take<Sums>(DivideUp(capacity, kBankBlockRows));
-      ++bank.additive_count;
+      account.blocks = arrays.Take<Sums>(DivideUp(capacity, kAccumulatorBlockRows));
+      ++accumulator_set.additive_count;
     }
-    if (bank.results != nullptr) {
-      account.window = bank.results + layout.places[i].window;
-      account.lifetime = bank.results + layout.places[i].lifetime;
+    if (accumulator_set.results != nullptr) {
+      account.window = accumulator_set.results + layout.places[i].window;
+      account.lifetime = accumulator_set.results + layout.places[i].lifetime;
     }
-    bank.accounts.push_back(account);
+    accumulator_set.accounts.push_back(account);
   }
-  std::stable_partition(bank.accounts.begin(), bank.accounts.end(), [](const Account& account) {
+  std::stable_partition(accumulator_set.accounts.begin(), accumulator_set.accounts.end(), [](const Account& account) {
     return FamilyOf(account.accumulator.recipe) == Family::kAdditive;
   });
-  bank.feed_table = arrays.Take<Feed>(bank.feeds.size());
-  bank.account_table = arrays.Take<Account>(bank.accounts.size());
-  return bank;
+  accumulator_set.feed_table = arrays.Take<Feed>(accumulator_set.feeds.size());
+  accumulator_set.account_table = arrays.Take<Account>(accumulator_set.accounts.size());
+  return accumulator_set;
 }
 
 }  // namespace
@@ -91,30 +92,31 @@ ResultLayout::ResultLayout(const Plan& plan) : places(plan.accumulators.size()) 
   }
 }
 
-std::vector<size_t> Bank::ArrayBytes(const Plan& plan, uint32_t capacity) {
+std::vector<size_t> AccumulatorSet::ArrayBytes(const Plan& plan, uint32_t capacity) {
   Arrays arrays;
   LayOut(plan, capacity, arrays);
   return arrays.bytes;
 }
 
-std::vector<std::span<std::byte>> Bank::FilledParts(uint32_t rows) const {
+std::vector<std::span<std::byte>> AccumulatorSet::FilledParts(uint32_t rows) const {
   std::vector<std::span<std::byte>> parts;
   if (state != nullptr) parts.push_back(BytesOf(state, 1));
   for (const Feed& feed : feeds) {
     parts.push_back(BytesOf(feed.ring_rows, rows));
     parts.push_back(BytesOf(feed.ring_values, rows));
   }
-  for (const Account& account : accounts) parts.push_back(BytesOf(account.blocks, DivideUp(rows, kBankBlockRows)));
+  for (const Account& account : accounts)
+    parts.push_back(BytesOf(account.blocks, DivideUp(rows, kAccumulatorBlockRows)));
   return parts;
 }
 
-const Row* Bank::RingOf(uint32_t task) const {
+const Row* AccumulatorSet::RingOf(uint32_t task) const {
   const auto found =
       std::ranges::find_if(feeds, [&](const Feed& feed) { return feed.source == task && feed.ring_rows != nullptr; });
   return found == feeds.end() ? nullptr : found->ring_rows;
 }
 
-Bank Bank::In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays) {
+AccumulatorSet AccumulatorSet::In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays) {
   Arrays given{arrays};
   return LayOut(plan, capacity, given);
 }

@@ -12,7 +12,7 @@
 namespace recmeter {
 
 // An additive accumulator keeps its window's sums per block of the ring, so that it never subtracts.
-inline constexpr uint32_t kBankBlockRows = 1024;
+inline constexpr uint32_t kAccumulatorBlockRows = 1024;
 
 // The rows of one task, or the values of one input. The other pair of pointers is null, and so is a ring that nothing
 // needs.
@@ -42,7 +42,7 @@ struct Account {
   Sums* lifetime;
 };
 
-struct BankState {
+struct AccumulatorState {
   uint32_t batch_rows;  // The engine sets it when it has filled the feeds' batches.
   uint32_t ring_position;
   uint32_t ring_rows;
@@ -62,17 +62,17 @@ std::span<std::byte> BytesOf(T* array, size_t count) {
   return std::as_writable_bytes(std::span(array, array == nullptr ? 0 : count));
 }
 
-struct BankScratch {
+struct AccumulatorScratch {
   size_t update_bytes;
   size_t deepen_bytes;
 };
 
-struct Bank {
+struct AccumulatorSet {
   // The size of each array. All start as zeros. When the capacity grows, each keeps its beginning.
   static std::vector<size_t> ArrayBytes(const Plan& plan, uint32_t capacity);
 
   // The engine then copies `feeds` and `accounts` to `feed_table` and `account_table`.
-  static Bank In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays);
+  static AccumulatorSet In(const Plan& plan, uint32_t capacity, std::span<std::byte* const> arrays);
 
   // The memory that holds a window of `rows` rows, the results apart. Empty without accumulators.
   std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const;
@@ -86,7 +86,7 @@ struct Bank {
   std::vector<Account> accounts;
   Feed* feed_table = nullptr;
   Account* account_table = nullptr;
-  BankState* state = nullptr;
+  AccumulatorState* state = nullptr;
   Sums* results = nullptr;
 };
 

@@ -13,12 +13,12 @@ namespace recmeter::server {
 
 // Where a run's worker leaves what any thread may read. The lock is held only to copy pointers. Empty until the first
 // Begin and Publish.
-class Board {
+class SnapshotCache {
  public:
   // The results of the sealed evaluations, oldest first.
   using Results = std::vector<std::shared_ptr<const Reading>>;
 
-  std::shared_ptr<const Moment> Now() const;
+  std::shared_ptr<const Revision> Now() const;
 
   // The newest snapshot of at least `depth`.
   Snapshot Latest(Depth depth) const;
@@ -30,19 +30,19 @@ class Board {
 
   // The rest is for the worker thread.
 
-  // While the window is loaded, `refresh` publishes a snapshot of the current moment. Otherwise it is null.
+  // While the window is loaded, `refresh` publishes a snapshot of the current revision. Otherwise it is null.
   void SetSource(std::function<absl::Status(Depth)> refresh);
   // Publishes such a snapshot, or is FAILED_PRECONDITION. It never loads the window.
   absl::Status Refresh(Depth depth) const;
 
-  // Ends the current moment. If the new one has the same rows, the snapshots of those rows move on to it.
-  void Begin(const std::shared_ptr<Moment>& moment);
+  // Ends the current revision. If the new one has the same rows, the snapshots of those rows move on to it.
+  void Begin(const std::shared_ptr<Revision>& revision);
 
   // `snapshot` is no older than any before it.
   void Publish(const Snapshot& snapshot);
 
   // Replaces the snapshots by one that is too old for any reader: of sequence number 0 and no rows.
-  void Withdraw(const Coverage& run);
+  void Withdraw(const RunProgress& run);
 
   void PublishEvaluations(Results results);
 
@@ -51,7 +51,7 @@ class Board {
 
   mutable std::mutex mu_;
   bool loaded_ ABSL_GUARDED_BY(mu_) = false;
-  std::shared_ptr<Moment> now_ ABSL_GUARDED_BY(mu_);
+  std::shared_ptr<Revision> now_ ABSL_GUARDED_BY(mu_);
   Snapshot streaming_ ABSL_GUARDED_BY(mu_);
   Snapshot full_ ABSL_GUARDED_BY(mu_);
   std::shared_ptr<const Results> evaluations_ ABSL_GUARDED_BY(mu_) = std::make_shared<Results>();

@@ -9,19 +9,20 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/kernels/layout.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/analysis.h"
-#include "metrics/bank.h"
 #include "metrics/passes/executor.h"
 
 namespace recmeter::gpu {
 
-absl::StatusOr<BankScratch> MeasureBank(const Plan& plan, uint32_t capacity);
+absl::StatusOr<AccumulatorScratch> MeasureAccumulators(const Plan& plan, uint32_t capacity);
 
 // Takes in the staged rows, of which there are at most `rows`, and updates the streaming results.
-absl::Status EnqueueUpdateBank(const Bank& bank, const ReplayHeader* header, TileLayout layout, uint32_t rows,
-                               std::byte* scratch, cudaStream_t stream);
+absl::Status EnqueueUpdateAccumulators(const AccumulatorSet& accumulator_set, const ReplayHeader* header,
+                                       TileLayout layout, uint32_t rows, std::byte* scratch, cudaStream_t stream);
 
-absl::Status EnqueueDeepenBank(const Bank& bank, const WindowRows& window, std::byte* scratch, cudaStream_t stream);
+absl::Status EnqueueDeepenAccumulators(const AccumulatorSet& accumulator_set, const WindowRows& window,
+                                       std::byte* scratch, cudaStream_t stream);
 
 absl::StatusOr<size_t> RefineScratchBytes(uint32_t places);
 

@@ -1,4 +1,4 @@
-#include "gpu/kernels/bank_kernels.h"
+#include "gpu/kernels/accumulator_kernels.h"
 #include "gpu/kernels/executor.cuh"
 #include "gpu/kernels/unpack.h"
 #include "metrics/passes/refine.h"
@@ -6,33 +6,34 @@
 
 namespace recmeter::gpu {
 
-absl::StatusOr<BankScratch> MeasureBank(const Plan& plan, uint32_t capacity) {
+absl::StatusOr<AccumulatorScratch> MeasureAccumulators(const Plan& plan, uint32_t capacity) {
   Executor update;
   Executor deepen;
-  const BankScratch bytes = MeasureBank(update, deepen, plan, capacity);
+  const AccumulatorScratch bytes = MeasureAccumulators(update, deepen, plan, capacity);
   RECMETER_RETURN_IF_ERROR(update.status());
   RECMETER_RETURN_IF_ERROR(deepen.status());
   return bytes;
 }
 
-absl::Status EnqueueUpdateBank(const Bank& bank, const ReplayHeader* header, TileLayout layout, uint32_t rows,
-                               std::byte* scratch, cudaStream_t stream) {
+absl::Status EnqueueUpdateAccumulators(const AccumulatorSet& accumulator_set, const ReplayHeader* header,
+                                       TileLayout layout, uint32_t rows, std::byte* scratch, cudaStream_t stream) {
   Executor x(scratch, stream);
-  const Feed* feeds = bank.feed_table;
-  BankState* state = bank.state;
-  x.ForEach(rows * static_cast<uint32_t>(bank.feeds.size()), [=] __device__(uint32_t i) {
+  const Feed* feeds = accumulator_set.feed_table;
+  AccumulatorState* state = accumulator_set.state;
+  x.ForEach(rows * static_cast<uint32_t>(accumulator_set.feeds.size()), [=] __device__(uint32_t i) {
     if (i == 0) state->batch_rows = header->rows;
     if (i % rows >= header->rows) return;
     UnpackRow(reinterpret_cast<const std::byte*>(header + 1), layout, header->unfolded, feeds[i / rows], i % rows);
   });
-  UpdateBank(x, bank, rows);
-  SumAdditiveWindows(x, bank);
+  UpdateAccumulators(x, accumulator_set, rows);
+  SumAdditiveWindows(x, accumulator_set);
   return x.status();
 }
 
-absl::Status EnqueueDeepenBank(const Bank& bank, const WindowRows& window, std::byte* scratch, cudaStream_t stream) {
+absl::Status EnqueueDeepenAccumulators(const AccumulatorSet& accumulator_set, const WindowRows& window,
+                                       std::byte* scratch, cudaStream_t stream) {
   Executor x(scratch, stream);
-  DeepenBank(x, bank, window);
+  DeepenAccumulators(x, accumulator_set, window);
   return x.status();
 }
 

@@ -16,8 +16,8 @@
 #include "server/base/clock.h"
 #include "server/model/checkpoints.h"
 #include "server/model/gaps.h"
-#include "server/model/layout.h"
 #include "server/model/run_name.h"
+#include "server/model/run_schema.h"
 
 namespace recmeter::server {
 
@@ -87,9 +87,9 @@ struct PastRewind {
   uint64_t sequence = 0;  // The run's first after it.
 };
 
-struct Coverage {
+struct RunProgress {
   std::shared_ptr<const RunIdentity> run;
-  std::shared_ptr<const Layout> layout;
+  std::shared_ptr<const RunSchema> schema;
   std::shared_ptr<Attempt> attempt = std::make_shared<Attempt>();
   std::vector<RankState> ranks;  // Those that have joined the attempt, in order.
   uint64_t sequence = 0;
@@ -102,7 +102,7 @@ struct Coverage {
   int64_t window_from = 0;  // The rows before it are in the lifetime values, but were never in this window.
   std::shared_ptr<const Checkpoints> checkpoints = std::make_shared<Checkpoints>();
   std::optional<PastRewind> last_rewind;
-  SegmentNames segment_names;
+  SliceNames slice_names;
 
   // Notes that the run has changed.
   void Stamp() {
@@ -114,7 +114,7 @@ struct Coverage {
   bool LacksRows() const;
 
   // Notes that rows are missing after those so far.
-  void AddGap() { gaps.Add(rows, layout->config().window_rows); }
+  void AddGap() { gaps.Add(rows, schema->config().window_rows); }
 
   // The attempt's ranks that have neither reached `point` nor closed. If `lenient`, any read of the step that no update
   // has followed shows that a rank is through with it. For the worker thread only.
@@ -127,24 +127,24 @@ struct Coverage {
   absl::Status CheckAttempt(uint64_t number) const;
 };
 
-// A run's coverage between two of its changes.
-class Moment {
+// A run's progress between two of its changes.
+class Revision {
  public:
-  explicit Moment(Coverage coverage) : coverage_(std::move(coverage)) {}
+  explicit Revision(RunProgress progress) : progress_(std::move(progress)) {}
 
-  const Coverage& coverage() const { return coverage_; }
+  const RunProgress& progress() const { return progress_; }
 
   // The run has changed again.
   void End(Time end = Clock::now()) { end_ = end; }
 
-  // How long ago that was. Exactly zero only while the moment lasts.
+  // How long ago that was. Exactly zero only while the revision lasts.
   Duration Age() const {
     const Time end = end_;
     return end == kNever ? Duration::zero() : std::max(Clock::now() - end, Duration(1));
   }
 
  private:
-  const Coverage coverage_;
+  const RunProgress progress_;
   std::atomic<Time> end_ = kNever;
 };
 

@@ -1,4 +1,4 @@
-#include "server/model/coverage.h"
+#include "server/model/run_progress.h"
 
 #include "absl/strings/str_cat.h"
 #include "server/base/names.h"
@@ -13,12 +13,12 @@ void RankState::Reach(int64_t reached, std::optional<int64_t> updates) {
   step_updates = updates ? std::max(step_updates, *updates) : SaturatingAdd(step_updates, 1);
 }
 
-bool Coverage::LacksRows() const {
+bool RunProgress::LacksRows() const {
   const auto lacks_rows = [](const RankState& rank) { return rank.gap_ahead || (rank.has_backlog && !rank.connected); };
-  return gaps.InWindow(rows, layout->config().window_rows) || std::ranges::any_of(ranks, lacks_rows);
+  return gaps.InWindow(rows, schema->config().window_rows) || std::ranges::any_of(ranks, lacks_rows);
 }
 
-std::vector<uint32_t> Coverage::RanksBefore(const StepPoint& point, bool lenient) const {
+std::vector<uint32_t> RunProgress::RanksBefore(const StepPoint& point, bool lenient) const {
   const auto has_arrived = [&](const RankState& rank) {
     if (rank.closed || rank.step != point.step) return rank.closed || rank.step > point.step;
     if (rank.step_updates >= point.updates) return true;
@@ -37,7 +37,7 @@ std::vector<uint32_t> Coverage::RanksBefore(const StepPoint& point, bool lenient
   return missing;
 }
 
-Checkpoint Coverage::Slowest() const {
+Checkpoint RunProgress::Slowest() const {
   if (ranks.size() < attempt->world_size) return {attempt->number, kBeforeAnyStep};
   std::optional<int64_t> slowest;
   int64_t fastest = kBeforeAnyStep;
@@ -49,7 +49,7 @@ Checkpoint Coverage::Slowest() const {
   return {attempt->number, slowest.value_or(fastest)};
 }
 
-absl::Status Coverage::CheckAttempt(uint64_t number) const {
+absl::Status RunProgress::CheckAttempt(uint64_t number) const {
   if (number == attempt->number) return absl::OkStatus();
   const std::string subject = absl::StrCat("attempt ", number, " of run ", Quote(run->name->Get()));
   if (number > attempt->number) return absl::NotFoundError(subject + " has not begun");

@@ -1,4 +1,4 @@
-#include "metrics/cpu/sift.h"
+#include "metrics/cpu/convert_rows.h"
 
 #include <bit>
 
@@ -7,8 +7,8 @@ namespace {
 
 // With the kind a constant, the first loop can be vectorised and the last can keep its sums in registers.
 template <TaskKind kKind>
-void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Outcome* __restrict outcomes,
-              Tally& tally) {
+void ConvertRowsOfKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Outcome* __restrict outcomes,
+                       Tally& tally) {
   const auto row_at = [&](int64_t i) { return Row{rows.predictions[i], rows.labels[i], rows.weights[i]}; };
   uint32_t dropped_weight_bits = 0;
   uint32_t counted = 0;
@@ -48,20 +48,20 @@ void SiftKind(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys, Ou
 
 }  // namespace
 
-void Sift(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally) {
+void ConvertRows(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally) {
   switch (kind) {
     case TaskKind::kProbability:
-      return SiftKind<TaskKind::kProbability>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kProbability>(rows, count, rank_keys, outcomes, tally);
     case TaskKind::kLogit:
-      return SiftKind<TaskKind::kLogit>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kLogit>(rows, count, rank_keys, outcomes, tally);
     case TaskKind::kScore:
-      return SiftKind<TaskKind::kScore>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kScore>(rows, count, rank_keys, outcomes, tally);
     case TaskKind::kRegression:
-      return SiftKind<TaskKind::kRegression>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kRegression>(rows, count, rank_keys, outcomes, tally);
     case TaskKind::kMulticlass:
-      return SiftKind<TaskKind::kMulticlass>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kMulticlass>(rows, count, rank_keys, outcomes, tally);
     case TaskKind::kMultilabel:
-      return SiftKind<TaskKind::kMultilabel>(rows, count, rank_keys, outcomes, tally);
+      return ConvertRowsOfKind<TaskKind::kMultilabel>(rows, count, rank_keys, outcomes, tally);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "gpu/runtime/runtime.h"
+#include "gpu/runtime/device_context.h"
 
 #include <algorithm>
 
@@ -14,19 +14,19 @@ constexpr int kMostHelpers = 2;
 
 }  // namespace
 
-Runtime::Runtime(const GpuOptions& options)
+DeviceContext::DeviceContext(const GpuOptions& options)
     : options_(options),
       selector_(options.selector != nullptr ? *options.selector : CudaDeviceSelector()),
       counters_(options.counters != nullptr ? *options.counters : own_counters_),
       team_(std::min(UsableCores() / 4, kMostHelpers)) {}
 
-absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const GpuOptions& options) {
-  std::unique_ptr<Runtime> runtime(new Runtime(options));
-  RECMETER_RETURN_IF_ERROR(runtime->Enter([&] { return runtime->Initialise(); }));
-  return runtime;
+absl::StatusOr<std::unique_ptr<DeviceContext>> DeviceContext::Create(const GpuOptions& options) {
+  std::unique_ptr<DeviceContext> context(new DeviceContext(options));
+  RECMETER_RETURN_IF_ERROR(context->Enter([&] { return context->Initialise(); }));
+  return context;
 }
 
-absl::Status Runtime::Initialise() {
+absl::Status DeviceContext::Initialise() {
   RECMETER_RETURN_IF_ERROR(CheckKernelsLoad());
   RECMETER_ASSIGN_OR_RETURN(stream_, CreateStream());
   RECMETER_ASSIGN_OR_RETURN(sums_branch_, Branch::Create(stream()));
@@ -37,7 +37,7 @@ absl::Status Runtime::Initialise() {
   return absl::OkStatus();
 }
 
-void Runtime::BeginClosing(std::optional<DeviceGuard>& guard) {
+void DeviceContext::BeginClosing(std::optional<DeviceGuard>& guard) {
   guard.emplace(selector_, options_.device);
   if (stream_ != nullptr) fault_.Update(CudaStatus(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"));
 }

@@ -7,15 +7,15 @@
 
 #include "absl/status/statusor.h"
 #include "gpu/kernels/layout.h"
-#include "gpu/runtime/runtime.h"
-#include "metrics/bank.h"
+#include "gpu/runtime/device_context.h"
+#include "metrics/accumulator_set.h"
 #include "metrics/passes/executor.h"
 
 namespace recmeter::gpu {
 
 // The device memory of a run's accumulators, in one allocation. Its updates have scratch memory of their own there, so
 // that they can run beside the rest of a replay.
-class BankMemory {
+class AccumulatorMemory {
  public:
   struct Size {
     size_t bytes;
@@ -26,21 +26,21 @@ class BankMemory {
   static absl::StatusOr<Size> Measure(const Plan& plan, uint32_t capacity);
 
   // The memory comes cleared.
-  static absl::StatusOr<BankMemory> Create(Runtime& runtime, const Plan& plan, uint32_t capacity);
+  static absl::StatusOr<AccumulatorMemory> Create(DeviceContext& context, const Plan& plan, uint32_t capacity);
 
-  BankMemory() = default;
+  AccumulatorMemory() = default;
 
   // Without accumulators every call does nothing.
   bool empty() const { return buffer_ == nullptr; }
 
-  std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const { return bank_.FilledParts(rows); }
+  std::vector<std::span<std::byte>> FilledParts(uint32_t rows) const { return accumulator_set_.FilledParts(rows); }
 
-  const Row* RingOf(uint32_t task) const { return bank_.RingOf(task); }
+  const Row* RingOf(uint32_t task) const { return accumulator_set_.RingOf(task); }
 
   absl::Status EnqueueClear(cudaStream_t stream) const;
 
-  // Takes over all that the bank of an evaluation held before it grew.
-  absl::Status EnqueueCopyFrom(const BankMemory& old, cudaStream_t stream) const;
+  // Takes over all that the accumulator set of an evaluation held before it grew.
+  absl::Status EnqueueCopyFrom(const AccumulatorMemory& old, cudaStream_t stream) const;
 
   // Takes in the replay in the static buffer, which has at most `tiles` tiles. This and the next are safe to capture.
   absl::Status EnqueueUpdate(uint32_t tiles, cudaStream_t stream) const;
@@ -59,12 +59,13 @@ class BankMemory {
   std::vector<size_t> array_bytes_;
   std::vector<std::byte*> arrays_;
   std::byte* update_scratch_ = nullptr;
-  Bank bank_;
+  AccumulatorSet accumulator_set_;
   const ReplayHeader* header_ = nullptr;
   TileLayout tile_layout_{};
 };
 
 // Takes the device memory that it needs for the time of the call.
-absl::StatusOr<std::vector<Sums>> WaitAnswer(Runtime& runtime, const Question& question, const WindowRows& window);
+absl::StatusOr<std::vector<Sums>> WaitAnswer(DeviceContext& context, const Question& question,
+                                             const WindowRows& window);
 
 }  // namespace recmeter::gpu

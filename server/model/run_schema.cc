@@ -1,4 +1,4 @@
-#include "server/model/layout.h"
+#include "server/model/run_schema.h"
 
 #include <algorithm>
 #include <set>
@@ -27,31 +27,31 @@ std::string ListNames(const auto& names) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Layout>> Layout::Create(RunConfig config) {
+absl::StatusOr<std::shared_ptr<const RunSchema>> RunSchema::Create(RunConfig config) {
   config = SpellOutOldDefaults(std::move(config));
   const auto select = [&](bool has_keys) {
     return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, config.segment_by);
   };
   RECMETER_ASSIGN_OR_RETURN(Selection selection, select(config.grouping_keys.value_or(false)));
   RECMETER_ASSIGN_OR_RETURN(const Selection possible, select(config.grouping_keys.value_or(true)));
-  auto layout = std::make_shared<Layout>();
-  layout->plan_ = std::move(selection.plan);
-  layout->plan_.window_rows = config.window_rows;
-  layout->plan_.voids_invalid = config.void_invalid;
-  for (TaskPlan& task : layout->plan_.tasks) task.rounds_scores = !config.current_defaults;
-  layout->metrics_ = std::move(selection.tasks);
-  for (const TaskConfig& task : config.tasks) layout->task_names_.push_back(task.name);
+  auto schema = std::make_shared<RunSchema>();
+  schema->plan_ = std::move(selection.plan);
+  schema->plan_.window_rows = config.window_rows;
+  schema->plan_.voids_invalid = config.void_invalid;
+  for (TaskPlan& task : schema->plan_.tasks) task.rounds_scores = !config.current_defaults;
+  schema->metrics_ = std::move(selection.tasks);
+  for (const TaskConfig& task : config.tasks) schema->task_names_.push_back(task.name);
   std::set<std::tuple<const Metric*, Scope, std::string_view>> seen;
   for (const std::vector<Selected>& values : possible.tasks) {
     for (const Selected& value : values) {
-      if (seen.emplace(value.metric, value.scope, value.name).second) layout->readable_.push_back(value);
+      if (seen.emplace(value.metric, value.scope, value.name).second) schema->readable_.push_back(value);
     }
   }
-  layout->config_ = std::move(config);
-  return layout;
+  schema->config_ = std::move(config);
+  return schema;
 }
 
-absl::Status Layout::Check(const Batch& batch) const {
+absl::Status RunSchema::Check(const Batch& batch) const {
   RECMETER_RETURN_IF_ERROR(batch.defect());
   for (const BatchView& part : batch.parts()) {
     RECMETER_RETURN_IF_ERROR(CheckKeys(part));
@@ -71,7 +71,7 @@ absl::Status Layout::Check(const Batch& batch) const {
   return absl::OkStatus();
 }
 
-absl::Status Layout::CheckKeys(const BatchView& part) const {
+absl::Status RunSchema::CheckKeys(const BatchView& part) const {
   if (part.rows <= 0 || part.grouping_keys.has_value() == config_.grouping_keys) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(part.grouping_keys
                                                      ? "the batch has grouping keys, but none are expected"
@@ -79,7 +79,7 @@ absl::Status Layout::CheckKeys(const BatchView& part) const {
                                                  "; every batch of a run or of an evaluation has them, or none does"));
 }
 
-absl::StatusOr<Depth> Layout::DepthFor(std::span<const std::string> wanted) const {
+absl::StatusOr<Depth> RunSchema::DepthFor(std::span<const std::string> wanted) const {
   const bool has_slices = !config_.segment_by.empty();
   Depth depth = wanted.empty() && has_slices ? Depth::kFull : Depth::kStreaming;
   if (wanted.empty()) {
@@ -102,13 +102,13 @@ absl::StatusOr<Depth> Layout::DepthFor(std::span<const std::string> wanted) cons
   return depth;
 }
 
-bool Layout::Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const {
+bool RunSchema::Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const {
   return std::ranges::any_of(readable_, [&](const Selected& value) {
     return value.scope == scope && value.name == name && value.MatchesAny(wanted);
   });
 }
 
-absl::StatusOr<uint32_t> Layout::FindRankedTask(const std::string& name) const {
+absl::StatusOr<uint32_t> RunSchema::FindRankedTask(const std::string& name) const {
   const auto found =
       name.empty() && task_names_.size() == 1 ? task_names_.begin() : std::ranges::find(task_names_, name);
   if (found == task_names_.end()) {

@@ -37,7 +37,7 @@ struct ColumnChoices {
   std::function<std::optional<uint32_t>(const std::string& task)> classes_of = [](auto&) { return std::nullopt; };
 };
 
-struct TaskLayout {
+struct TaskRoles {
   std::string name;
   std::vector<size_t> predictions;  // One, or one for each class.
   size_t label = 0;
@@ -45,9 +45,9 @@ struct TaskLayout {
   std::string positive_label;  // Empty unless the user has named one.
 };
 
-struct Layout {
+struct ColumnRoles {
   std::vector<std::string> columns;  // As written, without unnamed ones at the end.
-  std::vector<TaskLayout> tasks;     // In the order of their flags, or else of their first columns.
+  std::vector<TaskRoles> tasks;      // In the order of their flags, or else of their first columns.
   std::optional<size_t> key;
   std::vector<size_t> inputs;       // In the order of their choices.
   std::vector<bool> used;           // By column.
@@ -64,6 +64,6 @@ std::string Listed(const std::vector<std::string>& names);
 bool NamesAnyRole(std::span<const std::string_view> cells);
 
 // Unless the user has chosen some, a prediction, label or weight that makes no whole task is an error.
-absl::StatusOr<Layout> ParseLayout(std::span<const std::string_view> header, const ColumnChoices& flags);
+absl::StatusOr<ColumnRoles> ParseColumnRoles(std::span<const std::string_view> header, const ColumnChoices& flags);
 
 }  // namespace recmeter::client

@@ -17,10 +17,10 @@ namespace recmeter::server {
 inline constexpr std::string_view kSlicesName = "slices";
 
 // What follows from a configuration: which batches fit, what the engine computes and what readers get. Immutable.
-class Layout {
+class RunSchema {
  public:
   // `config` is complete. Unless it says that there are grouping keys, grouped metrics are left out.
-  static absl::StatusOr<std::shared_ptr<const Layout>> Create(RunConfig config);
+  static absl::StatusOr<std::shared_ptr<const RunSchema>> Create(RunConfig config);
 
   const RunConfig& config() const { return config_; }
   const Plan& plan() const { return plan_; }

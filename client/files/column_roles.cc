@@ -1,4 +1,4 @@
-#include "client/files/layout.h"
+#include "client/files/column_roles.h"
 
 #include <algorithm>
 #include <array>
@@ -186,7 +186,7 @@ absl::StatusOr<std::vector<size_t>> FindClassScores(const Names& columns, size_t
   return Refusal("column %s is one more than %d classes have; raise --classes", Quoted(columns[*surplus]), classes);
 }
 
-absl::StatusOr<TaskLayout> CheckTask(const FoundTask& task, const Names& columns, const ColumnChoices& flags) {
+absl::StatusOr<TaskRoles> CheckTask(const FoundTask& task, const Names& columns, const ColumnChoices& flags) {
   const std::optional<uint32_t> classes = flags.classes_of(task.name);
   for (const std::vector<size_t>& found : task.columns) CLIENT_RETURN_IF_ERROR(CheckSingle(columns, found));
   for (const size_t role : {kPrediction, kLabel}) {
@@ -204,31 +204,31 @@ absl::StatusOr<TaskLayout> CheckTask(const FoundTask& task, const Names& columns
         Quoted(columns[present]), Quoted(wanted), Listed(columns));
   }
   CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task.name));
-  TaskLayout layout{.name = task.name, .predictions = task.columns[kPrediction], .label = task.columns[kLabel][0]};
-  if (!task.columns[kWeight].empty()) layout.weight = task.columns[kWeight][0];
+  TaskRoles roles{.name = task.name, .predictions = task.columns[kPrediction], .label = task.columns[kLabel][0]};
+  if (!task.columns[kWeight].empty()) roles.weight = task.columns[kWeight][0];
   if (classes) {
-    CLIENT_ASSIGN_OR_RETURN(scores, FindClassScores(columns, layout.predictions[0], *classes));
-    layout.predictions = scores;
+    CLIENT_ASSIGN_OR_RETURN(scores, FindClassScores(columns, roles.predictions[0], *classes));
+    roles.predictions = scores;
   }
-  return layout;
+  return roles;
 }
 
-absl::Status FindInputs(const ColumnChoices& flags, Layout& layout) {
+absl::Status FindInputs(const ColumnChoices& flags, ColumnRoles& roles) {
   for (const InputChoice& input : flags.inputs) {
     const char* purpose = input.segment_by ? "to segment by"
                           : input.session  ? "for the sessions (METRIC:session=COLUMN selects another)"
                                            : "for a metric's input";
-    CLIENT_ASSIGN_OR_RETURN(column, FindColumn(layout.columns, input.name, purpose));
-    layout.inputs.push_back(column);
+    CLIENT_ASSIGN_OR_RETURN(column, FindColumn(roles.columns, input.name, purpose));
+    roles.inputs.push_back(column);
   }
   return absl::OkStatus();
 }
 
-absl::Status ChoosePositiveLabels(const Names& texts, std::vector<TaskLayout>& tasks) {
+absl::Status ChoosePositiveLabels(const Names& texts, std::vector<TaskRoles>& tasks) {
   std::string shared;
   for (const std::string& text : texts) {
     const size_t equals = text.find('=');
-    const auto task = std::ranges::find_if(tasks, [&](const TaskLayout& one) {
+    const auto task = std::ranges::find_if(tasks, [&](const TaskRoles& one) {
       return equals != std::string::npos && NormalName(one.name) == NormalName(text.substr(0, equals));
     });
     std::string& label = task == tasks.end() ? shared : task->positive_label;
@@ -236,7 +236,7 @@ absl::Status ChoosePositiveLabels(const Names& texts, std::vector<TaskLayout>& t
     label = Trimmed(std::string_view(text).substr(task == tasks.end() ? 0 : equals + 1));
     if (label.empty()) return Refusal("--positive-label names no label; an empty one is missing");
   }
-  for (TaskLayout& task : tasks) {
+  for (TaskRoles& task : tasks) {
     if (task.positive_label.empty()) task.positive_label = shared;
   }
   return absl::OkStatus();
@@ -269,21 +269,21 @@ bool NamesAnyRole(std::span<const std::string_view> cells) {
   return std::ranges::any_of(cells, [](std::string_view cell) { return MeaningOf(cell).has_value(); });
 }
 
-absl::StatusOr<Layout> ParseLayout(std::span<const std::string_view> header, const ColumnChoices& flags) {
-  Layout layout{.columns = {header.begin(), header.end()}};
-  Names& columns = layout.columns;
+absl::StatusOr<ColumnRoles> ParseColumnRoles(std::span<const std::string_view> header, const ColumnChoices& flags) {
+  ColumnRoles roles{.columns = {header.begin(), header.end()}};
+  Names& columns = roles.columns;
   while (!columns.empty() && columns.back().empty()) columns.pop_back();
   CLIENT_ASSIGN_OR_RETURN(choices, FindChoices(columns, flags));
   // The name of a column that a flag takes, such as the key "age_label", means nothing.
   std::set<size_t> taken;
   for (const Choice& choice : choices) taken.insert(choice.column);
   const absl::StatusOr<size_t> key = FindColumn(columns, flags.key, "to group by");
-  if (key.ok()) taken.insert(layout.key.emplace(*key));
+  if (key.ok()) taken.insert(roles.key.emplace(*key));
 
-  const absl::Status inputs = FindInputs(flags, layout);
+  const absl::Status inputs = FindInputs(flags, roles);
 
   absl::StatusOr<std::vector<FoundTask>> tasks = TasksByNames(columns, taken, flags);
-  if (choices.empty()) std::erase_if(*tasks, [&](const FoundTask& task) { return IsOnlyInputs(task, layout.inputs); });
+  if (choices.empty()) std::erase_if(*tasks, [&](const FoundTask& task) { return IsOnlyInputs(task, roles.inputs); });
   if (!choices.empty()) tasks = ApplyChoices(*std::move(tasks), choices, columns);
   if (!tasks.ok()) return tasks.status();
   if (tasks->empty()) {
@@ -294,20 +294,20 @@ absl::StatusOr<Layout> ParseLayout(std::span<const std::string_view> header, con
   }
   if (!flags.key.empty() && !key.ok()) return key.status();
   CLIENT_RETURN_IF_ERROR(inputs);
-  layout.used.resize(columns.size());
-  for (const size_t column : layout.inputs) layout.used[column] = true;
-  if (layout.key) layout.used[*layout.key] = true;
+  roles.used.resize(columns.size());
+  for (const size_t column : roles.inputs) roles.used[column] = true;
+  if (roles.key) roles.used[*roles.key] = true;
   for (const FoundTask& found : *tasks) {
     CLIENT_ASSIGN_OR_RETURN(task, CheckTask(found, columns, flags));
-    for (const size_t column : task.predictions) layout.used[column] = true;
-    for (const size_t column : {task.label, task.weight.value_or(task.label)}) layout.used[column] = true;
-    layout.tasks.push_back(std::move(task));
+    for (const size_t column : task.predictions) roles.used[column] = true;
+    for (const size_t column : {task.label, task.weight.value_or(task.label)}) roles.used[column] = true;
+    roles.tasks.push_back(std::move(task));
   }
-  CLIENT_RETURN_IF_ERROR(ChoosePositiveLabels(flags.positive_labels, layout.tasks));
+  CLIENT_RETURN_IF_ERROR(ChoosePositiveLabels(flags.positive_labels, roles.tasks));
   for (size_t column = 0; column < columns.size(); ++column) {
-    if (!layout.used[column] && !columns[column].empty()) layout.unused.push_back(columns[column]);
+    if (!roles.used[column] && !columns[column].empty()) roles.unused.push_back(columns[column]);
   }
-  return layout;
+  return roles;
 }
 
 }  // namespace recmeter::client

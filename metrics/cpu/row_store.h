@@ -18,13 +18,13 @@
 namespace recmeter::cpu {
 
 // The rows of all tasks of a window or an evaluation. An evaluation is a ring that grows before it can wrap.
-class RunState {
+class RowStore {
  public:
   // Has room for no rows until Grow. `plan` and `scratch` must outlive it.
-  RunState(const Plan& plan, Purpose purpose, Scratch& scratch, int threads);
-  RunState(const RunState&) = delete;
-  RunState& operator=(const RunState&) = delete;
-  ~RunState() { scratch_.Release(this); }
+  RowStore(const Plan& plan, Purpose purpose, Scratch& scratch, int threads);
+  RowStore(const RowStore&) = delete;
+  RowStore& operator=(const RowStore&) = delete;
+  ~RowStore() { scratch_.Release(this); }
 
   int64_t Rows() const { return ring_.Rows(); }
   int64_t Capacity() const { return ring_.capacity; }

@@ -18,6 +18,6 @@ struct Tally {
 };
 
 // Writes `count` rows in the form that a ring keeps, and adds them to `tally` one by one. No two arrays overlap.
-void Sift(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally);
+void ConvertRows(TaskKind kind, RowColumns rows, int64_t count, uint32_t* rank_keys, Outcome* outcomes, Tally& tally);
 
 }  // namespace recmeter::cpu

@@ -17,10 +17,10 @@ namespace recmeter::gpu {
 
 // What the windows and evaluations of one engine share. All their work goes in order through one stream, or a branch
 // that soon joins it, which is what lets them share the static input buffer and the scratch memory.
-class Runtime {
+class DeviceContext {
  public:
-  static absl::StatusOr<std::unique_ptr<Runtime>> Create(const GpuOptions& options);
-  ~Runtime() { BeginClosing(closing_guard_); }
+  static absl::StatusOr<std::unique_ptr<DeviceContext>> Create(const GpuOptions& options);
+  ~DeviceContext() { BeginClosing(closing_guard_); }
 
   // Every entry into the engine goes through here. Runs `work` on this runtime's device, and keeps the first fault.
   template <typename Work>
@@ -48,7 +48,7 @@ class Runtime {
   Team& team() { return team_; }
 
  private:
-  explicit Runtime(const GpuOptions& options);
+  explicit DeviceContext(const GpuOptions& options);
   absl::Status Initialise();
 
   static const absl::Status& StatusOf(const absl::Status& status) { return status; }

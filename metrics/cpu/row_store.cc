@@ -1,4 +1,4 @@
-#include "metrics/cpu/run_state.h"
+#include "metrics/cpu/row_store.h"
 
 #include <algorithm>
 #include <vector>
@@ -7,13 +7,13 @@
 
 namespace recmeter::cpu {
 
-RunState::RunState(const Plan& plan, Purpose purpose, Scratch& scratch, int threads)
+RowStore::RowStore(const Plan& plan, Purpose purpose, Scratch& scratch, int threads)
     : scratch_(scratch), threads_(threads), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
   for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, purpose);
   if (!plan.accumulators.empty()) accumulators_.emplace(plan);
 }
 
-absl::Status RunState::Grow(int64_t capacity) {
+absl::Status RowStore::Grow(int64_t capacity) {
   std::vector<Need> needs;
   int64_t scratch_bytes = 0;
   for (TaskState& task : tasks_) {
@@ -41,7 +41,7 @@ absl::Status RunState::Grow(int64_t capacity) {
   return absl::OkStatus();
 }
 
-void RunState::Append(const BatchView& batch) {
+void RowStore::Append(const BatchView& batch) {
   if (accumulators_ && ring_.capacity > 0) accumulators_->Append(batch, {scratch_.Memory(), threads_});
   if (batch.rows == 0) return;
   for (size_t task = 0; task < tasks_.size(); ++task) tasks_[task].Append(ring_, batch.tasks[task], batch.rows);
@@ -52,7 +52,7 @@ void RunState::Append(const BatchView& batch) {
   totals_.reset();
 }
 
-void RunState::AppendKeys(const ColumnView& keys, int64_t rows) {
+void RowStore::AppendKeys(const ColumnView& keys, int64_t rows) {
   for (int64_t done = std::max<int64_t>(0, rows - ring_.capacity); done < rows;) {
     const int64_t slot = ring_.SlotOf(ring_.end_row + done);
     const int64_t count = std::min(rows - done, ring_.capacity - slot);
@@ -61,7 +61,7 @@ void RunState::AppendKeys(const ColumnView& keys, int64_t rows) {
   }
 }
 
-const Totals& RunState::Compute(Depth depth) {
+const Totals& RowStore::Compute(Depth depth) {
   const Workspace workspace{scratch_.Memory(), threads_};
   if (!totals_.has_value()) {
     totals_ = Totals{.rows = lifetime_rows_, .window_rows = ring_.Rows(), .depth = Depth::kStreaming};
@@ -82,27 +82,27 @@ const Totals& RunState::Compute(Depth depth) {
   return *totals_;
 }
 
-WindowRows RunState::Window() const {
+WindowRows RowStore::Window() const {
   WindowRows window = {{}, keeps_keys_, grouping_keys_.As<uint64_t>(), static_cast<uint32_t>(ring_.Rows())};
   for (const TaskState& task : tasks_) window.tasks.push_back(task.Rows());
   return window;
 }
 
-LifetimeState RunState::SaveLifetime() const {
+LifetimeState RowStore::SaveLifetime() const {
   LifetimeState state = {.rows = lifetime_rows_};
   for (const TaskState& task : tasks_) state.tasks.push_back(task.SaveLifetime());
   if (accumulators_) accumulators_->SaveLifetime(state);
   return state;
 }
 
-void RunState::RestoreLifetime(const LifetimeState& state) {
+void RowStore::RestoreLifetime(const LifetimeState& state) {
   for (size_t task = 0; task < tasks_.size(); ++task) tasks_[task].RestoreLifetime(state.tasks[task]);
   if (accumulators_) accumulators_->RestoreLifetime(state);
   lifetime_rows_ = state.rows;
   totals_.reset();
 }
 
-void RunState::Transfer(Archive& archive) {
+void RowStore::Transfer(Archive& archive) {
   archive.Value(ring_.end_row);
   for (TaskState& task : tasks_) task.TransferWindow(archive, ring_);
   if (keeps_keys_) archive.Array(grouping_keys_.As<uint64_t>(), ring_.Rows());
@@ -112,7 +112,7 @@ void RunState::Transfer(Archive& archive) {
   if (!archive.saving() && archive.status().ok()) RestoreLifetime(lifetime);
 }
 
-void RunState::Clear() {
+void RowStore::Clear() {
   for (TaskState& task : tasks_) task.Clear();
   if (accumulators_) accumulators_->Clear();
   ring_.end_row = 0;

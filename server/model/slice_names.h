@@ -10,23 +10,23 @@
 
 namespace recmeter::server {
 
-inline constexpr size_t kMaxSegmentNames = 4096;
+inline constexpr size_t kMaxSliceNames = 4096;
 
-struct SegmentName {
+struct SliceName {
   int64_t value = 0;
   std::string name;
 };
 
 // Cheap to copy. A copy does not see what is added later.
-class SegmentNames {
+class SliceNames {
  public:
   // Returns those that it took: a value keeps its first name, and there is room for kMaxSegmentNames.
-  std::vector<SegmentName> Add(const std::vector<SegmentName>& offered);
+  std::vector<SliceName> Add(const std::vector<SliceName>& offered);
 
   // Empty for a value without one.
   std::string Of(int64_t value) const;
 
-  std::vector<SegmentName> All() const;
+  std::vector<SliceName> All() const;
 
  private:
   using Map = std::map<int64_t, std::string>;

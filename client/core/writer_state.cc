@@ -161,7 +161,7 @@ std::invoke_result_t<Call> WriterState::Persist(const Call& call) const {
 absl::Status WriterState::Claim(v1::Purpose purpose) {
   CLIENT_RETURN_IF_ERROR(CheckOpen());
   if (!options_.membership || trains_ || (outbox_ && purpose == v1::PURPOSE_EVALUATE)) return absl::OkStatus();
-  if (options_.resume && purpose == v1::PURPOSE_TRAIN) {
+  if (resumes_ && purpose == v1::PURPOSE_TRAIN) {
     absl::Status status = Continue({});
     if (absl::IsFailedPrecondition(status)) {
       Notify(absl::StrFormat("%s. This start begins empty", status.message()));
@@ -245,6 +245,7 @@ absl::StatusOr<Resumed> WriterState::Resume(std::string_view text) {
     return absl::FailedPreconditionError("this writer has written rows; call Resume before the first Write");
   }
   if (token.run_id.empty()) {  // It is from before the first Write.
+    resumes_ = false;
     CLIENT_RETURN_IF_ERROR(Claim(v1::PURPOSE_TRAIN));
     return Resumed();
   }

@@ -62,6 +62,7 @@ class WriterState {
   std::string writer_id_;
   std::string run_id_;
   uint64_t attempt_ = 0;
+  bool resumes_ = options_.resume;  // Until a token says otherwise.
   bool trains_ = false;
   uint64_t last_sequence_ = 0;
   std::optional<int64_t> step_;

@@ -31,7 +31,7 @@ inline constexpr auto kLimitFlags = std::to_array<LimitFlag>({
     {"--max-open-evaluations", &Limits::open_evaluations, "Per run"},
     {"--max-world-size", &Limits::world_size, "The ranks of an attempt", 1, 1 << 20},
     {"--max-name-bytes", &Limits::name_bytes, "The name of a run, task, metric or evaluation, or a launch id"},
-    {"--max-runs", &Limits::runs, "In all"},
+    {"--max-runs", &Limits::runs, "In all, less the earlier starts of other names"},
     {"--max-streams", &Limits::streams, "In all"},
     {"--max-waiting-calls", &Limits::waiting_calls, "A run's waiting reads and watchers; each other queue of calls"},
     {"--max-host-memory-bytes", &Limits::host_memory_bytes, "The CPU engine's windows and evaluations; 0 is all", 0},

@@ -34,7 +34,7 @@ void Describe(auto& f, Checkpoint& v) { InOrder(f, v.attempt, v.step); }
 void Describe(auto& f, EvaluationId& v) { InOrder(f, v.attempt, v.target.name, v.target.ordinal); }
 void Describe(auto& f, Membership& v) { InOrder(f, v.rank, v.world_size, v.launch_id, v.attempt); }
 void Describe(auto& f, Refusal& v) { InOrder(f, v.sequence, v.reason, v.rows); }
-void Describe(auto& f, Gaps::Span& v) { InOrder(f, v.first, v.last); }
+void Describe(auto& f, Gaps::Span& v) { InOrder(f, v.first, v.last, v.from); }
 void Describe(auto& f, RankState& v) {
   InOrder(f, v.rank, v.closed, v.step, v.rows, v.dropped_rows, v.step_updates, v.reported_dropped_rows, v.gap_ahead,
           v.has_backlog);

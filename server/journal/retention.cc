@@ -12,6 +12,11 @@ void Retention::NoteLoad() {
   NoteCheckpoints();
 }
 
+void Retention::NoteAnnouncement() {
+  if (journal_.timeline().checkpoints().IsFull()) TellOfThinning();
+  Trim();
+}
+
 void Retention::Trim() {
   // The slowest rank may still announce any step from its own on, and its news may trail its batches a little.
   DropBefore(journal_.FirstSegmentInUse(owner_.first_needed_segment(), {slowest_at_previous_border_, run_.Slowest()}));
@@ -19,12 +24,14 @@ void Retention::Trim() {
 
 void Retention::DropBefore(uint64_t segment) {
   if (segment > journal_.timeline().OldestSegment() && healthy() && window_.Flush().ok()) {
-    const std::vector<Checkpoint> unsaved = SaveCheckpoints(journal_, segment, run_.schema->plan(), runtime_);
+    const UnsavedCheckpoints unsaved = SaveCheckpoints(journal_, segment, run_.schema->plan(), runtime_);
     if (!healthy()) return;
-    ForgetCheckpoints(unsaved);
+    ForgetCheckpoints(unsaved.crowded);
+    if (!unsaved.crowded.empty()) TellOfThinning();
+    ForgetForWantOfRoom(unsaved.failed);
   }
   journal_.DropBefore(segment);
-  if (healthy()) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
+  if (healthy()) ForgetForWantOfRoom(ThinSavedCheckpoints(journal_));
 }
 
 void Retention::ForgetCheckpoints(const std::vector<Checkpoint>& lost) {
@@ -32,6 +39,18 @@ void Retention::ForgetCheckpoints(const std::vector<Checkpoint>& lost) {
   for (const Checkpoint& checkpoint : lost) journal_.timeline().Forget(checkpoint);
   journal_.Write({.checkpoints = journal_.timeline().checkpoints()});
   NoteCheckpoints();
+}
+
+void Retention::TellOfThinning() {
+  if (std::exchange(told_attempt_, run_.attempt->number) == run_.attempt->number) return;
+  owner_.notify(
+      "the run has so many checkpoints that the daemon gives up some of the older ones, whose tokens then restore "
+      "nothing; it keeps the latest, and others spread over the run");
+}
+
+void Retention::ForgetForWantOfRoom(const std::vector<Checkpoint>& lost) {
+  if (lost.empty()) return;
+  ForgetCheckpoints(lost);
   owner_.notify(absl::StrCat(
       "the daemon has no room for the lifetime values of the checkpoint at ", NameOf(lost.back()),
       lost.size() > 1 ? absl::StrCat(" and ", lost.size() - 1, " before it") : "", "; its token restores nothing now"));
@@ -50,7 +69,7 @@ absl::Status Retention::MakeRoomForBatch(int64_t bytes) {
     journal_.WaitForDrops();
     if (!FreeDisk(bytes)) DropBefore(journal_.FirstSegmentInUse(owner_.first_needed_segment(), {}));
     journal_.WaitForDrops();
-    if (journal_.CheckRoomForChange().ok()) ForgetCheckpoints(ThinSavedCheckpoints(journal_));
+    if (journal_.CheckRoomForChange().ok()) ForgetForWantOfRoom(ThinSavedCheckpoints(journal_));
     if (journal_.failure().ok()) return journal_.CheckRoomForBatch(bytes);
   }
   return journal_.failure();

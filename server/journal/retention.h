@@ -33,6 +33,9 @@ class Retention {
   // Follows a change to the timeline's checkpoints.
   void NoteCheckpoints();
 
+  // Follows the announcement of a new checkpoint, once that is written.
+  void NoteAnnouncement();
+
   void Trim();
 
   // RESOURCE_EXHAUSTED if there is none. Waits for the disk only if the batch would otherwise be refused.
@@ -46,6 +49,8 @@ class Retention {
   // Saves what it can of the checkpoints that need the segments before `segment`, and lets go of those.
   void DropBefore(uint64_t segment);
   void ForgetCheckpoints(const std::vector<Checkpoint>& lost);
+  void ForgetForWantOfRoom(const std::vector<Checkpoint>& lost);
+  void TellOfThinning();
 
   RunProgress& run_;
   Runtime& runtime_;
@@ -54,6 +59,7 @@ class Retention {
   const Owner owner_;
   Checkpoint slowest_at_border_;
   Checkpoint slowest_at_previous_border_;
+  uint64_t told_attempt_ = 0;  // Of thinning.
 };
 
 }  // namespace recmeter::server

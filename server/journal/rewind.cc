@@ -59,9 +59,9 @@ absl::Status RewindRun(const RewindRequest& request, RunProgress& run, Journal& 
   const RunProgress before = run;
   run.rows = rebuilt.history.rows;
   run.window_from = rebuilt.history.window_from;
-  run.gaps.Rewind(run.rows);
+  run.gaps.Rewind(checkpoint, run.rows);
   const Rewound found = AnswerTo(request, rebuilt.at_checkpoint, run.schema->config().window_rows);
-  if (found.missing_rows > 0 && std::ranges::count(found.short_ranks, request.rank) > 0) run.AddGap();
+  if (found.missing_rows > 0 && std::ranges::count(found.short_ranks, request.rank) > 0) run.AddGap(checkpoint);
   run.Stamp();
   run.last_rewind = {checkpoint, run.sequence};
   timeline.Rebuilt(std::move(rebuilt.history), std::move(rebuilt.at_checkpoint));

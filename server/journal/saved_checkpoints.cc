@@ -36,19 +36,20 @@ absl::Status Save(Journal& journal, const Checkpoint& checkpoint, SegmentRange s
 
 }  // namespace
 
-std::vector<Checkpoint> SaveCheckpoints(Journal& journal, uint64_t segment, const Plan& plan, Runtime& runtime) {
+UnsavedCheckpoints SaveCheckpoints(Journal& journal, uint64_t segment, const Plan& plan, Runtime& runtime) {
   const Timeline& timeline = journal.timeline();
-  std::vector<Checkpoint> unsaved;
+  UnsavedCheckpoints unsaved;
   std::map<uint64_t, int> replays;  // By segment.
   for (const Checkpoints::Mark& mark : timeline.checkpoints().known) {
     if (timeline.Start(mark.place).value_or(segment) >= segment) continue;
     const SegmentRange segments = timeline.LifetimeSegments(mark.place);
-    const absl::Status status = ++replays[segments.first] > kMostPerSegment
-                                    ? absl::ResourceExhaustedError("too many others are close to it")
-                                    : Save(journal, mark.place, segments, plan, runtime);
-    if (status.ok()) continue;
-    Log(LogLevel::kDebug, absl::StrCat("the checkpoint at ", NameOf(mark.place), " is not saved: ", status.message()));
-    unsaved.push_back(mark.place);
+    if (++replays[segments.first] > kMostPerSegment) {
+      unsaved.crowded.push_back(mark.place);
+    } else if (const absl::Status status = Save(journal, mark.place, segments, plan, runtime); !status.ok()) {
+      Log(LogLevel::kDebug,
+          absl::StrCat("the checkpoint at ", NameOf(mark.place), " is not saved: ", status.message()));
+      unsaved.failed.push_back(mark.place);
+    }
   }
   return unsaved;
 }

@@ -57,7 +57,8 @@ bool Checkpoints::Knows(const Checkpoint& place) const {
 
 void Checkpoints::Add(const Mark& mark, int64_t most_kept, int64_t window_rows) {
   if (!Knows(mark.place)) {
-    longest_gap = std::max(longest_gap, mark.position - (known.empty() ? 0 : known.back().position));
+    const int64_t gap = std::max<int64_t>(mark.position - (known.empty() ? 0 : known.back().position), 0);
+    longest_gap = std::max(longest_gap - gap, gap);
     known.insert(std::ranges::lower_bound(known, mark.place, {}, &Mark::place), mark);
   }
   if (!std::ranges::binary_search(kept, mark.place))
@@ -71,6 +72,8 @@ void Checkpoints::Add(const Mark& mark, int64_t most_kept, int64_t window_rows) 
     if (const std::optional<Checkpoint> least = LeastWorthKnowing(*this)) Forget(*least);
   }
 }
+
+bool Checkpoints::IsFull() const { return std::ssize(known) - std::ssize(kept) >= kMostUnkept; }
 
 void Checkpoints::Forget(const Checkpoint& place) {
   std::erase(kept, place);

@@ -34,13 +34,16 @@ struct Checkpoints {
   // Adds one that it does not know, or makes one of `known` kept again.
   void Add(const Mark& mark, int64_t most_kept, int64_t window_rows);
 
+  // Whether each new one costs another.
+  bool IsFull() const;
+
   void Forget(const Checkpoint& place);
 
   std::vector<Checkpoint> kept;               // Those whose windows the log holds on to, oldest first.
   std::optional<Checkpoint> newest_expired;   // Of those that have left `kept`.
   std::optional<Checkpoint> newest_given_up;  // Of those, the newest that left for want of disk.
   std::vector<Mark> known;                    // The kept ones, and those of which at least the lifetime state stays.
-  int64_t longest_gap = 0;                    // In rows, between one announcement and the next.
+  int64_t longest_gap = 0;                    // In rows between announcements, less the rows since.
 };
 
 }  // namespace recmeter::server

@@ -32,6 +32,7 @@ struct SeatRequest {
   Membership membership;
   std::optional<Time> process_start;
   uint64_t after_attempt = 0;  // The attempts up to this one have no place for it.
+  bool trains = true;
 
   // The least number of the attempt that it begins if the current one has no place. 0 means that it begins none.
   uint64_t next_attempt = 0;

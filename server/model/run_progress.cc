@@ -14,19 +14,25 @@ void RankState::Reach(int64_t reached, std::optional<int64_t> updates) {
 }
 
 bool RunProgress::LacksRows() const {
-  const auto lacks_rows = [](const RankState& rank) { return rank.gap_ahead || (rank.has_backlog && !rank.connected); };
-  return gaps.InWindow(rows, schema->config().window_rows) || std::ranges::any_of(ranks, lacks_rows);
+  if (gaps.InWindow(rows, schema->config().window_rows)) return true;
+  std::optional<int64_t> furthest;  // Of the ranks that have rows.
+  for (const RankState& rank : ranks) {
+    if (rank.rows > 0) furthest = std::max(furthest, rank.step);
+  }
+  if (furthest && ranks.size() < attempt->world_size) return true;
+  return std::ranges::any_of(ranks, [&](const RankState& rank) {
+    return rank.gap_ahead || (!rank.connected && (rank.has_backlog || (!rank.closed && rank.step < furthest)));
+  });
 }
 
-std::vector<uint32_t> RunProgress::RanksBefore(const StepPoint& point, bool lenient) const {
+std::vector<uint32_t> RunProgress::RanksBefore(const StepPoint& point) const {
   const auto has_arrived = [&](const RankState& rank) {
     if (rank.closed || rank.step != point.step) return rank.closed || rank.step > point.step;
     if (rank.step_updates >= point.updates) return true;
     // It has had fewer updates, and shows that they were all by asking for the same values.
     const auto read = attempt->last_read.find(rank.rank);
     if (read == attempt->last_read.end() || read->second.step != point.step) return false;
-    return rank.step_updates == read->second.updates &&
-           (lenient || (point.reads > 0 && read->second.reads >= point.reads));
+    return rank.step_updates == read->second.updates && point.reads > 0 && read->second.reads >= point.reads;
   };
   std::vector<uint32_t> missing;
   auto joined = ranks.begin();

@@ -113,12 +113,11 @@ struct RunProgress {
   // Whether the window lacks rows that were meant for it.
   bool LacksRows() const;
 
-  // Notes that rows are missing after those so far.
-  void AddGap() { gaps.Add(rows, schema->config().window_rows); }
+  // Notes that rows of the step `from`, or of later ones, are missing after those so far.
+  void AddGap(const Checkpoint& from) { gaps.Add(rows, from, schema->config().window_rows); }
 
-  // The attempt's ranks that have neither reached `point` nor closed. If `lenient`, any read of the step that no update
-  // has followed shows that a rank is through with it. For the worker thread only.
-  std::vector<uint32_t> RanksBefore(const StepPoint& point, bool lenient) const;
+  // The attempt's ranks that have neither reached `point` nor closed. For the worker thread only.
+  std::vector<uint32_t> RanksBefore(const StepPoint& point) const;
 
   // Where the slowest rank that has not closed is or, if all have, the fastest.
   Checkpoint Slowest() const;

@@ -51,9 +51,8 @@ Time Reads::Advance(Read& read, const RunProgress& progress, Time now) const {
       read.reply.Send(std::move(status));
       return kNever;
     }
-    const bool lenient = now >= read.lenient_from;
-    if (now < wait->deadline && (wait->attempt == 0 || !progress.RanksBefore(wait->point(), lenient).empty())) {
-      return lenient ? wait->deadline : std::min(wait->deadline, read.lenient_from);
+    if (now < wait->deadline && (wait->attempt == 0 || !progress.RanksBefore(wait->point()).empty())) {
+      return wait->deadline;
     }
   }
   read.due_sequence = progress.sequence;
@@ -104,7 +103,7 @@ bool Reads::TryAnswer(const Read& read) const {
       read.reply.Send(progress.CheckAttempt(wait->attempt));
       return true;
     }
-    reading.missing_ranks = progress.RanksBefore(wait->point(), Clock::now() >= read.lenient_from);
+    reading.missing_ranks = progress.RanksBefore(wait->point());
     reading.incomplete = !reading.missing_ranks.empty() || progress.attempt->number == 0;
   }
   read.reply.Send(std::move(reading));

@@ -70,10 +70,6 @@ class Reads {
     Depth depth;
     Reply<Reading> reply;
     std::optional<uint64_t> due_sequence;
-
-    // Ranks that read after each update of a step must wait for each other's next one. Yet a rank that has read the
-    // step and then stays silent is more likely through with it.
-    Time lenient_from = Clock::now() + std::chrono::seconds(2);
   };
 
   struct Asked {

@@ -46,6 +46,7 @@ absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
   }
   if (Writer* const known = Find(request.writer_id)) {
     RECMETER_RETURN_IF_ERROR(CheckReturn(*known, membership));
+    known->undecided = known->undecided && !request.trains;
     return known;
   }
   const bool has_place = HasPlaceFor(request);
@@ -53,17 +54,26 @@ absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
   RECMETER_RETURN_IF_ERROR(MakeRoom());
   if (!has_place) StartAttempt(membership, std::max(progress_.attempt->number + 1, request.next_attempt));
   membership.attempt = progress_.attempt->number;
-  progress_.ranks.insert(PlaceOf(membership.rank), {.rank = membership.rank});
+  const auto place = PlaceOf(membership.rank);
+  if (place == progress_.ranks.end() || place->rank != membership.rank) {
+    progress_.ranks.insert(place, {.rank = membership.rank});
+  } else if (Writer* const predecessor = PredecessorOf(request)) {
+    Dismiss(*predecessor, absl::AbortedError("another writer has taken the rank's place"));
+    predecessor->undecided = false;
+  }
   progress_.attempt->last_message[membership.rank] = Clock::now();
   when_empty_ = Attendance::kAwaited;
-  return &(writers_[request.writer_id] = {.id = request.writer_id, .membership = std::move(membership)});
+  return &(writers_[request.writer_id] = {
+               .id = request.writer_id, .membership = std::move(membership), .undecided = !request.trains});
 }
 
 absl::StatusOr<Writer*> Roster::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
   RECMETER_RETURN_IF_ERROR(CheckWriter(join.writer_id, join.membership, limits_));
   if (join.membership) {
+    const bool trains = join.membership->attempt == 0;  // Otherwise its start has said what it does.
     RECMETER_RETURN_IF_ERROR(
-        Seat({.writer_id = join.writer_id, .membership = *join.membership, .next_attempt = 1}).status());
+        Seat({.writer_id = join.writer_id, .membership = *join.membership, .trains = trains, .next_attempt = 1})
+            .status());
   } else if (const Writer* const known = Find(join.writer_id)) {
     RECMETER_RETURN_IF_ERROR(CheckReturn(*known, std::nullopt));
   } else {
@@ -101,15 +111,18 @@ void Roster::Disconnect(Writer& writer) {
 
 std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const absl::Status& fate) {
   writer.settled_through = batch.sequence();
-  if (RankState* rank = RankOf(writer)) {
-    NoteBacklog(writer, *rank);
+  RankState* const rank = RankOf(writer);
+  Checkpoint place = NextStep(rank);
+  if (rank != nullptr) {
     if (!batch.evaluation()) {
-      rank->Reach(batch.step().value_or(SaturatingAdd(rank->step.value_or(0), 1)), batch.step_updates());
+      place.step = batch.step().value_or(place.step);
+      rank->Reach(place.step, batch.step_updates());
       if (fate.ok()) rank->rows += batch.rows();
     }
+    NoteBacklog(writer, *rank);
   }
   if (fate.ok()) return {};
-  if (!batch.evaluation() && batch.rows() > 0) progress_.AddGap();
+  if (!batch.evaluation() && batch.rows() > 0) progress_.AddGap(place);
 
   // A writer that makes a mistake tends to make it in every batch.
   Log(writer.refused.batches == 0 ? LogLevel::kWarning : LogLevel::kDebug,
@@ -138,7 +151,9 @@ bool Roster::Apply(Writer& writer, const ProgressReport& report) {
   writer.dropped_after = std::max(writer.dropped_after, report.dropped_after);
   writer.queued_through = std::max(writer.queued_through, report.queued_through);
   RankState* const rank = RankOf(writer);
-  if (more.rows > 0 && (rank == nullptr || writer.dropped_after <= writer.settled_through)) progress_.AddGap();
+  if (more.rows > 0 && (rank == nullptr || writer.dropped_after <= writer.settled_through)) {
+    progress_.AddGap(NextStep(rank));
+  }
   const bool has_dropped = more.batches > 0 || more.rows > 0;
   if (rank == nullptr) return has_dropped;
   const auto place = [&] { return std::tuple(rank->step, rank->step_updates, rank->closed); };
@@ -150,11 +165,16 @@ bool Roster::Apply(Writer& writer, const ProgressReport& report) {
   return NoteBacklog(writer, *rank) || has_dropped || place() != before;
 }
 
+Checkpoint Roster::NextStep(const RankState* rank) const {
+  if (rank == nullptr) return progress_.Slowest();
+  return {progress_.attempt->number, SaturatingAdd(rank->step.value_or(0), 1)};
+}
+
 bool Roster::NoteBacklog(const Writer& writer, RankState& rank) {
   const bool gap_ahead = writer.dropped_after > writer.settled_through;
   const bool has_backlog = writer.queued_through > writer.settled_through;
   const bool changed = gap_ahead != rank.gap_ahead || has_backlog != rank.has_backlog;
-  if (rank.gap_ahead && !gap_ahead) progress_.AddGap();
+  if (rank.gap_ahead && !gap_ahead) progress_.AddGap(NextStep(&rank));
   rank.gap_ahead = gap_ahead;
   rank.has_backlog = has_backlog;
   return changed;
@@ -252,26 +272,40 @@ absl::Status Roster::MakeRoom() {
   return absl::OkStatus();
 }
 
+Writer* Roster::PredecessorOf(const SeatRequest& request) {
+  Writer* predecessor = nullptr;
+  bool others_train = false;
+  for (auto& [id, writer] : writers_) {
+    const RankState* const rank = RankOf(writer);
+    if (rank == nullptr) continue;
+    if (rank->rank != request.membership.rank) {
+      others_train = others_train || !writer.undecided;
+    } else if (writer.undecided && !rank->closed && !rank->step) {
+      predecessor = &writer;
+    }
+  }
+  return request.trains && others_train ? predecessor : nullptr;
+}
+
 bool Roster::HasPlaceFor(const SeatRequest& request) {
   const Membership& membership = request.membership;
   const Attempt& attempt = *progress_.attempt;
-  const auto place = PlaceOf(membership.rank);
-  if ((place != progress_.ranks.end() && place->rank == membership.rank) || attempt.number <= request.after_attempt ||
-      attempt.world_size != membership.world_size || attempt.launch_id != membership.launch_id) {
+  if (attempt.number <= request.after_attempt || attempt.world_size != membership.world_size ||
+      attempt.launch_id != membership.launch_id) {
     return false;
   }
-  // A launcher starts its ranks together, so one that came after all had left is of the next launch. Ranks that name
-  // no launch may take turns.
+  const auto place = PlaceOf(membership.rank);
+  if (place != progress_.ranks.end() && place->rank == membership.rank) return PredecessorOf(request) != nullptr;
+  // A job starts its ranks together, so one that came after all had left is of the next.
   return std::ranges::any_of(progress_.ranks, [&](const RankState& rank) {
-    return rank.connected || attempt.last_message[rank.rank].load() >= request.process_start ||
-           (rank.closed && attempt.launch_id.empty());
+    return rank.connected || attempt.last_message[rank.rank].load() >= request.process_start;
   });
 }
 
 void Roster::StartAttempt(const Membership& membership, uint64_t number) {
   const uint64_t previous = progress_.attempt->number;
-  if (std::ranges::any_of(progress_.ranks, [](const RankState& rank) { return rank.gap_ahead || rank.has_backlog; })) {
-    progress_.AddGap();
+  for (const RankState& rank : progress_.ranks) {
+    if (rank.gap_ahead || rank.has_backlog) progress_.AddGap(NextStep(&rank));
   }
   progress_.attempt = std::make_shared<Attempt>(Attempt{
       .number = number,

@@ -32,6 +32,7 @@ struct Writer {
   std::vector<Refusal> latest_refusals;
   std::shared_ptr<Stream> stream;  // While it is connected.
   Time left;
+  bool undecided = false;  // It took its place only to read or evaluate.
 
   // What its Progress messages have said since the run was loaded.
   bool closed = false;
@@ -102,8 +103,12 @@ class Roster {
   void Remember(Writer& writer, Refusal refusal) const;
   absl::Status CheckReturn(const Writer& writer, const std::optional<Membership>& membership) const;
   absl::Status MakeRoom();
+  // The undecided writer that `request` replaces: its rank has now joined the others in training, as a new writer.
+  Writer* PredecessorOf(const SeatRequest& request);
   bool HasPlaceFor(const SeatRequest& request);
   void StartAttempt(const Membership& membership, uint64_t number);
+  // The first step from which a rank's next rows come. `rank` is null for a writer that is none.
+  Checkpoint NextStep(const RankState* rank) const;
   // Brings the rank's flags up to the writer's batches. Says whether they changed.
   bool NoteBacklog(const Writer& writer, RankState& rank);
   std::vector<RankState>::iterator PlaceOf(uint32_t rank);

@@ -1,5 +1,6 @@
 #include "server/run/run_keeper.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -30,7 +31,7 @@ absl::Status RunKeeper::Recover(DaemonCounters& counters) {
 }
 
 absl::StatusOr<ListedRun> RunKeeper::Create(const Listing& listing, const RunConfig& config) {
-  if (listing.host.empty()) RECMETER_RETURN_IF_ERROR(CheckRoomForName());
+  if (listing.host.empty()) RECMETER_RETURN_IF_ERROR(CheckRoomForName(listing.name));
   RECMETER_ASSIGN_OR_RETURN(const RunContext context, Place());
   RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<Run> run, Run::Open(listing, config, context));
   const std::optional<int> device = context.runtime.device();
@@ -41,8 +42,12 @@ absl::StatusOr<ListedRun> RunKeeper::Create(const Listing& listing, const RunCon
   return ListedRun{std::move(run), listing};
 }
 
-absl::Status RunKeeper::CheckRoomForName() const {
-  if (std::ssize(directory_.Named()) < limits_.runs) return absl::OkStatus();
+absl::Status RunKeeper::CheckRoomForName(const std::string& name) const {
+  // A job that restarts for ever must not lock out the others.
+  const auto counts = [&](const ListedRun& listed) {
+    return !listed.IsGuest() && (listed.run->family() == listed.listing.name || listed.run->family() == name);
+  };
+  if (std::ranges::count_if(directory_.All(), counts) < limits_.runs) return absl::OkStatus();
   return LimitError("there are too many runs; delete one", "runs", limits_.runs);
 }
 

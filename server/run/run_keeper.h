@@ -31,7 +31,7 @@ class RunKeeper {
   absl::StatusOr<ListedRun> Create(const Listing& listing, const RunConfig& config);
 
   // RESOURCE_EXHAUSTED unless one more run may have a name.
-  absl::Status CheckRoomForName() const;
+  absl::Status CheckRoomForName(const std::string& name) const;
 
   absl::Status Relist(const Listings& listings);
 

@@ -264,7 +264,7 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
     }
     if (!Commit(std::move(record))) return std::nullopt;
   }
-  if (kept) retention_.Trim();
+  if (kept) retention_.NoteAnnouncement();
   if (report.sync) journal_.Hurry();
   return writer->Acknowledge();
 }

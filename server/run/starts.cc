@@ -88,6 +88,7 @@ absl::StatusOr<Place> Seat(const ListedRun& run, const StartRequest& request, ui
                                                                    .membership = request.membership,
                                                                    .process_start = request.process_start,
                                                                    .after_attempt = request.origin.attempt,
+                                                                   .trains = request.purpose != Purpose::kEvaluate,
                                                                    .next_attempt = next_attempt}));
   return Place{run, attempt};
 }
@@ -168,7 +169,8 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
   }
   Listing listing{.name = request.run, .trains = trains && !holder};
   if (holder) {
-    RECMETER_RETURN_IF_ERROR(trains && !IsBlank(*holder) ? keeper.CheckRoomForName() : ClearGuests(*holder, keeper));
+    RECMETER_RETURN_IF_ERROR(trains && !IsBlank(*holder) ? keeper.CheckRoomForName(request.run)
+                                                         : ClearGuests(*holder, keeper));
     listing.host = holder->run->id();
   }
   RECMETER_ASSIGN_OR_RETURN(const ListedRun created, keeper.Create(listing, request.config));

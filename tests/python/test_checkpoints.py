@@ -151,6 +151,58 @@ def test_token_from_before_the_first_update_undoes_step_zero(start, open_run):
         run.close()
 
 
+def test_token_from_before_the_first_update_overrides_resume(start, open_run):
+    start()
+    run = open_run(resume=True)
+    token = run.state_dict()
+    train(run, 1, 1 - P)
+    run.compute(PATIENCE)
+    run.load_state_dict(token, timeout=PATIENCE)
+    train(run, 1)
+    assert_known_values(run.compute(PATIENCE), rows=4)
+
+
+def test_rank_that_reads_before_it_loads_joins_the_rank_that_has_loaded(start, open_run):
+    start()
+    token = preempted_job(open_run())
+    ranks = [open_run(rank=rank, world_size=2) for rank in (0, 1)]
+    for run in ranks:
+        run.compute(0.5)
+        assert run.load_state_dict(token, timeout=PATIENCE).rows == 8
+    for run in ranks:
+        train(run, 1)
+    for run in ranks:
+        assert_known_values(run.compute(PATIENCE), rows=16)
+
+
+@pytest.mark.parametrize("refused_step", [2, 4])
+def test_rewind_keeps_another_ranks_gap_from_before_the_checkpoint(start, open_run, refused_step):
+    start()
+    fast, slow = (open_run(rank=rank, world_size=2, on_invalid="reject") for rank in (0, 1))
+    train(fast, 3)
+    token = fast.state_dict()
+    train(fast, 20)
+    wait_for(lambda: not fast.stats().batches.pending)
+    for step in range(1, 5):
+        slow.update(P + (step == refused_step), Y)
+    for run in (fast, slow):
+        run.close()
+    run = open_run(on_invalid="reject")
+    run.load_state_dict(token, timeout=PATIENCE)
+    assert run.compute(PATIENCE).incomplete == (refused_step == 2)
+
+
+def test_trainer_is_told_once_that_checkpoints_are_thinned_out(start, open_run, logged):
+    start()
+    run = open_run()
+    for step in range(200):
+        train(run, 1)
+        run.state_dict()
+        if step % 8 == 7:
+            run.compute(PATIENCE)
+    wait_for(lambda: logged("gives up some of the older ones") == 1)
+
+
 def test_state_dict_on_the_way_to_loading_expires_nothing(start, open_run):
     start("--keep-checkpoints", "1")
     token = preempted_job(open_run())

@@ -122,3 +122,21 @@ def test_frozen_daemon_ends_the_wait_for_an_evaluation(start_daemon, open_run):
     daemon.process.send_signal(signal.SIGCONT)
     run.update(P, Y)
     assert_known_values(run.compute(PATIENCE))
+
+
+def test_run_is_incomplete_until_every_rank_has_joined(daemon, open_run, client, run_name):
+    first = open_run(rank=0, world_size=2)
+    first.update(P, Y)
+    assert wait_for(lambda: (latest := first.latest()) and latest.rows and latest).incomplete
+    Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=1)
+    open_run(rank=1, world_size=2).update(P, Y)
+    assert_known_values(first.compute(PATIENCE), rows=8)
+    assert not client.snapshot(run_name).incomplete
+
+
+def test_latest_says_that_the_configuration_is_refused(open_run):
+    run = open_run(metrics=["no_such_metric"])
+    run.update(P, Y)
+    latest = wait_for(run.latest)
+    assert latest.incomplete
+    assert "no_such_metric" in latest.error

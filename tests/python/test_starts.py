@@ -1,5 +1,7 @@
 """Each start of a job reports its own rows, whoever else uses its name."""
 
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -213,3 +215,36 @@ def test_compute_waits_for_the_other_ranks_updates_of_the_step(open_run, slow_up
         if slow_updates < 4:  # It shows that it has no more by asking too.
             assert slow.compute(PATIENCE).rows == 28
         assert_known_values(computed.result(), rows=16 + 4 * slow_updates)
+
+
+def test_slow_rank_that_has_read_its_step_is_still_awaited(open_run):
+    fast, slow = (open_run(rank=rank, world_size=2) for rank in (0, 1))
+    for run in (fast, slow):
+        run.update(P, Y, step=1)
+    for run in (fast, slow):
+        run.compute(PATIENCE)
+    fast.update(P, Y, step=1)
+    partial = fast.compute(3)
+    assert (partial.incomplete, partial.missing_ranks) == (True, (1,))
+
+
+def test_rank_of_a_later_process_does_not_join_a_job_that_has_left(daemon, client, run_name):
+    with recmeter.Run(run_name, server=daemon.address, rank=0, world_size=2, close_timeout=PATIENCE) as run:
+        run.update(P, Y)
+    time.sleep(0.1)  # A process's start is known to a tick of the clock.
+    script = f"""
+import recmeter
+with recmeter.Run({run_name!r}, server={daemon.address!r}, rank=1, world_size=2, close_timeout={PATIENCE}) as run:
+    run.update([0.9, 0.1], [0, 1])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert [client.snapshot(name).rows for name in (run_name, f"{run_name}@1")] == [2, 4]
+
+
+def test_job_that_restarts_for_ever_locks_out_no_other(start_daemon):
+    address = start_daemon("--max-runs", "2").address
+    assert [job(address, "loop").error is None for _ in range(2)] == [True, True]
+    with recmeter.Run("loop", server=address, close_timeout=0) as run:
+        run.update(P, Y)
+        assert "--max-runs" in wait_for(lambda: (latest := run.latest()) and latest.error)
+    assert auc(job(address, "other")) == (0.75, 4)

@@ -29,7 +29,10 @@ def newest(supervisor: Supervisor, ring: Ring, membership: Membership) -> Snapsh
     """Returns the last one received, with what this rank knows and the daemon did not know then."""
     latest, refusal = supervisor.latest, supervisor.refusal
     if latest is None or latest.own != (supervisor.settings.has_own_values or membership.world_size > 1):
-        return None
+        if refusal is None:
+            return None
+        nothing = without_values(supervisor.settings.run, supervisor.settings.config, membership.world_size)
+        return dataclasses.replace(behind(nothing, ring.produced.read().step), incomplete=True, error=refusal)
     snapshot = _unpickle(latest.pickled_snapshot)
     snapshot = dataclasses.replace(snapshot, age=snapshot.age + time.monotonic() - latest.received)
     if not latest.own:

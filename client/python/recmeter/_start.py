@@ -73,6 +73,7 @@ class Start:
         """Continues from a step of a run, or begins anew. The caller keeps updates out."""
         with self.lock:
             membership = self._launch.settle()
+            self._resume = False
             self._supervisor.stop()
             self._ring.produced.write(self._ring.produced.read()._replace(step=step, step_updates=0))
             self._ring.clear_checkpoints()

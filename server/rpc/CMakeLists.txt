@@ -12,4 +12,4 @@ target_link_libraries(recmeter_standard_proto PUBLIC protobuf::libprotobuf)
 recmeter_folder(recmeter_rpc
   analysis_codec.cc config_codec.cc decode.cc encode.cc health.cc history_codec.cc received.cc reflection.cc
   service.cc)
-target_link_libraries(recmeter_rpc PUBLIC recmeter_history recmeter_proto PRIVATE recmeter_standard_proto)
+target_link_libraries(recmeter_rpc PUBLIC recmeter_history recmeter_proto recmeter_standard_proto)

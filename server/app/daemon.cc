@@ -20,6 +20,7 @@
 #include "server/rpc/health.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
+#include "server/rpc/transport_memory.h"
 #include "server/run/registry.h"
 
 namespace recmeter::server {
@@ -88,7 +89,8 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
     RECMETER_ASSIGN_OR_RETURN(daemon->exporter_, Exporter::Start(*metrics_address, *daemon->gate_, *daemon->registry_,
                                                                  daemon->folder_.get()));
   }
-  daemon->service_ = CreateService(*daemon->registry_, *daemon->history_);
+  daemon->transport_memory_ = std::make_unique<TransportMemory>(options.limits.message_bytes);
+  daemon->service_ = CreateService(*daemon->registry_, *daemon->history_, *daemon->transport_memory_);
   RECMETER_RETURN_IF_ERROR(daemon->Listen(options.listen, credentials));
   return daemon;
 }
@@ -110,6 +112,7 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
   RECMETER_ASSIGN_OR_RETURN(const FreeAddress free_address, FreeAddress::Claim(address, "--listen"));
   grpc::ServerBuilder builder;
   Configure(builder, registry_->limits());
+  builder.SetResourceQuota(transport_memory_->quota());
   using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
   const std::shared_ptr<Acceptor> acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
@@ -123,7 +126,9 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
   builder.RegisterService(health_.get());
   server_ = builder.BuildAndStart();
   if (!server_) return absl::UnavailableError("gRPC could not start its server");
-  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, [acceptor](int connection) {
+  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, [this, acceptor](int connection) {
+    // A new descriptor has the lowest number that is free, so the highest so far bounds how many are open.
+    transport_memory_->MakeRoomForConnections(connection);
     Acceptor::NewConnectionParameters parameters;
     parameters.fd = connection;
     acceptor->HandleNewConnection(&parameters);

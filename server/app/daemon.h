@@ -28,6 +28,7 @@ class Health;
 class History;
 class Listener;
 class Registry;
+class TransportMemory;
 
 struct DaemonOptions {
   std::string listen;
@@ -67,6 +68,7 @@ class Daemon {
   std::unique_ptr<History> history_;
   std::unique_ptr<Registry> registry_;
   std::unique_ptr<Exporter> exporter_;
+  std::unique_ptr<TransportMemory> transport_memory_;
   std::unique_ptr<grpc::Service> service_;
   std::unique_ptr<grpc::Service> reflection_;
   std::unique_ptr<Health> health_ ABSL_GUARDED_BY(mu_);

@@ -11,5 +11,5 @@ target_link_libraries(recmeter_standard_proto PUBLIC protobuf::libprotobuf)
 
 recmeter_folder(recmeter_rpc
   analysis_codec.cc config_codec.cc decode.cc encode.cc health.cc history_codec.cc received.cc reflection.cc
-  service.cc)
+  service.cc transport_memory.cc)
 target_link_libraries(recmeter_rpc PUBLIC recmeter_history recmeter_proto recmeter_standard_proto)

@@ -14,6 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/received.h"
+#include "server/rpc/transport_memory.h"
 #include "server/run/registry.h"
 #include "server/run/stream.h"
 
@@ -54,8 +55,10 @@ class BatchReactor final
     : public grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>,
       private Stream::Transport {
  public:
-  explicit BatchReactor(Registry& registry)
-      : limits_(registry.limits()), stream_(std::make_shared<Stream>(registry, static_cast<Transport&>(*this))) {
+  BatchReactor(Registry& registry, TransportMemory& memory)
+      : room_(memory),
+        limits_(registry.limits()),
+        stream_(std::make_shared<Stream>(registry, static_cast<Transport&>(*this))) {
     stream_->Start();
   }
 
@@ -109,6 +112,7 @@ class BatchReactor final
 
   void Close(const absl::Status& status) override { Finish(ToGrpc(status)); }
 
+  const TransportMemory::StreamRoom room_;
   const Limits& limits_;
   std::shared_ptr<Received<v1::StreamBatchesRequest>> request_;
   v1::StreamBatchesResponse response_;

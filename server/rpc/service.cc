@@ -13,10 +13,11 @@ namespace {
 
 class Service final : public GuardedService {
  public:
-  Service(Registry& registry, History& history)
+  Service(Registry& registry, History& history, TransportMemory& memory)
       : GuardedService("recmeter.v1.RecmeterService", registry.counters().failed_calls),
         registry_(registry),
-        history_(history) {
+        history_(history),
+        memory_(memory) {
     Add("OpenRun", &Service::OpenRun);
     Add("StartRun", &Service::StartRun);
     Add("ListRuns", &Service::ListRuns);
@@ -89,7 +90,7 @@ class Service final : public GuardedService {
 
   grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>* StreamBatches(
       Context* /*context*/) {
-    return new BatchReactor(registry_);
+    return new BatchReactor(registry_, memory_);
   }
 
   Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, v1::GetSnapshotResponse* response) {
@@ -212,12 +213,13 @@ class Service final : public GuardedService {
 
   Registry& registry_;
   History& history_;
+  TransportMemory& memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history) {
-  return std::make_unique<Service>(registry, history);
+std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history, TransportMemory& memory) {
+  return std::make_unique<Service>(registry, history, memory);
 }
 
 }  // namespace recmeter::server

@@ -11,10 +11,11 @@ namespace recmeter::server {
 
 class History;
 class Registry;
+class TransportMemory;
 struct Reading;
 
-// The handlers of recmeter.v1.RecmeterService. Both arguments outlive them.
-std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history);
+// The handlers of recmeter.v1.RecmeterService. The arguments outlive them.
+std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history, TransportMemory& memory);
 
 // A snapshot as the history stores it and GetHistory reads it.
 std::string EncodeForHistory(const Reading& reading);

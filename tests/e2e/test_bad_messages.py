@@ -5,12 +5,14 @@ import resource
 import socket
 import struct
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
 import pytest
 from raw_calls import METHODS, PATIENCE, Raw, RawWriter, batch
 
+import recmeter
 from support.daemon import Daemon
 
 MIB = 1 << 20
@@ -170,6 +172,37 @@ def test_compressed_message_is_never_inflated(capped, bombs):
 def test_health_check_far_past_the_limit_is_cut_short(capped):
     capped.most_growth = 512 * MIB
     outcome(capped, CHECK, bytes(640 * MIB))
+
+
+@pytest.mark.parametrize("method", ["ListRuns", "StreamBatches"])
+def test_message_far_past_the_limit_is_cut_short(capped, method):
+    capped.most_growth = 12 * LIMIT
+    assert outcome(capped, SERVICE + method, bytes(640 * MIB))[0] == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+def test_writer_loses_nothing_to_a_message_far_past_the_limit(capped):
+    capped.most_growth = 20 * LIMIT
+    with recmeter.Run("bystander", window=10, server=capped.daemon.address) as run:
+        run.update([0.9, 0.1], [1, 0])
+        run.compute(PATIENCE)
+        for _ in range(2):  # Each time, gRPC first ends one of the older connection's two calls.
+            with Raw(capped.daemon.address) as later:
+                assert outcome(later, SERVICE + "ListRuns", bytes(640 * MIB))[0] == grpc.StatusCode.RESOURCE_EXHAUSTED
+        run.update([0.9, 0.1], [1, 0])
+        snapshot = run.compute(PATIENCE)
+        assert (snapshot.rows, snapshot.incomplete) == (4, False)
+
+
+def test_many_streams_may_each_send_a_message_of_the_limit(capped):
+    capped.most_growth = 28 * LIMIT
+    capped.open()
+    padding = field(15, filling(b"\0"))
+
+    def send(writer):
+        return outcome(capped, SERVICE + "StreamBatches", field(1, field(1, b"r") + field(3, b"%d" % writer)) + padding)
+
+    with ThreadPoolExecutor(12) as pool:
+        assert set(pool.map(send, range(12))) == {(grpc.StatusCode.OK, "")}
 
 
 def test_reflection_describes_every_service(capped):

@@ -243,10 +243,21 @@ def test_check_fails_on_values_that_lack_a_rank(cli, raw):
 
 def test_check_allows_for_the_error_bound(cli):
     # The true AUC is 0, and the lifetime's histogram sees a tie.
-    cli.run("send", "-", "--run", "crowded", "--window", 10, "--kind", "score", stdin=HEADER + "1000,1\n1000.01,0\n")
+    cli.run("send", "-", "--run", "crowded", "--window", 1, "--kind", "score", stdin=HEADER + "1000,1\n1000.01,0\n")
     assert "may be off by 0.5" in cli.run("check", "crowded", "lifetime.auc > 0.4", code=6).stdout
     cli.run("check", "crowded", "lifetime.auc != 0.25", code=6)
     cli.run("check", "crowded", "lifetime.auc >= 0")
+
+
+@pytest.mark.parametrize(
+    ("rows", "auc"), [("0.3,1\n0.3,0\n0.3,1\n0.1,0\n", 0.75), ("1000.01,1\n1000,0\n", 1)], ids=["coarse", "crowded"]
+)
+def test_check_needs_no_error_bound_while_the_window_holds_every_row(cli, rows, auc):
+    run = f"whole {auc}"
+    cli.run("send", "-", "--run", run, "--kind", "score", stdin=HEADER + rows)
+    assert cli.json("get", run)["tasks"]["default"]["lifetime"]["auc_error_bound"] >= 0.25
+    assert f"it is {auc}\n" in cli.run("check", run, "lifetime.auc > 0.7").stdout
+    cli.run("check", run, "lifetime.auc < 0.7", code=5)
 
 
 def test_an_earlier_start_is_read_by_its_new_name(cli, raw):

@@ -31,6 +31,20 @@ Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_c
 
 std::string Trimmed(const std::string& text) { return std::string(absl::StripAsciiWhitespace(text)); }
 
+Subject SubjectOf(const Reading& reading, const TaskReading& task, const Value& value) {
+  Subject subject{task.name + "." + value.Name(), value};
+  const Value* bound = task.Find(value.scope, value.metric + "_error_bound");
+  if (bound == nullptr || bound->number.value_or(0) == 0) return subject;
+  // While the window holds every row, it has the same value without the histogram's error.
+  const Value* exact = reading.rows == reading.window_rows ? task.Find(kWindow, value.metric) : nullptr;
+  if (exact != nullptr && exact->number) {
+    subject.value.number = exact->number;
+  } else {
+    subject.error = *bound->number;
+  }
+  return subject;
+}
+
 }  // namespace
 
 absl::StatusOr<Condition> Condition::Parse(const std::string& text) {
@@ -99,8 +113,7 @@ absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& readin
     if (named != nullptr && named != &task) continue;
     if (scope_.empty()) subjects.push_back({task.name + "." + metric_, Count(task.invalid_rows)});
     if (const Value* value = task.Find(scope_, metric_)) {
-      const Value* bound = task.Find(scope_, metric_ + "_error_bound");
-      subjects.push_back({task.name + "." + value->Name(), *value, bound != nullptr ? bound->number.value_or(0) : 0});
+      subjects.push_back(SubjectOf(reading, task, *value));
     }
     for (const Value& value : task.values()) known.insert(value.Name());
   }

@@ -185,6 +185,16 @@ def test_positive_label_as_text(open_run):
         run.update(P, Y)
 
 
+def test_positive_text_that_matches_nothing_raises(open_run):
+    run = open_run(positive_label="good")
+    run.update([0.1, 0.2, 0.3], np.ma.array(["Poor", "", "padding"], mask=[0, 0, 1]))
+    with pytest.raises(ValueError, match=r"\['Good', 'Poor'\], but never the positive_label 'good'"):
+        run.update([0.9], ["Good"])
+    run.update([0.9], ["good"])
+    run.update([0.2, 0.3], ["Fair", "Poor"])
+    assert run.compute(PATIENCE).tasks["default"].window["ctr"] == 0.25
+
+
 def test_tasks_differ_in_their_positive_label(open_run):
     run = open_run(["a", Task("b", positive_label="yes"), Task("c", positive_label=1)], positive_label="Good")
     labels = [TEXT, ["yes" if y else "Good" for y in Y], [2 * y - 1 for y in Y]]

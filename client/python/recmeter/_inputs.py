@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -36,6 +37,9 @@ _VALUES = _INTEGERS | {
     "float64": (Dtype.FLOAT64, "float64"),
 }
 
+# By run and column: the distinct texts that its labels have had so far.
+_SEEN_LABELS: weakref.WeakKeyDictionary[Schema, dict[int, set[str]]] = weakref.WeakKeyDictionary()
+
 
 class Block(NamedTuple):
     """Adjoining columns that take one copy."""
@@ -67,6 +71,7 @@ class Batch:
         self._tasks = tasks = schema.tasks
         self._widths = schema.widths
         self._positive_texts = schema.positive_texts
+        self._seen_labels = _SEEN_LABELS.setdefault(schema, {}) if schema.positive_texts else {}
         self._masks: list[tuple[int, Any]] = []
         """A task's index, and which of its rows count."""
         self._dtypes = bytearray(len(schema.widths))
@@ -135,7 +140,7 @@ class Batch:
     def _block(self, what: str, value: Array, column: int, columns: int, is_key: bool = False) -> Block:
         array, present = _arrays.read(what, value)
         if column in self._positive_texts:
-            array = _arrays.match_text(what, array, self._positive_texts[column])
+            array = self._match_text(what, array, present, column)
         wire_type = _wire_type(array.dtype, is_key)
         if wire_type is None:
             raise TypeError(_describe_wrong_dtype(what, array, is_key))
@@ -164,6 +169,21 @@ class Batch:
                 return self._block(what, _arrays.nan_unless(present, array, self.gpu), column, columns)
         self._dtypes[column : column + columns] = wire_type[0] * columns
         return Block(column, [array], wire_type[1], axis)
+
+    def _match_text(self, what: str, labels: Any, present: Any, column: int) -> Any:
+        """Refuses labels that tell classes apart without the positive one, as after a typo."""
+        positive = self._positive_texts[column]
+        matched = _arrays.match_text(what, labels, positive)
+        seen = self._seen_labels.get(column, set())
+        if positive not in seen and _arrays.has_text(labels):
+            seen = seen | set((labels if present is None else labels[present]).flat) - {None}
+            if positive not in seen and len(seen) > 1:
+                raise ValueError(
+                    f"{what} has had texts such as {sorted(seen)[:5]}, but never the positive_label {positive!r}; "
+                    "check its spelling, or if it is merely rare, leave positive_label out and send booleans"
+                )
+            self._seen_labels[column] = seen
+        return matched
 
     def _leave_out_masked_rows(self) -> None:
         """Gives them no weight, and for the metrics that disregard weights no label. On a GPU it only enqueues work."""

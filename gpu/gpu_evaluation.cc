@@ -14,6 +14,7 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/copy.h"
 #include "gpu/runtime/trace_range.h"
+#include "metrics/divergence.h"
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
@@ -57,10 +58,11 @@ class GpuEvaluation final : public Evaluation {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
+    const ScreenedBatch screened(plan_, batch);
     return context_.Enter([&] {
-      wide_.Append(batch);
-      ledger_.Gather(batch);
-      RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch));
+      wide_.Append(screened.view());
+      ledger_.Gather(screened.view());
+      RECMETER_RETURN_IF_ERROR(gatherer_.Add(screened.view()));
       return batch.continued && plan_.NeedsWholeBatches() ? absl::OkStatus() : gatherer_.Flush();
     });
   }

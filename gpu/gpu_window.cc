@@ -16,6 +16,7 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/pipeline.h"
 #include "gpu/runtime/trace_range.h"
+#include "metrics/divergence.h"
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
@@ -71,9 +72,10 @@ class GpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
+    const ScreenedBatch screened(plan_, batch);
     return context_.Enter([&] {
-      ledger_.Gather(batch);
-      return gatherer_.Add(batch);
+      ledger_.Gather(screened.view());
+      return gatherer_.Add(screened.view());
     });
   }
 
@@ -239,6 +241,7 @@ class GpuWindow final : public Window {
     ledger_.Clear();
     latest_ = EmptyTotals(plan_);
     latest_is_news_ = false;
+    unread_sums_.reset();
     RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueClear(context_.stream()));
     return memory_.EnqueueClear(context_.stream());
   }
@@ -287,8 +290,8 @@ class GpuWindow final : public Window {
   // Turns the oldest result slot into `latest_`, unless its AUC cannot be trusted. Then nobody gets to see it.
   absl::Status TakeResult(Depth depth) {
     RECMETER_ASSIGN_OR_RETURN(const ResultSlots::Result result, results_.WaitTake());
-    if (result.rows > taken_rows_) ledger_.NoteBatch(result.rows - taken_rows_, result.sums);
-    taken_rows_ = result.rows;
+    const int64_t new_rows = result.rows - std::exchange(taken_rows_, result.rows);
+    if (new_rows > 0) ledger_.NoteBatch(new_rows, result.sums);
     if (std::ranges::any_of(result.states, LostPrecision)) {
       rebuild_due_ = rebuild_due_ || result.rows > base_rows_;  // Otherwise a rebuild is already on its way.
       return absl::OkStatus();
@@ -304,13 +307,16 @@ class GpuWindow final : public Window {
       totals.lifetime_pairs = {};
       totals.groups = {};
     }
+    unread_sums_.reset();
     if (depth == Depth::kFull) {
       RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> all, WaitAllResults());
       latest_.accumulated = ledger_.Read(all, depth);
-    } else {
+    } else if (ledger_.IsCheapToRead(new_rows)) {
       latest_.accumulated = ledger_.Read(result.sums, depth);
+    } else {
+      unread_sums_.emplace(result.sums.begin(), result.sums.end());
     }
-    latest_is_news_ = true;
+    latest_is_news_ = !unread_sums_;
     return absl::OkStatus();
   }
 
@@ -332,6 +338,8 @@ class GpuWindow final : public Window {
   absl::Status Settle(Depth depth) {
     RECMETER_RETURN_IF_ERROR(Drain());
     if (latest_.rows != LifetimeRows(rows_)) RECMETER_RETURN_IF_ERROR(Refresh());
+    if (unread_sums_) latest_.accumulated = ledger_.Read(*unread_sums_, Depth::kStreaming);
+    unread_sums_.reset();
     if (depth <= latest_.depth) return absl::OkStatus();
     const TraceRange range("recmeter.full_pass");
     RECMETER_RETURN_IF_ERROR(full_pass_.Enqueue());
@@ -355,6 +363,7 @@ class GpuWindow final : public Window {
   Ledger ledger_;
   Totals latest_;
   bool latest_is_news_ = false;
+  std::optional<std::vector<Sums>> unread_sums_;  // If set, `latest_.accumulated` is left for Settle to read.
 
   // The graphs come last, so that they are destroyed before the memory that they point into.
   Scratch::Claim scratch_claim_;

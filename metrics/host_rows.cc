@@ -19,10 +19,16 @@ HostRows HostRows::Session(TaskKind kind, uint64_t id) const {
   return session;
 }
 
-void HostRows::Append(const HostRows& more) {
+void HostRows::FillScores(TaskKind kind) {
+  for (size_t i = scores.size(); i < rows.size(); ++i) scores.push_back(ValueOfPrediction(kind, rows[i].prediction));
+}
+
+void HostRows::Append(TaskKind kind, const HostRows& more) {
+  if (!more.scores.empty()) FillScores(kind);
   rows.insert(rows.end(), more.rows.begin(), more.rows.end());
   ids.insert(ids.end(), more.ids.begin(), more.ids.end());
   scores.insert(scores.end(), more.scores.begin(), more.scores.end());
+  if (!scores.empty()) FillScores(kind);
 }
 
 Sums HostRows::Sum(const Accumulator& accumulator) const {

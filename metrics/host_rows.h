@@ -17,7 +17,10 @@ struct HostRows {
   // Those of the session `id` that are not absent.
   HostRows Session(TaskKind kind, uint64_t id) const;
 
-  void Append(const HostRows& more);
+  // Gives each row that has no score its prediction as one.
+  void FillScores(TaskKind kind);
+
+  void Append(TaskKind kind, const HostRows& more);
 
   // What the rows, as one batch, add to an accumulator that SumRankedBatch takes. There is at least one.
   Sums Sum(const Accumulator& accumulator) const;

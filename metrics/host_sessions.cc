@@ -37,20 +37,23 @@ HostSessions::HostSessions(const Plan& plan, const Accumulator& first)
 void HostSessions::Gather(const BatchView& batch, int64_t first_row, int64_t rows) {
   const TaskColumnsView& columns = batch.tasks[task_];
   const size_t held = gathered_.rows.size();
+  const bool needs_scores =
+      is_evaluation_ && (!gathered_.scores.empty() || LosesDigits(task_plan_, columns.predictions, first_row, rows));
+  if (needs_scores) gathered_.FillScores(task_plan_.kind);
+  // A batch that joins no other is never cut, so the engine's results stand unless a later part needs scores.
+  if (!joins_ && !needs_scores && !batch.continued) return;
   const auto more = [&](auto& values) {
     values.resize(held + rows);
     return &values[held];
   };
   ReadWholeRows(task_plan_, columns, first_row, rows, more(gathered_.rows));
   if (input_) ReadKeys(*batch.Input(*input_), first_row, rows, more(gathered_.ids));
-  if (!is_evaluation_ || task_plan_.rounds_scores) return;
-  ReadFloats(columns.predictions, first_row, rows, more(gathered_.scores));
-  lost_digits_ = lost_digits_ || LosesDigits(task_plan_, columns.predictions, first_row, rows);
+  if (needs_scores) ReadFloats(columns.predictions, first_row, rows, more(gathered_.scores));
 }
 
 void HostSessions::EndBatch(uint32_t source) {
   Pending& pending = pending_.emplace_back(Pending{.source = source});
-  if (std::exchange(lost_digits_, false)) {
+  if (!gathered_.scores.empty()) {
     for (const Accumulator& one : accumulators_) pending.instead.push_back(gathered_.Sum(one));
   }
   std::vector<uint64_t> ids;  // Once for each run of rows.
@@ -88,7 +91,7 @@ HostSessions::Amendment HostSessions::Take(int64_t batch) {
     }
     open.last_batch = batch;
     open.sums.clear();
-    open.rows.Append(session);
+    open.rows.Append(task_plan_.kind, session);
     open.too_long = open.too_long || open.rows.rows.size() > kMaxReplayRows;
     if (open.too_long) open.rows = {};
   }
@@ -114,6 +117,14 @@ std::vector<Sums> HostSessions::SumOpen(int64_t first_batch) const {
     for (size_t i = 0; i < totals.size(); ++i) totals[i] = totals[i] + sums[i];
   }
   return totals;
+}
+
+int64_t HostSessions::LongestUnread() const {
+  int64_t longest = 0;
+  for (const auto& [source, open] : open_) {
+    if (open.sums.empty()) longest = std::max<int64_t>(longest, std::ssize(open.rows.rows));
+  }
+  return longest;
 }
 
 bool HostSessions::IdCameBack() const {
@@ -147,7 +158,6 @@ void HostSessions::TransferWindow(Archive& archive) {
 
 void HostSessions::Clear() {
   gathered_ = {};
-  lost_digits_ = false;
   pending_.clear();
   open_.clear();
   begun_.clear();

@@ -50,6 +50,9 @@ class HostSessions {
   // What the sessions that may still go on add, of those that had rows in `first_batch` or later.
   std::vector<Sums> SumOpen(int64_t first_batch = INT64_MIN) const;
 
+  // The rows of the longest session that SumOpen would have to rank.
+  int64_t LongestUnread() const;
+
   // Whether an evaluation has had one id in two batches that do not join.
   bool IdCameBack() const;
 
@@ -89,8 +92,7 @@ class HostSessions {
   std::vector<size_t> indices_;
   std::vector<Accumulator> accumulators_;
 
-  HostRows gathered_;
-  bool lost_digits_ = false;
+  HostRows gathered_;  // It has scores once float32 would round one.
   std::deque<Pending> pending_;
   std::map<uint32_t, Open> open_;        // By source.
   mutable std::vector<uint64_t> begun_;  // The id of each session that an evaluation has had, in any order.

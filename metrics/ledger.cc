@@ -128,6 +128,11 @@ std::vector<Accumulated> Ledger::Read(std::span<const Sums> results, Depth depth
   return values;
 }
 
+bool Ledger::IsCheapToRead(int64_t new_rows) const {
+  const int64_t most_rows = std::max<int64_t>(2048, 4 * new_rows);
+  return std::ranges::all_of(sessions_, [&](const HostSessions& host) { return host.LongestUnread() <= most_rows; });
+}
+
 void Ledger::SaveLifetime(std::span<const Sums> results, LifetimeState& state) const {
   state.accumulated = ReadEnded(results, Depth::kFull);
   for (Accumulated& value : state.accumulated) value.window.clear();

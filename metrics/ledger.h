@@ -56,6 +56,10 @@ class Ledger {
   // `results` are at least as deep as `depth`.
   std::vector<Accumulated> Read(std::span<const Sums> results, Depth depth) const;
 
+  // Whether Read ranks few rows, given how many have just come. It ranks each open session that has grown anew, which
+  // after every batch would take time with the square of its length.
+  bool IsCheapToRead(int64_t new_rows) const;
+
   // These two take all the results.
   void SaveLifetime(std::span<const Sums> results, LifetimeState& state) const;
   void RestoreLifetime(const LifetimeState& state, std::span<Sums> results);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <set>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "metrics/accumulator_set.h"
 #include "metrics/catalogue.h"
 #include "metrics/census.h"
+#include "metrics/divergence.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 
@@ -128,6 +130,7 @@ struct InvalidRow {
 // Looks at the first `rows` rows of a task.
 std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumnsView& task, int64_t rows) {
   const TaskKind kind = plan.kind;
+  int64_t diverged = FindDivergedScore(plan, task.predictions, 0, rows);
   constexpr int64_t kChunkRows = 1024;
   std::array<float, kChunkRows> predictions;
   std::array<float, kChunkRows> labels;
@@ -138,6 +141,11 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
     for (int64_t i = 0; i < count; ++i) {
       Row row{predictions[i], labels[i], weights[i]};
       const RowState state = Classify(kind, row);
+      if (first + i == diverged) {
+        if (state != RowState::kMasked)
+          return InvalidRow{diverged, "prediction inf; a score may be -inf, but not +inf"};
+        diverged = FindDivergedScore(plan, task.predictions, diverged + 1, rows);
+      }
       if (state == RowState::kCounts || state == RowState::kMasked) continue;
       if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
       if (kind == TaskKind::kProbability) ReadFloats(task.predictions, first + i, 1, &row.prediction);  // Not folded.
@@ -145,6 +153,27 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
     }
   }
   return std::nullopt;
+}
+
+// Adds an id for each run of rows that have it, passing over the rows that are absent from every task.
+void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& column, std::vector<uint64_t>& ids) {
+  constexpr int64_t kChunkRows = 1024;
+  std::array<uint64_t, kChunkRows> keys;
+  std::array<Row, kChunkRows> rows;
+  for (int64_t first = 0; first < batch.rows; first += kChunkRows) {
+    const int64_t count = std::min(kChunkRows, batch.rows - first);
+    std::bitset<kChunkRows> present;
+    for (size_t task = 0; task < plan.tasks.size() && std::cmp_less(present.count(), count); ++task) {
+      ReadWholeRows(plan.tasks[task], batch.tasks[task], first, count, rows.data());
+      for (int64_t i = 0; i < count; ++i) {
+        if (StandingOf(plan.tasks[task].kind, rows[i]) != Standing::kAbsent) present[i] = true;
+      }
+    }
+    ReadKeys(column, first, count, keys.data());
+    for (int64_t i = 0; i < count; ++i) {
+      if (present[i] && (ids.empty() || ids.back() != keys[i])) ids.push_back(keys[i]);
+    }
+  }
 }
 
 }  // namespace
@@ -206,13 +235,10 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts) {
   for (const InputPlan& input : plan.inputs) {
     if (!input.session) continue;
-    std::vector<uint64_t> ids;  // Once for each run of rows.
+    std::vector<uint64_t> ids;
     for (const BatchView& part : parts) {
-      if (part.rows == 0) continue;
-      ids.resize(ids.size() + part.rows);
-      ReadKeys(*part.Input(input.name), 0, part.rows, &ids[ids.size() - part.rows]);
+      if (part.rows > 0) ListSessions(plan, part, *part.Input(input.name), ids);
     }
-    ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
     std::ranges::sort(ids);
     if (const auto again = std::ranges::adjacent_find(ids); again != ids.end()) {
       return absl::InvalidArgumentError(

@@ -164,6 +164,26 @@ def test_update_that_its_sender_has_cut(raw):
         assert "sort it by session" in refusal.message
 
 
+def test_padding_in_an_update_that_is_cut(raw):
+    rows = {"p": [0.9, 0.1, 0] * 2, "session_id": [1, 1, 0, 2, 2, 0]}
+    padded = columns(**rows, y=[1, 0, -100, 1, 0, 1], w=[1, 1, 1, 1, 1, 0])
+    with JudgedRun(raw, [Task("t", metrics=["ndcg"]), Task("u", metrics=["ndcg"])]) as run:
+        run.send(padded | columns("u", **rows, y=[1, 0, np.nan] * 2), step_updates=0)
+        assert [task.window[0].value for task in run.read().tasks] == [1, 1]
+        refusal = run.submit(run.message(padded | columns("u", **rows, y=[1, 0, 0] * 2), step_updates=0))
+        assert "session 0 lie apart" in refusal.message
+
+
+def test_long_session_in_many_batches(raw):
+    whole = sorted_rows(6, 6000, session_rows=10**6)
+    with JudgedRun(raw, [task_with_ids("consecutive")], 10**6) as run:
+        for end in range(250, 6001, 250):
+            run.send(cut(whole, end - 250, end))
+            if end % 3000 == 0:
+                assert scope_of(run.read("gauc_num_samples"))["gauc_num_samples"] == 1
+                expect_uncut(run, run.read(), cut(whole, 0, end))
+
+
 def test_one_id_that_never_ends(raw):
     batch = sorted_rows(5, 100_000, session_rows=10**6)
     with JudgedRun(raw, [Task("t", metrics=["gauc"])], 100_000) as run:

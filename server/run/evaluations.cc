@@ -53,6 +53,9 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
   Evaluation& store = first ? *first : *open.store;
   RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(batch.rows()); }));
   for (const BatchView& part : PartsWithRows(batch.parts())) {
+    RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.ReserveForOrder(part); }));
+  }
+  for (const BatchView& part : PartsWithRows(batch.parts())) {
     RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store.Append(part)));
   }
   if (first) open.store = std::move(first);

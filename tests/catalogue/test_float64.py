@@ -6,6 +6,9 @@ from judged_run import JudgedRun, columns, scope_of
 from metric_oracle import Task, every_selection
 from random_batches import CLASSES, Source
 
+from e2e.raw_calls import Raw
+from support.daemon import Daemon
+
 RANKED = ("auc", "grouped_auc", "auprc", "grouped_auprc", "binarized_auc", "rauc", "grouped_rauc", "xauc", "gauc")
 RANKED += ("ndcg", "recall_session_level", "precision_session_level", "auc_standard_error", "multiclass_recall")
 
@@ -36,6 +39,34 @@ def test_a_window_admits_a_tie_that_an_evaluation_does_not_make(raw, kind, p):
         run.send(batch)
         assert scope_of(run.read(), "lifetime") == {"auc": 0.5, "auc_error_bound": 0.5}
         assert scope_of(run.evaluate([batch])[0], "lifetime") == {"auc": 1, "auc_error_bound": 0}
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [1, 0, 2], [2, 1, 0]])
+@pytest.mark.parametrize("as_parts", [False, True])
+def test_only_some_rows_of_a_session_have_more_digits(raw, order, as_parts):
+    rows = [(0.75, 0), (0.75 + 1e-12, 1), (0.875, 1)]
+    batches = [columns(p=[rows[i][0]], y=[rows[i][1]], session_id=[7]) for i in order]
+    with JudgedRun(raw, [Task("t", metrics=["gauc:session_ids=per_batch" if as_parts else "gauc"])]) as run:
+        messages = [run.message(batch, evaluation={"name": "valid"}) for batch in batches]
+        for parts in [messages] if as_parts else zip(messages):
+            assert run.submit(*parts) is None
+        snapshot = run.call("FinishEvaluation", evaluation={"name": "valid"}, submitted_rows=3).snapshot
+        assert scope_of(snapshot) == {"gauc": 1}
+
+
+def test_batch_whose_order_does_not_fit_is_refused_whole():
+    # There is memory for the rows, but not for the digits that only the second part has.
+    coarse, fine = (columns(p=np.full(rows, p), y=np.ones(rows, np.uint8)) for rows, p in ((300_000, 0.5), (1, 0.1)))
+    with (
+        Daemon("--max-host-memory-bytes", "24MiB", backend="cpu") as daemon,
+        Raw(daemon.address) as raw,
+        JudgedRun(raw, [Task("t", metrics=["auprc", "ctr"])]) as run,
+    ):
+        valid = {"evaluation": {"name": "valid"}}
+        run.send(columns(p=[0.25], y=[0]), **valid)
+        assert "host-memory" in run.submit(run.message(coarse, **valid), run.message(fine, **valid)).message
+        snapshot = run.call("FinishEvaluation", submitted_rows=1, **valid).snapshot
+        assert (snapshot.rows, scope_of(snapshot)["ctr"]) == (1, 0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -32,7 +32,7 @@ def test_drops_reach_the_daemon_ahead_of_the_backlog(daemon, open_run, client, r
         seen = wait_for(lambda: (snapshot := client.snapshot(run_name)).dropped_rows == stats.rows.dropped and snapshot)
         assert seen.incomplete
         assert seen.rows < stats.rows.pending / 2
-        Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=1)
+        Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=6)
 
 
 def test_rank_that_leaves_with_a_backlog_leaves_the_run_incomplete(daemon, open_run, client, run_name):
@@ -128,7 +128,7 @@ def test_run_is_incomplete_until_every_rank_has_joined(daemon, open_run, client,
     first = open_run(rank=0, world_size=2)
     first.update(P, Y)
     assert wait_for(lambda: (latest := first.latest()) and latest.rows and latest).incomplete
-    Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=1)
+    Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=6)
     open_run(rank=1, world_size=2).update(P, Y)
     assert_known_values(first.compute(PATIENCE), rows=8)
     assert not client.snapshot(run_name).incomplete

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from trainer_support import P, Y, assert_known_values
+from trainer_support import P, Y, assert_known_values, trainer_environment
 
 import recmeter
 from support.backends import backend  # noqa: F401 (a fixture)
@@ -47,7 +47,7 @@ def test_next_job_of_a_name_begins_empty_and_the_earlier_stay(backend, options):
     with Daemon(backend=backend) as daemon, recmeter.Client(daemon.address) as client:
         job(daemon.address, "job", steps=100)
         assert auc(job(daemon.address, "job", FLIPPED, **options)) == (0.25, 4)
-        Cli(daemon.address).run("check", "job", "default.window.auc > 0.7", code=1)
+        Cli(daemon.address).run("check", "job", "default.window.auc > 0.7", code=5)
         assert auc(job(daemon.address, "job", steps=2)) == (0.75, 8)
         values = {name: auc(client.snapshot(name)) for name in names(client, "job")}
         assert values == {"job": (0.75, 8), "job@1": (0.75, 400), "job@2": (0.25, 4)}
@@ -237,7 +237,7 @@ import recmeter
 with recmeter.Run({run_name!r}, server={daemon.address!r}, rank=1, world_size=2, close_timeout={PATIENCE}) as run:
     run.update([0.9, 0.1], [0, 1])
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, env=trainer_environment())
     assert [client.snapshot(name).rows for name in (run_name, f"{run_name}@1")] == [2, 4]
 
 

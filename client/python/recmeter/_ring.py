@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from recmeter._layout import RecordLayout, Schema, plan
-from recmeter._memory import SharedTuple, SharedMemory
+from recmeter._memory import SharedMemory, SharedTuple
 from recmeter._results import Counts, Stats
 
 _WRITER_ID = slice(0, 16)

@@ -133,7 +133,7 @@ struct StoredOpenEvaluation {
 
 struct StoredEndedEvaluation {
   EvaluationId id;
-  absl::Status failure;  // The rest is set only without one.
+  absl::Status failure;  // With one, only `counts.time` is set: when the evaluation was last used.
   StoredCounts counts;
   StoredAttempt attempt;
   std::vector<RankState> ranks;

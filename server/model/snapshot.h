@@ -40,6 +40,7 @@ struct Reading {
   bool incomplete = false;
   std::vector<uint32_t> missing_ranks;
   std::optional<EvaluationId> evaluation;
+  std::string outdated;  // Why that may not describe the run's present model.
 
   std::vector<NamedValue> Values(size_t task, Scope scope) const;
   Slices SlicesOf(size_t task) const;

@@ -1,5 +1,6 @@
 #include "server/model/snapshot_cache.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace recmeter::server {
@@ -62,6 +63,20 @@ void SnapshotCache::PublishEvaluations(Results results) {
   std::shared_ptr<const Results> shared = std::make_shared<Results>(std::move(results));
   const std::lock_guard lock(mu_);
   evaluations_.swap(shared);
+}
+
+void SnapshotCache::PublishUnsealed(std::vector<Unsealed> unsealed) {
+  const std::lock_guard lock(mu_);
+  unsealed_.swap(unsealed);
+}
+
+bool SnapshotCache::HasUnfinishedEvaluation(const std::string& name, std::chrono::system_clock::time_point time) const {
+  const std::lock_guard lock(mu_);
+  const RunProgress& run = now_->progress();
+  const bool deserted = std::ranges::none_of(run.ranks, &RankState::connected);
+  return std::ranges::any_of(unsealed_, [&](const Unsealed& one) {
+    return one.name == name && (one.lost || deserted) && one.lost.value_or(run.time) > time;
+  });
 }
 
 }  // namespace recmeter::server

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -11,12 +14,18 @@
 
 namespace recmeter::server {
 
-// Where a run's worker leaves what any thread may read. The lock is held only to copy pointers. Empty until the first
+// Where a run's worker leaves what any thread may read. The lock is held only briefly. Empty until the first
 // Begin and Publish.
 class SnapshotCache {
  public:
   // The results of the sealed evaluations, oldest first.
   using Results = std::vector<std::shared_ptr<const Reading>>;
+
+  // An evaluation that has no result.
+  struct Unsealed {
+    std::string name;
+    std::optional<std::chrono::system_clock::time_point> lost;  // Nothing while it is open.
+  };
 
   std::shared_ptr<const Revision> Now() const;
 
@@ -24,6 +33,9 @@ class SnapshotCache {
   Snapshot Latest(Depth depth) const;
 
   std::shared_ptr<const Results> Evaluations() const;
+
+  // Whether an evaluation of that name was lost, or left by its ranks, after `time`.
+  bool HasUnfinishedEvaluation(const std::string& name, std::chrono::system_clock::time_point time) const;
 
   // Whether the run's window is in the engine. It is not while the run is idle or out of service.
   bool Loaded() const;
@@ -45,6 +57,7 @@ class SnapshotCache {
   void Withdraw(const RunProgress& run);
 
   void PublishEvaluations(Results results);
+  void PublishUnsealed(std::vector<Unsealed> unsealed);
 
  private:
   std::function<absl::Status(Depth)> refresh_;
@@ -55,6 +68,7 @@ class SnapshotCache {
   Snapshot streaming_ ABSL_GUARDED_BY(mu_);
   Snapshot full_ ABSL_GUARDED_BY(mu_);
   std::shared_ptr<const Results> evaluations_ ABSL_GUARDED_BY(mu_) = std::make_shared<Results>();
+  std::vector<Unsealed> unsealed_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace recmeter::server

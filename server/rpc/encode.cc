@@ -116,6 +116,7 @@ void Encode(const Reading& reading, v1::Snapshot& out) {
   out.set_incomplete(reading.incomplete || (!reading.evaluation && progress.LacksRows()));
   if (const int64_t step = progress.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
   out.mutable_missing_ranks()->Add(reading.missing_ranks.begin(), reading.missing_ranks.end());
+  out.set_outdated(reading.outdated);
   if (reading.evaluation) EncodeId(*reading.evaluation, *out.mutable_evaluation());
 }
 

@@ -128,6 +128,7 @@ void Evaluations::Abandon(const absl::Status& reason) {
     open.store.reset();
     for (const Reply<Reading>& reply : open.waiting) reply.Send(reason);
   }
+  PublishUnsealed();
 }
 
 const Evaluations::Ended* Evaluations::FindEnded(const EvaluationId& id) const {
@@ -141,9 +142,10 @@ absl::StatusOr<Evaluations::Open*> Evaluations::FindOrOpen(const EvaluationId& i
   if (!open_.contains(id.target) && std::ssize(open_) >= limits_.open_evaluations) {
     return LimitError("the run has too many unfinished evaluations", "open_evaluations", limits_.open_evaluations);
   }
-  Open& open = open_.try_emplace(id.target, Open{.id = id, .first_segment = journal_.Segment()}).first->second;
-  open.last_use = Clock::now();
-  return &open;
+  const auto [place, is_new] = open_.try_emplace(id.target, Open{.id = id, .first_segment = journal_.Segment()});
+  place->second.last_use = Clock::now();
+  if (is_new) PublishUnsealed();
+  return &place->second;
 }
 
 absl::StatusOr<std::shared_ptr<const RunSchema>> Evaluations::MakeSchema(bool has_keys) const {
@@ -198,7 +200,8 @@ void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>>
   } else {
     Log(LogLevel::kWarning, absl::StrCat(run, " lost an evaluation: ", result.status().message()));
   }
-  Remember({open.id, std::move(result)});
+  const auto idle = std::chrono::duration_cast<std::chrono::system_clock::duration>(Clock::now() - open.last_use);
+  Remember({open.id, std::move(result), std::chrono::system_clock::now() - idle});
   // What a device fault has cost comes back from the log.
   if (runtime_.fault().ok() && journal_.Write({.ended_evaluations = {StoreEnded(ended_.back())}})) Publish();
   for (const Reply<Reading>& reply : open.waiting) Answer(reply, ended_.back());
@@ -213,9 +216,30 @@ void Evaluations::Remember(Ended ended) {
 void Evaluations::Publish() {
   SnapshotCache::Results readable;
   for (const Ended& ended : ended_) {
-    if (ended.result.ok()) readable.push_back(*ended.result);
+    if (!ended.result.ok()) continue;
+    readable.push_back(*ended.result);
+    const Checkpoint place = readable.back()->snapshot.progress().Slowest();
+    for (const Cut& cut : journal_.timeline().cuts()) {
+      if (place.step == kBeforeAnyStep || !cut.Drops(place)) continue;
+      const auto undone = std::make_shared<Reading>(**ended.result);
+      undone->outdated =
+          absl::StrCat("it was made at ", NameOf(place), ", and the run was since rewound to ", NameOf(cut.checkpoint));
+      readable.back() = undone;
+    }
   }
   snapshots_.PublishEvaluations(std::move(readable));
+  PublishUnsealed();
+}
+
+void Evaluations::PublishUnsealed() {
+  std::vector<SnapshotCache::Unsealed> unsealed;
+  for (const auto& [target, open] : open_) {
+    if (std::ranges::count(ended_, open.id, &Ended::id) == 0) unsealed.push_back({target.name});
+  }
+  for (const Ended& ended : ended_) {
+    if (!ended.result.ok()) unsealed.push_back({ended.id.target.name, ended.last_use});
+  }
+  snapshots_.PublishUnsealed(std::move(unsealed));
 }
 
 void Evaluations::Answer(const Reply<Reading>& reply, const Ended& ended) {

@@ -81,6 +81,7 @@ class Evaluations {
   struct Ended {
     EvaluationId id;
     absl::StatusOr<std::shared_ptr<const Reading>> result;
+    std::chrono::system_clock::time_point last_use;  // Of one that failed.
   };
 
   const Ended* FindEnded(const EvaluationId& id) const;
@@ -92,6 +93,7 @@ class Evaluations {
   absl::StatusOr<std::shared_ptr<const Reading>> Seal(Open& open);
   void End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>> result);
   void Remember(Ended ended);
+  void PublishUnsealed();
   void Answer(const Reply<Reading>& reply, const Ended& ended);
 
   static StoredOpenEvaluation StoreWithoutShares(const Open& open);

@@ -38,7 +38,7 @@ StoredOpenEvaluation Evaluations::StoreWithoutShares(const Open& open) {
 }
 
 StoredEndedEvaluation Evaluations::StoreEnded(const Ended& ended) {
-  if (!ended.result.ok()) return {.id = ended.id, .failure = ended.result.status()};
+  if (!ended.result.ok()) return {.id = ended.id, .failure = ended.result.status(), .counts = {.time = ended.last_use}};
   const Reading& reading = **ended.result;
   const RunProgress& progress = reading.snapshot.progress();
   return {.id = ended.id,
@@ -54,7 +54,7 @@ absl::Status Evaluations::Restore(const Record& record) {
   if (record.attempt) open_.clear();
   for (const StoredEndedEvaluation& stored : record.ended_evaluations) {
     open_.erase(stored.id.target);
-    Ended ended{stored.id, absl::UnknownError("")};
+    Ended ended{stored.id, absl::UnknownError(""), stored.counts.time};
     if (stored.failure.ok()) {
       RECMETER_ASSIGN_OR_RETURN(ended.result, RestoreResult(stored));
     } else {

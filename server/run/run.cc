@@ -166,7 +166,19 @@ absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
     return (query.name.empty() || query.name == id.target.name) && query.attempt.value_or(id.attempt) == id.attempt &&
            query.ordinal.value_or(id.target.ordinal) == id.target.ordinal;
   });
-  if (found != results.rend()) return **found;
+  if (found != results.rend()) {
+    Reading reading = **found;
+    const std::string kind = reading.evaluation.value_or(EvaluationId()).target.name;
+    const auto has_later = [&](const Run* run) {
+      return run->snapshots().HasUnfinishedEvaluation(kind, reading.snapshot.progress().time);
+    };
+    const std::lock_guard lock(mu_);
+    if (!query.attempt && !query.ordinal &&
+        (has_later(this) || std::ranges::any_of(guests_, [&](const auto& guest) { return has_later(guest.get()); }))) {
+      reading.outdated = "a later evaluation of that name was left unfinished";
+    }
+    return reading;
+  }
   std::string message = "run " + Quote(name().Get()) + " has no sealed evaluation";
   if (!query.name.empty()) absl::StrAppend(&message, " ", Quote(query.name));
   if (query.attempt) absl::StrAppend(&message, " of attempt ", *query.attempt);

@@ -302,6 +302,7 @@ void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply)
     retention_.NoteCheckpoints();
     snapshots_.Withdraw(progress_);
     Show();
+    evaluations_.Publish();
     retention_.Trim();
     if (context_.observer != nullptr) context_.observer->OnRewind(progress_, request.checkpoint);
     Log(LogLevel::kInfo, absl::StrCat("run ", Quote(progress_.run->name->Get()), " was rewound to ",

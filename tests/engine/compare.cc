@@ -44,7 +44,8 @@ class TaskJudge {
 
   void JudgeWindow(const oracle::Rows& rows) {
     JudgeAdditive("window.", rows);
-    JudgeCensus("window", got_.window_census, rows);
+    // Only a run of 0.1.0 rounds its scores, and what it stored has no census.
+    if (!plan_.rounds_scores) JudgeCensus("window", got_.window_census, rows);
     if (plan_.auc) Judge("window.auc", oracle::Auc(rows), kTolerance);
     if (plan_.grouped_auc && full_) {
       for (const auto& [name, want] : oracle::GroupedMetrics(rows)) Judge("window." + name, want, kTolerance);
@@ -53,7 +54,6 @@ class TaskJudge {
 
   void JudgeLifetime(const oracle::Rows& rows) {
     JudgeAdditive("lifetime.", rows);
-    // Only a run of 0.1.0 rounds its scores, and its stored lifetime states have no census.
     if (!plan_.rounds_scores) JudgeCensus("lifetime", got_.lifetime_census, rows);
     if (plan_.auc && full_) {
       Judge("lifetime.auc", oracle::Auc(rows), kTolerance + ValueOf(totals_, "lifetime.auc_error_bound", task_));

@@ -99,7 +99,8 @@ def test_values_equal_the_oracles_after_every_kill(service):
         step = settle(ranks).ranks[0].step
         oracle.add(rows := random_rows(generator, BATCH_ROWS))
         send(last := ranks[generator.integers(RANKS)], rows, step=step)
-        oracle.check(settle([last]))
+        # The others show that they have no more for the step by reading it again.
+        oracle.check(settle(sorted(ranks, key=lambda run, last=last: run is last)))
 
     for run in ranks:
         run.close()

@@ -33,8 +33,9 @@ def assert_daemon_agrees(run, steps, lost_batches=0):
     snapshot = run.compute(PATIENCE)
     counts = run.stats().batches
     assert (counts.submitted, counts.pending, snapshot.ranks[0].step) == (steps, 0, steps)
-    assert_known_values(snapshot, rows=(counts.acknowledged - lost_batches) * ROWS, incomplete=counts.dropped > 0)
-    assert (snapshot.dropped_batches, snapshot.dropped_rows) == (counts.dropped, counts.dropped * ROWS)
+    missing = counts.dropped + lost_batches
+    assert_known_values(snapshot, rows=(counts.acknowledged - lost_batches) * ROWS, incomplete=missing > 0)
+    assert (snapshot.dropped_batches, snapshot.dropped_rows) == (missing, missing * ROWS)
 
 
 def test_daemon_that_starts_late(open_run, start_daemon, logged):
@@ -85,7 +86,7 @@ def test_daemon_restart_loses_the_run_but_no_pending_batch(open_run, start_daemo
     assert logged("no longer has this run") == 1
 
 
-def test_new_run_does_not_inherit_the_drops_of_a_lost_one(open_run, start_daemon):
+def test_new_run_counts_every_batch_of_a_lost_one_as_dropped(open_run, start_daemon):
     run = open_run(server=start_daemon.address, buffer_bytes=RING_BYTES)
     train(run, 20)
     daemon = start_daemon()
@@ -93,7 +94,7 @@ def test_new_run_does_not_inherit_the_drops_of_a_lost_one(open_run, start_daemon
     daemon.kill()
     train(run, 15)
     start_daemon()
-    assert run.compute(PATIENCE).dropped_batches == 3
+    assert run.compute(PATIENCE).dropped_batches == 20 + 3
 
 
 def test_killed_senders_lose_nothing_and_repeat_nothing(open_run, logged):

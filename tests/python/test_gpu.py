@@ -136,7 +136,7 @@ def test_close_with_copies_in_flight(open_run):
 
     again = open_run()
     again.update(predictions, labels)
-    assert_known_values(again.compute(PATIENCE), rows=8)
+    assert_known_values(again.compute(PATIENCE), rows=4)
 
 
 def test_ring_that_cannot_be_page_locked_still_works(open_run, monkeypatch, logged):

@@ -140,3 +140,43 @@ def test_latest_says_that_the_configuration_is_refused(open_run):
     latest = wait_for(run.latest)
     assert latest.incomplete
     assert "no_such_metric" in latest.error
+
+
+def evaluate(run, labels):
+    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(P, labels)
+
+
+def check_evaluation(daemon, name, *flags, code):
+    return Cli(daemon.address).run("check", name, "window.auc > 0.7", "--evaluation", "valid", *flags, code=code).stdout
+
+
+@pytest.mark.parametrize("by_another_job", [False, True])
+def test_evaluation_is_outdated_by_a_later_one_that_was_left_unfinished(daemon, open_run, client, by_another_job):
+    run = open_run()
+    evaluate(run, Y)
+    if by_another_job:
+        run.close()
+        run = open_run()
+    run.evaluation("valid").update(P, 1 - Y)
+    run.compute(PATIENCE)
+    check_evaluation(daemon, run.name, code=0)
+    run.close()
+    wait_for(lambda: client.evaluation(run.name, "valid").error)
+    assert "left unfinished" in check_evaluation(daemon, run.name, code=6)
+    check_evaluation(daemon, run.name, "--allow-incomplete", code=0)
+    evaluate(open_run(), Y)
+    check_evaluation(daemon, run.name, code=0)
+
+
+@pytest.mark.parametrize(("steps_after", "code"), [(0, 0), (1, 6)])
+def test_evaluation_is_outdated_by_a_rewind_to_before_it(start_daemon, open_run, tmp_path, steps_after, code):
+    daemon = start_daemon("--data-dir", tmp_path)
+    run = open_run(server=daemon.address)
+    run.update(P, Y)
+    token = run.state_dict()
+    for _ in range(steps_after):
+        run.update(P, Y)
+    evaluate(run, Y)
+    run.load_state_dict(token, timeout=PATIENCE)
+    assert ("rewound to step 1" in check_evaluation(daemon, run.name, code=code)) == bool(steps_after)

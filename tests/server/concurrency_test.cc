@@ -57,7 +57,7 @@ TEST_P(ConcurrencyTest, EverySnapshotEqualsTheOracleForTheRowsThatItCovers) {
   const test::Rows stream = test::RandomRows(
       plan,
       {.rows = borders.back(), .seed = kSeed, .weights = test::Weights::kModerate, .ignored_share = .02, .groups = 99});
-  Open("tasks { name: 'a' } tasks { name: 'b' kind: TASK_KIND_LOGIT } window_rows: 5000");
+  Open("tasks { name: 'a' } tasks { name: 'b' kind: TASK_KIND_LOGIT } window_rows: 5000 on_invalid: ON_INVALID_IGNORE");
   RawStream writer = Rank(0, 1);
 
   std::mutex mu;

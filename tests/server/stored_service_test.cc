@@ -8,6 +8,8 @@
 namespace recmeter::server {
 namespace {
 
+constexpr char kConfig[] = "tasks { name: 'click' } window_rows: 1000 on_invalid: ON_INVALID_IGNORE";
+
 constexpr int64_t kBatchRows = 300;
 constexpr int64_t kWindowRows = 1000;
 
@@ -62,7 +64,7 @@ class StoredServiceTest : public ServiceTest {
 };
 
 TEST_P(StoredServiceTest, RunMovesToTheCpuEngineAndBack) {
-  const std::string run_id = Open().run_id();
+  const std::string run_id = Open(kConfig).run_id();
   int steps = 0;
   for (const std::string& next : {std::string("cpu"), GetParam(), GetParam()}) {
     SendAndClose("job", steps + 1, steps + 20);
@@ -76,7 +78,7 @@ TEST_P(StoredServiceTest, RunMovesToTheCpuEngineAndBack) {
 }
 
 TEST_P(StoredServiceTest, EvaluationGoesOnAfterARestartAndItsResultStays) {
-  Open();
+  Open(kConfig);
   SendAndClose("job", 1, 5, "evaluation { name: 'valid' }");
   Start(1);
   SendAndClose("job", 6, 8, "evaluation { name: 'valid' }");
@@ -87,7 +89,7 @@ TEST_P(StoredServiceTest, EvaluationGoesOnAfterARestartAndItsResultStays) {
 }
 
 TEST_P(StoredServiceTest, ResumedJobEqualsAnUninterruptedOne) {
-  const std::string run_id = Open().run_id();
+  const std::string run_id = Open(kConfig).run_id();
   {
     RawStream first = Rank(0, 1, "first");
     Send(first, 1, 20);
@@ -111,7 +113,8 @@ TEST_P(StoredServiceTest, ResumedJobEqualsAnUninterruptedOne) {
 }
 
 TEST_P(StoredServiceTest, IdleRunMakesRoomForAnotherAndReturns) {
-  const std::string config = " config { tasks { name: 'click' } grouping_keys: true window_rows: 1000 }";
+  const std::string config =
+      " config { tasks { name: 'click' } grouping_keys: true window_rows: 1000 on_invalid: ON_INVALID_IGNORE }";
   // The least limit, to a factor of 2, that holds one such run has no room for two.
   for (int64_t bytes = 1 << 20;; bytes *= 2) {
     ASSERT_LT(bytes, int64_t{1} << 33);

@@ -53,7 +53,8 @@ Reading FromProto(const v1::Snapshot& snapshot) {
                   .ranks = FromProto(snapshot.ranks()),
                   .is_evaluation = snapshot.has_evaluation(),
                   .incomplete = snapshot.incomplete(),
-                  .missing_ranks = {snapshot.missing_ranks().begin(), snapshot.missing_ranks().end()}};
+                  .missing_ranks = {snapshot.missing_ranks().begin(), snapshot.missing_ranks().end()},
+                  .outdated = snapshot.outdated()};
   for (const RankReading& rank : reading.ranks) reading.step = std::max(reading.step, rank.step);
   for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));
   return reading;

@@ -79,6 +79,7 @@ struct Reading {
   // These two are as the daemon gave them; see Gaps.
   bool incomplete = false;
   std::vector<uint32_t> missing_ranks;
+  std::string outdated;
 };
 
 // Oldest first.

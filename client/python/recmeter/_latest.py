@@ -37,15 +37,14 @@ def newest(supervisor: Supervisor, ring: Ring, membership: Membership) -> Snapsh
     snapshot = dataclasses.replace(snapshot, age=snapshot.age + time.monotonic() - latest.received)
     if not latest.own:
         return snapshot
-    consumed, produced = ring.consumed.read(), ring.produced.read()
+    produced = ring.produced.read()
+    batches, rows = ring.consumed.read().missing(produced)
     reported = sum(rank.reported_dropped_rows for rank in snapshot.ranks if rank.rank == membership.rank)
-    unreported_rows = max(produced.dropped_rows - consumed.lost_run_rows - reported, 0)
+    unreported_rows = max(rows - reported, 0)
     return dataclasses.replace(
         behind(snapshot, produced.step),
         dropped_rows=snapshot.dropped_rows + unreported_rows,
-        dropped_batches=max(
-            snapshot.dropped_batches, unreported_rows and produced.dropped_batches - consumed.lost_run_batches
-        ),
+        dropped_batches=max(snapshot.dropped_batches, unreported_rows and batches),
         incomplete=snapshot.incomplete or unreported_rows > 0 or refusal is not None,
         error=refusal,
     )

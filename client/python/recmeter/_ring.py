@@ -99,14 +99,21 @@ class Consumed(NamedTuple):
     attempt: int
     origin_attempt: int
     """That of the token that the trainer loaded last, if the daemon knew it."""
-    reported_batches: int
-    """With `reported_rows`: the trainer's drops that a daemon has heard of."""
-    reported_rows: int
-    lost_run_batches: int
-    """With `lost_run_rows`: those of them that went to runs since lost, or are an earlier writer's."""
-    lost_run_rows: int
+    earlier_dropped_batches: int
+    """With `earlier_dropped_rows`: the trainer's drops that are an earlier writer's."""
+    earlier_dropped_rows: int
+    lost_batches: int
+    """With `lost_rows`: what had been acknowledged when the daemon last lost the run."""
+    lost_rows: int
     rewind: int
     """The `RewindState` of the token that the trainer loaded last."""
+
+    def missing(self, produced: Produced) -> tuple[int, int]:
+        """Returns the batches and rows of this writer that its run will never have."""
+        return (
+            max(produced.dropped_batches - self.earlier_dropped_batches, 0) + self.lost_batches,
+            max(produced.dropped_rows - self.earlier_dropped_rows, 0) + self.lost_rows,
+        )
 
 
 class Target(NamedTuple):
@@ -189,15 +196,14 @@ class Ring:
         """Makes the next sender join as one that the daemon does not know. No sender may be running."""
         self.memory.view[_WRITER_ID] = os.urandom(16)
         produced = self.produced.read()
-        batches, rows = produced.dropped_batches, produced.dropped_rows
         self.consumed.write(
             self.consumed.read()._replace(
                 place=Place.NONE,
                 attempt=0,
-                reported_batches=batches,
-                reported_rows=rows,
-                lost_run_batches=batches,
-                lost_run_rows=rows,
+                earlier_dropped_batches=produced.dropped_batches,
+                earlier_dropped_rows=produced.dropped_rows,
+                lost_batches=0,
+                lost_rows=0,
             )
         )
 

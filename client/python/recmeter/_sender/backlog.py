@@ -34,7 +34,7 @@ class Backlog:
         self.refused.clear()
         state = self.state
         self._save(
-            place=Place.NONE, attempt=0, lost_run_batches=state.reported_batches, lost_run_rows=state.reported_rows
+            place=Place.NONE, attempt=0, lost_batches=state.acknowledged_batches, lost_rows=state.acknowledged_rows
         )
 
     def note_join(self, attempt: int, accepted_through: int) -> None:
@@ -45,11 +45,6 @@ class Backlog:
 
     def note_rewind(self, state: RewindState) -> None:
         self._save(rewind=state)
-
-    def note_reported(self, produced: Produced) -> None:
-        """Records that the daemon has heard of the trainer's drops up to `produced`."""
-        if produced.dropped_batches > self.state.reported_batches:
-            self._save(reported_batches=produced.dropped_batches, reported_rows=produced.dropped_rows)
 
     def free(self, through: int, *, discard: bool = False) -> int:
         """Gives the records up to a sequence number back, as acknowledged or as discarded. Returns their bytes."""

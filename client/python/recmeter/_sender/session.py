@@ -155,7 +155,7 @@ class Session:
             return
         produced, now = self._ring.produced.read(), time.monotonic()
         lags = produced.sequence > record.sequence and now > self._backlog_told_at + _BACKLOG_REPORT_SECONDS
-        if lags or produced.dropped_batches > self._drops_told:
+        if lags or self._backlog.state.missing(produced)[0] > self._drops_told:
             self._backlog_told_at = now
             await self._send_progress(_Report(produced, ahead=True), sync=False)
 
@@ -175,14 +175,13 @@ class Session:
         if sync:
             self._sync_asked_through = self._sent.sequence
         if report is not None:
-            produced, state = report.produced, self._backlog.state
-            self._drops_told = max(self._drops_told, produced.dropped_batches)
+            produced = report.produced
+            progress.dropped_batches, progress.dropped_rows = self._backlog.state.missing(produced)
+            self._drops_told = max(self._drops_told, progress.dropped_batches)
             if report.ahead:
                 progress.queued_through = produced.sequence
             elif produced.has_step:
                 progress.step, progress.step_updates = produced.step, produced.step_updates or 1
-            progress.dropped_batches = max(produced.dropped_batches - state.lost_run_batches, 0)
-            progress.dropped_rows = max(produced.dropped_rows - state.lost_run_rows, 0)
             progress.dropped_after = produced.dropped_after if progress.dropped_rows else 0
             progress.closed = report.closed
             progress.checkpoint_steps.extend(report.checkpoint_steps)
@@ -203,7 +202,6 @@ class Session:
         while self._unconfirmed and self._confirmed_count < acknowledgement.progress_count:
             self._confirmed_count += 1
             if report := self._unconfirmed.popleft():
-                self._backlog.note_reported(report.produced)
                 if report.checkpoint_steps:
                     self._backlog.confirmed_checkpoint_step = report.checkpoint_steps[-1]
                 elif not report.ahead:

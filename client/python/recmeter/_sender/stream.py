@@ -189,7 +189,7 @@ class Stream:
             self._link.warn_once(
                 f"lost {self.ring.run_id}",
                 "recmeterd no longer has this run: it was deleted, or the daemon restarted without its data. "
-                "The run is opened again, and its values start over",
+                "The run is opened again, and its values start over, marked incomplete",
             )
             self.backlog.note_lost_run()
         else:

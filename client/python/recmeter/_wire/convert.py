@@ -64,6 +64,7 @@ def from_snapshot(message: Message) -> Snapshot:
         step=fields.optional(message, "step"),
         ranks=tuple(map(_rank, message.ranks)),
         missing_ranks=tuple(message.missing_ranks),
+        error=message.outdated or None,
         evaluation=_evaluation_id(message.evaluation) if message.HasField("evaluation") else None,
     )
 

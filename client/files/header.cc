@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "client/files/cells.h"
 
@@ -55,6 +56,11 @@ absl::StatusOr<Header> ReadHeader(RecordReader& records, const ColumnChoices& ch
       }
       has_text = true;
       absl::StatusOr<ColumnRoles> roles = ParseColumnRoles(records.cells(), choices);
+      if (!roles.ok() && records.cells().front().starts_with('#')) {  // As NumPy's savetxt writes a header.
+        std::vector<std::string_view> names(records.cells().begin(), records.cells().end());
+        names.front().remove_prefix(std::min(names.front().find_first_not_of("# "), names.front().size()));
+        if (auto uncommented = ParseColumnRoles(names, choices); uncommented.ok()) roles = std::move(uncommented);
+      }
       if (roles.ok()) {
         records.Advance();
         return Header{.roles = *std::move(roles), .delimiter = delimiter, .title_lines = title_lines};

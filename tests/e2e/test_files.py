@@ -41,6 +41,7 @@ FORMS = {
     "tabs and quotes": FRAME.to_csv(sep="\t", quoting=1),
     "European Excel": codecs.BOM_UTF8 + FRAME.to_csv(sep=";", decimal=",", lineterminator="\r\n").encode(),
     "title": "Report of 3 May,,,\n,,,\n" + FRAME.rename(columns=lambda name: f" {name.title()} ").to_csv(index=False),
+    "NumPy's header": "# " + FRAME.to_csv(index=False),
     "booleans": FRAME.astype({"label": bool}).to_csv(),
     "PostgreSQL booleans": FRAME.assign(label=FRAME["label"].map({1: "t", 0: "f"})).to_csv(),
     "UTF-16": codecs.BOM_UTF16_LE + FRAME.to_csv(sep="\t", lineterminator="\r\n").encode("utf-16-le"),

@@ -49,17 +49,13 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status ReserveForOrder(const BatchView& batch) override {
-    RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    return context_.Enter([&] {
-      RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
-      return wide_.Admit(batch, [&] { return PrepareToSeal(memory_.view().ring_rows, 0); });
-    });
+    return context_.Enter([&] { return Admit(batch); });
   }
 
   absl::Status Append(const BatchView& batch) override {
-    RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
-    const ScreenedBatch screened(plan_, batch);
     return context_.Enter([&] {
+      RECMETER_RETURN_IF_ERROR(Admit(batch));
+      const ScreenedBatch screened(plan_, batch);
       wide_.Append(screened.view());
       ledger_.Gather(screened.view());
       RECMETER_RETURN_IF_ERROR(gatherer_.Add(screened.view()));
@@ -79,6 +75,12 @@ class GpuEvaluation final : public Evaluation {
     std::vector<Refined> refined;  // By task.
     std::byte* scratch;
   };
+
+  absl::Status Admit(const BatchView& batch) {
+    RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
+    RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
+    return wide_.Admit(batch, [&] { return PrepareToSeal(memory_.view().ring_rows, 0); });
+  }
 
   absl::StatusOr<Workspace> CarveWorkspace(Carver& carver, uint32_t rows) const {
     RECMETER_ASSIGN_OR_RETURN(const size_t ring_bytes, WholeRingScratchBytes(plan_, rows));

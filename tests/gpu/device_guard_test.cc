@@ -93,6 +93,7 @@ TEST_F(GpuGuardTest, EveryEntrySelectsTheDeviceAndRestoresTheCallers) {
       {"~Window", [&] { window.reset(); }},
       {"OpenEvaluation", [&] { evaluation = Require(engine->OpenEvaluation(PlanOf(100))); }},
       {"Evaluation::Reserve", [&] { Require(evaluation->Reserve(4)); }},
+      {"Evaluation::ReserveForOrder", [&] { Require(evaluation->ReserveForOrder(rows.View())); }},
       {"Evaluation::Append", [&] { Require(evaluation->Append(rows.View())); }},
       {"Evaluation::Wait", [&] { ExpectFairWindow(Require(evaluation->Wait())); }},
       {"~Evaluation", [&] { evaluation.reset(); }},

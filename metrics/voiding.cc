@@ -42,8 +42,10 @@ Diagnosis Diagnose(TaskKind kind, Standing fault) {
       if (kind == TaskKind::kMultilabel) return {"a prediction that is no bit mask", kMaskCure};
       return {"a prediction outside [0, 1]", R"(use kind="logit" for logits, or kind="score" for other scores)"};
     case Standing::kGradedLabel:
-      return {"a label outside [0, 1]",
-              R"(set positive_label for labels such as -1 and 1, or use kind="regression" for amounts and grades)"};
+      return {
+          "a label outside [0, 1]",
+          R"(give padding the label -100, set positive_label if there are just two labels such as -1 and 1, or use )"
+          R"(kind="regression" for amounts and grades)"};
     default:
       if (kind == TaskKind::kMultilabel) return {"a label that is no bit mask", kMaskCure};
       if (kind == TaskKind::kMulticlass) return {"a label that is no class", "number the classes from 0"};

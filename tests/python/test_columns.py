@@ -185,13 +185,13 @@ def test_positive_label_as_text(open_run):
         run.update(P, Y)
 
 
-def test_positive_text_that_matches_nothing_raises(open_run):
+def test_positive_text_matches_in_any_case_and_its_absence_is_logged(open_run, logged):
     run = open_run(positive_label="good")
     run.update([0.1, 0.2, 0.3], np.ma.array(["Poor", "", "padding"], mask=[0, 0, 1]))
-    with pytest.raises(ValueError, match=r"\['Good', 'Poor'\], but never the positive_label 'good'"):
-        run.update([0.9], ["Good"])
-    run.update([0.9], ["good"])
-    run.update([0.2, 0.3], ["Fair", "Poor"])
+    for _ in range(2):
+        run.update([0.2], ["Fair"])
+    assert logged("['Fair', 'Poor'], but not yet the positive_label 'good'") == 1
+    run.update([0.9], ["Good"])
     assert run.compute(PATIENCE).tasks["default"].window["ctr"] == 0.25
 
 

@@ -60,10 +60,14 @@ def has_text(array: Any) -> bool:
 
 
 def match_text(what: str, labels: Any, positive_label: str) -> Any:
-    """Returns 1 for each label that is this text, 0 for other text, and NaN for what is missing."""
+    """Returns 1 for this text in any case of its ASCII letters, 0 for other text, and NaN for what is missing."""
     if has_text(labels):
         if set(map(type, labels.flat)) <= {str, type(None)}:
-            return np.where(np.equal(labels, np.array(None)), np.float16("nan"), labels == positive_label)
+            matched = np.where(np.equal(labels, np.array(None)), np.float16("nan"), np.float16(0))
+            for text in set(labels.flat) - {None}:
+                if text.encode(errors="surrogatepass").lower() == positive_label.encode().lower():
+                    matched[labels == text] = 1
+            return matched
     elif 0 in labels.shape or (isinstance(labels, np.ndarray) and labels.dtype.kind == "f" and np.isnan(labels).all()):
         return labels
     raise TypeError(f"{what} has numbers, but positive_label is the text {positive_label!r}")

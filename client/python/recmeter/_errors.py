@@ -28,6 +28,10 @@ def require_extra(package: str, extra: str) -> None:
         ) from error
 
 
+def warn(message: str) -> None:
+    _LOGGER.warning("recmeter: %s", printable(message))
+
+
 class Reporter:
     """Logs each kind of trouble of one run once. It avoids `warnings`, which a filter can turn into exceptions."""
 
@@ -38,4 +42,4 @@ class Reporter:
     def warn_once(self, kind: str, message: str) -> None:
         if kind not in self._reported:
             self._reported.add(kind)
-            _LOGGER.warning("recmeter: run %r: %s", self._run, printable(message))
+            warn(f"run {self._run!r}: {message}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from recmeter import _arrays
+from recmeter._errors import warn
 from recmeter._layout import Dtype, Schema
 
 Array: TypeAlias = Any
@@ -37,8 +38,8 @@ _VALUES = _INTEGERS | {
     "float64": (Dtype.FLOAT64, "float64"),
 }
 
-# By run and column: the distinct texts that its labels have had so far.
-_SEEN_LABELS: weakref.WeakKeyDictionary[Schema, dict[int, set[str]]] = weakref.WeakKeyDictionary()
+# By run and column: the texts that have come before the positive label, or None once there is nothing to warn of.
+_OTHER_LABELS: weakref.WeakKeyDictionary[Schema, dict[int, set[str] | None]] = weakref.WeakKeyDictionary()
 
 
 class Block(NamedTuple):
@@ -71,7 +72,7 @@ class Batch:
         self._tasks = tasks = schema.tasks
         self._widths = schema.widths
         self._positive_texts = schema.positive_texts
-        self._seen_labels = _SEEN_LABELS.setdefault(schema, {}) if schema.positive_texts else {}
+        self._other_labels = _OTHER_LABELS.setdefault(schema, {}) if schema.positive_texts else {}
         self._masks: list[tuple[int, Any]] = []
         """A task's index, and which of its rows count."""
         self._dtypes = bytearray(len(schema.widths))
@@ -171,18 +172,16 @@ class Batch:
         return Block(column, [array], wire_type[1], axis)
 
     def _match_text(self, what: str, labels: Any, present: Any, column: int) -> Any:
-        """Refuses labels that tell classes apart without the positive one, as after a typo."""
+        """Warns once of labels that tell classes apart without the positive one, as after a typo."""
         positive = self._positive_texts[column]
         matched = _arrays.match_text(what, labels, positive)
-        seen = self._seen_labels.get(column, set())
-        if positive not in seen and _arrays.has_text(labels):
-            seen = seen | set((labels if present is None else labels[present]).flat) - {None}
-            if positive not in seen and len(seen) > 1:
-                raise ValueError(
-                    f"{what} has had texts such as {sorted(seen)[:5]}, but never the positive_label {positive!r}; "
-                    "check its spelling, or if it is merely rare, leave positive_label out and send booleans"
-                )
-            self._seen_labels[column] = seen
+        others = self._other_labels.get(column, set())
+        if others is not None and _arrays.has_text(labels):
+            others = others | set((labels if present is None else labels[present]).flat) - {None}
+            occurs = (matched == 1).any()
+            if len(others) > 1 and not occurs:
+                warn(f"{what} has had texts such as {sorted(others)[:5]}, but not yet the positive_label {positive!r}")
+            self._other_labels[column] = None if occurs or len(others) > 1 else others
         return matched
 
     def _leave_out_masked_rows(self) -> None:

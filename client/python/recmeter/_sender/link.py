@@ -90,11 +90,11 @@ class Link:
             if reason := next((reason for reason in values.undefined.values() if _MANY_INVALID_ROWS in reason), None):
                 self.warn_once(f"void{where}", f"the values of task {task.name!r}{where} are undefined: {reason}")
             elif count := values.invalid_rows["prediction"]:
-                hint = '. If they are logits, open the run with kind="logit"' if task.kind == "probability" else ""
+                hint = '. For logits, open the run with kind="logit"' if task.kind == "probability" else ""
                 self.warn_once(
                     f"invalid{where}",
                     f"task {task.name!r}{where} has {count} predictions that are NaN or out of range, which are "
-                    f"ignored{hint}",
+                    f"ignored. NaN may mean that the model has diverged{hint}",
                 )
 
     def note_refusal(self, reason: str | None) -> None:

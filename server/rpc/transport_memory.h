@@ -44,6 +44,7 @@ class TransportMemory {
   grpc::ResourceQuota quota_;
   std::mutex mu_;
   int64_t streams_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t streams_ever_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t connections_ ABSL_GUARDED_BY(mu_) = 0;
 };
 

@@ -72,7 +72,7 @@ def test_tasks_have_their_own_kind_and_metrics(open_run, client):
         run.compute(PATIENCE, metrics=["nonsense"])
     info = client.describe(run.name)
     assert info.tasks == (Task("click", "probability", ("auc", "ne")), Task("rank", "score", ("auc",)))
-    assert (info.window, info.rows, info.on_invalid, info.ranks[0].step) == (50, 4, "ignore", 1)
+    assert (info.window, info.rows, info.on_invalid, info.ranks[0].step) == (50, 4, "void", 1)
 
 
 def test_notebook_reads_a_run(daemon, client):

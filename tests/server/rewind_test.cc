@@ -137,7 +137,8 @@ TEST_F(RewindTest, CheckpointAtEveryStepTakesBoundedDiskAndAForgottenOneNamesThe
   Job(1, 400, steps);
   const RunProgress now = Now();
   EXPECT_EQ(now.checkpoints->known.size(), 128 + 3);
-  EXPECT_LE(files_.Contents().size() - Segments().size(), 128 + 3);
+  const auto is_no_segment = [](const auto& file) { return !file.first.ends_with(".log"); };
+  EXPECT_LE(std::ranges::count_if(files_.Contents(), is_no_segment), 128 + 3);
   const int64_t forgotten =
       *std::ranges::find_if(steps, [&](int64_t step) { return !now.checkpoints->Knows({1, step}); });
   EXPECT_THAT(

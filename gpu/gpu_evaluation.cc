@@ -14,7 +14,6 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/copy.h"
 #include "gpu/runtime/trace_range.h"
-#include "metrics/divergence.h"
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
@@ -55,10 +54,9 @@ class GpuEvaluation final : public Evaluation {
   absl::Status Append(const BatchView& batch) override {
     return context_.Enter([&] {
       RECMETER_RETURN_IF_ERROR(Admit(batch));
-      const ScreenedBatch screened(plan_, batch);
-      wide_.Append(screened.view());
-      ledger_.Gather(screened.view());
-      RECMETER_RETURN_IF_ERROR(gatherer_.Add(screened.view()));
+      wide_.Append(batch);
+      ledger_.Gather(batch);
+      RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch));
       return batch.continued && plan_.NeedsWholeBatches() ? absl::OkStatus() : gatherer_.Flush();
     });
   }

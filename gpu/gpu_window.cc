@@ -16,7 +16,6 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/pipeline.h"
 #include "gpu/runtime/trace_range.h"
-#include "metrics/divergence.h"
 #include "metrics/ledger.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
@@ -72,10 +71,9 @@ class GpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    const ScreenedBatch screened(plan_, batch);
     return context_.Enter([&] {
-      ledger_.Gather(screened.view());
-      return gatherer_.Add(screened.view());
+      ledger_.Gather(batch);
+      return gatherer_.Add(batch);
     });
   }
 

@@ -1,6 +1,6 @@
 add_library(recmeter_metrics STATIC
-  analysis.cc arguments.cc accumulator_set.cc batch.cc catalogue.cc cpu_engine.cc divergence.cc host_rows.cc
-  host_sessions.cc ledger.cc lifetime_state.cc quote.cc selection.cc validation.cc voiding.cc wide_scores.cc
+  analysis.cc arguments.cc accumulator_set.cc batch.cc catalogue.cc cpu_engine.cc host_rows.cc host_sessions.cc ledger.cc
+  lifetime_state.cc quote.cc selection.cc validation.cc voiding.cc wide_scores.cc
   families/additive.cc families/core.cc families/per_batch.cc families/per_segment.cc families/sorted_window.cc
   cpu/accumulators.cc cpu/bucket_pairs.cc cpu/executor.cc cpu/merge.cc cpu/pages.cc cpu/pair_scan.cc
   cpu/radix_sort.cc cpu/rank_order.cc cpu/row_store.cc cpu/score_histogram.cc cpu/convert_rows.cc cpu/task_state.cc)

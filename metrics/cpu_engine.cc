@@ -7,7 +7,6 @@
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/row_store.h"
 #include "metrics/cpu/scratch.h"
-#include "metrics/divergence.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "metrics/voiding.h"
@@ -31,7 +30,7 @@ class CpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    state_.Append(ScreenedBatch(plan_, batch).view());
+    state_.Append(batch);
     return absl::OkStatus();
   }
 
@@ -111,7 +110,7 @@ class CpuEvaluation final : public Evaluation {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
-    state_.Append(ScreenedBatch(plan_, batch).view());
+    state_.Append(batch);
     return absl::OkStatus();
   }
 

@@ -12,7 +12,6 @@
 #include "metrics/accumulator_set.h"
 #include "metrics/catalogue.h"
 #include "metrics/census.h"
-#include "metrics/divergence.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 
@@ -130,7 +129,6 @@ struct InvalidRow {
 // Looks at the first `rows` rows of a task.
 std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumnsView& task, int64_t rows) {
   const TaskKind kind = plan.kind;
-  int64_t diverged = FindDivergedScore(plan, task.predictions, 0, rows);
   constexpr int64_t kChunkRows = 1024;
   std::array<float, kChunkRows> predictions;
   std::array<float, kChunkRows> labels;
@@ -141,11 +139,6 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
     for (int64_t i = 0; i < count; ++i) {
       Row row{predictions[i], labels[i], weights[i]};
       const RowState state = Classify(kind, row);
-      if (first + i == diverged) {
-        if (state != RowState::kMasked)
-          return InvalidRow{diverged, "prediction inf; a score may be -inf, but not +inf"};
-        diverged = FindDivergedScore(plan, task.predictions, diverged + 1, rows);
-      }
       if (state == RowState::kCounts || state == RowState::kMasked) continue;
       if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
       if (kind == TaskKind::kProbability) ReadFloats(task.predictions, first + i, 1, &row.prediction);  // Not folded.

@@ -39,27 +39,6 @@ def test_diverged_model(raw):
             assert_void(scope_of(run.read(), scope), "90% of the rows", "NaN")
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-def test_scores_that_diverge_upward(raw, dtype):
-    def scores(p):
-        return columns(p=np.array([1, *[p] * 101], dtype), y=[1, *[0] * 101])
-
-    with JudgedRun(raw, [Task("t", "score")], 102, **DEFAULT) as run:
-        run.send(scores(-INF))
-        assert scope_of(run.read())["auc"] == 1
-        run.send(scores(INF))
-        for snapshot in (run.read(), run.evaluate([scores(INF)])[0]):
-            assert snapshot.tasks[0].invalid_rows.prediction == 101
-            for scope in ("window", "lifetime"):
-                assert_void(scope_of(snapshot, scope), "diverged")
-
-
-def test_a_score_that_has_diverged_is_rejected(raw):
-    with JudgedRun(raw, [Task("t", "score")], on_invalid="ON_INVALID_REJECT") as run:
-        refusal = run.submit(run.message(columns(p=[-INF, 1e300, INF, INF], y=[0, 1, 0, 1], w=[1, 1, 0, 1])))
-        assert "row 3: prediction inf" in refusal.message
-
-
 def test_logits_as_probabilities(raw):
     with JudgedRun(raw, [Task("t")], **DEFAULT) as run:
         snapshot, _ = run.evaluate([columns(**LOGITS)])

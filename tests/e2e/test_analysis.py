@@ -89,7 +89,7 @@ def test_curves_without_positives_or_rows_or_probabilities(cli):
     assert cli.json("curves", "one class")["tasks"]["a"]["buckets"][0]["true_positive_rate"] is None
     send(cli, "empty", HEADER)
     assert "none that counts" in cli.run("curves", "empty").stdout
-    send(cli, "scores", HEADER + "inf,1\n3,0\n-5,1\n", "--kind", "score", "--on-invalid", "ignore")
+    send(cli, "scores", HEADER + "inf,1\n3,0\n-5,1\n", "--kind", "score")
     buckets = cli.json("curves", "scores")["tasks"]["default"]["buckets"]
     assert [(bucket["threshold"], bucket["mean_prediction"]) for bucket in buckets[1:]] == [(3, None), (-5, None)]
     assert "\nscore " in cli.run("curves", "scores").stdout

@@ -106,11 +106,11 @@ absl::StatusOr<Credentials> LoadCredentials(const ConnectionOptions& options) {
 }
 
 ConnectionOptions ConnectionOptions::FromEnvironment() {
-  const std::string tls = Variable("RECMETER_TLS");
+  const std::string tls = absl::AsciiStrToLower(Variable("RECMETER_TLS"));
   ConnectionOptions options{.token = Variable("RECMETER_TOKEN"),
                             .token_file = Variable("RECMETER_TOKEN_FILE"),
                             // A value that is not understood must not mean plain text.
-                            .tls = !tls.empty() && tls != "0",
+                            .tls = !tls.empty() && tls != "0" && tls != "false" && tls != "no" && tls != "off",
                             .tls_ca_file = Variable("RECMETER_TLS_CA"),
                             .tls_cert_file = Variable("RECMETER_TLS_CERT"),
                             .tls_key_file = Variable("RECMETER_TLS_KEY")};

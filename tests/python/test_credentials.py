@@ -1,6 +1,7 @@
 """Tokens, TLS and mutual TLS, for `Run` and `Client`."""
 
 import os
+import socket
 import traceback
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from trainer_support import P, Y, assert_known_values, sender_of
 import recmeter
 from recmeter import Credentials
 from support.certificates import self_signed
+from support.cli import Cli
 from support.daemon import BIN_DIR, Daemon
 from support.waiting import PATIENCE, wait_for
 
@@ -110,3 +112,26 @@ def test_bad_credentials_raise_without_showing_the_token(start_daemon, credentia
     with pytest.raises((TypeError, ValueError), match=message) as error:
         recmeter.Run("run", server=start_daemon.address, credentials=credentials)
     assert WRITER not in "".join(traceback.format_exception(error.value)) + repr(Credentials(token=WRITER))
+
+
+def test_proxy_variables_are_ignored(daemon, open_run, monkeypatch):
+    with socket.socket() as dead_end:
+        dead_end.bind(("127.0.0.1", 0))
+        for name in ("http_proxy", "https_proxy", "grpc_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{dead_end.getsockname()[1]}")
+        for name in ("no_proxy", "no_grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        run = open_run(server=f"dns:///{daemon.address}")
+        run.update(P, Y)
+        assert_known_values(run.compute(PATIENCE))
+
+
+@pytest.mark.parametrize(("value", "is_tls"), [("False", False), ("off", False), ("0", False), ("maybe", True)])
+def test_tls_variable_means_the_same_to_python_and_the_cli(daemon, monkeypatch, value, is_tls):
+    monkeypatch.setenv("RECMETER_TLS", value)
+    Cli(daemon.address).run("list", code=3 if is_tls else 0)
+    if is_tls:
+        assert error_code(daemon.address, None) == "UNAVAILABLE"
+    else:
+        with recmeter.Client(daemon.address) as client:
+            client.list_runs()

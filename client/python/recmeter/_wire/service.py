@@ -20,9 +20,8 @@ def open_channel(api: Any, server: str, secrets: Secrets) -> Any:
         ("grpc.keepalive_time_ms", 20_000),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.enable_retries", 0),  # gRPC would keep copies of what the ring already keeps.
+        ("grpc.enable_http_proxy", 0),  # A cluster's proxy leads to the internet, not to the daemon.
     ]
-    if server.startswith(("127.", "localhost:", "[::1]:")):
-        options.append(("grpc.enable_http_proxy", 0))
     if not secrets.tls:
         return api.insecure_channel(server, options)
     credentials = grpc.ssl_channel_credentials(secrets.roots, secrets.key, secrets.certificate)

@@ -121,6 +121,7 @@ def test_frozen_daemon_ends_the_wait_for_an_evaluation(start_daemon, open_run):
         _ = evaluation.result
     daemon.process.send_signal(signal.SIGCONT)
     run.update(P, Y)
+    wait_for(lambda: run.stats().batches.acknowledged)  # Until a sign of life, compute does not wait.
     assert_known_values(run.compute(PATIENCE))
 
 

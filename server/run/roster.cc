@@ -20,6 +20,10 @@ StoredWriter StoreWriter(const Writer& writer, std::vector<Refusal> new_refusals
           writer.dropped, writer.refused,    std::move(new_refusals)};
 }
 
+bool HasJoined(const RunProgress& progress, uint32_t rank) {
+  return std::ranges::binary_search(progress.ranks, rank, {}, &RankState::rank);
+}
+
 }  // namespace
 
 absl::Status CheckWriter(const std::string& id, const std::optional<Membership>& membership, const Limits& limits) {
@@ -54,9 +58,8 @@ absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
   RECMETER_RETURN_IF_ERROR(MakeRoom());
   if (!has_place) StartAttempt(membership, std::max(progress_.attempt->number + 1, request.next_attempt));
   membership.attempt = progress_.attempt->number;
-  const auto place = PlaceOf(membership.rank);
-  if (place == progress_.ranks.end() || place->rank != membership.rank) {
-    progress_.ranks.insert(place, {.rank = membership.rank});
+  if (!HasJoined(progress_, membership.rank)) {
+    progress_.ranks.insert(PlaceOf(membership.rank), {.rank = membership.rank});
   } else if (Writer* const predecessor = PredecessorOf(request)) {
     Dismiss(*predecessor, absl::AbortedError("another writer has taken the rank's place"));
     predecessor->undecided = false;
@@ -238,8 +241,7 @@ absl::Status Roster::Restore(const Record& record) {
     for (const Refusal& refusal : stored.new_refusals) Remember(writer, refusal);
     if (const std::optional<Membership>& member = stored.membership;
         member && member->attempt >= progress_.attempt->number) {
-      const auto place = PlaceOf(member->rank);
-      if (place == progress_.ranks.end() || place->rank != member->rank) return MalformedRecord("a writer has no rank");
+      if (!HasJoined(progress_, member->rank)) return MalformedRecord("a writer has no rank");
     }
   }
   const bool finished = !progress_.ranks.empty() && std::ranges::all_of(progress_.ranks, &RankState::closed);
@@ -294,8 +296,7 @@ bool Roster::HasPlaceFor(const SeatRequest& request) {
       attempt.launch_id != membership.launch_id) {
     return false;
   }
-  const auto place = PlaceOf(membership.rank);
-  if (place != progress_.ranks.end() && place->rank == membership.rank) return PredecessorOf(request) != nullptr;
+  if (HasJoined(progress_, membership.rank)) return PredecessorOf(request) != nullptr;
   // A job starts its ranks together, so one that came after all had left is of the next.
   return std::ranges::any_of(progress_.ranks, [&](const RankState& rank) {
     return rank.connected || attempt.last_message[rank.rank].load() >= request.process_start;

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from trainer_support import P, Y, assert_known_values, freeze, sender_of
+from trainer_support import P, Y, assert_known_values, evaluate, freeze, sender_of
 
 import recmeter
 from support.cli import Cli
@@ -141,11 +141,6 @@ def test_latest_says_that_the_configuration_is_refused(open_run):
     latest = wait_for(run.latest)
     assert latest.incomplete
     assert "no_such_metric" in latest.error
-
-
-def evaluate(run, labels):
-    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
-        evaluation.update(P, labels)
 
 
 def check_evaluation(daemon, name, *flags, code):

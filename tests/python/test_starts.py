@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from trainer_support import P, Y, assert_known_values, trainer_environment
+from trainer_support import P, Y, assert_known_values, evaluate, trainer_environment
 
 import recmeter
 from support.backends import backend  # noqa: F401 (a fixture)
@@ -30,12 +30,6 @@ def job(address, name, labels=Y, steps=1, **options):
         for _ in range(steps):
             run.update(P, labels)
         return run.compute(PATIENCE)
-
-
-def evaluate(run, labels):
-    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
-        evaluation.update(P, labels)
-    return evaluation.result
 
 
 def names(client, stem):

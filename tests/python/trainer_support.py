@@ -14,11 +14,17 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from support.daemon import BIN_DIR, ROOT
-from support.waiting import wait_for
+from support.waiting import PATIENCE, wait_for
 
 # Three of the four positive/negative pairs are in order. Every value is exact in bfloat16.
 P = np.array([0.875, 0.625, 0.375, 0.125], np.float32)
 Y = np.array([1, 0, 1, 0], np.float32)
+
+
+def evaluate(run, labels):
+    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(P, labels)
+    return evaluation.result
 
 
 def assert_known_values(snapshot, rows=4, incomplete=False):

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "absl/strings/str_format.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 

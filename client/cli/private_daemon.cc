@@ -17,8 +17,8 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

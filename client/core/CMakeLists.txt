@@ -1,9 +1,10 @@
 find_package(OpenSSL REQUIRED)
+add_subdirectory(trainer)
 
 recmeter_folder(recmeter_client
-  checkpoint_token.cc client.cc connection.cc credentials.cc outbox.cc packing.cc sender.cc text.cc watch_call.cc
+  checkpoint_token.cc client.cc connection.cc credentials.cc outbox.cc packing.cc sender.cc watch_call.cc
   writer.cc writer_state.cc)
 target_link_libraries(recmeter_client
-  PUBLIC recmeter_proto absl::status absl::statusor absl::time
+  PUBLIC recmeter_proto recmeter_trainer absl::status absl::statusor absl::time
   PRIVATE absl::base absl::str_format absl::strings absl::synchronization OpenSSL::Crypto Threads::Threads)
 target_include_directories(recmeter_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

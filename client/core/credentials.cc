@@ -11,8 +11,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "client/files/text_buffer.h"
 #include "fast_float/fast_float.h"
 

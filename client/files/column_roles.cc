@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 #include "client/files/text_buffer.h"
 
 namespace recmeter::client {

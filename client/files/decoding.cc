@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
 namespace {

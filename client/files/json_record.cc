@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "nlohmann/json.hpp"
 
 namespace recmeter::client {

@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "client/files/cells.h"
 #include "client/files/column_roles.h"
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 #include "client/files/decoding.h"
 
 namespace recmeter::client {

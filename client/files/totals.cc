@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "client/files/text_buffer.h"
 
 namespace recmeter::client {

@@ -7,8 +7,8 @@
 #include "client/cli/commands/parse_flags.h"
 #include "client/cli/private_daemon.h"
 #include "client/cli/report/text_report.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 #include "examples/demo/simulated_job.h"
 #include "recmeter/client.h"
 

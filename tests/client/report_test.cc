@@ -1,7 +1,7 @@
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/table.h"
 #include "client/cli/report/text_report.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 #include "client/files/batch_reader.h"
 #include "tests/client/scratch_folder.h"
 #include "tests/client/support.h"

@@ -6,8 +6,8 @@
 #include "client/cli/report/analysis_report.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/kinds.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 #include "client/files/column_roles.h"
 
 namespace recmeter::client {

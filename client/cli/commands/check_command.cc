@@ -5,8 +5,8 @@
 #include "client/cli/commands/condition.h"
 #include "client/cli/report/from_proto.h"
 #include "client/cli/report/gaps.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "CLI/CLI.hpp"
 #include "client/cli/console.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 #include "recmeter/client.h"
 
 namespace recmeter::client {

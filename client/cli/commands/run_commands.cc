@@ -9,8 +9,8 @@
 #include "client/cli/console.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
-#include "client/core/status_macros.h"
-#include "client/core/text.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 

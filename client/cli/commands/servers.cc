@@ -8,7 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
 

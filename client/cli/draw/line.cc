@@ -12,7 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -12,7 +12,7 @@
 #include "client/cli/report/reading.h"
 #include "client/cli/report/table.h"
 #include "client/cli/report/text_report.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

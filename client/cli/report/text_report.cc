@@ -12,7 +12,7 @@
 #include "client/cli/report/from_proto.h"
 #include "client/cli/report/gaps.h"
 #include "client/cli/report/table.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

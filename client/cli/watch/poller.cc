@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
 

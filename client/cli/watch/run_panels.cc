@@ -7,7 +7,7 @@
 #include "client/cli/draw/grid.h"
 #include "client/cli/report/gaps.h"
 #include "client/cli/watch/panels.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

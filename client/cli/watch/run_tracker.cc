@@ -7,7 +7,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/report/from_proto.h"
-#include "client/core/status_macros.h"
+#include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
 namespace {

@@ -4,7 +4,7 @@
 #include "client/cli/draw/grid.h"
 #include "client/cli/report/history_report.h"
 #include "client/cli/watch/panels.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

@@ -15,7 +15,7 @@
 #include "client/cli/watch/plain_log.h"
 #include "client/cli/watch/poller.h"
 #include "client/cli/watch/terminal.h"
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {

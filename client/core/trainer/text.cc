@@ -1,4 +1,4 @@
-#include "client/core/text.h"
+#include "client/core/trainer/text.h"
 
 #include <bit>
 #include <clocale>

@@ -4,39 +4,17 @@
 #include <string>
 #include <utility>
 
-#include "absl/base/internal/sysinfo.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
+#include "client/core/channel.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/util/time_util.h"
 #include "google/protobuf/wrappers.pb.h"
-#include "grpcpp/create_channel.h"
 #include "grpcpp/generic/generic_stub.h"
 
 namespace recmeter::client {
 namespace {
-
-constexpr int kMaxReconnectDelayMs = 1000;
-
-grpc::ChannelArguments Arguments() {
-  // Abseil reads this from a file, which most machines lack, when threads first queue for a mutex. gRPC 1.51 takes one
-  // between connect() and reading errno, so threads that connect at once could fail with "No such file or directory".
-  absl::base_internal::NominalCPUFrequency();
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  // Clusters set http_proxy to reach the internet, and such a proxy cannot reach the daemon.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // Writers resend by sequence number, so gRPC need not keep copies for retries of its own.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectDelayMs);
-  // Pings find a connection that died in silence. The daemon allows one every 10 seconds.
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return arguments;
-}
 
 std::string PercentEncoded(std::string_view text) {
   std::string encoded;
@@ -66,7 +44,7 @@ std::string TlsAdvice(const std::string& error, bool tls) {
 Connection::Connection(ConnectionOptions options, Credentials credentials)
     : options_(std::move(options)),
       credentials_(std::move(credentials)),
-      channel_(grpc::CreateCustomChannel(options_.address, credentials_.channel, Arguments())),
+      channel_(OpenChannel(options_.address, credentials_.channel)),
       stub_(v1::RecmeterService::NewStub(channel_)) {}
 
 void Connection::Label(std::string_view run, grpc::ClientContext& context) const {
@@ -123,7 +101,7 @@ absl::Status Connection::CheckHealth() const {
 
 void Connection::WaitForRecovery() const {
   if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
-  const absl::Duration patience = std::min(options_.timeout / 2, 2 * absl::Milliseconds(kMaxReconnectDelayMs));
+  const absl::Duration patience = std::min(options_.timeout / 2, 2 * kMaxReconnectDelay);
   channel_->WaitForConnected(absl::ToChronoTime(absl::Now() + patience));
 }
 

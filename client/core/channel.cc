@@ -1,0 +1,28 @@
+#include "client/core/channel.h"
+
+#include "absl/base/internal/sysinfo.h"
+#include "grpcpp/create_channel.h"
+
+namespace recmeter::client {
+
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
+                                           const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
+  // Abseil reads this from a file, which most machines lack, when threads first queue for a mutex. gRPC 1.51 takes one
+  // between connect() and reading errno, so threads that connect at once could fail with "No such file or directory".
+  absl::base_internal::NominalCPUFrequency();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Clusters set http_proxy to reach the internet, and such a proxy cannot reach the daemon.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Writers resend by sequence number, so gRPC need not keep copies for retries of its own.
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, static_cast<int>(absl::ToInt64Milliseconds(kMaxReconnectDelay)));
+  // Pings find a connection that died in silence. The daemon allows one every 10 seconds.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  return grpc::CreateCustomChannel(address, credentials, arguments);
+}
+
+}  // namespace recmeter::client

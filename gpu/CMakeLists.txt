@@ -13,17 +13,6 @@ target_sources(recmeter_gpu PRIVATE
   gpu_evaluation.cc
   gpu_window.cc
   kernels/accumulator_kernels.cu
-  kernels/count_pairs.cu
-  kernels/executor.cu
-  kernels/ingest.cu
-  kernels/merge_levels.cu
-  kernels/pack_histogram.cu
-  kernels/publish.cu
-  kernels/sort_ring.cu
-  kernels/sum_groups.cu
-  kernels/sum_histogram.cu
-  kernels/update_sums.cu
-  kernels/write_level.cu
   level_table.cc
   lifetime_transfer.cc
   passes.cc
@@ -42,6 +31,19 @@ target_sources(recmeter_gpu PRIVATE
   runtime/team.cc
   stream_copy.cc
   tiles.cc)
-set_source_files_properties(kernels/accumulator_kernels.cu kernels/executor.cu PROPERTIES COMPILE_OPTIONS --extended-lambda)
+
+# Compiles files of kernels/ as one, since most of a small file's time goes to CUB's headers. Their private names must
+# differ. CMake's own unity builds leave CUDA out before version 3.31.
+function(recmeter_join_kernels name)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"gpu/kernels/\\0\"\n" OUTPUT_VARIABLE lines)
+  string(JOIN "" content ${lines})
+  file(CONFIGURE OUTPUT ${name} CONTENT "${content}")
+  target_sources(recmeter_gpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name})
+endfunction()
+
+recmeter_join_kernels(replay_kernels.cu
+  count_pairs.cu ingest.cu merge_levels.cu publish.cu sum_histogram.cu update_sums.cu write_level.cu)
+recmeter_join_kernels(device_wide_kernels.cu executor.cu pack_histogram.cu sort_ring.cu sum_groups.cu)
+target_compile_options(recmeter_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 # The static runtime loads the driver only when asked, so one binary starts with or without it.
 target_link_libraries(recmeter_gpu PRIVATE CUDA::cudart_static)

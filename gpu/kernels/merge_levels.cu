@@ -16,7 +16,7 @@ namespace {
 constexpr uint32_t kOtherWays = kMergeWays - 1;
 
 // Per source. A graph cannot know the size of a merge, and most replays have none, so the grid is small.
-constexpr uint32_t kTargetBlocks = 1024;
+constexpr uint32_t kMergeBlocks = 1024;
 constexpr uint32_t kLeastTaskBlocks = 16;
 constexpr uint32_t kMostTaskBlocks = 256;
 
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kThreads) MergeLevels(RunView run) {
 }  // namespace
 
 absl::Status EnqueueMergeLevels(const RunView& run, cudaStream_t stream) {
-  const uint32_t blocks = std::clamp(kTargetBlocks / run.task_count, kLeastTaskBlocks, kMostTaskBlocks);
+  const uint32_t blocks = std::clamp(kMergeBlocks / run.task_count, kLeastTaskBlocks, kMostTaskBlocks);
   MergeLevels<<<dim3(blocks * kMergeWays, run.task_count), kThreads, 0, stream>>>(run);
   return Launched("MergeLevels");
 }

@@ -16,8 +16,8 @@
 namespace recmeter::gpu {
 namespace {
 
-constexpr uint32_t kItems = 4;
-constexpr uint32_t kStepEntries = kThreads * kItems;
+constexpr uint32_t kScanItems = 4;
+constexpr uint32_t kScanEntries = kThreads * kScanItems;
 
 // The entries of the header's level that one block handles.
 struct Chunk {
@@ -27,7 +27,7 @@ struct Chunk {
 
 __device__ Chunk BlockChunk(const ReplayHeader& header) {
   const uint32_t entries = header.level.entries;
-  const uint32_t size = DivideUp(entries, gridDim.x * kStepEntries) * kStepEntries;
+  const uint32_t size = DivideUp(entries, gridDim.x * kScanEntries) * kScanEntries;
   return {min(blockIdx.x * size, entries), min((blockIdx.x + 1) * size, entries)};
 }
 
@@ -49,16 +49,16 @@ __device__ void WriteKeys(const TaskView& task, Extent level, const uint32_t* ke
     for (uint32_t i = chunk.begin + threadIdx.x; i < chunk.end; i += kThreads) level_keys[i] = keys[i];
   }
   if (task.level_samples[0] == nullptr) return;
-  static_assert(kStepEntries % kSampleStride == 0);
+  static_assert(kScanEntries % kSampleStride == 0);
   for (uint32_t i = chunk.begin + (threadIdx.x + 1) * kSampleStride - 1; i < chunk.end; i += kThreads * kSampleStride) {
     WriteSamples(task, level, i, keys[i]);
   }
 }
 
 __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows rows) {
-  using Load = cub::BlockLoad<Outcome, kThreads, kItems, cub::BLOCK_LOAD_DIRECT>;
+  using Load = cub::BlockLoad<Outcome, kThreads, kScanItems, cub::BLOCK_LOAD_DIRECT>;
   using Scan = cub::BlockScan<Mass, kThreads, cub::BLOCK_SCAN_WARP_SCANS>;
-  using Store = cub::BlockStore<Mass, kThreads, kItems, cub::BLOCK_STORE_WARP_TRANSPOSE>;
+  using Store = cub::BlockStore<Mass, kThreads, kScanItems, cub::BLOCK_STORE_WARP_TRANSPOSE>;
   __shared__ Scan::TempStorage scan_storage;
   __shared__ Store::TempStorage store_storage;
   __shared__ Mass earlier_chunks;
@@ -75,17 +75,17 @@ __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows r
   if (threadIdx.x == 0) earlier_chunks = earlier;
   __syncthreads();
   Mass running = earlier_chunks;
-  for (uint32_t first = chunk.begin; first < chunk.end; first += kStepEntries) {
-    const int count = static_cast<int>(min(chunk.end - first, kStepEntries));
-    Outcome outcomes[kItems];
+  for (uint32_t first = chunk.begin; first < chunk.end; first += kScanEntries) {
+    const int count = static_cast<int>(min(chunk.end - first, kScanEntries));
+    Outcome outcomes[kScanItems];
     Load().Load(rows.outcomes + task_first + first, outcomes, count, Outcome{});
-    Mass masses[kItems];
+    Mass masses[kScanItems];
 #pragma unroll
-    for (uint32_t i = 0; i < kItems; ++i) masses[i] = MassOf(outcomes[i]);
+    for (uint32_t i = 0; i < kScanItems; ++i) masses[i] = MassOf(outcomes[i]);
     Mass total;
     Scan(scan_storage).InclusiveScan(masses, masses, [](const Mass& a, const Mass& b) { return a + b; }, total);
 #pragma unroll
-    for (uint32_t i = 0; i < kItems; ++i) masses[i] = running + masses[i];
+    for (uint32_t i = 0; i < kScanItems; ++i) masses[i] = running + masses[i];
     running = running + total;
     Store(store_storage).Store(level_mass + first, masses, count);
     __syncthreads();
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kThreads) ScanChunks(RunView run, SortedRows r
 }  // namespace
 
 absl::Status EnqueueWriteLevel(const RunView& run, SortedRows rows, uint32_t entries, cudaStream_t stream) {
-  const dim3 grid(std::min(DivideUp(entries, kStepEntries), kMaxChunks), run.task_count);
+  const dim3 grid(std::min(DivideUp(entries, kScanEntries), kMaxChunks), run.task_count);
   SumChunks<<<grid, kThreads, 0, stream>>>(run, rows);
   RECMETER_RETURN_IF_ERROR(Launched("SumChunks"));
   ScanChunks<<<grid, kThreads, 0, stream>>>(run, rows);

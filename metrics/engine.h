@@ -91,6 +91,12 @@ class Evaluation {
   virtual absl::StatusOr<Totals> Wait() = 0;
 };
 
+// Keeps memory page-locked for an engine. Destroy it before the engine, and before the memory is unmapped.
+class Pin {
+ public:
+  virtual ~Pin() = default;
+};
+
 // One runtime's share of a processor.
 class Engine {
  public:
@@ -106,6 +112,14 @@ class Engine {
   virtual absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluation(const Plan& plan) = 0;
+
+  // Lets a device fetch the batches that lie in `memory` by itself, so that Append need not pass over their rows. As
+  // always, they may be overwritten once Append has returned. Values that change sooner can make that window's or
+  // evaluation's results wrong, and harm nothing else.
+  //
+  // `memory` is a writable mapping that no other Pin covers. The result is null if the engine has nothing to gain.
+  // Without a Pin, as after an error, batches in it are still taken, more slowly.
+  virtual absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<const std::byte> /*memory*/) { return nullptr; }
 };
 
 }  // namespace recmeter

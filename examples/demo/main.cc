@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/parse_flags.h"
-#include "client/cli/private_daemon.h"
 #include "client/cli/report/text_report.h"
+#include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "examples/demo/simulated_job.h"
@@ -82,7 +82,7 @@ absl::Status Demo(const Flags& flags) {
   ConnectionOptions connection = ConnectionOptions::FromEnvironment();
   connection.address = flags.server;
   if (flags.server.empty()) {
-    CLIENT_ASSIGN_OR_RETURN(started, PrivateDaemon::Start(FindDaemon(), {"--backend", flags.backend}));
+    CLIENT_ASSIGN_OR_RETURN(started, PrivateDaemon::Join({.flags = {"--backend", flags.backend}}));
     daemon = std::move(started);
     connection = {.address = daemon->address()};
   }

@@ -1,6 +1,10 @@
+find_package(OpenSSL REQUIRED)
+
 recmeter_folder(recmeter_app
-  backend.cc daemon.cc listener.cc serve.cc stop_watcher.cc)
-target_link_libraries(recmeter_app PUBLIC recmeter_access recmeter_gpu recmeter_history PRIVATE recmeter_exporter recmeter_rpc)
+  backend.cc daemon.cc listener.cc private_folder.cc serve.cc shares.cc stop_watcher.cc)
+target_link_libraries(recmeter_app
+  PUBLIC recmeter_access recmeter_gpu recmeter_history
+  PRIVATE recmeter_exporter recmeter_rpc OpenSSL::Crypto)
 
 add_executable(recmeterd flags.cc main.cc)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.

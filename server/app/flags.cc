@@ -124,9 +124,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   CLI::App app("Serves exact recommendation metrics over gRPC.", "recmeterd");
   app.footer("Example:\n  recmeterd --listen 127.0.0.1:0 --backend gpu --devices 0,1");
   app.set_version_flag("--version", "recmeterd " RECMETER_VERSION);
-  app.add_option("--listen", flags.daemon.listen, "HOST:PORT or unix:PATH. Port 0 picks a free one")
-      ->type_name("ADDRESS")
-      ->capture_default_str();
+  const CLI::Option* const listen =
+      app.add_option("--listen", flags.daemon.listen, "HOST:PORT or unix:PATH. Port 0 picks a free one")
+          ->type_name("ADDRESS")
+          ->capture_default_str();
   app.add_option("--metrics-listen", flags.daemon.metrics_listen, "Serve Prometheus' /metrics over HTTP at HOST:PORT")
       ->type_name("ADDRESS")
       ->check([](const std::string& text) { return std::string(text.empty() ? "the address is empty" : ""); });
@@ -142,7 +143,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       ->check(CLI::Range(1, 256).description(""))
       ->capture_default_str();
   AddChoice(app, "--log-level", flags.log_level, LogLevelNames(), "The least that is logged to standard error");
-  app.add_flag("--stop-on-stdin-close", flags.stop.on_stdin_close, "Stop when standard input ends");
+  CLI::Option* const on_stdin_close =
+      app.add_flag("--stop-on-stdin-close", flags.stop.on_stdin_close, "Stop when standard input ends");
+  app.add_flag("--private", flags.stop.when_unneeded, "Given by a client that starts a daemon for itself")
+      ->excludes(on_stdin_close);
   app.add_option_function<pid_t>(
          "--parent-pid", [&](pid_t pid) { flags.stop.parent_pid = pid; }, "Stop when this process is gone")
       ->type_name("PID")
@@ -160,14 +164,15 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
     app.exit(CLI::ValidationError("--devices", "a device is named twice"));
     return kUsageError;
   }
+  if (flags.stop.when_unneeded && listen->count() == 0) flags.daemon.listen.clear();  // Its folder is yet to be made.
   flags.others_given = Given(app, first_other);
   return flags;
 }
 
 std::string Describe(const Flags& flags) {
   const BackendOptions& backend = flags.backend;
-  std::string text =
-      absl::StrCat("--listen ", flags.daemon.listen, " --backend ", NameOf(backend.backend, BackendNames()));
+  std::string text = absl::StrCat(flags.daemon.listen.empty() ? "--private" : "--listen ", flags.daemon.listen,
+                                  " --backend ", NameOf(backend.backend, BackendNames()));
   if (!backend.devices.empty()) absl::StrAppend(&text, " --devices ", absl::StrJoin(backend.devices, ","));
   absl::StrAppend(&text, " --cuda-graph ", NameOf(backend.cuda_graph, SwitchNames()), " --warmup-iterations ",
                   backend.warmup_iterations, " --num-runtimes ", backend.num_runtimes, " --log-level ",

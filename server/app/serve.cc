@@ -6,7 +6,10 @@
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <memory>
+#include <utility>
 
+#include "server/app/shares.h"
 #include "server/base/allocator.h"
 #include "server/base/log.h"
 
@@ -32,6 +35,14 @@ int Serve(DaemonOptions options, const StopOptions& stop) {
   // Whoever started the daemon may stop reading its output.
   std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
+  std::unique_ptr<Shares> shares;
+  if (stop.when_unneeded) {
+    absl::StatusOr<std::unique_ptr<Shares>> opened = Shares::Open();
+    if (!opened.ok()) return Fail(opened.status());
+    shares = *std::move(opened);
+    if (!shares) return EXIT_SUCCESS;
+    if (options.listen.empty()) options.listen = shares->socket_address();
+  }
   const absl::StatusOr<StopWatcher> watcher = StopWatcher::Create(stop);
   if (!watcher.ok()) return Fail(watcher.status());
   const std::jthread memory_returner = StartReturningMemory(std::chrono::seconds(10));
@@ -48,7 +59,8 @@ int Serve(DaemonOptions options, const StopOptions& stop) {
   }
   std::cout << "listening on " << (*daemon)->address() << '\n' << std::flush;
 
-  Log(LogLevel::kInfo, "stopping: " + watcher->Wait());
+  Log(LogLevel::kInfo, "stopping: " + (shares ? shares->Keep((*daemon)->address(), *watcher) : watcher->Wait()));
+  if (options.storage.data_dir.empty()) shares.reset();  // With nothing to store, the last rank need not wait.
   daemon->reset();
   return faulted ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,31 +1,29 @@
 #include "server/app/stop_watcher.h"
 
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <fstream>
 #include <system_error>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
+
+// The headers of old systems lack it, and the number is the same on every architecture that the daemon runs on.
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
 
 namespace recmeter::server {
 namespace {
 
 constexpr int kParentPollMilliseconds = 100;
-
-// For kernels without pidfds. A process that has ended is gone even if nobody has reaped it yet.
-bool IsGone(pid_t pid) {
-  if (kill(pid, 0) != 0 && errno == ESRCH) return true;
-  std::string stat;
-  std::getline(std::ifstream(absl::StrCat("/proc/", pid, "/stat")), stat, '\0');
-  const size_t name_end = stat.rfind(')');
-  return name_end != std::string::npos && stat.compare(name_end, 3, ") Z") == 0;
-}
 
 // Discards what has arrived.
 bool StdinHasClosed() {
@@ -35,6 +33,14 @@ bool StdinHasClosed() {
 }
 
 }  // namespace
+
+bool IsGone(pid_t pid) {
+  if (kill(pid, 0) != 0 && errno == ESRCH) return true;
+  std::string stat;
+  std::getline(std::ifstream(absl::StrCat("/proc/", pid, "/stat")), stat, '\0');
+  const size_t name_end = stat.rfind(')');
+  return name_end != std::string::npos && stat.compare(name_end, 3, ") Z") == 0;
+}
 
 absl::StatusOr<StopWatcher> StopWatcher::Create(const StopOptions& options) {
   sigset_t signals;
@@ -56,22 +62,32 @@ absl::StatusOr<StopWatcher> StopWatcher::Create(const StopOptions& options) {
 }
 
 std::string StopWatcher::Wait() const {
-  const pid_t polled_parent = parent_.valid() ? 0 : options_.parent_pid.value_or(0);
-  // poll disregards a negative descriptor.
-  std::array<pollfd, 4> watched{{{signals_.get(), POLLIN, 0},
-                                 {interrupt_.get(), POLLIN, 0},
-                                 {parent_.get(), POLLIN, 0},
-                                 {options_.on_stdin_close ? STDIN_FILENO : -1, POLLIN, 0}}};
-  const auto& [signals, interrupt, parent, input] = watched;
   while (true) {
-    if (poll(watched.data(), watched.size(), polled_parent != 0 ? kParentPollMilliseconds : -1) < 0) continue;
-    if (interrupt.revents != 0) return "it cannot go on";
-    if (signalfd_siginfo info{}; signals.revents != 0 && read(signals.fd, &info, sizeof(info)) > 0) {
-      return info.ssi_signo == SIGINT ? "SIGINT" : "SIGTERM";
-    }
-    if (parent.revents != 0 || (polled_parent != 0 && IsGone(polled_parent))) return "the parent process is gone";
-    if (input.revents != 0 && StdinHasClosed()) return "standard input was closed";
+    if (std::optional<std::string> reason = WaitOnce({}, -1)) return *std::move(reason);
   }
+}
+
+std::optional<std::string> StopWatcher::WaitOnce(std::span<pollfd> others, int timeout_ms) const {
+  // For kernels without pidfds.
+  const pid_t polled_parent = parent_.valid() ? 0 : options_.parent_pid.value_or(0);
+  if (polled_parent != 0 && timeout_ms < 0) timeout_ms = kParentPollMilliseconds;
+  // poll disregards a negative descriptor.
+  const std::array<int, 4> own = {signals_.get(), interrupt_.get(), parent_.get(),
+                                  options_.on_stdin_close ? STDIN_FILENO : -1};
+  std::vector<pollfd> watched(others.begin(), others.end());
+  for (const int fd : own) watched.push_back({.fd = fd, .events = POLLIN});
+  if (poll(watched.data(), watched.size(), timeout_ms) < 0) return std::nullopt;
+  std::copy_n(watched.begin(), others.size(), others.begin());
+  const auto ready = [&](int fd) {
+    return std::ranges::any_of(watched, [fd](const pollfd& one) { return one.fd == fd && one.revents != 0; });
+  };
+  if (ready(interrupt_.get())) return "it cannot go on";
+  if (signalfd_siginfo info{}; ready(signals_.get()) && read(signals_.get(), &info, sizeof(info)) > 0) {
+    return info.ssi_signo == SIGINT ? "SIGINT" : "SIGTERM";
+  }
+  if (ready(parent_.get()) || (polled_parent != 0 && IsGone(polled_parent))) return "the parent process is gone";
+  if (ready(STDIN_FILENO) && StdinHasClosed()) return "standard input was closed";
+  return std::nullopt;
 }
 
 void StopWatcher::Interrupt() const { eventfd_write(interrupt_.get(), 1); }

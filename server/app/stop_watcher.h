@@ -1,8 +1,10 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,7 +15,11 @@ namespace recmeter::server {
 struct StopOptions {
   bool on_stdin_close = false;
   std::optional<pid_t> parent_pid;
+  bool when_unneeded = false;  // It is a private daemon: see shares.h.
 };
+
+// A process that has ended is gone even if nobody has reaped it yet.
+bool IsGone(pid_t pid);
 
 // Waits for a reason to stop the process: SIGTERM, SIGINT, the options' reasons or Interrupt.
 class StopWatcher {
@@ -23,6 +29,9 @@ class StopWatcher {
 
   // Returns the reason, for the log.
   std::string Wait() const;
+
+  // One poll, of `others` too. It may end without a reason to stop. A negative timeout is none.
+  std::optional<std::string> WaitOnce(std::span<pollfd> others, int timeout_ms) const;
 
   // From any thread.
   void Interrupt() const;

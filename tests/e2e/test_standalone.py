@@ -54,42 +54,48 @@ def child_of(pid):
 
 
 @pytest.fixture
-def temporary(offline_cli, tmp_path):
-    """The command's TMPDIR, which is too long for a socket's path."""
+def long_tmpdir(offline_cli, tmp_path):
+    """Gives the command a TMPDIR that is too long for a socket's path."""
     (folder := tmp_path / ("a long % name " * 12)).mkdir()
     offline_cli.environment["TMPDIR"] = str(folder)
-    return folder
 
 
-def opened(process, kind):
-    """The descriptors of a folder in /proc that lead to `kind`."""
+def listed(daemon, tables):
+    """The rows of some tables in /proc/net that are about the daemon's sockets."""
     with contextlib.suppress(FileNotFoundError):
-        return {link: str(link.readlink()) for link in (process / "fd").iterdir() if kind in str(link.readlink())}
-    return {}
+        sockets = {str(link.readlink()) for link in (daemon / "fd").iterdir()}
+        rows = [line.split() for table in Path("/proc/net").glob(tables) for line in table.read_text().splitlines()]
+        return [row for row in rows if f"socket:[{row[6 if tables == 'unix' else 9]}]" in sockets]
+    return []
 
 
-def test_only_eval_can_reach_its_daemon(offline_cli, temporary):
+def socket_file_of(daemon):
+    return wait_for(lambda: next((Path(row[-1]) for row in listed(daemon, "unix") if "/socket" in row[-1]), None))
+
+
+@pytest.mark.usefixtures("long_tmpdir")
+def test_only_evals_user_can_reach_its_daemon(offline_cli):
     with offline_cli.start("eval", "-", "--backend", "cpu") as process:
-        (socket_file,) = wait_for(lambda: opened(Path(f"/proc/{process.pid}"), " (deleted)"))
-        assert socket_file.is_socket()
-        assert socket_file.stat().st_mode & 0o077 == 0
-        assert not list(temporary.iterdir())
-        sockets = wait_for(lambda: opened(child_of(process.pid), "socket:")).values()
-        ports = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
-        assert not {f"socket:[{port[9]}]" for port in ports} & set(sockets)
+        daemon = wait_for(lambda: child_of(process.pid))
+        folder = socket_file_of(daemon).parent
+        assert folder.stat().st_mode & 0o077 == 0
+        assert not listed(daemon, "tcp*")
         assert "0.750000" in process.communicate(HEADER + ROWS, timeout=PATIENCE)[0]
+    assert not folder.exists()
+    assert not daemon.exists()
 
 
-def test_killed_eval_leaves_nothing(offline_cli, temporary):
+def test_killed_eval_leaves_nothing(offline_cli):
     with offline_cli.start("eval", "-", "--batch-rows", 1, "--backend", "cpu") as process:
         process.stdin.write(HEADER + ROWS)
         process.stdin.flush()
-        wait_for(lambda: child_of(process.pid))
+        daemon = wait_for(lambda: child_of(process.pid))
+        folder = socket_file_of(daemon).parent
         process.kill()
-        # The daemon shares this pipe, so it ends only when both are gone.
+        # The daemon shares this pipe, so it ends only when both have let go of it.
         assert select.select([process.stderr], [], [], 120)[0]
         assert os.read(process.stderr.fileno(), 1000) == b""
-    assert not list(temporary.iterdir())
+    wait_for(lambda: not folder.exists() and not listed(daemon, "unix"))
 
 
 def test_demo_shows_the_metrics_improving(offline_cli, backend):

@@ -2,10 +2,10 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/private_daemon.h"
 #include "client/cli/report/analysis_report.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/kinds.h"
+#include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "client/files/column_roles.h"
@@ -19,7 +19,7 @@ absl::StatusOr<std::vector<v1::MetricInfo>> FetchCatalogue(const ConnectionOptio
 }
 
 absl::StatusOr<std::vector<v1::MetricInfo>> FetchOwnCatalogue(absl::Duration timeout) {
-  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(FindDaemon(), {"--backend", "cpu"}));
+  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Join({.flags = {"--backend", "cpu"}}));
   return FetchCatalogue({.address = daemon->address(), .timeout = timeout});
 }
 

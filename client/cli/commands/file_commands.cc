@@ -5,9 +5,9 @@
 #include "absl/strings/str_split.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/file_feed.h"
-#include "client/cli/private_daemon.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
+#include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 
@@ -92,7 +92,7 @@ absl::StatusOr<v1::Snapshot> EvalWholeFile(const Client& client, FileFeed& feed,
 }
 
 absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
-  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Start(FindDaemon(), {"--backend", arguments.backend}));
+  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Join({.flags = {"--backend", arguments.backend}}));
   // The user's token and TLS settings are for another daemon.
   const ConnectionOptions connection{.address = daemon->address(), .timeout = arguments.connection.timeout};
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));

@@ -1,6 +1,6 @@
 # What runs inside a trainer's process. It links neither gRPC nor Protobuf, so forking stays safe and nothing clashes.
 recmeter_folder(recmeter_trainer
-  text.cc)
+  private_daemon.cc text.cc)
 set_target_properties(recmeter_trainer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(recmeter_trainer
   PUBLIC absl::status absl::statusor absl::time

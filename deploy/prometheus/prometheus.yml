@@ -9,6 +9,9 @@ scrape_configs:
   # The alerts and the dashboard look for a job with "recmeter" in its name.
   - job_name: recmeter
     metrics_path: /metrics
+    # For a daemon with --tls-cert, whose certificate names the target's host:
+    # scheme: https
+    # tls_config: {ca_file: /run/secrets/recmeter_ca}
     authorization:
       credentials_file: /run/secrets/recmeter_read_token
     static_configs:

@@ -11,8 +11,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "metrics/status_macros.h"
-#include "server/access/pem.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
 
@@ -96,16 +94,11 @@ std::shared_ptr<Credentials> PlainTextWith(std::unique_ptr<TokenCheck> check) {
   }
 }
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> LoadTls(const AccessOptions& options) {
-  RECMETER_ASSIGN_OR_RETURN(const SecretFile chain, SecretFile::Read("--tls-cert", options.tls_cert_file));
-  RECMETER_ASSIGN_OR_RETURN(const SecretFile key, SecretFile::Read("--tls-key", options.tls_key_file));
-  RECMETER_RETURN_IF_ERROR(CheckIdentity(chain, key));
+std::shared_ptr<grpc::ServerCredentials> WithTls(const TlsFiles& files) {
   grpc::SslServerCredentialsOptions tls;
-  tls.pem_key_cert_pairs.push_back({.private_key = key.text, .cert_chain = chain.text});
-  if (!options.tls_client_ca_file.empty()) {
-    RECMETER_ASSIGN_OR_RETURN(const SecretFile roots, SecretFile::Read("--tls-client-ca", options.tls_client_ca_file));
-    RECMETER_RETURN_IF_ERROR(CheckRoots(roots));
-    tls.pem_root_certs = roots.text;
+  tls.pem_key_cert_pairs.push_back({.private_key = files.key, .cert_chain = files.chain});
+  if (!files.client_roots.empty()) {
+    tls.pem_root_certs = files.client_roots;
     tls.client_certificate_request = GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY;
   }
   return grpc::SslServerCredentials(tls);
@@ -113,13 +106,9 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> LoadTls(const AccessOpt
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> LoadCredentials(const AccessOptions& options,
-                                                                         const std::shared_ptr<Gate>& gate) {
-  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::InsecureServerCredentials();
-  const bool tls = !(options.tls_cert_file + options.tls_key_file + options.tls_client_ca_file).empty();
-  if (tls) {
-    RECMETER_ASSIGN_OR_RETURN(credentials, LoadTls(options));
-  }
+std::shared_ptr<grpc::ServerCredentials> CreateCredentials(const std::optional<TlsFiles>& tls,
+                                                           const std::shared_ptr<Gate>& gate) {
+  std::shared_ptr<grpc::ServerCredentials> credentials = tls ? WithTls(*tls) : grpc::InsecureServerCredentials();
   if (!gate->has_tokens()) return credentials;
   if (!tls) return PlainTextWith(std::make_unique<TokenCheck>(gate));
   credentials->SetAuthMetadataProcessor(std::make_shared<TokenCheck>(gate));
@@ -148,7 +137,10 @@ absl::Status CheckExposure(const AccessOptions& options, const std::string& addr
 absl::Status CheckMetricsExposure(const AccessOptions& options, const std::string& address) {
   const std::string place = "the metrics at " + Quote(address);
   if (!options.token_file.empty()) {
-    Log(LogLevel::kWarning, place + " are served in plain text, so scrape them with a read-only token");
+    if (options.tls_cert_file.empty()) {
+      Log(LogLevel::kWarning,
+          place + " are served in plain text; add --tls-cert and --tls-key, or scrape them with a read-only token");
+    }
   } else if (options.allow_unauthenticated) {
     Log(LogLevel::kWarning, "there is no authentication: anyone who can reach " + place + " can read all runs' values");
   } else {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "server/access/gate.h"
 #include "server/access/options.h"
+#include "server/access/tls.h"
 
 namespace grpc {
 class ServerCredentials;
@@ -13,10 +15,9 @@ class ServerCredentials;
 
 namespace recmeter::server {
 
-// Reads and checks the options' TLS files. The credentials have `gate` turn a call down on its headers, before any
-// message is read or any handler runs.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> LoadCredentials(const AccessOptions& options,
-                                                                         const std::shared_ptr<Gate>& gate);
+// The credentials have `gate` turn a call down on its headers, before any message is read or any handler runs.
+std::shared_ptr<grpc::ServerCredentials> CreateCredentials(const std::optional<TlsFiles>& tls,
+                                                           const std::shared_ptr<Gate>& gate);
 
 // For an address that other hosts can reach: refuses it, or logs what is at risk, unless the options protect it.
 absl::Status CheckExposure(const AccessOptions& options, const std::string& address);

@@ -9,7 +9,6 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstring>
@@ -28,12 +27,6 @@ namespace {
 constexpr std::string_view kUnixPrefix = "unix:";
 
 absl::Status LastError() { return absl::UnavailableError(std::generic_category().message(errno)); }
-
-std::string NumericHost(const addrinfo& address) {
-  std::array<char, NI_MAXHOST> host{};
-  getnameinfo(address.ai_addr, address.ai_addrlen, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  return address.ai_family == AF_INET6 ? absl::StrCat("[", host.data(), "]") : host.data();
-}
 
 bool IsLoopback(const addrinfo& address) {
   if (address.ai_family == AF_INET6) {
@@ -123,11 +116,11 @@ absl::Status FreeAddress::ClaimPort(const std::string& text) {
     const int on = 1;
     if (probe.valid() && setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
         bind(probe.get(), address->ai_addr, address->ai_addrlen) == 0) {
+      SocketAddress one{.local = {}};
+      std::memcpy(&one, address->ai_addr, address->ai_addrlen);
       // A hosts file may give an address twice.
-      std::string numeric = NumericHost(*address);
-      if (std::ranges::count(numeric_hosts_, numeric) > 0) continue;
-      numeric_hosts_.push_back(std::move(numeric));
-      std::memcpy(&socket_addresses_.emplace_back(), address->ai_addr, address->ai_addrlen);
+      const auto same = [&](const SocketAddress& other) { return std::memcmp(&other, &one, address->ai_addrlen) == 0; };
+      if (std::ranges::none_of(socket_addresses_, same)) socket_addresses_.push_back(one);
       reachable_from_other_hosts_ = reachable_from_other_hosts_ || !IsLoopback(*address);
     } else if (errno == EADDRINUSE) {
       return InUse();
@@ -135,7 +128,7 @@ absl::Status FreeAddress::ClaimPort(const std::string& text) {
       failure = LastError();
     }
   }
-  return numeric_hosts_.empty() ? failure : absl::OkStatus();
+  return socket_addresses_.empty() ? failure : absl::OkStatus();
 }
 
 }  // namespace recmeter::server

@@ -27,9 +27,7 @@ class FreeAddress {
 
   const std::vector<SocketAddress>& socket_addresses() const { return socket_addresses_; }
   bool reachable_from_other_hosts() const { return reachable_from_other_hosts_; }
-
-  // The host's addresses that can be bound, the IPv6 ones in brackets. None for a Unix socket.
-  const std::vector<std::string>& numeric_hosts() const { return numeric_hosts_; }
+  bool is_unix_socket() const { return !path_.empty(); }
   int port() const { return port_; }
 
   // The address to give clients, once bound to `port`.
@@ -43,7 +41,6 @@ class FreeAddress {
   std::string flag_;
   std::vector<SocketAddress> socket_addresses_;
   std::string host_;
-  std::vector<std::string> numeric_hosts_;
   int port_ = 0;
   std::string path_;
   bool reachable_from_other_hosts_ = false;

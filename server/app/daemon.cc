@@ -12,7 +12,7 @@
 #include "metrics/status_macros.h"
 #include "server/access/access.h"
 #include "server/access/address.h"
-#include "server/app/listener.h"
+#include "server/access/listener.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
 #include "server/exporter/exporter.h"
@@ -27,6 +27,7 @@ namespace recmeter::server {
 namespace {
 
 constexpr std::chrono::milliseconds kStopGrace(500);
+constexpr int kSpareSixteenths = 2;  // Of the descriptors, for files and scrapes.
 
 void Configure(grpc::ServerBuilder& builder, const Limits& limits) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.message_bytes));
@@ -63,7 +64,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
   // A bad address, file or folder should not have to wait for the devices to start.
   std::unique_ptr<Daemon> daemon(new Daemon);
   RECMETER_ASSIGN_OR_RETURN(daemon->gate_, Gate::Load(options.access));
-  RECMETER_ASSIGN_OR_RETURN(const auto credentials, LoadCredentials(options.access, daemon->gate_));
+  RECMETER_ASSIGN_OR_RETURN(const std::optional<TlsFiles> tls, TlsFiles::Read(options.access));
   RECMETER_RETURN_IF_ERROR(CheckAddress(options));
   std::optional<FreeAddress> metrics_address;
   if (!options.metrics_listen.empty()) {
@@ -86,12 +87,12 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
   RECMETER_RETURN_IF_ERROR(daemon->registry_->Recover());
   daemon->history_->Start(*daemon->registry_);
   if (metrics_address) {
-    RECMETER_ASSIGN_OR_RETURN(daemon->exporter_, Exporter::Start(*metrics_address, *daemon->gate_, *daemon->registry_,
-                                                                 daemon->folder_.get()));
+    RECMETER_ASSIGN_OR_RETURN(daemon->exporter_, Exporter::Start(*metrics_address, tls, *daemon->gate_,
+                                                                 *daemon->registry_, daemon->folder_.get()));
   }
   daemon->transport_memory_ = std::make_unique<TransportMemory>(options.limits.message_bytes);
   daemon->service_ = CreateService(*daemon->registry_, *daemon->history_, *daemon->transport_memory_);
-  RECMETER_RETURN_IF_ERROR(daemon->Listen(options.listen, credentials));
+  RECMETER_RETURN_IF_ERROR(daemon->Listen(options.listen, CreateCredentials(tls, daemon->gate_)));
   return daemon;
 }
 
@@ -126,13 +127,14 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
   builder.RegisterService(health_.get());
   server_ = builder.BuildAndStart();
   if (!server_) return absl::UnavailableError("gRPC could not start its server");
-  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, [this, acceptor](int connection) {
+  const auto accept = [this, acceptor](int connection) {
     // A new descriptor has the lowest number that is free, so the highest so far bounds how many are open.
     transport_memory_->MakeRoomForConnections(connection);
     Acceptor::NewConnectionParameters parameters;
     parameters.fd = connection;
     acceptor->HandleNewConnection(&parameters);
-  });
+  };
+  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, kSpareSixteenths, accept);
   if (!listener.ok()) {
     return absl::UnavailableError(absl::StrCat("cannot listen on ", Quote(address), ": ", listener.status().message()));
   }

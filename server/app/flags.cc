@@ -86,7 +86,7 @@ void AddStorage(CLI::App& app, StorageOptions& storage, HistoryOptions& history)
 void AddAccess(CLI::App& app, AccessOptions& access) {
   app.option_defaults()->group("Access");
   CLI::Option* const cert =
-      AddPath(app, "--tls-cert", access.tls_cert_file, "Serve TLS with this PEM certificate chain");
+      AddPath(app, "--tls-cert", access.tls_cert_file, "Serve TLS, the metrics too, with this PEM certificate chain");
   cert->needs(AddPath(app, "--tls-key", access.tls_key_file, "Its private key")->needs(cert));
   AddPath(app, "--tls-client-ca", access.tls_client_ca_file, "Require client certificates that one of these signed")
       ->needs(cert);
@@ -128,7 +128,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       app.add_option("--listen", flags.daemon.listen, "HOST:PORT or unix:PATH. Port 0 picks a free one")
           ->type_name("ADDRESS")
           ->capture_default_str();
-  app.add_option("--metrics-listen", flags.daemon.metrics_listen, "Serve Prometheus' /metrics over HTTP at HOST:PORT")
+  app.add_option("--metrics-listen", flags.daemon.metrics_listen, "Serve Prometheus' /metrics at HOST:PORT")
       ->type_name("ADDRESS")
       ->check([](const std::string& text) { return std::string(text.empty() ? "the address is empty" : ""); });
   AddChoice(app, "--backend", backend.backend, BackendNames(), "The engine. auto takes the GPU if one is usable");

@@ -1,47 +1,58 @@
 #pragma once
 
-#include <functional>
+#include <atomic>
+#include <condition_variable>
+#include <list>
 #include <memory>
-#include <string>
-#include <string_view>
+#include <mutex>
+#include <thread>
 #include <utility>
-#include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-
-struct mg_connection;
-struct mg_context;
+#include "server/access/listener.h"
+#include "server/access/tls.h"
+#include "server/exporter/http.h"
 
 namespace recmeter::server {
 
-// An HTTP server with one page, /metrics. prometheus-cpp's own cannot be told to check a bearer token.
+// The connections of scrapers. Each has a thread, one request and a deadline. At the limit on their number a new one
+// takes the place of an old one, so that slow and idle clients cannot keep a scrape out.
 class Endpoint {
  public:
-  // Gives the page for a request with this authorization header, which may be empty. It is called on several threads,
-  // and may wait. UNAUTHENTICATED becomes 401, and any other error 503.
-  using Handler = std::function<absl::StatusOr<std::shared_ptr<const std::string>>(std::string_view authorization)>;
+  // `source` is called on several threads. With `tls`, which may be null, plain text is served only if the address is
+  // out of other hosts' reach.
+  static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const FreeAddress& address, TlsContext tls, PageSource source);
 
-  // Those of `hosts`, which are numeric, that this build can listen on.
-  static std::vector<std::string> Supported(std::vector<std::string> hosts);
-
-  // At least one host, all supported. Port 0 picks a free one, on the first host alone.
-  static absl::StatusOr<std::unique_ptr<Endpoint>> Start(const std::vector<std::string>& hosts, int port,
-                                                         Handler handler);
-
-  // Waits for the handler's calls.
+  // Cuts the connections, and waits for the source's calls.
   ~Endpoint();
 
-  int Port() const;
+  int port() const { return listener_->port(); }
 
  private:
-  Endpoint(std::string host, Handler handler) : host_(std::move(host)), handler_(std::move(handler)) {}
+  struct Visit {
+    Descriptor socket;  // Closed once the visit is over.
+    Time start = Clock::now();
+    std::atomic<bool> being_served = false;  // It has asked for the page, and has been neither refused nor sent it.
+    std::jthread thread;
+  };
 
-  // Returns the HTTP status.
-  int Answer(mg_connection* connection) const;
+  Endpoint(TlsContext tls, bool tls_only, PageSource source)
+      : tls_(std::move(tls)), tls_only_(tls_only), source_(std::move(source)) {}
 
-  const std::string host_;  // The first.
-  const Handler handler_;
-  mg_context* context_ = nullptr;
+  void Accept(Descriptor socket);
+  void Serve(Visit& visit);
+
+  const TlsContext tls_;
+  const bool tls_only_;
+  const PageSource source_;
+  std::once_flag warned_of_plain_text_;
+
+  std::mutex mu_;
+  std::condition_variable visit_ended_;
+  std::list<Visit> visits_ ABSL_GUARDED_BY(mu_);  // The oldest first.
+
+  std::unique_ptr<Listener> listener_;
 };
 
 }  // namespace recmeter::server

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/exporter/daemon_series.h"
@@ -22,23 +23,24 @@ constexpr Series kRuns{"recmeter_runs", "The runs that the daemon has."};
 }  // namespace
 
 absl::Status Exporter::CheckAddress(const FreeAddress& address) {
-  if (address.numeric_hosts().empty()) {
+  if (address.is_unix_socket()) {
     return absl::InvalidArgumentError("--metrics-listen takes HOST:PORT; Prometheus cannot scrape a Unix socket");
-  }
-  if (Endpoint::Supported(address.numeric_hosts()).empty()) {
-    return absl::InvalidArgumentError(
-        "--metrics-listen needs an IPv4 address, such as 127.0.0.1 or 0.0.0.0: this system's civetweb has no IPv6");
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const FreeAddress& address, Gate& gate, Registry& registry,
-                                                          DataFolder* folder) {
+absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const FreeAddress& address,
+                                                          const std::optional<TlsFiles>& tls, Gate& gate,
+                                                          Registry& registry, DataFolder* folder) {
   std::unique_ptr<Exporter> exporter(new Exporter(gate, registry, folder));
   const auto scrape = [self = exporter.get()](std::string_view authorization) { return self->Scrape(authorization); };
-  RECMETER_ASSIGN_OR_RETURN(exporter->endpoint_,
-                            Endpoint::Start(Endpoint::Supported(address.numeric_hosts()), address.port(), scrape));
-  Log(LogLevel::kInfo, "serving metrics on http://" + address.Bound(exporter->endpoint_->Port()) + "/metrics");
+  TlsContext context;
+  if (tls) {
+    RECMETER_ASSIGN_OR_RETURN(context, CreateTlsContext(*tls));
+  }
+  RECMETER_ASSIGN_OR_RETURN(exporter->endpoint_, Endpoint::Start(address, std::move(context), scrape));
+  Log(LogLevel::kInfo, absl::StrCat("serving metrics on ", tls ? "https" : "http", "://",
+                                    address.Bound(exporter->endpoint_->port()), "/metrics"));
   return exporter;
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,9 +21,10 @@ class Exporter {
   // Whether the endpoint can listen on an address of this kind.
   static absl::Status CheckAddress(const FreeAddress& address);
 
-  // `address` has passed that check. The rest outlives the exporter; `folder` is null without a data folder.
-  static absl::StatusOr<std::unique_ptr<Exporter>> Start(const FreeAddress& address, Gate& gate, Registry& registry,
-                                                         DataFolder* folder);
+  // `address` has passed that check. `gate` and what follows outlive the exporter; `folder` is null without a data
+  // folder.
+  static absl::StatusOr<std::unique_ptr<Exporter>> Start(const FreeAddress& address, const std::optional<TlsFiles>& tls,
+                                                         Gate& gate, Registry& registry, DataFolder* folder);
 
  private:
   Exporter(Gate& gate, Registry& registry, DataFolder* folder)

@@ -2,6 +2,7 @@
 
 import base64
 import socket
+import ssl
 import urllib.request
 
 import grpc
@@ -58,9 +59,10 @@ def free_port():
         return server.getsockname()[1]
 
 
-def scrape(url, token):
+def scrape(url, token, tls=None):
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE) as response:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
+    with opener.open(request, timeout=PATIENCE) as response:
         return response.read().decode()
 
 
@@ -85,10 +87,31 @@ def test_a_pod_is_probed_scraped_and_restarted(tmp_path):
             assert kubelet.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=PATIENCE) == SERVING
         assert "token" in send(BIN_DIR, address, code=1).stderr
         send(BIN_DIR, address, "--token-file", "token")
-        url = f"http://127.0.0.1:{port}{endpoint['path']}"
+        url = f"{endpoint.get('scheme', 'http')}://127.0.0.1:{port}{endpoint['path']}"
         assert 'run="shipped"' in scrape(url, secrets[credentials["name"]][credentials["key"]].decode())
     with serving(*release.command(tmp_path, secrets)) as address:
         assert rows_and_auc(BIN_DIR, address, "--token-file", "token") == (4, 0.75)
+
+
+def test_with_tls_it_is_scraped_over_https(tmp_path):
+    settings = ("gpu.count=0", "serviceMonitor.enabled=true", "tls.existingSecret=tls")
+    release, port = Release(*settings), free_port()
+    certificate, key = (file.read_bytes() for file in self_signed(tmp_path, "server"))
+    secrets = release.secret() | {"tls": {"tls.crt": certificate, "tls.key": key, "ca.crt": certificate}}
+    (endpoint,) = release.objects["ServiceMonitor"]["spec"]["endpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == (
+        "https",
+        "metrics-recmeter-0.metrics-recmeter.default.svc",
+    )
+    token, roots = (
+        secrets[place["name"]][place["key"]].decode()
+        for place in (endpoint["authorization"]["credentials"], endpoint["tlsConfig"]["ca"]["secret"])
+    )
+    with serving(*release.command(tmp_path, secrets, port)):
+        url = f"https://127.0.0.1:{port}{endpoint['path']}"
+        assert "recmeter_runs 0" in scrape(url, token, ssl.create_default_context(cadata=roots))
+    own = Release(*settings, "serviceMonitor.tlsConfig.serverName=metrics.example")
+    assert own.objects["ServiceMonitor"]["spec"]["endpoints"][0]["tlsConfig"] == {"serverName": "metrics.example"}
 
 
 def test_existing_secrets_with_client_certificates(tmp_path):

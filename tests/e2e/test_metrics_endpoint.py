@@ -1,6 +1,11 @@
 """Where the Prometheus endpoint listens, and whom it answers."""
 
+import contextlib
+import re
+import resource
 import socket
+import ssl
+import subprocess
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +15,9 @@ from raw_calls import Raw, RawWriter, batch
 from support.certificates import self_signed
 from support.daemon import Daemon, DaemonStartError
 from support.scrape import METRICS_LISTEN, Scrape, fetch, metrics_address, scrape_when
+from support.waiting import PATIENCE
+
+REQUEST = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n"
 
 
 @pytest.fixture
@@ -24,6 +32,22 @@ def refusal(daemon, path="/metrics", **request):
     with caught.value as error:
         assert b"recmeter_" not in error.read()
         return error.code
+
+
+def connect(daemon, host="127.0.0.1"):
+    (port,) = re.findall(r"serving metrics on \S+:(\d+)/metrics", daemon.log())
+    return socket.create_connection((host, int(port)), PATIENCE)
+
+
+def ask(daemon, request=REQUEST + b"\r\n", roots=None, host="127.0.0.1"):
+    """The answer's status and all its bytes. With `roots`, over TLS."""
+    connection = connect(daemon, host)
+    if roots:
+        connection = ssl.create_default_context(cafile=roots).wrap_socket(connection, server_hostname="localhost")
+    with connection, connection.makefile("rb") as reader:
+        connection.sendall(request)
+        answer = reader.read()
+    return int(answer.split()[1]), answer
 
 
 def test_it_is_off_by_default():
@@ -113,3 +137,84 @@ def test_silent_connection_holds_up_neither_scrapes_nor_the_stop():
         with socket.create_connection((host, int(port))):
             assert Scrape(daemon).value("recmeter_runs") == 0
             assert daemon.stop() == 0
+
+
+@pytest.mark.parametrize(("host", "plain_status"), [("127.0.0.1", 200), ("0.0.0.0", 400)])
+def test_with_a_certificate_it_serves_tls_and_other_hosts_nothing_else(tmp_path, tokens, host, plain_status):
+    certificate, key = map(str, self_signed(tmp_path, "daemon"))
+    request = REQUEST + b"authorization: Bearer reader-secret\r\n\r\n"
+    with Daemon("--metrics-listen", f"{host}:0", "--tls-cert", certificate, "--tls-key", key, *tokens) as daemon:
+        assert b"recmeter_runs 0" in ask(daemon, request, certificate)[1]
+        assert ask(daemon, roots=certificate)[0] == 401
+        assert "serving metrics on https://" in daemon.log()
+        assert "plain text" not in daemon.log()
+        for _ in range(2):
+            status, answer = ask(daemon, request)
+            assert (status, b"recmeter_" in answer) == (plain_status, plain_status == 200)
+        assert daemon.log().count("scrape it with https") == (plain_status == 400)
+
+
+def test_it_sends_the_certificates_chain(tmp_path):
+    root = issuer = self_signed(tmp_path, "root")
+    chain = ""
+    for name in ("between", "daemon"):
+        certificate, key = self_signed(tmp_path, name)
+        request = ["openssl", "req", "-x509", "-key", key, "-subj", f"/CN={name}", "-out", certificate]
+        signer = ["-CA", issuer[0], "-CAkey", issuer[1], "-addext", "subjectAltName=DNS:localhost"]
+        subprocess.run([*request, *signer], check=True, capture_output=True)
+        chain, issuer = certificate.read_text() + chain, (certificate, key)
+    certificate.write_text(chain)
+    with Daemon(*METRICS_LISTEN, "--tls-cert", str(certificate), "--tls-key", str(key)) as daemon:
+        assert ask(daemon, roots=root[0])[0] == 200
+
+
+def test_token_is_taken_as_it_is_spelled(tmp_path):
+    (tmp_path / "tokens").write_text("read-only a%41+b\n")
+    with Daemon(*METRICS_LISTEN, "--token-file", str(tmp_path / "tokens")) as daemon:
+        assert Scrape(daemon, "a%41+b").value("recmeter_runs") == 0
+        assert refusal(daemon, token="a%2541+b") == 401
+
+
+def test_requests_are_bounded():
+    with Daemon(*METRICS_LISTEN) as daemon:
+        # None of these three ever ends.
+        assert ask(daemon, b"GET /" + b"a" * 20_000)[0] in (400, 414)
+        assert ask(daemon, REQUEST + b"A: b\r\n" * 4000)[0] == 400
+        assert ask(daemon, b"POST /metrics HTTP/1.1\r\nContent-Length: 99999999999\r\n\r\n" + b"a" * 99_999)[0] == 405
+        assert ask(daemon, b"nonsense\r\n\r\n")[0] == 400
+        status, answer = ask(daemon, REQUEST + b"Range: bytes=" + b"0-99999999," * 700 + b"0-1\r\n\r\n")
+        assert (status, answer.count(b"\nrecmeter_runs 0")) == (200, 1)
+
+
+def test_idle_and_slow_clients_give_way_to_a_scrape():
+    with Daemon(*METRICS_LISTEN) as daemon, contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(connect(daemon)) for _ in range(200)]
+        for slow in crowd[1::2]:
+            slow.sendall(REQUEST)
+        assert Scrape(daemon).value("recmeter_runs") == 0
+        assert crowd[0].recv(1) == b""
+        # The scrape did not have to wait for their time to run out.
+        crowd[-1].sendall(b"\r\n")
+        assert crowd[-1].recv(12) == b"HTTP/1.1 200"
+
+
+def test_it_answers_a_daemon_with_over_a_thousand_connections():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 2048:
+        pytest.skip("the limit on open files is too low")
+    with Daemon(*METRICS_LISTEN) as daemon, contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        host, port = daemon.address.split(":")
+        for _ in range(1030):
+            assert stack.enter_context(socket.create_connection((host, int(port)), PATIENCE)).recv(1)
+        assert Scrape(daemon).value("recmeter_runs") == 0
+
+
+def test_it_listens_on_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this host has no IPv6")
+    with Daemon("--metrics-listen", "[::1]:0") as daemon:
+        assert ask(daemon, host="::1")[0] == 200

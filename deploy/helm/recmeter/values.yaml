@@ -22,7 +22,7 @@ tokens:
   existingSecret: ""
 
 tls:
-  # A Secret with tls.crt and tls.key. It turns TLS on.
+  # A Secret with tls.crt and tls.key. It turns TLS on, for the metrics too.
   existingSecret: ""
   # Also require client certificates, signed by that Secret's ca.crt.
   requireClientCertificates: false
@@ -42,6 +42,9 @@ serviceMonitor:
   enabled: false
   interval: 15s
   labels: {}
+  # With TLS, how Prometheus checks a replica. By default it trusts the ca.crt of tls.existingSecret, and expects the
+  # first replica's name, such as recmeter-0.recmeter.ml.svc.
+  tlsConfig: {}
 
 resources:
   requests: {cpu: "2", memory: 4Gi}

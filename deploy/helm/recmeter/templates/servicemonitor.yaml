@@ -13,6 +13,18 @@ spec:
     - port: metrics
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.tls.existingSecret }}
+      scheme: https
+      {{- if $.Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{- toYaml $.Values.serviceMonitor.tlsConfig | nindent 8 }}
+      {{- else }}
+      tlsConfig:
+        ca:
+          secret: {name: {{ quote . }}, key: ca.crt}
+        # Prometheus calls a pod by its IP address, and all replicas have the same certificate.
+        serverName: {{ include "recmeter.name" $ }}-0.{{ include "recmeter.name" $ }}.{{ $.Release.Namespace }}.svc
+      {{- end }}
+      {{- end }}
       authorization:
         credentials:
           name: {{ include "recmeter.tokens" . }}

@@ -1,4 +1,4 @@
-#include "server/app/listener.h"
+#include "server/access/listener.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -36,8 +36,9 @@ bool IsEveryIpv4Address(const SocketAddress& address) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const FreeAddress& address, Handler handler) {
-  std::unique_ptr<Listener> listener(new Listener(std::move(handler)));
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const FreeAddress& address, int spare_sixteenths,
+                                                          Handler handler) {
+  std::unique_ptr<Listener> listener(new Listener(spare_sixteenths, std::move(handler)));
   listener->port_ = address.port();
   for (const SocketAddress& one : address.socket_addresses()) {
     // 0.0.0.0 covers IPv6 as well, where the host has it.
@@ -103,7 +104,8 @@ void Listener::Accept(int socket) {
   }
   // A new descriptor has the lowest number that is free, so at least that many are in use.
   rlimit files{};
-  if (getrlimit(RLIMIT_NOFILE, &files) == 0 && static_cast<rlim_t>(connection) >= files.rlim_cur / 8 * 7) {
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+      static_cast<rlim_t>(connection) >= files.rlim_cur / 16 * (16 - spare_sixteenths_)) {
     close(connection);
     return Warn(absl::StrCat("the daemon may open ", files.rlim_cur, " files, and has nearly that many; ", kRemedy));
   }

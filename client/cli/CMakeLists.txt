@@ -8,7 +8,7 @@ recmeter_folder(recmeter_cli
   watch/plain_log.cc watch/poller.cc watch/run_panels.cc watch/run_tracker.cc watch/selection.cc watch/task_panels.cc
   watch/terminal.cc watch/views.cc watch/watch_command.cc)
 target_link_libraries(recmeter_cli
-  PUBLIC recmeter_files absl::str_format absl::strings
+  PUBLIC recmeter_client recmeter_files absl::str_format absl::strings
   PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(recmeter main.cc)

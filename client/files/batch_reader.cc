@@ -7,10 +7,9 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_format.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
-#include "client/files/text_buffer.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -20,11 +19,11 @@ constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max() / 4;
 
 }  // namespace
 
-BatchReader::BatchReader(RowReader reader, const std::vector<InputChoice>& inputs, int64_t batch_rows,
-                         int64_t held_rows)
+BatchReader::BatchReader(RowReader reader, bool whole_sessions, int64_t batch_rows, int64_t held_rows)
     : reader_(std::move(reader)), batch_rows_(std::min(batch_rows, kNoLimit)), held_rows_(held_rows) {
+  const std::vector<InputChoice>& inputs = reader_.files().choices().inputs;
   for (size_t input = 0; input < inputs.size(); ++input) {
-    if (inputs[input].session) sessions_.push_back({.input = input});
+    if (whole_sessions && inputs[input].session) sessions_.push_back({.input = input});
   }
 }
 
@@ -84,10 +83,9 @@ absl::StatusOr<int64_t> BatchReader::CountWholeSessions(int64_t wanted_rows, int
     CLIENT_RETURN_IF_ERROR(Fill(count));
     if (used_rows_ + count == rows_.count || StartsSessions(used_rows_ + count)) return count;
   }
-  return LineError(rows_.lines[used_rows_],
-                   absl::StrFormat("the session that starts here has more than the %s that a batch can hold; give "
-                                   "such rows to --group-by and the grouped metrics instead",
-                                   Counted(max_rows, "row")));
+  return RowError(used_rows_, Refusal("the session that starts here has more than the %s that a batch can hold; give "
+                                      "such rows to --group-by and the grouped metrics instead",
+                                      Counted(max_rows, "row")));
 }
 
 absl::Status BatchReader::EndSessions(Cut cut) {
@@ -95,19 +93,20 @@ absl::Status BatchReader::EndSessions(Cut cut) {
     const auto ids = std::span(rows_.inputs[column.input].integers).subspan(cut.first, cut.count);
     const auto late = std::ranges::find_if(ids, [&](uint64_t id) { return column.ended.contains(id); });
     if (late != ids.end()) {
-      return LineError(
-          rows_.lines[cut.first + (late - ids.begin())],
-          absl::StrFormat("this row's session had rows in an earlier batch; sort the file by %s, or hold all of it in "
-                          "memory with a --batch-rows of at least its number of rows",
-                          ColumnName(column)));
+      return RowError(
+          cut.first + (late - ids.begin()),
+          Refusal("this row's session had rows in an earlier batch; sort the file by %s, or hold all of it in "
+                  "memory with a --batch-rows of at least its number of rows",
+                  Quoted(reader_.files().choices().inputs[column.input].name)));
     }
     column.ended.insert(ids.begin(), ids.end());
   }
   return absl::OkStatus();
 }
 
-std::string BatchReader::ColumnName(const SessionColumn& column) const {
-  return Quoted(reader_.roles().columns[reader_.roles().inputs[column.input]]);
+absl::Status BatchReader::RowError(int64_t row, const absl::Status& cause) const {
+  const int64_t place = rows_.places[row];
+  return At(reader_.files().FileAt(place), At(reader_.files().LineAt(place), cause));
 }
 
 }  // namespace recmeter::client

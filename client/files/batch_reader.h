@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -22,10 +21,9 @@ class BatchReader {
 
   static constexpr int64_t kHeldRows = 10'000'000;
 
-  // `inputs` are those that `reader` was opened with, or none if sessions may be cut. With a session among them, it
-  // reads `held_rows` beyond a batch, and a session that is scattered more widely may be an error.
-  BatchReader(RowReader reader, const std::vector<InputChoice>& inputs, int64_t batch_rows,
-              int64_t held_rows = kHeldRows);
+  // With `whole_sessions` and a session among the inputs, it reads `held_rows` beyond a batch, and a session that is
+  // scattered more widely may be an error.
+  BatchReader(RowReader reader, bool whole_sessions, int64_t batch_rows, int64_t held_rows = kHeldRows);
 
   const RowReader& reader() const { return reader_; }
   Rows& rows() { return rows_; }
@@ -51,7 +49,7 @@ class BatchReader {
   bool StartsSessions(int64_t row) const;
   absl::StatusOr<int64_t> CountWholeSessions(int64_t wanted_rows, int64_t max_rows);
   absl::Status EndSessions(Cut cut);
-  std::string ColumnName(const SessionColumn& column) const;
+  absl::Status RowError(int64_t row, const absl::Status& cause) const;
 
   RowReader reader_;
   int64_t batch_rows_;

@@ -1,5 +1,6 @@
 #include "client/files/byte_source.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,43 +8,54 @@
 #include <cerrno>
 #include <system_error>
 
-#include "absl/strings/str_cat.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
 
-absl::Status LastError(const char* action) {
-  const std::string cause = std::generic_category().message(errno);
-  return absl::InvalidArgumentError(absl::StrCat("cannot ", action, " it: ", cause));
-}
+class FileSource : public ByteSource {
+ public:
+  explicit FileSource(int descriptor) : descriptor_(descriptor) {}
+  FileSource(const FileSource&) = delete;
+  ~FileSource() override { close(descriptor_); }
+
+  std::optional<double> ShareRead() const override {
+    struct stat status{};
+    if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return std::nullopt;
+    return std::min(static_cast<double>(lseek(descriptor_, 0, SEEK_CUR)) / static_cast<double>(status.st_size), 1.0);
+  }
+
+ private:
+  // Not fread, which would sit on the rows of a slow pipe until the buffer is full. Ctrl-C ends the wait.
+  absl::StatusOr<std::string_view> NextBlock() override {
+    const ssize_t bytes = read(descriptor_, block_, kBlockBytes);
+    if (bytes < 0) return Refusal("cannot read it: %s", std::generic_category().message(errno));
+    return std::string_view(block_, bytes);
+  }
+
+  int descriptor_;
+  char block_[kBlockBytes];
+};
 
 }  // namespace
 
-void FileSource::Closer::operator()(std::FILE* file) const {
-  if (file != stdin) std::fclose(file);
-}
-
-absl::StatusOr<std::unique_ptr<FileSource>> FileSource::Open(const std::string& path) {
-  std::FILE* file = path == "-" ? stdin : std::fopen(path.c_str(), "rbe");
-  if (file == nullptr) return LastError("open");
-  return std::unique_ptr<FileSource>(new FileSource(file));
-}
-
-absl::StatusOr<size_t> FileSource::Read(std::span<char> buffer) {
-  // Not fread, which would sit on the rows of a slow pipe until the buffer is full.
-  while (true) {
-    const ssize_t bytes = read(fileno(file_.get()), buffer.data(), buffer.size());
-    if (bytes >= 0) return static_cast<size_t>(bytes);
-    if (errno != EINTR) return LastError("read");
+absl::StatusOr<std::string_view> ByteSource::Peek(size_t bytes) {
+  while (unread_.size() < bytes && !ended_) {
+    if (!error_.ok()) return error_;
+    unread_ = joined_ = std::string(unread_);
+    const absl::StatusOr<std::string_view> block = NextBlock();
+    if (!block.ok()) return error_ = block.status();
+    ended_ = block->empty();
+    unread_ = joined_.empty() ? *block : std::string_view(joined_.append(*block));
   }
+  return unread_;
 }
 
-std::optional<double> FileSource::ShareRead() const {
-  const int descriptor = fileno(file_.get());
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return std::nullopt;
-  const auto position = static_cast<double>(lseek(descriptor, 0, SEEK_CUR));
-  return std::clamp(position / static_cast<double>(status.st_size), 0.0, 1.0);
+absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::string& path) {
+  const int descriptor =
+      path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return Refusal("cannot open it: %s", std::generic_category().message(errno));
+  return std::make_unique<FileSource>(descriptor);
 }
 
 }  // namespace recmeter::client

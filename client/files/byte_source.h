@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 
@@ -14,32 +13,29 @@ namespace recmeter::client {
 // Bytes that are read once, from the start.
 class ByteSource {
  public:
+  static constexpr size_t kBlockBytes = size_t{128} << 10;  // Stays in the cache until it is parsed.
+
   virtual ~ByteSource() = default;
 
-  // Returns how many bytes it read: as many as there are just now, and 0 only at the end. `buffer` has room for any
-  // UTF-8 character.
-  virtual absl::StatusOr<size_t> Read(std::span<char> buffer) = 0;
-};
-
-// A file or a pipe.
-class FileSource : public ByteSource {
- public:
-  // "-" is standard input.
-  static absl::StatusOr<std::unique_ptr<FileSource>> Open(const std::string& path);
-
-  absl::StatusOr<size_t> Read(std::span<char> buffer) override;
+  // The bytes that have arrived and are not taken: at least `bytes`, unless the source ends first. Valid until the
+  // next Peek. An error is repeated from then on.
+  absl::StatusOr<std::string_view> Peek(size_t bytes = 1);
+  void Take(size_t bytes) { unread_.remove_prefix(bytes); }
 
   // From 0 to 1. A pipe has none.
-  std::optional<double> ShareRead() const;
+  virtual std::optional<double> ShareRead() const { return std::nullopt; }
 
  private:
-  struct Closer {
-    void operator()(std::FILE* file) const;
-  };
+  // As many bytes as there are just now, and none only at the end. Valid until the next call.
+  virtual absl::StatusOr<std::string_view> NextBlock() = 0;
 
-  explicit FileSource(std::FILE* file) : file_(file) {}
-
-  std::unique_ptr<std::FILE, Closer> file_;
+  std::string_view unread_;
+  std::string joined_;  // Holds `unread_` if that comes from several blocks.
+  bool ended_ = false;
+  absl::Status error_;
 };
+
+// A file or a pipe. "-" is standard input.
+absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::string& path);
 
 }  // namespace recmeter::client

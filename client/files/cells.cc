@@ -8,10 +8,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "client/core/trainer/text.h"
-#include "client/files/text_buffer.h"
+#include "client/files/errors.h"
 #include "fast_float/fast_float.h"
 
 namespace recmeter::client {
@@ -76,12 +75,38 @@ uint64_t HashText(std::string_view text) {
 }
 
 absl::Status RoundedKey(std::string_view cell) {
-  return absl::InvalidArgumentError(absl::StrFormat(
-      "%s is a key that was rounded to a float, which merges groups; export the column as integers or text",
-      Quoted(cell)));
+  return Refusal("%s is a key that was rounded to a float, which merges groups; export the column as integers or text",
+                 Quoted(cell));
 }
 
 }  // namespace
+
+std::string_view Trimmed(std::string_view text) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  while (!text.empty()) {
+    if (text.front() == ' ' || text.front() == '\t') {
+      text.remove_prefix(1);
+    } else if (text.back() == ' ' || text.back() == '\t') {
+      text.remove_suffix(1);
+    } else if (text.starts_with(kNoBreakSpace)) {
+      text.remove_prefix(kNoBreakSpace.size());
+    } else if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(kNoBreakSpace.size());
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
+std::string PercentDecoded(std::string text) {
+  for (size_t at = text.find('%'); at != kNone && at + 3 <= text.size(); at = text.find('%', at + 1)) {
+    uint8_t byte = 0;
+    const char* const end = text.data() + at + 3;
+    if (std::from_chars(end - 2, end, byte, 16).ptr == end) text.replace(at, 3, 1, static_cast<char>(byte));
+  }
+  return text;
+}
 
 bool IsNumber(std::string_view cell) { return ParseWithMark(cell, '.') || ParseWithMark(cell, ','); }
 
@@ -116,23 +141,21 @@ absl::StatusOr<double> NumberParser::Parse(std::string_view cell, int64_t line) 
   if (!value) {
     if (const std::optional<double> meaning = ParseWord(cell)) return *meaning;
     if (GroupsThousands(cell)) {
-      return absl::InvalidArgumentError(absl::StrFormat("%s has thousands separators; write it without", Quoted(cell)));
+      return Refusal("%s has thousands separators; write it without", Quoted(cell));
     }
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s is not a number; write it as in 0.25 or 1e-3, or leave the cell empty to mark the row invalid",
-        Quoted(cell)));
+    return Refusal("%s is not a number; write it as in 0.25 or 1e-3, or leave the cell empty to mark the row invalid",
+                   Quoted(cell));
   }
   if (cell.find(mark) == kNone) return *value;
   if (mark_ == 0) {
     mark_ = mark;
     first_marked_cell_ = cell;
-    first_marked_line_ = line;
+    first_marked_line_ = absl::StrFormat("%s %d", unit_, line);
     ambiguous_ = mark != usual_mark_;
   }
   if (mark != mark_) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s has a \"%c\" where line %d has a \"%c\" (%s); use one decimal mark and no thousands separators",
-        Quoted(cell), mark, first_marked_line_, mark_, Quoted(first_marked_cell_)));
+    return Refusal("%s has a \"%c\" where %s has a \"%c\" (%s); use one decimal mark and no thousands separators",
+                   Quoted(cell), mark, first_marked_line_, mark_, Quoted(first_marked_cell_));
   }
   ambiguous_ = ambiguous_ && MayGroupThousands(cell, mark);
   return *value;
@@ -140,10 +163,9 @@ absl::StatusOr<double> NumberParser::Parse(std::string_view cell, int64_t line) 
 
 absl::Status NumberParser::CheckUnambiguous() const {
   if (!ambiguous_) return absl::OkStatus();
-  return LineError(first_marked_line_,
-                   absl::StrFormat("the \"%c\" in %s may mark decimals or thousands; mark decimals with \"%c\" and "
-                                   "leave thousands unmarked",
-                                   mark_, Quoted(first_marked_cell_), usual_mark_));
+  return Refusal(
+      "%s: the \"%c\" in %s may mark decimals or thousands; mark decimals with \"%c\" and leave thousands unmarked",
+      first_marked_line_, mark_, Quoted(first_marked_cell_), usual_mark_);
 }
 
 absl::StatusOr<uint64_t> ParseKey(std::string_view cell) {
@@ -159,8 +181,11 @@ absl::StatusOr<uint64_t> ParseKey(std::string_view cell) {
   }
   // Without a mark or a sign, 12e345 is more likely hexadecimal.
   const bool scientific = cell.find_first_of("eE") != kNone && cell.find_first_of(".,+") != kNone;
-  if (scientific && IsNumber(cell)) return RoundedKey(cell);
-  return HashText(cell);
+  if (!scientific || !IsNumber(cell)) return HashText(cell);
+  // NumPy's savetxt writes every number with more digits than a float64 has.
+  const double value = FiniteNumber(cell).value_or(0.5);
+  const bool exact = cell.find_first_of("eE") > 18 && std::abs(value) < 0x1p53 && value == std::trunc(value);
+  return exact ? absl::StatusOr<uint64_t>(static_cast<int64_t>(value)) : RoundedKey(cell);
 }
 
 bool IsTextKey(std::string_view cell, uint64_t key) { return key == HashText(cell); }

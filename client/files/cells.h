@@ -11,6 +11,12 @@
 
 namespace recmeter::client {
 
+// `text` without spaces, tabs and no-break spaces at its ends.
+std::string_view Trimmed(std::string_view text);
+
+// With each %XX as its byte. A malformed one stays.
+std::string PercentDecoded(std::string text);
+
 // Whether `cell` is a number with either decimal mark.
 bool IsNumber(std::string_view cell);
 
@@ -20,8 +26,8 @@ std::optional<double> FiniteNumber(std::string_view text);
 // Reads the numbers of one file, which has one decimal mark throughout.
 class NumberParser {
  public:
-  // `usual_mark` is what the format suggests, until a cell shows otherwise.
-  explicit NumberParser(char usual_mark) : usual_mark_(usual_mark) {}
+  // `usual_mark` is what the format suggests, until a cell shows otherwise. `unit` is "line" or "row".
+  NumberParser(char usual_mark, const char* unit) : usual_mark_(usual_mark), unit_(unit) {}
 
   // The short way for a plain number. If it returns false, call Parse.
   bool TryParse(std::string_view cell, double& value) const;
@@ -35,9 +41,10 @@ class NumberParser {
 
  private:
   char usual_mark_;
+  const char* unit_;
   char mark_ = 0;  // Until a cell has one.
   std::string first_marked_cell_;
-  int64_t first_marked_line_ = 0;
+  std::string first_marked_line_;
   bool ambiguous_ = false;
 };
 

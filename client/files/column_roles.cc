@@ -6,12 +6,12 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
-#include "client/files/text_buffer.h"
+#include "client/files/cells.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -41,11 +41,6 @@ struct FoundTask {
   std::string name;
   std::array<std::vector<size_t>, kRoles.size()> columns;
 };
-
-template <typename... Arguments>
-absl::Status Refusal(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {
-  return absl::InvalidArgumentError(absl::StrFormat(format, arguments...));
-}
 
 std::optional<Meaning> MeaningOf(std::string_view column) {
   std::string name = NormalName(column);
@@ -168,8 +163,9 @@ absl::StatusOr<std::vector<FoundTask>> ApplyChoices(std::vector<FoundTask> by_na
   return tasks;
 }
 
-// The others are named as `first` is, with their class in place of its final 0.
+// The others are named as `first` is, with their class in place of its final 0. `first` may be their list.
 absl::StatusOr<std::vector<size_t>> FindClassScores(const Names& columns, size_t first, uint32_t classes) {
+  first = FindColumn(columns, columns[first] + "_0", "").value_or(first);
   if (!columns[first].ends_with('0')) {
     return Refusal("a multiclass task has a column for each class; name that of class 0, such as score_0, not %s",
                    Quoted(columns[first]));
@@ -203,7 +199,7 @@ absl::StatusOr<TaskRoles> CheckTask(const FoundTask& task, const Names& columns,
         "--weight-column. The columns are %s",
         Quoted(columns[present]), Quoted(wanted), Listed(columns));
   }
-  CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task.name));
+  if (!IsUtf8(task.name)) return Refusal("the task name %s is not UTF-8 text; %s", Quoted(task.name), kEncodingAdvice);
   TaskRoles roles{.name = task.name, .predictions = task.columns[kPrediction], .label = task.columns[kLabel][0]};
   if (!task.columns[kWeight].empty()) roles.weight = task.columns[kWeight][0];
   if (classes) {
@@ -250,6 +246,24 @@ bool IsOnlyInputs(const FoundTask& task, const std::vector<size_t>& inputs) {
   });
 }
 
+void FindUses(const ColumnChoices& flags, ColumnRoles& roles) {
+  roles.uses.resize(roles.columns.size());
+  const auto use = [&](size_t column, bool as_text = false) {
+    roles.uses[column] = std::max(roles.uses[column], as_text ? Use::kText : Use::kNumber);
+  };
+  if (roles.key) use(*roles.key, /*as_text=*/true);
+  for (size_t input = 0; input < roles.inputs.size(); ++input) use(roles.inputs[input], flags.inputs[input].integer);
+  for (const TaskRoles& task : roles.tasks) {
+    for (const size_t column : task.predictions) use(column);
+    use(task.label, !task.positive_label.empty() && !FiniteNumber(task.positive_label));
+    if (task.weight) use(*task.weight);
+  }
+  for (size_t column = 0; column < roles.columns.size(); ++column) {
+    if (roles.uses[column] == Use::kNone && !roles.columns[column].empty())
+      roles.unused.push_back(roles.columns[column]);
+  }
+}
+
 }  // namespace
 
 std::string NormalName(std::string_view name) {
@@ -262,7 +276,8 @@ std::string Listed(const Names& names) {
   Names shown;
   for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i) shown.push_back(Quoted(names[i]));
   if (names.size() > kMostShown) shown.emplace_back("...");
-  return absl::StrJoin(shown, ", ");
+  const bool foreign = std::ranges::any_of(names, [](const std::string& name) { return !IsUtf8(name); });
+  return absl::StrJoin(shown, ", ") + (foreign ? absl::StrFormat(" (not all UTF-8; %s)", kEncodingAdvice) : "");
 }
 
 bool NamesAnyRole(std::span<const std::string_view> cells) {
@@ -273,6 +288,13 @@ absl::StatusOr<ColumnRoles> ParseColumnRoles(std::span<const std::string_view> h
   ColumnRoles roles{.columns = {header.begin(), header.end()}};
   Names& columns = roles.columns;
   while (!columns.empty() && columns.back().empty()) columns.pop_back();
+  roles.own_columns = columns.size();
+  if (columns.empty()) return Refusal("it has no columns; expected prediction and label");
+  for (const auto& [name, cell] : flags.partition) {
+    if (std::ranges::count(columns, NormalName(name), NormalName) > 0) continue;
+    columns.push_back(name);
+    roles.partition_cells.push_back(cell);
+  }
   CLIENT_ASSIGN_OR_RETURN(choices, FindChoices(columns, flags));
   // The name of a column that a flag takes, such as the key "age_label", means nothing.
   std::set<size_t> taken;
@@ -294,19 +316,12 @@ absl::StatusOr<ColumnRoles> ParseColumnRoles(std::span<const std::string_view> h
   }
   if (!flags.key.empty() && !key.ok()) return key.status();
   CLIENT_RETURN_IF_ERROR(inputs);
-  roles.used.resize(columns.size());
-  for (const size_t column : roles.inputs) roles.used[column] = true;
-  if (roles.key) roles.used[*roles.key] = true;
   for (const FoundTask& found : *tasks) {
     CLIENT_ASSIGN_OR_RETURN(task, CheckTask(found, columns, flags));
-    for (const size_t column : task.predictions) roles.used[column] = true;
-    for (const size_t column : {task.label, task.weight.value_or(task.label)}) roles.used[column] = true;
     roles.tasks.push_back(std::move(task));
   }
   CLIENT_RETURN_IF_ERROR(ChoosePositiveLabels(flags.positive_labels, roles.tasks));
-  for (size_t column = 0; column < columns.size(); ++column) {
-    if (!roles.used[column] && !columns[column].empty()) roles.unused.push_back(columns[column]);
-  }
+  FindUses(flags, roles);
   return roles;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which column of a file holds what. The Python package follows the same rules for Parquet.
+// Which column of a file holds what, whatever its format.
 
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +23,12 @@ struct InputChoice {
   bool segment_by = false;
 };
 
+// A column that a file's folder gives to all of its rows.
+struct PartitionColumn {
+  std::string name;
+  std::string cell;
+};
+
 // The columns that the user has named, each as COLUMN or TASK=COLUMN.
 struct ColumnChoices {
   std::vector<std::string> predictions;  // If there are any, they are the only tasks.
@@ -35,6 +41,8 @@ struct ColumnChoices {
   std::vector<std::string> positive_labels;
   // The classes of a multiclass task, or 0 if the user has not said how many. Nothing for a task of another kind.
   std::function<std::optional<uint32_t>(const std::string& task)> classes_of = [](auto&) { return std::nullopt; };
+  // A column of the file itself hides one of these that has its name.
+  std::vector<PartitionColumn> partition;
 };
 
 struct TaskRoles {
@@ -45,12 +53,17 @@ struct TaskRoles {
   std::string positive_label;  // Empty unless the user has named one.
 };
 
+// kText is for keys, sessions, segments and labels of text. Such a column may be read as numbers too.
+enum class Use : uint8_t { kNone, kNumber, kText };
+
 struct ColumnRoles {
-  std::vector<std::string> columns;  // As written, without unnamed ones at the end.
-  std::vector<TaskRoles> tasks;      // In the order of their flags, or else of their first columns.
+  std::vector<std::string> columns;  // The file's own, without unnamed ones at the end, and then its partition's.
+  size_t own_columns = 0;
+  std::vector<std::string> partition_cells;  // For the others.
+  std::vector<TaskRoles> tasks;              // In the order of their flags, or else of their first columns.
   std::optional<size_t> key;
   std::vector<size_t> inputs;       // In the order of their choices.
-  std::vector<bool> used;           // By column.
+  std::vector<Use> uses;            // By column.
   std::vector<std::string> unused;  // The named columns that nothing reads.
 };
 

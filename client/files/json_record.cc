@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "client/core/trainer/text.h"
+#include "client/files/errors.h"
 #include "nlohmann/json.hpp"
 
 namespace recmeter::client {
@@ -86,6 +86,7 @@ class Flattener {
 std::string WithoutPythonWords(std::string_view line) {
   constexpr std::pair<std::string_view, std::string_view> kWords[] = {
       {"NaN", "null"}, {"Infinity", "\"inf\""}, {"-Infinity", "\"-inf\""}};
+  if (line.find("NaN") == line.npos && line.find("Infinity") == line.npos) return std::string(line);
   std::string result;
   for (bool in_string = false; !line.empty();) {
     std::string_view taken = line.substr(0, in_string && line[0] == '\\' ? 2 : 1);
@@ -100,19 +101,15 @@ std::string WithoutPythonWords(std::string_view line) {
   return result;
 }
 
-absl::Status ParseStrictly(std::string_view line, std::vector<JsonField>& fields) {
-  Flattener flattener(fields);
-  if (nlohmann::json::sax_parse(line.data(), line.data() + line.size(), &flattener)) return absl::OkStatus();
-  return absl::InvalidArgumentError(flattener.problem() + "; write one whole object on each line");
-}
-
 }  // namespace
 
 absl::Status ParseJsonRecord(std::string_view line, std::vector<JsonField>& fields) {
   // The parser would take it for the end, and miss what follows.
   if (line.find('\0') != std::string_view::npos) return absl::InvalidArgumentError("it holds a zero byte");
-  if (ParseStrictly(line, fields).ok()) return absl::OkStatus();
-  return ParseStrictly(WithoutPythonWords(line), fields);
+  Flattener flattener(fields);
+  if (nlohmann::json::sax_parse(WithoutPythonWords(line), &flattener)) return absl::OkStatus();
+  return absl::InvalidArgumentError(flattener.problem() + "; " +
+                                    (IsUtf8(line) ? "write one whole object on each line" : kEncodingAdvice));
 }
 
 }  // namespace recmeter::client

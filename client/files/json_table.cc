@@ -1,5 +1,3 @@
-#include "client/files/json_table.h"
-
 #include <algorithm>
 #include <array>
 #include <deque>
@@ -7,10 +5,13 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
+#include "client/files/cells.h"
+#include "client/files/errors.h"
+#include "client/files/input_table.h"
 #include "client/files/json_record.h"
+#include "client/files/text_buffer.h"
 
 namespace recmeter::client {
 namespace {
@@ -19,13 +20,13 @@ constexpr size_t kMostRecordsAhead = 1000;
 constexpr size_t kMostNamedKeys = 21;  // One more than a note lists.
 
 struct Line {
-  std::string text;
+  std::vector<JsonField> fields;
   int64_t number = 0;
 };
 
 class JsonTable : public InputTable {
  public:
-  explicit JsonTable(TextBuffer text) : text_(std::move(text)) {}
+  explicit JsonTable(ByteSource& text) : text_(text) {}
 
   // Writers such as Spark leave out the keys of nulls, so the first record may not have them all.
   absl::Status FindColumnRoles(const ColumnChoices& choices) {
@@ -34,14 +35,11 @@ class JsonTable : public InputTable {
     for (size_t bytes = 0; ahead_.size() < kMostRecordsAhead && bytes < TextBuffer::kMostBytes;) {
       CLIENT_ASSIGN_OR_RETURN(found, ReadLine());
       if (!found) break;
-      CLIENT_RETURN_IF_ERROR(ParseLine());
       ahead_.push_back(line_);
-      bytes += line_.text.size();
       const size_t known = names.size();
-      for (const JsonField& field : fields_) {
-        if (field.name.empty() || !columns_.emplace(field.name, names.size()).second) continue;
-        names.push_back(field.name);
-        bytes += field.name.size();
+      for (const JsonField& field : line_.fields) {
+        bytes += field.name.size() + field.text.size() + 1;
+        if (!field.name.empty() && columns_.emplace(field.name, names.size()).second) names.push_back(field.name);
       }
       if (names.size() == known && ahead_.size() > 1) continue;
       absl::StatusOr<ColumnRoles> roles =
@@ -55,10 +53,6 @@ class JsonTable : public InputTable {
     return error;
   }
 
-  const ColumnRoles& roles() const override { return roles_; }
-
-  char usual_mark() const override { return '.'; }
-
   absl::Status Next(Record& record) override {
     record.cells = {};
     if (ahead_.empty()) {
@@ -68,9 +62,8 @@ class JsonTable : public InputTable {
       line_ = std::move(ahead_.front());
       ahead_.pop_front();
     }
-    CLIENT_RETURN_IF_ERROR(ParseLine());
-    cells_.assign(roles_.columns.size(), {});
-    for (const JsonField& field : fields_) CLIENT_RETURN_IF_ERROR(Place(field));
+    cells_.assign(roles_.own_columns, {});
+    for (const JsonField& field : line_.fields) CLIENT_RETURN_IF_ERROR(Place(field));
     record = {.cells = cells_, .line = line_.number};
     return absl::OkStatus();
   }
@@ -93,23 +86,21 @@ class JsonTable : public InputTable {
         CLIENT_RETURN_IF_ERROR(text_.ReadMore());
         continue;
       }
-      line_.text = Trimmed(text.substr(0, end));
+      const std::string_view line = Trimmed(text.substr(0, end));
       line_.number = text_.line();
       text_.Consume(std::min(text.size(), end + (text.substr(end, 2) == "\r\n" ? 2 : 1)), 1);
-      if (!line_.text.empty()) return true;
+      if (line.empty()) continue;
+      const absl::Status status = ParseJsonRecord(line, line_.fields);
+      if (!status.ok()) return LineError(line_.number, std::string(status.message()));
+      return true;
     }
     return false;
-  }
-
-  absl::Status ParseLine() {
-    const absl::Status status = ParseJsonRecord(line_.text, fields_);
-    return status.ok() ? status : LineError(line_.number, std::string(status.message()));
   }
 
   absl::Status Place(const JsonField& field) {
     const auto found = columns_.find(field.name);
     if (found == columns_.end()) return PassOver(field);
-    if (!roles_.used[found->second]) return absl::OkStatus();
+    if (roles_.uses[found->second] == Use::kNone) return absl::OkStatus();
     if (field.is_list) return KeyError(field, "holds a list; write each row as an object on its own line");
     std::string_view& cell = cells_[found->second];
     if (cell.data() != nullptr) return KeyError(field, "comes twice; remove one");
@@ -123,7 +114,7 @@ class JsonTable : public InputTable {
     const std::string normal = NormalName(field.name);
     bool matters = NamesAnyRole(std::array<std::string_view, 1>{field.name});
     for (size_t column = 0; column < roles_.columns.size() && !matters; ++column) {
-      if (!roles_.used[column]) continue;
+      if (roles_.uses[column] == Use::kNone) continue;
       const std::string used = NormalName(roles_.columns[column]);
       matters = normal == used || normal.starts_with(used + ".");
     }
@@ -133,23 +124,21 @@ class JsonTable : public InputTable {
   }
 
   absl::Status KeyError(const JsonField& field, std::string_view problem) const {
-    return LineError(line_.number, absl::StrFormat("the key %s %s", Quoted(field.name), problem));
+    return Refusal("line %d: the key %s %s", line_.number, Quoted(field.name), problem);
   }
 
   TextBuffer text_;
-  ColumnRoles roles_;
   std::map<std::string, size_t> columns_;
   std::set<std::string> late_keys_;
   std::deque<Line> ahead_;  // Read for the layout, and not yet returned.
   Line line_;
-  std::vector<JsonField> fields_;
   std::vector<std::string_view> cells_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<InputTable>> OpenJsonTable(TextBuffer text, const ColumnChoices& choices) {
-  auto table = std::make_unique<JsonTable>(std::move(text));
+absl::StatusOr<std::unique_ptr<InputTable>> OpenJsonTable(ByteSource& text, const ColumnChoices& choices) {
+  auto table = std::make_unique<JsonTable>(text);
   CLIENT_RETURN_IF_ERROR(table->FindColumnRoles(choices));
   return table;
 }

@@ -7,10 +7,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/core/trainer/text.h"
 #include "client/files/cells.h"
 #include "client/files/column_roles.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -50,8 +50,7 @@ void LabelReader::MeetNumber(double label) {
 
 absl::Status LabelReader::CheckOccurred() const {
   if (occurred_ || negatives_.size() < 2) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrFormat("%s; give --positive-label [TASK=]LABEL one of its labels: %s",
-                                                    NeverOccurs(), Listed(negatives_)));
+  return Refusal("%s; give --positive-label [TASK=]LABEL one of its labels: %s", NeverOccurs(), Listed(negatives_));
 }
 
 void LabelReader::AddNotes(std::vector<std::string>& notes) const {

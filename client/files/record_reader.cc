@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_replace.h"
+#include "client/files/cells.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -16,7 +18,7 @@ RecordReader::Outcome RecordReader::Split(char delimiter) {
     const Outcome outcome = SplitBuffered(delimiter);
     if (outcome != Outcome::kEnd) return outcome;
     if (text_.ended()) return Outcome::kOpenQuote;
-    if (read_error_.ok()) read_error_ = text_.ReadMore();
+    read_error_ = text_.ReadMore();
     if (!read_error_.ok()) return Outcome::kUnreadable;
   }
   return Outcome::kEnd;
@@ -38,6 +40,7 @@ absl::Status RecordReader::Explain(Outcome outcome) const {
 RecordReader::Outcome RecordReader::SplitBuffered(char delimiter) {
   if (!unescaped_.empty()) unescaped_.clear();
   record_lines_ = 1;
+  has_backslash_before_quote_ = false;
   const auto ends_cell = [delimiter](char byte) { return byte == delimiter || byte == '\n' || byte == '\r'; };
   const std::string_view text = text_.unread();
   const char* const end = text.data() + text.size();
@@ -50,7 +53,7 @@ RecordReader::Outcome RecordReader::SplitBuffered(char delimiter) {
     if (*at == '"') {
       at = TakeQuotedCell(at, end, cell);
       if (at == nullptr) return Outcome::kEnd;
-      while (*at == ' ') ++at;
+      while (*at == ' ' && delimiter != ' ') ++at;
       if (!ends_cell(*at)) return Outcome::kTextAfterQuote;
     } else {
       const char* const start = at;
@@ -73,14 +76,23 @@ const char* RecordReader::TakeQuotedCell(const char* at, const char* end, std::s
   bool has_quotes = false;
   for (; at < end; ++at) {
     if (*at == '\n' || (*at == '\r' && at[1] != '\n')) ++record_lines_;
-    if (*at != '"') continue;
+    if (*at != '"' && *at != '\\') continue;
+    if (*at == '\\') {
+      has_backslash_before_quote_ |= at[1] == '"';
+      if (backslash_escapes_ && (at[1] == '"' || at[1] == '\\')) has_quotes |= *++at == '"';
+      continue;
+    }
     if (at[1] == '"') {
       has_quotes = true;
       ++at;
       continue;
     }
     std::string_view text(start, at);
-    if (has_quotes) text = unescaped_.emplace_back(absl::StrReplaceAll({text.data(), text.size()}, {{"\"\"", "\""}}));
+    if (has_quotes) {
+      const char* const escaped = backslash_escapes_ ? "\\\"" : "\"\"";
+      text =
+          unescaped_.emplace_back(absl::StrReplaceAll({text.data(), text.size()}, {{escaped, "\""}, {"\"\"", "\""}}));
+    }
     cell = Trimmed(text);
     return at + 1;
   }

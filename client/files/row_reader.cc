@@ -5,11 +5,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
-#include "client/files/delimited_table.h"
-#include "client/files/json_table.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -47,10 +45,9 @@ std::vector<Destination> Prepare(const ColumnRoles& roles, const std::vector<Inp
   return destinations;
 }
 
-// Text that the daemon takes, whatever the cell holds.
+// `cell` is UTF-8.
 std::string SegmentName(std::string_view cell) {
-  if (cell.empty()) return "(empty)";
-  std::string name = CheckUtf8("", cell).ok() ? std::string(cell) : Printable(cell);
+  std::string name(cell.empty() ? "(empty)" : cell);
   if (name.size() <= kMostSegmentNameBytes) return name;
   size_t end = kMostSegmentNameBytes;
   while ((name[end] & 0xC0) == 0x80) --end;
@@ -59,7 +56,7 @@ std::string SegmentName(std::string_view cell) {
 
 template <typename Action>
 void ForEachColumn(Rows& rows, const Action& action) {
-  action(rows.lines);
+  action(rows.places);
   action(rows.keys);
   for (TaskRows& task : rows.tasks) {
     action(task.predictions);
@@ -93,21 +90,8 @@ void Rows::Reorder(std::span<const size_t> order) {
   });
 }
 
-absl::StatusOr<RowReader> RowReader::Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices) {
-  CLIENT_ASSIGN_OR_RETURN(text, TextBuffer::Open(std::move(source)));
-  CLIENT_ASSIGN_OR_RETURN(marks, text.FirstMarks());
-  if (marks == "[{" || marks == "[[" || marks == "[]") {
-    return absl::InvalidArgumentError(
-        "it is a JSON array; write one object on each line, as pandas does with to_json(orient=\"records\", "
-        "lines=True)");
-  }
-  const bool json = marks == "{\"" || marks == "{}" || marks == "{'";
-  CLIENT_ASSIGN_OR_RETURN(table, (json ? OpenJsonTable : OpenDelimitedTable)(std::move(text), choices));
-  return RowReader(std::move(table), choices.inputs);
-}
-
-RowReader::RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs)
-    : table_(std::move(table)), inputs_(std::move(inputs)), numbers_(table_->usual_mark()), totals_(table_->roles()) {
+RowReader::RowReader(std::unique_ptr<DataSet> files)
+    : files_(std::move(files)), numbers_(files_->table().usual_mark(), files_->table().unit()), totals_(roles()) {
   for (const TaskRoles& task : roles().tasks) {
     labels_.emplace_back();
     if (!task.positive_label.empty()) labels_.back().emplace(task.name, task.positive_label);
@@ -115,17 +99,38 @@ RowReader::RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice>
 }
 
 absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
-  const std::vector<Destination> destinations = Prepare(roles(), inputs_, labels_, rows);
+  while (!ended_) {
+    CLIENT_RETURN_IF_ERROR(At(files_->file_name(), ReadFile(max_rows, rows)));
+    if (rows.count >= max_rows) return absl::OkStatus();
+    if (const std::string note = totals_.Note(); !note.empty()) files_->AddNote(note);
+    CLIENT_ASSIGN_OR_RETURN(has_next, files_->NextFile());
+    ended_ = !has_next;
+    if (ended_) break;
+    numbers_ = NumberParser(files_->table().usual_mark(), files_->table().unit());
+    totals_ = TotalsCheck(roles());
+  }
+  for (const std::optional<LabelReader>& labels : labels_) {
+    CLIENT_RETURN_IF_ERROR(labels ? At(files_->name(), labels->CheckOccurred()) : absl::OkStatus());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RowReader::ReadFile(int64_t max_rows, Rows& rows) {
+  const std::vector<InputChoice>& inputs = files_->choices().inputs;
+  const std::vector<Destination> destinations = Prepare(roles(), inputs, labels_, rows);
   const std::optional<size_t> key_column = roles().key;
+  InputTable& table = files_->table();
   for (Record record; rows.count < max_rows; ++rows.count) {
-    CLIENT_RETURN_IF_ERROR(table_->Next(record));
+    CLIENT_RETURN_IF_ERROR(table.Next(record));
     if (record.cells.empty()) break;
     for (const auto& [column, values, labels, repeats] : destinations) {
       double value = 0;
       if (labels != nullptr && labels->reads_text()) {
-        value = labels->ReadText(record.cells[column]);
+        value = labels->ReadText(Cell(record, column));
       } else {
-        if (!numbers_.TryParse(record.cells[column], value)) {
+        if (column < record.numbers.size() && record.numbers[column]) {
+          value = *record.numbers[column];
+        } else if (!numbers_.TryParse(Cell(record, column), value)) {
           CLIENT_ASSIGN_OR_RETURN(parsed, ParseNumber(record, column));
           value = parsed;
         }
@@ -134,27 +139,23 @@ absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
       values->push_back(value);
       if (!repeats) totals_.Add(column, value);
     }
-    if (!record.totals_word.empty()) {
-      CLIENT_RETURN_IF_ERROR(totals_.Judge(record, roles()));
+    if (totals_.Suspects(record)) {
+      if (const absl::Status status = totals_.Judge(record, roles()); !status.ok()) return RowError(record, status);
     }
     if (key_column) {
       CLIENT_RETURN_IF_ERROR(AppendKey(record, *key_column, rows));
     }
-    for (size_t input = 0; input < inputs_.size(); ++input) {
-      if (!inputs_[input].integer) continue;
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      if (!inputs[input].integer) continue;
       CLIENT_RETURN_IF_ERROR(AppendInteger(record, input, rows));
     }
-    rows.lines.push_back(record.line);
-  }
-  for (const std::optional<LabelReader>& labels : labels_) {
-    if (!labels || rows.count >= max_rows) continue;
-    CLIENT_RETURN_IF_ERROR(labels->CheckOccurred());
+    rows.places.push_back(files_->PlaceOf(record.line));
   }
   return numbers_.CheckUnambiguous();
 }
 
 std::vector<std::string> RowReader::Notes() const {
-  std::vector<std::string> notes = table_->Notes();
+  std::vector<std::string> notes;
   if (keyless_rows_ > 0) {
     notes.push_back(absl::StrFormat("counted %s with an empty grouping key as invalid (NaN) predictions",
                                     Counted(keyless_rows_, "row")));
@@ -166,29 +167,36 @@ std::vector<std::string> RowReader::Notes() const {
     notes.push_back(absl::StrFormat("took a key such as %s for a group's name in %s; leave a missing key empty",
                                     Quoted(doubtful_key_), Counted(doubtful_key_rows_, "row")));
   }
-  if (const std::optional<std::string> note = totals_.Note()) notes.push_back(*note);
   if (has_unnamed_segments_) {
     notes.push_back(absl::StrFormat("only the first %s segments are shown by name, and the others by a hash",
                                     WithCommas(kMostSegmentNames)));
   }
+  for (std::string& note : notes) note.insert(0, files_->name() + ": ");
+  notes.insert(notes.begin(), files_->notes().begin(), files_->notes().end());
   return notes;
 }
 
+inline std::string_view RowReader::Cell(const Record& record, size_t column) const {
+  const size_t own_columns = roles().own_columns;
+  return column < own_columns ? record.cells[column] : std::string_view(roles().partition_cells[column - own_columns]);
+}
+
 absl::StatusOr<double> RowReader::ParseNumber(const Record& record, size_t column) {
-  const std::string_view cell = record.cells[column];
+  const std::string_view cell = Cell(record, column);
   const absl::StatusOr<double> number = numbers_.Parse(cell, record.line);
   if (number.ok()) return *number;
   const auto lacks_flag = [&](const TaskRoles& task) { return task.label == column && task.positive_label.empty(); };
   if (IsNumber(cell) || std::ranges::none_of(roles().tasks, lacks_flag)) {
     return CellError(record, column, number.status());
   }
-  return CellError(record, column,
-                   absl::InvalidArgumentError(Quoted(cell) + " is not a number; if the labels are text, name the "
-                                                             "positive one with --positive-label LABEL"));
+  return CellError(
+      record, column,
+      Refusal("%s is not a number; if the labels are text, name the positive one with --positive-label LABEL",
+              Quoted(cell)));
 }
 
 absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& rows) {
-  const std::string_view cell = record.cells[column];
+  const std::string_view cell = Cell(record, column);
   const absl::StatusOr<uint64_t> key = ParseKey(cell);
   if (!key.ok()) return CellError(record, column, key.status());
   rows.keys.push_back(*key);
@@ -202,22 +210,24 @@ absl::Status RowReader::AppendKey(const Record& record, size_t column, Rows& row
 }
 
 absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& rows) {
-  const InputChoice& choice = inputs_[input];
+  const InputChoice& choice = files_->choices().inputs[input];
   const size_t column = roles().inputs[input];
-  const std::string_view cell = record.cells[column];
+  const std::string_view cell = Cell(record, column);
   const absl::StatusOr<uint64_t> value = ParseKey(cell);
   if (!value.ok()) return CellError(record, column, value.status());
   rows.inputs[input].integers.push_back(*value);
   if (!IsTextKey(cell, *value)) return absl::OkStatus();
   if (choice.session && cell.empty()) {
-    return CellError(record, column, absl::InvalidArgumentError("the session is missing; give every row one"));
+    return CellError(record, column, Refusal("the session is missing; give every row one"));
   }
   if (!choice.session && !choice.segment_by) {
-    return CellError(record, column,
-                     absl::InvalidArgumentError(Quoted(cell) + " is not the number of a segment; number them from 0, "
-                                                               "or use --segment-by, which takes any text"));
+    return CellError(
+        record, column,
+        Refusal("%s is not the number of a segment; number them from 0, or use --segment-by, which takes any text",
+                Quoted(cell)));
   }
   if (!choice.segment_by || named_segments_.contains(*value)) return absl::OkStatus();
+  if (!IsUtf8(cell)) return CellError(record, column, Refusal("%s is not UTF-8; %s", Quoted(cell), kEncodingAdvice));
   if (named_segments_.size() < kMostSegmentNames) {
     named_segments_.insert(*value);
     rows.segment_names.emplace(static_cast<int64_t>(*value), SegmentName(cell));
@@ -227,12 +237,17 @@ absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& 
   return absl::OkStatus();
 }
 
+absl::Status RowReader::RowError(const Record& record, const absl::Status& cause) const {
+  return At(files_->LineAt(files_->PlaceOf(record.line)), cause);
+}
+
 absl::Status RowReader::CellError(const Record& record, size_t column, const absl::Status& cause) const {
   const std::string& name = roles().columns[column];
-  if (NamesAnyRole(record.cells.subspan(column, 1)) || record.cells[column] == name) {
-    return LineError(record.line, "another header follows, with other columns; give each table a file of its own");
+  const std::string_view cell = Cell(record, column);
+  if (NamesAnyRole({&cell, 1}) || cell == name) {
+    return RowError(record, Refusal("another header follows, with other columns; give each table a file of its own"));
   }
-  return LineError(record.line, absl::StrFormat("column %s: %s", Quoted(name), cause.message()));
+  return RowError(record, At("column " + Quoted(name), cause));
 }
 
 }  // namespace recmeter::client

@@ -11,9 +11,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/files/byte_source.h"
 #include "client/files/cells.h"
-#include "client/files/input_table.h"
+#include "client/files/data_set.h"
 #include "client/files/label_reader.h"
 #include "client/files/totals.h"
 
@@ -37,7 +36,7 @@ struct Rows {
   void Reorder(std::span<const size_t> order);
 
   int64_t count = 0;
-  std::vector<int64_t> lines;
+  std::vector<int64_t> places;    // As DataSet::PlaceOf gives them.
   std::vector<TaskRows> tasks;    // In the order of the layout.
   std::vector<uint64_t> keys;     // Empty without a key column.
   std::vector<InputRows> inputs;  // In the order of their choices.
@@ -45,31 +44,34 @@ struct Rows {
   std::map<int64_t, std::string> segment_names;
 };
 
-// Reads a file of predictions a batch at a time. An error gives the line and the cause, and ends the reading.
+// Reads predictions a batch at a time. An error gives the file, the line and the cause, and ends the reading.
 class RowReader {
  public:
-  // Tells the format by the content, and reads the header.
-  static absl::StatusOr<RowReader> Open(std::unique_ptr<ByteSource> source, const ColumnChoices& choices);
+  explicit RowReader(std::unique_ptr<DataSet> files);
 
-  const ColumnRoles& roles() const { return table_->roles(); }
+  const DataSet& files() const { return *files_; }
+  const ColumnRoles& roles() const { return files_->roles(); }
 
-  // Adds to `rows` until it has `max_rows`; fewer means that the file has ended. An empty cell becomes NaN, and so do
+  // Adds to `rows` until it has `max_rows`; fewer means that the files have ended. An empty cell becomes NaN, and so do
   // the predictions of a row with an empty key, which makes the daemon count such rows as invalid.
   absl::Status Read(int64_t max_rows, Rows& rows);
 
-  // What the user should know about the parts of the file that were passed over so far.
+  // What the user should know about the parts of the files that were passed over, once they have ended.
   std::vector<std::string> Notes() const;
 
  private:
-  RowReader(std::unique_ptr<InputTable> table, std::vector<InputChoice> inputs);
-
+  // As Read, to the end of the current file.
+  absl::Status ReadFile(int64_t max_rows, Rows& rows);
+  std::string_view Cell(const Record& record, size_t column) const;
   absl::StatusOr<double> ParseNumber(const Record& record, size_t column);
   absl::Status AppendKey(const Record& record, size_t column, Rows& rows);
   absl::Status AppendInteger(const Record& record, size_t input, Rows& rows);
+  absl::Status RowError(const Record& record, const absl::Status& cause) const;
   absl::Status CellError(const Record& record, size_t column, const absl::Status& cause) const;
 
-  std::unique_ptr<InputTable> table_;
-  std::vector<InputChoice> inputs_;
+  std::unique_ptr<DataSet> files_;
+  bool ended_ = false;
+  // These two start afresh with each file.
   NumberParser numbers_;
   TotalsCheck totals_;
   std::vector<std::optional<LabelReader>> labels_;  // By task.

@@ -2,20 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "client/files/byte_source.h"
 
 namespace recmeter::client {
-
-// An INVALID_ARGUMENT that names its line.
-absl::Status LineError(int64_t line, std::string_view problem);
-
-// `text` without spaces, tabs and no-break spaces at its ends.
-std::string_view Trimmed(std::string_view text);
 
 // The part of a text that has arrived and is not yet parsed, in bounded memory.
 class TextBuffer {
@@ -23,11 +16,11 @@ class TextBuffer {
   // No record may be longer.
   static constexpr size_t kMostBytes = size_t{4} << 20;
 
-  // Decodes `source` and skips a byte order mark.
-  static absl::StatusOr<TextBuffer> Open(std::unique_ptr<ByteSource> source);
+  // `source` must outlive it.
+  explicit TextBuffer(ByteSource& source) : source_(source) {}
 
   // A line feed follows it in memory, which saves a scan a test per byte. Valid until ReadMore.
-  std::string_view unread() const { return {buffer_.data() + begin_, end_ - begin_}; }
+  std::string_view unread() const { return {buffer_.data() + begin_, buffer_.size() - begin_ - 1}; }
   // Whether `unread` is all that is left.
   bool ended() const { return ended_; }
   // The line on which `unread` starts, counted from 1.
@@ -42,17 +35,11 @@ class TextBuffer {
     line_ += lines;
   }
 
-  // The first two bytes of `unread` that are not white space, or as many as there are.
-  absl::StatusOr<std::string> FirstMarks();
-
  private:
-  explicit TextBuffer(std::unique_ptr<ByteSource> source);
-
-  std::unique_ptr<ByteSource> source_;
+  ByteSource& source_;
   bool ended_ = false;
   std::string buffer_ = "\n";
   size_t begin_ = 0;
-  size_t end_ = 0;
   int64_t line_ = 1;
 };
 

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -13,7 +12,8 @@
 
 namespace recmeter::client {
 
-// Tells by its numbers whether a row with a word such as "sum" holds the totals of the rows above it.
+// Finds a row whose prediction and label are the sums or means of those above it. Among many rows that happens by
+// chance too, so it looks only at a row with a new word such as "sum", or with the first label that is not 0 or 1.
 class TotalsCheck {
  public:
   explicit TotalsCheck(const ColumnRoles& roles) : columns_(roles.columns.size()) {}
@@ -25,25 +25,36 @@ class TotalsCheck {
     if (!std::isfinite(value)) return;
     numbers.sum += value;
     ++numbers.count;
+    // Not two comparisons, whose branches the labels would make unpredictable.
+    if (numbers.binary && value * value != value) {
+      numbers.binary = false;
+      just_not_binary_.push_back(column);
+    }
   }
 
-  // For a record with a `totals_word`, once its numbers have been added. An error if it holds totals.
+  // Whether to call Judge, once the record's numbers have been added.
+  bool Suspects(const Record& record) const { return !record.totals_word.empty() || !just_not_binary_.empty(); }
+  // An error if the record holds totals.
   absl::Status Judge(const Record& record, const ColumnRoles& roles);
 
-  // Names the rows that were let through, if there are any.
-  std::optional<std::string> Note() const;
+  // Names the rows with such a word that were let through. Empty if there are none.
+  std::string Note() const;
 
  private:
   struct Column {
-    bool LatestSumsUpTheRest() const;
+    bool LatestIsNear(double total) const;
+    bool LatestIsSum() const { return LatestIsNear(sum - latest); }
+    bool LatestIsMean() const { return LatestIsNear((sum - latest) / static_cast<double>(count - 1)); }
 
     double sum = 0;  // With `latest`, as is the count.
     int64_t count = 0;
     double latest = 0;
+    bool binary = true;
   };
 
   std::vector<Column> columns_;
-  std::set<std::string> names_;  // Words that an earlier row of data had.
+  std::vector<size_t> just_not_binary_;  // The columns that had only 0 and 1 before this row.
+  std::set<std::string> names_;          // Words that an earlier row of data had.
   int64_t passed_rows_ = 0;
   int64_t first_line_ = 0;
   std::string first_word_;

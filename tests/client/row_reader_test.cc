@@ -26,8 +26,8 @@ struct File {
 absl::StatusOr<File> Read(const std::string& text, std::string_view key_column = "") {
   const ScratchFolder folder;
   std::ofstream(folder.Path("rows.csv")) << text;
-  CLIENT_ASSIGN_OR_RETURN(source, FileSource::Open(folder.Path("rows.csv")));
-  CLIENT_ASSIGN_OR_RETURN(reader, RowReader::Open(std::move(source), {.key = std::string(key_column)}));
+  CLIENT_ASSIGN_OR_RETURN(files, DataSet::Open({folder.Path("rows.csv")}, {.key = std::string(key_column)}));
+  RowReader reader(std::move(files));
   File file{.roles = reader.roles()};
   CLIENT_RETURN_IF_ERROR(reader.Read(10'000'000, file.rows));
   file.notes = reader.Notes();
@@ -51,6 +51,15 @@ TEST(RowReaderTest, EveryFormGivesTheCleanFilesRows) {
            "Model \"B\", with label\nsep=;\n\n;\nprediction;label\n\n0,75;1\n;\n0,25;0\n\n\n",
            ",prediction,label\n0,0.75,True\n1,0.25,FALSE\n",
            "label,note,prediction,\n1,\"a \"\"b\"\",\nc\",0.75,\n0,5\" disk,0.25\n",
+           "# prediction label\n7.5e-01 1.0e+00\n2.5e-01 0.0e+00\n",
+           "# prediction,label\n0.75 1\n0.25 0\n",
+           "\"prediction\" \"label\"\n  0.75   1 \n  0.25   0 \n",
+           "prediction and label\nof a model\nprediction,label\n0.75,1\n0.25,0\n",
+           "note,prediction,label\n\"say \\\"hi\\\"\",0.75,1\n\"a\\\",b\",0.25,0\n",
+           "note,prediction,label\n\"5\\\"\",0.75,1\n\"\",0.25,0\n",
+           "note,prediction,label\n\"C:\\\",0.75,1\n\"a\\\"\"b\",0.25,0\n",
+           "note,prediction,label\n\"5\\\" disk\",0.75,1\n\"C:\\\",0.25,0\n",
+           "rating,prediction,label\nAverage,0.75,1\nTotal,0.25,0\n",
        }) {
     SCOPED_TRACE(text);
     const absl::StatusOr<File> file = Read(text);
@@ -80,11 +89,11 @@ TEST(RowReaderTest, EveryDoubtGivesItsLineAndCause) {
       {"prediction,label\n\"0.5,1\n0.5,1\n", "line 2: a quote is never closed"},
       {"prediction,label\n\"0.\"5,1\n", "line 2: text follows a closing quote"},
       {"prediction,label\n0.5,1\nlabel,prediction\n", "line 3: another header follows"},
-      {"user,prediction,label\nann,0.5,1\nTotal,0.5,1\n\n", R"(line 3: the row starts with "Total", like a)"},
+      {"user,prediction,label\nann,0.5,1\nbo,0.25,0\nTotal,0.75,1\n", R"(line 4: the row has "Total" and the sums)"},
       {"prediction;label;weight\n0,5;1;1.234\n", "use one decimal mark"},
       {"prediction\tlabel\n987\t0\n1,234\t1\n", R"(line 3: the "," in "1,234" may mark decimals or thousands)"},
       {"prediction,label\n" + std::string(5 << 20, '1'), "line 2: the row is over 4 MiB"},
-      {"\x1f\x8b\x08", "gzip"},
+      {"\x1f\x8b\x08", "cut short"},
       {"\xff\xfep", "UTF-16"},
       {std::string("p\0r\0", 4), "UTF-16"},
       {"[{\"prediction\": 0.5}]", "JSON array"},
@@ -120,13 +129,12 @@ absl::StatusOr<std::vector<std::vector<int64_t>>> Batches(const std::string& ses
   std::ofstream(folder.Path("rows.csv")) << text;
   const std::vector<InputChoice> inputs = {{.name = "user", .integer = true, .session = true},
                                            {.name = "request", .integer = true, .session = true}};
-  CLIENT_ASSIGN_OR_RETURN(source, FileSource::Open(folder.Path("rows.csv")));
-  CLIENT_ASSIGN_OR_RETURN(rows, RowReader::Open(std::move(source), {.inputs = inputs}));
-  BatchReader reader(std::move(rows), inputs, /*batch_rows=*/2, held_rows);
+  CLIENT_ASSIGN_OR_RETURN(files, DataSet::Open({folder.Path("rows.csv")}, {.inputs = inputs}));
+  BatchReader reader(RowReader(std::move(files)), /*whole_sessions=*/true, /*batch_rows=*/2, held_rows);
   for (std::vector<std::vector<int64_t>> batches;;) {
     CLIENT_ASSIGN_OR_RETURN(cut, reader.Next(/*max_rows=*/0));
     if (cut.count == 0) return batches;
-    const auto first = reader.rows().lines.begin() + cut.first;
+    const auto first = reader.rows().places.begin() + cut.first;
     batches.emplace_back(first, first + cut.count);
   }
 }
@@ -156,7 +164,7 @@ TEST(RowReaderTest, RecordsSurviveTheBordersOfTheBuffer) {
   std::string text = "user,prediction,label\r\n";
   for (int i = 0; i < 400'000; ++i) text += row;
   const File file = Must(Read(text, "User"));
-  EXPECT_EQ(file.rows.lines.back(), 400'001);
+  EXPECT_EQ(file.rows.places.back(), 400'001);
   EXPECT_EQ(std::ranges::count(file.rows.keys, Must(ParseKey("a\""))), 400'000);
   EXPECT_EQ(std::ranges::count(file.rows.tasks[0].predictions, 0.5F), 400'000);
 }
@@ -166,6 +174,7 @@ TEST(KeyTest, IntegersKeepAllTheirBits) {
   EXPECT_EQ(Must(ParseKey("18446744073709551615")), ~uint64_t{0});
   EXPECT_EQ(Must(ParseKey("-9223372036854775808")), uint64_t{1} << 63);
   EXPECT_EQ(Must(ParseKey("42.0")), 42);
+  EXPECT_EQ(Must(ParseKey("-4.200000000000000000e+01")), Must(ParseKey("-42")));
 }
 
 TEST(KeyTest, DifferentTextsAreDifferentGroups) {
@@ -177,7 +186,7 @@ TEST(KeyTest, DifferentTextsAreDifferentGroups) {
 }
 
 TEST(KeyTest, RoundedKeysAreRefused) {
-  for (const char* text : {"6.55097E+18", "6,55E+18", "1e+18", "9007199254740992.0"}) {
+  for (const char* text : {"6.55097E+18", "6,55E+18", "1e+18", "9007199254740992.0", "9.007199254740992000e+15"}) {
     EXPECT_THAT(ParseKey(text).status(), Fails(absl::StatusCode::kInvalidArgument, "rounded")) << text;
   }
 }

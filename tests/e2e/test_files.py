@@ -1,5 +1,6 @@
 """Files as people have them: each gives the clean file's result, or an error with the line and the cause."""
 
+import bz2
 import codecs
 import gzip
 import json
@@ -8,7 +9,9 @@ import math
 import subprocess
 from contextlib import closing
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import recmeter
@@ -48,6 +51,15 @@ FORMS = {
     "big-endian UTF-16": codecs.BOM_UTF16_BE + CSV.encode("utf-16-be"),
     "gzip": gzip.compress(CSV.encode()),
     "gzip members": b"".join(gzip.compress(part.encode()) for part in (CSV[:3], "", CSV[3:40], CSV[40:])) + bytes(9),
+    "zstd frames": b"".join(pa.compress(part.encode(), "zstd", asbytes=True) for part in (CSV[:40], CSV[40:])),
+    "xz": lzma.compress(CSV.encode()),
+    "bzip2": bz2.compress(CSV.encode()),
+    "LZ4": pa.compress(CSV.encode(), "lz4", asbytes=True),
+    "a rating called Average": FRAME.set_axis(["Good", "Poor", "Average", "Average", "Mean"]).to_csv(),
+    "Spark's quotes": FRAME.assign(note=['5"', 'a "b", c', "", "\\", '"']).to_csv(
+        doublequote=False, escapechar="\\", quoting=1
+    ),
+    "Windows-1252 in a column that is not used": FRAME.assign(note="?").to_csv().encode().replace(b"?", b"\xf1"),
     "gzipped UTF-16": gzip.compress(CSV.encode("utf-16")),
     "joined files": b"".join(part.to_csv(index=False).encode("utf-8-sig") for part in (FRAME[:2], FRAME[2:])),
     "JSON Lines": json_lines(RECORDS),
@@ -61,21 +73,21 @@ FORMS = {
 
 ROW = '{"prediction": 0.5, "label": 1}\n'
 REFUSED = {
-    "line 4002: the gzip data is cut short": GZIP[:-4],
-    "line 3: the gzip data is cut short": GZIP[: GZIP.index(b"0.625") + 3],
-    "the gzip data is damaged (incorrect data check)": GZIP.replace(b"0.875", b"0.876", 1),
-    "the gzip data is damaged (incorrect header check)": GZIP + b"0.5,1\n",
-    "line 3: the UTF-16 text ends inside a character": (HEADER + "0.5,1\n0.5,1").encode("utf-16")[:-1],
+    "line 4002: the compressed data is damaged or cut short": GZIP[:-4],
+    "line 3: the compressed data is damaged or cut short": GZIP[: GZIP.index(b"0.625") + 3],
+    "damaged or cut short (incorrect data check)": GZIP.replace(b"0.875", b"0.876", 1),
+    "damaged or cut short (incorrect header check)": GZIP + b"0.5,1\n",
+    "line 3: the UTF-16 text has a broken character": (HEADER + "0.5,1\n0.5,1").encode("utf-16")[:-1],
     "line 2: the UTF-16 text has a broken character": (HEADER + "\udc00,1\n").encode("utf-16", "surrogatepass"),
     'line 2: column "weight": "1,234.5" has thousands separators': "prediction\tlabel\tweight\n0.5\t1\t1,234.5\n",
     'line 2: column "weight": "1\xa0234" has thousands separators': "prediction;label;weight\n0,5;1;1\xa0234\n",
-    'line 3: the row starts with "Total"': "day,prediction,label\nMon,0.5,1\nTotal,0.5,1\nTue,0.25,0\n",
-    'line 2: the row starts with "mean:"': "day,hour,prediction,label\n,mean:,0.5,1\nTue,1,0.25,0\n",
+    'line 4: the row has "mean:"': "day,hour,prediction,label\n1,1,0.5,1\n1,2,0.25,0\n,mean:,0.38,0.5\n2,1,0.25,0\n",
+    "line 14: the row has the sums or means": HEADER + ROWS * 3 + "6,6\n",
     'line 4: the row has "Sum" and the sums': ",day,prediction,label\n0,Mon,0.5,1\n1,Tue,0.25,0\n2,Sum,0.75,1\n",
-    "UTF-16 without a byte order mark": CSV.encode("utf-16-le"),
-    "iconv -f UTF-32": CSV.encode("utf-32"),
-    "xzcat": lzma.compress(CSV.encode()),
-    "python -m recmeter send": FRAME[["prediction", "label"]].to_parquet(),
+    "--encoding UTF-16LE": CSV.encode("utf-16-le"),
+    "or UTF-32": CSV.encode("utf-32"),
+    "cut short (Lzma": lzma.compress(CSV.encode())[:-4],
+    "cut short (Truncated zstd": pa.compress(CSV.encode(), "zstd", asbytes=True)[:-1],
     "it is a JSON array": json.dumps(RECORDS, indent=1),
     "line 1: it is not valid JSON": json.dumps(RECORDS[0], indent=1),
     "line 2: it is not valid JSON (unexpected end of input": ROW + ROW[:-2],
@@ -131,6 +143,37 @@ def test_every_doubt_gives_its_cause(cli, write, cause):
     result = cli.run("eval", write(REFUSED[cause]), "--backend", "cpu", code=1)
     assert cause in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16LE", "UTF-32", "GB18030"])
+def test_an_encoding_may_be_named(cli, write, clean, encoding):
+    assert evaluate(cli, write(CSV.encode(encoding)), "--group-by", "user", "--encoding", encoding)["tasks"] == clean
+
+
+@pytest.mark.parametrize("column", ["country", "país"])
+def test_a_name_that_is_not_utf8_asks_for_the_encoding(cli, write, column):
+    path = write(FRAME[["prediction", "label"]].assign(**{column: "España"}).to_csv().encode("cp1252"))
+    flags = ["--segment-by", column]
+    assert "--encoding" in cli.run("eval", path, *flags, code=1).stderr
+    assert "knows no encoding" in cli.run("eval", path, *flags, "--encoding", "ansi?", code=1).stderr
+    (one,) = evaluate(cli, path, *flags, "--encoding", "windows-1252")["tasks"]["default"]["slices"]
+    assert one["name"] == "España"
+
+
+@pytest.mark.parametrize(("names", "delimiter"), [(",", ","), (",", " "), (" ", " ")])
+def test_numpy_text(cli, tmp_path, names, delimiter):
+    rows = np.column_stack([column_cases.GOOD, column_cases.YES, [7, 7, 8, 8]])
+    np.savetxt(tmp_path / "rows", rows, delimiter=delimiter, header=names.join(["prediction", "label", "user"]))
+    window = evaluate(cli, tmp_path / "rows", "--group-by", "user")["tasks"]["default"]["window"]
+    assert (window["auc"], window["groups"]) == (0.75, 2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "noted"), [("", [], True), ("0.5,1\n", [], False), ("", ["--kind", "regression"], False)]
+)
+def test_decisions_are_noted(cli, rows, flags, noted):
+    notes = cli.run("eval", "-", "--batch-rows", 1, *flags, stdin=HEADER + "1,1\n" + rows + ",1\n0,0\n").stderr
+    assert ("look like decisions, not scores" in notes) == noted
 
 
 @pytest.mark.parametrize(

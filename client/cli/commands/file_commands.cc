@@ -1,5 +1,8 @@
 #include "client/cli/commands/file_commands.h"
 
+#include <atomic>
+#include <csignal>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
@@ -17,6 +20,17 @@ namespace {
 constexpr const char* kEvalName = "eval";
 constexpr const char* kComputing = "computing the metrics";
 
+std::atomic<bool> interrupted = false;
+
+// Has Ctrl-C stop the feeding, so that the command can say what it delivered. A second one ends it at once.
+void CatchInterrupt() {
+  struct sigaction action{};
+  if (sigaction(SIGINT, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) return;
+  action.sa_handler = [](int /*signal*/) { interrupted = true; };
+  action.sa_flags = SA_RESETHAND;
+  sigaction(SIGINT, &action, nullptr);
+}
+
 absl::Status Adding(const absl::Status& status, const std::string& text) {
   return {status.code(), absl::StrCat(status.message(), text)};
 }
@@ -29,6 +43,7 @@ void NoteLines(const std::string& text) {
 template <typename Sink>
 absl::Status FeedTo(Sink& sink, Writer& writer, FileFeed& feed, const v1::RunInfo& run, Progress& progress) {
   return feed.Feed(run, progress, [&](const Batch& batch) {
+    if (interrupted) return absl::CancelledError();
     return writer.counts().refused_rows > 0 ? writer.Flush() : sink.Write(batch);
   });
 }
@@ -50,11 +65,11 @@ absl::StatusOr<v1::RunInfo> CreateOrJoinRun(const Client& client, const std::str
 std::string DeliveredText(const WriterCounts& counts, const FileFeed& feed, const std::string& run) {
   std::string text = absl::StrFormat("; %s %s already delivered to run %s", Counted(counts.accepted_rows, "row"),
                                      counts.accepted_rows == 1 ? "was" : "were", Quoted(run));
-  const std::optional<int64_t> line = feed.written_line();
+  const std::string line = feed.WrittenLine();
   if (counts.pending_rows > 0) {
     absl::StrAppend(&text, ", and up to ", WithCommas(counts.pending_rows), " more may have arrived");
-  } else if (counts.accepted_rows > 0 && counts.refused_rows == 0 && line) {
-    absl::StrAppend(&text, " (through line ", *line, ")");
+  } else if (counts.accepted_rows > 0 && counts.refused_rows == 0 && !line.empty()) {
+    absl::StrAppend(&text, " (through ", line, ")");
   }
   return text;
 }
@@ -106,8 +121,8 @@ absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
   progress.Clear();
   const std::string faults = FaultsText(result, Spelling::kFlags);
   if (arguments.json) NoteLines(faults);
-  CLIENT_RETURN_IF_ERROR(
-      Print(arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.name()), Spelling::kFlags)));
+  CLIENT_RETURN_IF_ERROR(Print(
+      arguments.json ? SnapshotJson(result) : SnapshotText(result, Printable(feed.files().name()), Spelling::kFlags)));
   return faults.empty() ? kExitOk : kExitUndefined;
 }
 
@@ -127,9 +142,15 @@ absl::StatusOr<std::string> Send(const FileArguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(run, CreateOrJoinRun(client, arguments.run, *feed, existing));
   CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run));
   Progress progress;
+  CatchInterrupt();
   absl::Status status = FeedTo(writer, writer, *feed, run, progress);
   progress.ShowStage("waiting for the daemon");
   status.Update(writer.Close());
+  if (interrupted) {
+    progress.Clear();
+    Note("interrupted" + DeliveredText(writer.counts(), *feed, run.name()));
+    std::raise(SIGINT);  // Only that also stops a shell's loop.
+  }
   if (!status.ok()) return Adding(status, DeliveredText(writer.counts(), *feed, run.name()));
 
   const absl::StatusOr<v1::Snapshot> snapshot = GetCounts(client, run);

@@ -19,7 +19,8 @@ struct FileArguments {
   std::string run;
   bool json = false;
 
-  std::string file;
+  std::vector<std::string> files;
+  std::string encoding;
   int64_t window_rows = 0;  // 0 if not given.
   v1::OnInvalid on_invalid = v1::ON_INVALID_UNSPECIFIED;
   TaskChoices tasks;

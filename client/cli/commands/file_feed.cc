@@ -1,22 +1,19 @@
 #include "client/cli/commands/file_feed.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/cli/console.h"
 #include "client/cli/report/kinds.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
-
-absl::Status InFile(const std::string& name, const absl::Status& status) {
-  return status.ok() ? status : absl::Status(status.code(), absl::StrCat(name, ": ", status.message()));
-}
 
 // Adds what the tasks' kinds and metrics have to say about the columns.
 absl::StatusOr<ColumnChoices> ColumnsFor(const FileArguments& arguments, const Client& client,
@@ -47,27 +44,18 @@ absl::StatusOr<ColumnChoices> ColumnsFor(const FileArguments& arguments, const C
 absl::StatusOr<FileFeed> FileFeed::Open(const FileArguments& arguments, const Client& client,
                                         const v1::RunInfo& existing) {
   CLIENT_ASSIGN_OR_RETURN(columns, ColumnsFor(arguments, client, existing));
-  const std::string name = arguments.file == "-" ? "standard input" : arguments.file;
-  absl::StatusOr<std::unique_ptr<FileSource>> source = FileSource::Open(arguments.file);
-  if (!source.ok()) return InFile(name, source.status());
-  const FileSource* file = source->get();
-  absl::StatusOr<RowReader> reader = RowReader::Open(*std::move(source), columns);
-  if (!reader.ok()) return InFile(name, reader.status());
-  FileFeed feed(arguments, name, file, *std::move(reader), columns.inputs);
+  CLIENT_ASSIGN_OR_RETURN(files, DataSet::Open(arguments.files, columns, arguments.encoding));
+  FileFeed feed(arguments, std::move(files));
   const v1::RunConfig config = feed.Config(existing.config());
   CLIENT_RETURN_IF_ERROR(arguments.tasks.Check(config));
   CLIENT_RETURN_IF_ERROR(feed.CheckPositiveLabels(config));
-  CLIENT_RETURN_IF_ERROR(InFile(name, feed.batches_.ReadAhead()));
+  CLIENT_RETURN_IF_ERROR(feed.batches_.ReadAhead());
   return feed;
 }
 
-FileFeed::FileFeed(FileArguments arguments, std::string name, const FileSource* file, RowReader reader,
-                   std::vector<InputChoice> inputs)
+FileFeed::FileFeed(FileArguments arguments, std::unique_ptr<DataSet> files)
     : arguments_(std::move(arguments)),
-      name_(std::move(name)),
-      file_(file),
-      inputs_(std::move(inputs)),
-      batches_(std::move(reader), arguments_.tasks.global_sessions ? std::vector<InputChoice>() : inputs_,
+      batches_(RowReader(std::move(files)), /*whole_sessions=*/!arguments_.tasks.global_sessions,
                arguments_.batch_rows) {
   for (const TaskRoles& task : roles().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
 }
@@ -107,9 +95,8 @@ const std::string& FileFeed::PositiveLabelOf(const v1::TaskConfig& task) const {
 absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
   for (const v1::TaskConfig& task : config.tasks()) {
     if (IsRanked(task.kind()) || PositiveLabelOf(task).empty()) continue;
-    return absl::InvalidArgumentError(
-        absl::StrFormat("task %s is %s and has no positive label; give --positive-label to the others as TASK=LABEL",
-                        Quoted(task.name()), KindName(task.kind())));
+    return Refusal("task %s is %s and has no positive label; give --positive-label to the others as TASK=LABEL",
+                   Quoted(task.name()), KindName(task.kind()));
   }
   return absl::OkStatus();
 }
@@ -126,18 +113,36 @@ absl::Status FileFeed::CheckKeys(const v1::RunInfo& run) const {
 absl::Status FileFeed::Feed(const v1::RunInfo& run, Progress& progress,
                             absl::FunctionRef<absl::Status(const Batch&)> write) {
   for (int64_t read_rows = 0;;) {
-    const absl::StatusOr<BatchReader::Cut> cut = batches_.Next(run.max_batch_rows());
-    if (!cut.ok()) return InFile(name_, cut.status());
-    if (cut->count == 0) break;
-    read_rows += cut->count;
-    progress.ShowReading(read_rows, file_->ShareRead());
-    CLIENT_RETURN_IF_ERROR(write(TakeBatch(run, *cut)));
-    written_line_ = batches_.rows().lines[cut->first + cut->count - 1];
+    CLIENT_ASSIGN_OR_RETURN(cut, batches_.Next(run.max_batch_rows()));
+    if (cut.count == 0) break;
+    read_rows += cut.count;
+    progress.ShowReading(read_rows, files().ShareRead());
+    CLIENT_RETURN_IF_ERROR(write(TakeBatch(run, cut)));
+    written_place_ = batches_.rows().places[cut.first + cut.count - 1];
   }
   progress.Clear();
-  for (const std::string& note : batches_.reader().Notes()) Note(absl::StrCat(name_, ": ", note));
-  if (batches_.reordered()) Note(absl::StrCat(name_, ": moved the rows of each scattered session to its last one"));
+  for (const std::string& note : batches_.reader().Notes()) Note(note);
+  if (batches_.reordered()) Note(files().name() + ": moved the rows of each scattered session to its last one");
+  for (const auto& [task, only_decisions] : only_decisions_) {
+    if (!only_decisions) continue;
+    Note(
+        absl::StrFormat("%s: the predictions of task %s are all 0 or 1, which look like decisions, not scores; if a "
+                        "column has the scores, name it with --prediction-column",
+                        files().name(), Quoted(task)));
+  }
   return absl::OkStatus();
+}
+
+std::string FileFeed::WrittenLine() const {
+  if (batches_.reordered()) return "";
+  return files().LineAt(written_place_) + (files().has_several_files() ? " of " + files().FileAt(written_place_) : "");
+}
+
+void FileFeed::LookForDecisions(const std::string& task, std::span<const double> predictions) {
+  if (std::ranges::all_of(predictions, [](double value) { return std::isnan(value); })) return;
+  bool& only = only_decisions_.try_emplace(task, true).first->second;
+  only = only &&
+         std::ranges::all_of(predictions, [](double value) { return value == 0 || value == 1 || std::isnan(value); });
 }
 
 Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
@@ -151,16 +156,18 @@ Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
   Batch batch{.segment_names = std::exchange(all.segment_names, {})};
   for (const v1::TaskConfig& task : run.config().tasks()) {
     const TaskRows& rows = all.tasks[task_by_name_.at(NormalName(task.name()))];
+    if (IsRanked(task.kind())) LookForDecisions(task.name(), std::span(rows.predictions).subspan(cut.first, cut.count));
     batch.predictions.push_back(view(rows.predictions));
     batch.labels.push_back(view(rows.labels));
-    if (weighted)
-      batch.weights.push_back(rows.weights.empty() ? Column(&kOne, cut.count, /*stride=*/0) : view(rows.weights));
+    if (!weighted) continue;
+    batch.weights.push_back(rows.weights.empty() ? Column(&kOne, cut.count, /*stride=*/0) : view(rows.weights));
   }
   if (!all.keys.empty()) batch.grouping_keys = view(all.keys);
+  const std::vector<InputChoice>& inputs = files().choices().inputs;
   for (const v1::InputInfo& input : run.inputs()) {
-    const auto choice = std::ranges::find(inputs_, input.name(), &InputChoice::name);
-    if (choice == inputs_.end()) continue;  // Another sender made the run meanwhile. The daemon says what it lacks.
-    const InputRows& rows = all.inputs[choice - inputs_.begin()];
+    const auto choice = std::ranges::find(inputs, input.name(), &InputChoice::name);
+    if (choice == inputs.end()) continue;  // Another sender made the run meanwhile. The daemon says what it lacks.
+    const InputRows& rows = all.inputs[choice - inputs.begin()];
     batch.inputs[input.name()] = choice->integer ? view(rows.integers) : view(rows.numbers);
   }
   return batch;

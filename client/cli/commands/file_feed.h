@@ -2,7 +2,8 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@
 
 namespace recmeter::client {
 
-// Turns the file on a command line into a run's configuration and its batches. Errors name the file.
+// Turns the files on a command line into a run's configuration and its batches. Errors name the file.
 class FileFeed {
  public:
   // Reads the first batch too, so that most bad files are found before any run exists. `existing` is the run that
@@ -23,8 +24,7 @@ class FileFeed {
   static absl::StatusOr<FileFeed> Open(const FileArguments& arguments, const Client& client,
                                        const v1::RunInfo& existing = {});
 
-  // The file's path, or "standard input".
-  const std::string& name() const { return name_; }
+  const DataSet& files() const { return batches_.reader().files(); }
 
   // What the file and the flags ask for. What they leave open comes from `existing`, if that has the file's tasks.
   v1::RunConfig Config(const v1::RunConfig& existing = {}) const;
@@ -36,27 +36,24 @@ class FileFeed {
   // first error. The batch that holds a bad line is not written.
   absl::Status Feed(const v1::RunInfo& run, Progress& progress, absl::FunctionRef<absl::Status(const Batch&)> write);
 
-  // The line of the last row written, unless the rows have left the order of the file.
-  std::optional<int64_t> written_line() const {
-    return batches_.reordered() ? std::nullopt : std::optional(written_line_);
-  }
+  // Such as "line 7", for the last row written. Empty if the rows have left the order of the files.
+  std::string WrittenLine() const;
 
  private:
-  FileFeed(FileArguments arguments, std::string name, const FileSource* file, RowReader reader,
-           std::vector<InputChoice> inputs);
+  FileFeed(FileArguments arguments, std::unique_ptr<DataSet> files);
 
   const ColumnRoles& roles() const { return batches_.reader().roles(); }
   const std::string& PositiveLabelOf(const v1::TaskConfig& task) const;
   absl::Status CheckPositiveLabels(const v1::RunConfig& config) const;
+  void LookForDecisions(const std::string& task, std::span<const double> predictions);
   Batch TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut);
 
   FileArguments arguments_;
-  std::string name_;
-  const FileSource* file_;  // Owned by `batches_`.
-  std::vector<InputChoice> inputs_;
   BatchReader batches_;
   std::map<std::string, size_t> task_by_name_;
-  int64_t written_line_ = 0;
+  // By task: whether its predictions have all been 0 or 1. Unset while they have all been missing.
+  std::map<std::string, bool> only_decisions_;
+  int64_t written_place_ = 0;
 };
 
 }  // namespace recmeter::client

@@ -75,9 +75,11 @@ inline void AddTaskChoices(CLI::App& app, TaskChoices& tasks) {
 }
 
 inline void AddInput(CLI::App& app, FileArguments& arguments, const std::string& default_window) {
-  app.add_option("FILE", arguments.file, "CSV, TSV or JSON Lines, plain or gzipped; - is standard input")
+  app.add_option("FILE", arguments.files, "Parquet, CSV, TSV or JSON Lines, or folders of them; - is standard input")
       ->required()
       ->type_name("");
+  app.add_option("--encoding", arguments.encoding, "Of text files, such as windows-1252 (UTF-8, or UTF-16 with a mark)")
+      ->type_name("NAME");
   AddRows(app, "--window", arguments.window_rows,
           "How many of the latest rows the window holds (" + default_window + ")");
   AddTaskChoices(app, arguments.tasks);

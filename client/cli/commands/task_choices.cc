@@ -1,14 +1,14 @@
 #include "client/cli/commands/task_choices.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/report/kinds.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
+#include "client/files/cells.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
@@ -30,26 +30,15 @@ absl::Status CheckNames(const char* flag, const std::map<std::string, T>& choice
   for (const v1::TaskConfig& task : config.tasks()) names.push_back(task.name());
   for (const auto& [name, choice] : choices) {
     if (name.empty() || std::ranges::count(names, name, NormalName) > 0) continue;
-    return absl::InvalidArgumentError(
-        absl::StrFormat("%s names the task %s, but the file's tasks are %s", flag, Quoted(name), Listed(names)));
+    return Refusal("%s names the task %s, but the file's tasks are %s", flag, Quoted(name), Listed(names));
   }
   return absl::OkStatus();
-}
-
-// It leaves a malformed escape for the daemon to refuse.
-std::string Unescaped(std::string text) {
-  for (size_t at = text.find('%'); at != std::string::npos && at + 3 <= text.size(); at = text.find('%', at + 1)) {
-    uint8_t byte = 0;
-    const char* const end = text.data() + at + 3;
-    if (std::from_chars(end - 2, end, byte, 16).ptr == end) text.replace(at, 3, 1, static_cast<char>(byte));
-  }
-  return text;
 }
 
 // `parts` are those of a selection, between its colons.
 std::string ValueOf(const v1::ArgumentInfo& argument, const std::vector<std::string>& parts) {
   for (const std::string& part : parts) {
-    if (part.starts_with(argument.name() + "=")) return Unescaped(part.substr(argument.name().size() + 1));
+    if (part.starts_with(argument.name() + "=")) return PercentDecoded(part.substr(argument.name().size() + 1));
   }
   return argument.default_value();
 }
@@ -120,12 +109,11 @@ absl::Status TaskChoices::Check(const v1::RunConfig& config) const {
   CLIENT_RETURN_IF_ERROR(CheckNames("--metrics", metrics, config));
   for (const v1::TaskConfig& task : config.tasks()) {
     if (!HasClasses(task) || task.classes() > 0) continue;
-    return absl::InvalidArgumentError(absl::StrFormat("task %s is %s; say how many classes it has with --classes COUNT",
-                                                      Quoted(task.name()), KindName(task.kind())));
+    return Refusal("task %s is %s; say how many classes it has with --classes COUNT", Quoted(task.name()),
+                   KindName(task.kind()));
   }
   if (!classes.empty() && std::none_of(config.tasks().begin(), config.tasks().end(), HasClasses)) {
-    return absl::InvalidArgumentError(
-        "no task has classes; add --kind multiclass or multilabel, or leave out --classes");
+    return Refusal("no task has classes; add --kind multiclass or multilabel, or leave out --classes");
   }
   return absl::OkStatus();
 }

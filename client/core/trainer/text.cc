@@ -1,8 +1,8 @@
 #include "client/core/trainer/text.h"
 
-#include <bit>
 #include <clocale>
 #include <cwchar>
+#include <locale>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -13,21 +13,15 @@ namespace {
 
 // Removes the first character of `text`. If that is not UTF-8, removes one byte and returns nothing.
 std::optional<char32_t> TakeCharacter(std::string_view& text) {
-  const std::string_view start = text;
-  text.remove_prefix(1);
-  const auto lead = static_cast<uint8_t>(start[0]);
-  const size_t bytes = std::countl_one(lead);
-  if (bytes == 0) return lead;
-  if (bytes == 1 || bytes > 4 || bytes > start.size()) return std::nullopt;
-  char32_t code = lead & (0x7F >> bytes);
-  for (const char next : start.substr(1, bytes - 1)) {
-    if ((next & 0xC0) != 0x80) return std::nullopt;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  if (code < kLeast[bytes] || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return std::nullopt;
-  text.remove_prefix(bytes - 1);
-  return code;
+  static const auto& kUtf8 = std::use_facet<std::codecvt<char32_t, char, std::mbstate_t>>(std::locale::classic());
+  std::mbstate_t state{};
+  char32_t code = 0;
+  char32_t* code_end = nullptr;
+  const char* text_end = nullptr;
+  kUtf8.in(state, text.data(), text.data() + text.size(), text_end, &code, &code + 1, code_end);
+  const bool valid = code_end != &code && (code < 0xD800 || code > 0xDFFF);  // Older libraries let surrogates through.
+  text.remove_prefix(valid ? text_end - text.data() : 1);
+  return valid ? std::optional(code) : std::nullopt;
 }
 
 bool SteersTerminal(char32_t code) {
@@ -37,13 +31,16 @@ bool SteersTerminal(char32_t code) {
 
 }  // namespace
 
-absl::Status CheckUtf8(std::string_view what, std::string_view text) {
-  for (std::string_view rest = text; !rest.empty();) {
-    if (!TakeCharacter(rest)) {
-      return absl::InvalidArgumentError(absl::StrFormat("the %s %s is not UTF-8 text", what, Quoted(text)));
-    }
+bool IsUtf8(std::string_view text) {
+  while (!text.empty()) {
+    if (!TakeCharacter(text)) return false;
   }
-  return absl::OkStatus();
+  return true;
+}
+
+absl::Status CheckUtf8(std::string_view what, std::string_view text) {
+  if (IsUtf8(text)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat("the %s %s is not UTF-8 text", what, Quoted(text)));
 }
 
 std::string Printable(std::string_view text) {

@@ -11,6 +11,8 @@
 
 namespace recmeter::client {
 
+bool IsUtf8(std::string_view text);
+
 // Refuses a name that the wire cannot carry. `what` is such as "run name".
 absl::Status CheckUtf8(std::string_view what, std::string_view text);
 

@@ -17,13 +17,13 @@ class MemorySource : public ByteSource {
  public:
   MemorySource(std::string_view bytes, size_t piece_bytes) : bytes_(bytes), piece_bytes_(piece_bytes) {}
 
-  absl::StatusOr<size_t> Read(std::span<char> buffer) override {
-    const size_t copied = bytes_.copy(buffer.data(), std::min(buffer.size(), piece_bytes_));
-    bytes_.remove_prefix(copied);
-    return copied;
+ private:
+  absl::StatusOr<std::string_view> NextBlock() override {
+    const std::string_view piece = bytes_.substr(0, piece_bytes_);
+    bytes_.remove_prefix(piece.size());
+    return piece;
   }
 
- private:
   std::string_view bytes_;
   size_t piece_bytes_;
 };
@@ -36,26 +36,28 @@ void AppendColumn(const std::vector<T>& values, int64_t rows, std::string& trans
 
 // All that a caller can see.
 std::string Transcript(std::string_view bytes, size_t piece_bytes, const ColumnChoices& choices) {
-  absl::StatusOr<RowReader> reader = RowReader::Open(std::make_unique<MemorySource>(bytes, piece_bytes), choices);
-  if (!reader.ok()) return reader.status().ToString();
+  const auto open = [&](const std::string& /*path*/) { return std::make_unique<MemorySource>(bytes, piece_bytes); };
+  absl::StatusOr<std::unique_ptr<DataSet>> files = DataSet::Open({"-"}, choices, /*encoding=*/"", open);
+  if (!files.ok()) return files.status().ToString();
+  RowReader reader(*std::move(files));
   std::string transcript;
   for (Rows rows{.count = kBatchRows}; rows.count == kBatchRows;) {
     rows.DropFirst(rows.count);
-    if (const absl::Status status = reader->Read(kBatchRows, rows); !status.ok()) {
-      if (!status.ToString().starts_with("INVALID_ARGUMENT: line ")) std::abort();
+    if (const absl::Status status = reader.Read(kBatchRows, rows); !status.ok()) {
+      if (!status.ToString().starts_with("INVALID_ARGUMENT: standard input:  ")) std::abort();
       return transcript + status.ToString();
     }
     for (size_t task = 0; task < rows.tasks.size(); ++task) {
       AppendColumn(rows.tasks[task].predictions, rows.count, transcript);
       AppendColumn(rows.tasks[task].labels, rows.count, transcript);
-      AppendColumn(rows.tasks[task].weights, reader->roles().tasks[task].weight ? rows.count : 0, transcript);
+      AppendColumn(rows.tasks[task].weights, reader.roles().tasks[task].weight ? rows.count : 0, transcript);
     }
     AppendColumn(rows.keys, choices.key.empty() ? 0 : rows.count, transcript);
     for (const InputRows& input : rows.inputs) AppendColumn(input.integers, rows.count, transcript);
     for (const auto& [value, name] : rows.segment_names) transcript += name;
-    AppendColumn(rows.lines, rows.count, transcript);
+    AppendColumn(rows.places, rows.count, transcript);
   }
-  for (const std::string& note : reader->Notes()) transcript += note;
+  for (const std::string& note : reader.Notes()) transcript += note;
   return transcript;
 }
 
@@ -73,7 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
   for (const ColumnChoices& choices : kChoices) {
     const std::string whole = Transcript(bytes, SIZE_MAX, choices);
-    if (whole.find("4 MiB") != std::string::npos) break;  // That limit holds to within one read.
+    if (whole.find("4 MiB") != std::string::npos) break;            // That limit holds to within one read.
+    if (whole.find("compressed data") != std::string::npos) break;  // So does the place of the damage.
     const std::string in_pieces = Transcript(bytes, 1 + size % 13, choices);
     if (whole == in_pieces) continue;
     for (const std::string& text : {whole + "\n", in_pieces + "\n"}) std::fwrite(text.data(), 1, text.size(), stderr);

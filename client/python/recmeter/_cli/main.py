@@ -1,18 +1,16 @@
 """Runs a command, and turns its failure into a message and the exit code that `recmeter` would give."""
 
-import dataclasses
+import os
 import signal
+import sys
 import threading
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from typing import NoReturn
 
-from recmeter import _config, _credentials
-from recmeter._cli.console import note
+from recmeter import Client, RecmeterError, _programs
 from recmeter._cli.flags import make_parser
-from recmeter._client import Client
-from recmeter._credentials import Credentials
-from recmeter._errors import RecmeterError, require_extra
-from recmeter._text import counted, printable, quoted
+from recmeter._text import printable
 
 _FAILED = 1
 _TOKEN_ADVICE = "give a token from the daemon's --token-file with RECMETER_TOKEN, RECMETER_TOKEN_FILE or --token-file"
@@ -26,35 +24,39 @@ _ENDINGS = {
 
 
 def main(command_line: list[str] | None = None) -> int:
-    arguments = make_parser().parse_args(command_line)
+    words = sys.argv[1:] if command_line is None else command_line
     try:
-        _config.named_server(arguments.server)  # Refuses a URL.
-        print((_send if arguments.command == "send" else _tensorboard)(arguments), flush=True)
+        if words[:1] == ["send"]:
+            _run_recmeter(words)
+        print(_tensorboard(make_parser().parse_args(words)), flush=True)
     except (RecmeterError, ValueError, OSError, ImportError) as error:
-        note(f"error: {error}")
+        _note(f"error: {error}")
         code, advice = _ENDINGS.get(getattr(error, "code", ""), (_FAILED, ""))
         if advice:
-            note(advice)
+            _note(advice)
         return code
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return 0
 
 
-def _credentials_of(arguments: Namespace) -> Credentials:
-    """The environment's, with the flags on top."""
-    names = ("token_file", "tls", "tls_ca", "tls_cert", "tls_key")
-    flags = {name: value for name in names if (value := getattr(arguments, name))}
+def _note(text: str) -> None:
+    print(f"recmeter: {printable(text)}", file=sys.stderr)
+
+
+def _run_recmeter(words: list[str]) -> NoReturn:
+    os.environ.setdefault("RECMETER_PYTHON", sys.executable)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # The program would inherit that Python ignores it.
+    os.execv(_programs.path("recmeter"), ["recmeter", *words])
+
+
+def _set_credentials(arguments: Namespace) -> None:
+    """Puts the flags on top of the environment's."""
     if arguments.token_file:
-        flags["token"] = None
-    return dataclasses.replace(_credentials.from_environment(), **flags)
-
-
-def _send(arguments: Namespace) -> str:
-    require_extra("pyarrow", extra="parquet")
-    from recmeter._cli.send import send
-
-    return send(arguments, _credentials.load(_credentials_of(arguments)))
+        os.environ.pop("RECMETER_TOKEN", None)
+    for name in ("token_file", "tls", "tls_ca", "tls_cert", "tls_key"):
+        if value := getattr(arguments, name):
+            os.environ[f"RECMETER_{name.upper()}"] = str(value)
 
 
 def _tensorboard(arguments: Namespace) -> str:
@@ -67,9 +69,10 @@ def _tensorboard(arguments: Namespace) -> str:
     if arguments.follow:
         signal.signal(signal.SIGINT, finish)
         signal.signal(signal.SIGTERM, finish)
-    client = Client(arguments.server, timeout=arguments.timeout, credentials=_credentials_of(arguments))
+    _set_credentials(arguments)
+    client = Client(arguments.server, timeout=arguments.timeout)
     options = {"metrics": arguments.metrics, "follow": arguments.follow, "interval": arguments.interval, "stop": stop}
     # On a thread, since a signal handler cannot safely set an event that its own thread may be inside of.
     with ThreadPoolExecutor(1) as thread, client:
         added = thread.submit(client.write_tensorboard, arguments.run, arguments.logdir, **options).result()
-    return f"added {counted(added, 'point')} of run {quoted(arguments.run)} to {printable(arguments.logdir)}"
+    return printable(f'added {added:,} point{"" if added == 1 else "s"} of run "{arguments.run}" to {arguments.logdir}')

@@ -1,0 +1,176 @@
+#include "client/files/data_set.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
+#include "client/files/cells.h"
+#include "client/files/decoding.h"
+#include "client/files/errors.h"
+#include "client/files/text_buffer.h"
+
+namespace recmeter::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first two bytes that are not white space, or as many as there are.
+absl::StatusOr<std::string> FirstMarks(ByteSource& text) {
+  std::string marks;
+  for (size_t at = 0; marks.size() < 2 && at < TextBuffer::kMostBytes; ++at) {
+    CLIENT_ASSIGN_OR_RETURN(bytes, text.Peek(at + 1));
+    if (at == bytes.size()) break;
+    if (!absl::ascii_isspace(bytes[at])) marks += bytes[at];
+  }
+  return marks;
+}
+
+// What must be the same in every file, in the form of a message.
+std::vector<std::string> Outline(const ColumnRoles& roles) {
+  std::vector<std::string> tasks;
+  for (const TaskRoles& task : roles.tasks) tasks.push_back(task.name + (task.weight ? " with weights" : ""));
+  return tasks;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<DataSet>> DataSet::Open(const std::vector<std::string>& paths, ColumnChoices choices,
+                                                       std::string encoding, Opener open) {
+  std::unique_ptr<DataSet> set(new DataSet());
+  set->name_ = File{paths[0]}.name + (paths.size() > 1 ? absl::StrFormat(" and %d more", paths.size() - 1) : "");
+  set->choices_ = std::move(choices);
+  set->encoding_ = std::move(encoding);
+  set->open_ = std::move(open);
+  for (const std::string& path : paths) {
+    const size_t before = set->files_.size();
+    CLIENT_RETURN_IF_ERROR(set->AddFiles({path}));
+    if (set->files_.size() == before) return Refusal("%s: the folder has no files to read", path);
+  }
+  std::set<fs::path> seen;
+  for (const File& file : set->files_) {
+    std::error_code error;
+    const fs::path real = fs::canonical(file.path, error);
+    // A mistyped name is found before any row is sent.
+    if (file.path != "-" && access(file.path.c_str(), R_OK) != 0) {
+      return Refusal("%s: cannot open it: %s", file.name, std::generic_category().message(errno));
+    }
+    if (!seen.insert(real.empty() ? fs::path(file.path) : real).second) {
+      return Refusal("%s: it is named twice, so its rows would count twice", file.name);
+    }
+  }
+  CLIENT_ASSIGN_OR_RETURN(opened, set->OpenFrom(0));
+  if (!opened) return Refusal("%s: every file is empty", set->name_);
+  return set;
+}
+
+absl::Status DataSet::AddFiles(const File& given) {
+  std::error_code error;
+  if (given.path == "-" || !fs::is_directory(given.path, error)) {
+    files_.push_back(given);
+    return absl::OkStatus();
+  }
+  std::vector<std::string> names;
+  for (fs::directory_iterator entry(given.path, error); entry != fs::directory_iterator(); entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  if (error) return Refusal("%s: cannot list it: %s", given.name, error.message());
+  // Numbers go by value, so that part-2 comes before part-10.
+  std::ranges::sort(names, [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  for (const std::string& name : names) {
+    if (name == "_delta_log" || name == ".hoodie") {
+      return Refusal("%s: it is a table with a log (%s), whose files may hold deleted rows; export it as plain Parquet",
+                     given.name, name);
+    }
+    File file{.path = fs::path(given.path) / name, .partition = given.partition};
+    if (const size_t equals = name.find('='); equals != name.npos && fs::is_directory(file.path, error)) {
+      const std::string value = PercentDecoded(name.substr(equals + 1));
+      file.partition.push_back({.name = PercentDecoded(name.substr(0, equals)),
+                                .cell = std::string(value == "__HIVE_DEFAULT_PARTITION__" ? "" : Trimmed(value))});
+    } else if (name.starts_with('_')) {
+      continue;
+    }
+    if (name.starts_with('.')) continue;
+    CLIENT_RETURN_IF_ERROR(AddFiles(file));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> DataSet::NextFile() {
+  for (const std::string& note : table_->Notes()) AddNote(note);
+  return OpenFrom(current_ + 1);
+}
+
+absl::StatusOr<bool> DataSet::OpenFrom(size_t index) {
+  for (; index < files_.size(); ++index) {
+    current_ = index;
+    table_.reset();
+    absl::StatusOr<std::unique_ptr<InputTable>> table = OpenTable();
+    if (!table.ok()) return At(file_name(), table.status());
+    if ((table_ = *std::move(table)) == nullptr) {
+      AddNote("skipped it and any other empty file");
+      continue;
+    }
+    files_[current_].unit = table_->unit();
+    CLIENT_RETURN_IF_ERROR(At(file_name(), TakeRoles(table_->roles())));
+    return true;
+  }
+  return false;
+}
+
+absl::StatusOr<std::unique_ptr<InputTable>> DataSet::OpenTable() {
+  const File& file = files_[current_];
+  choices_.partition = file.partition;
+  CLIENT_ASSIGN_OR_RETURN(bytes, open_(file.path));
+  source_ = std::move(bytes);
+  constexpr std::string_view kParquet = "PAR1\x15";
+  CLIENT_ASSIGN_OR_RETURN(start, source_->Peek(kParquet.size()));
+  if (start.starts_with(kParquet)) return OpenParquetTable(parquet_, file.path, choices_);
+  CLIENT_ASSIGN_OR_RETURN(text, DecodeText(std::move(source_), encoding_));
+  source_ = std::move(text);
+  CLIENT_ASSIGN_OR_RETURN(marks, FirstMarks(*source_));
+  // Spark writes an empty file for a part without rows.
+  if (marks.empty() && has_several_files()) return std::unique_ptr<InputTable>();
+  if (marks == "[{" || marks == "[[" || marks == "[]") {
+    return Refusal(
+        "it is a JSON array; write one object on each line, as pandas does with to_json(orient=\"records\", "
+        "lines=True)");
+  }
+  const bool json = marks == "{\"" || marks == "{}" || marks == "{'";
+  return (json ? OpenJsonTable : OpenDelimitedTable)(*source_, choices_);
+}
+
+absl::Status DataSet::TakeRoles(ColumnRoles roles) {
+  std::ranges::stable_sort(roles.tasks, {}, [&](const TaskRoles& task) {
+    return std::ranges::find(roles_.tasks, task.name, &TaskRoles::name);
+  });
+  if (!roles_.tasks.empty() && Outline(roles) != Outline(roles_)) {
+    return Refusal("its tasks are %s, but those of the files before it are %s", Listed(Outline(roles)),
+                   Listed(Outline(roles_)));
+  }
+  roles_ = std::move(roles);
+  return absl::OkStatus();
+}
+
+std::optional<double> DataSet::ShareRead() const {
+  if (table_ == nullptr) return 1;
+  const std::optional<double> share = table_->ShareRead() ? table_->ShareRead() : source_->ShareRead();
+  if (!share) return std::nullopt;
+  return (static_cast<double>(current_) + *share) / static_cast<double>(files_.size());
+}
+
+std::string DataSet::LineAt(int64_t place) const {
+  return absl::StrFormat("%s %d", files_[place >> kLineBits].unit, place % (int64_t{1} << kLineBits));
+}
+
+void DataSet::AddNote(const std::string& text) {
+  if (noted_.insert(text).second) notes_.push_back(file_name() + ": " + text);
+}
+
+}  // namespace recmeter::client

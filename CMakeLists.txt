@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
-project(recmeter VERSION 0.1.0 LANGUAGES C CXX)
+
+set(version_file ${CMAKE_CURRENT_SOURCE_DIR}/client/python/recmeter/__init__.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${version_file})
+file(STRINGS ${version_file} version_line REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(recmeter VERSION ${version} LANGUAGES C CXX)
 
 option(RECMETER_CUDA "Build the GPU engine if nvcc is present" ON)
 option(RECMETER_TESTS "Build the tests and benchmarks" ON)

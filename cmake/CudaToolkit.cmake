@@ -15,6 +15,15 @@ function(recmeter_find_nvcc)
   endif()
 endfunction()
 
+# Sets `result` to the compute capabilities of this machine's GPUs.
+function(recmeter_present_gpus result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE text ERROR_QUIET TIMEOUT 60)
+  string(REPLACE "\n" ";" capabilities "${text}")
+  list(FILTER capabilities INCLUDE REGEX "^[0-9]+\\.[0-9]$")  # Errors go to the same stream.
+  set(${result} ${capabilities} PARENT_SCOPE)
+endfunction()
+
 # Sets `result` to the architectures that the environment's CUDAARCHS names, or else to those of this machine's GPUs, or
 # else to 90. CMake's own "native" fails without a GPU, and with one that nvcc does not know.
 function(recmeter_present_architectures result)
@@ -22,10 +31,7 @@ function(recmeter_present_architectures result)
     set(${result} $ENV{CUDAARCHS} PARENT_SCOPE)
     return()
   endif()
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE text ERROR_QUIET TIMEOUT 60)
-  string(REPLACE "\n" ";" capabilities "${text}")
-  list(FILTER capabilities INCLUDE REGEX "^[0-9]+\\.[0-9]$")  # Errors go to the same stream.
+  recmeter_present_gpus(capabilities)
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE text ERROR_QUIET)
   string(REGEX MATCHALL "[0-9]+" known "${text}")
   list(SORT known COMPARE NATURAL)

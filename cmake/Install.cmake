@@ -31,4 +31,5 @@ install(FILES cmake/recmeter-config.cmake ${PROJECT_BINARY_DIR}/recmeter-config-
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Package.cmake)
+  include(cmake/Wheel.cmake)
 endif()

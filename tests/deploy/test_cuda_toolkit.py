@@ -2,6 +2,9 @@
 
 import json
 import os
+import runpy
+import sys
+from types import SimpleNamespace
 
 import pytest
 from shipped import need, run
@@ -76,3 +79,28 @@ def test_older_toolkit_gives_the_cpu_engine_and_is_not_remembered(machine, tmp_p
     assert "CUDA is OFF" in result.stdout
     assert "is CUDA 12.4, so this build has the CPU engine only" in " ".join(result.stderr.split())
     assert "nvcc" not in (tmp_path / "build" / "CMakeCache.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("release", "gpus", "portable", "nvcc", "built_for"),
+    [
+        ("13.0", "8.0\n", False, "bin/nvcc", "present"),
+        ("13.0", "", False, "bin/nvcc", None),
+        ("12.4", "8.0\n", False, "cuda/bin/nvcc", "present"),
+        ("12.4", "", False, None, None),
+        ("13.0", "7.0\n", False, None, None),
+        ("13.0", "8.0\n", True, "cuda/bin/nvcc", None),
+    ],
+)
+def test_a_wheel_downloads_nvcc_only_if_it_must(
+    machine, tmp_path, monkeypatch, release, gpus, portable, nvcc, built_for
+):
+    """Without `built_for`, the GPU engine is for every architecture."""
+    machine(release, gpus)
+    monkeypatch.syspath_prepend(ROOT / "deploy/wheel")
+    monkeypatch.setitem(sys.modules, "conda_forge", SimpleNamespace(environment=lambda pins: tmp_path / pins.name))
+    choose_cuda = runpy.run_path(ROOT / "deploy/wheel/toolchains.py")["choose_cuda"]
+    definitions = choose_cuda("cmake", portable=portable).definitions
+    assert definitions["RECMETER_CUDA"] == ("ON" if nvcc else "OFF")
+    assert definitions.get("CMAKE_CUDA_COMPILER") == (nvcc and str(tmp_path / nvcc))
+    assert definitions.get("CMAKE_CUDA_ARCHITECTURES") == built_for

@@ -1,21 +1,28 @@
-"""The package installs and works outside the checkout, without PyTorch, with every supported Protobuf."""
+"""A wheel of the programs under test installs, and works outside the checkout with nothing on the PATH.
 
+deploy/wheel/check.sh tries the wheels that are compiled with conda-forge's libraries, which takes too long here.
+"""
+
+import json
 import os
-import shutil
+import signal
 import subprocess
 import sys
 import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 
+import recmeter
+from support.cli import HEADER, ROWS
 from support.daemon import BIN_DIR, ROOT
 from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.packaging
 
 FIRST_TRY = f"""
-import sys, google.protobuf, recmeter
+import sys, recmeter
 assert recmeter.__file__.startswith(sys.prefix)
 with recmeter.Run("installed", window=10) as run:
     run.update([0.875, 0.625, 0.375, 0.125], [1, 0, 1, 0])
@@ -23,75 +30,88 @@ with recmeter.Run("installed", window=10) as run:
     with run.evaluation("valid") as evaluation:
         evaluation.update([0.25, 0.5], [0, 1])
     with recmeter.Client(run.server) as client:
-        print(google.protobuf.__version__.split(".")[0], auc, evaluation.result.rows, client.list_runs()[0].rows)
+        print(auc, evaluation.result.rows, client.list_runs()[0].rows)
 """
 
 
-@pytest.fixture(scope="module")
-def python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    venv.create(folder, symlinks=True)
-    return folder / "bin" / "python"
+def pip(*arguments):
+    command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def run(*command, variables=None, **options):
+    environment = {"PATH": "/nowhere", **(variables or {})}
+    return subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True, **options)
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    if not (BIN_DIR.parent / "cmake_install.cmake").exists():
+        pytest.skip(f"{BIN_DIR} is not in a CMake build folder")
     folder = tmp_path_factory.mktemp("wheel")
-    pip("wheel", "--no-deps", "--wheel-dir", folder, ROOT)
+    pip("wheel", "--no-deps", "--wheel-dir", folder, f"--config-settings=prebuilt={BIN_DIR.parent}", ROOT)
     (wheel,) = folder.iterdir()
     return wheel
 
 
-@pytest.fixture(autouse=True)
-def _outside_the_checkout(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
+@pytest.fixture(scope="module")
+def commands(tmp_path_factory, wheel):
+    """The folder `bin` of an environment that has the wheel."""
+    folder = tmp_path_factory.mktemp("an environment")
+    venv.create(folder, symlinks=True)
+    pip("--python", folder / "bin/python", "install", "--no-compile", wheel)
+    return folder / "bin"
 
 
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments], check=True)
-
-
-def first_try(python):
-    return subprocess.check_output([python, "-c", FIRST_TRY], text=True).split()
-
-
-def test_wheel_is_pure_and_typed(wheel):
-    assert wheel.name.endswith("-py3-none-any.whl")
+def test_one_typed_wheel_serves_every_python(wheel):
+    assert wheel.name == f"recmeter-{recmeter.__version__}-py3-none-linux_{os.uname().machine}.whl"
     with zipfile.ZipFile(wheel) as archive:
         assert "recmeter/py.typed" in archive.namelist()
 
 
-@pytest.mark.parametrize("major", ["4", "5", "6", "7"])
-def test_wheel_works_with_protobuf(python, wheel, major):
-    pip("--python", python, "install", "--no-compile", wheel, f"protobuf=={major}.*")
-    assert first_try(python) == [major, "0.75", "2", "4"]
+def test_a_run_finds_the_programs_in_the_package(commands):
+    result = run(commands / "python", "-c", FIRST_TRY, variables={"PATH": str(commands)})
+    assert result.stdout.split() == ["0.75", "2", "4"], result.stderr
+
+
+def test_eval_finds_its_daemon(commands):
+    result = run(commands / "recmeter", "eval", "-", "--json", input=HEADER + ROWS)
+    assert json.loads(result.stdout)["tasks"]["default"]["window"]["auc"] == 0.75
+
+
+@pytest.mark.parametrize("name", ["recmeter", "recmeterd"])
+def test_commands_start_without_the_package_and_have_its_version(commands, name):
+    result = run(commands / name, "--version", variables={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.stdout == f"{name} {recmeter.__version__}\n"
+    imported = {line.split()[-1] for line in result.stderr.splitlines()}
+    assert "_recmeter_commands" in imported
+    assert not imported & {"numpy", "recmeter"}
+
+
+def test_a_command_becomes_its_program_and_leaves_no_trace_of_python(commands):
+    command = [commands / "recmeterd", "--listen", "127.0.0.1:0", "--backend", "cpu", "--stop-on-stdin-close"]
+    with subprocess.Popen(command, env={"LANG": "C"}, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemon:
+        assert daemon.stdout.readline().startswith(b"listening on ")
+        process = Path(f"/proc/{daemon.pid}")
+        assert (process / "exe").resolve().match("site-packages/recmeter/bin/recmeterd")
+        variables = (process / "environ").read_text().split("\0")
+        assert f"RECMETER_PYTHON={commands}/python" in variables
+        assert not any(variable.startswith("LC_CTYPE=") for variable in variables)
+    assert daemon.returncode == 0
+
+
+def test_a_closed_pipe_ends_a_command_quietly(commands):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        assert subprocess.run([commands / "recmeter", "--help"], stdout=pipe).returncode == -signal.SIGPIPE
 
 
 @pytest.mark.parametrize(
     ("command", "package"), [("send rows.parquet --run k", "pyarrow"), ("tensorboard k --logdir logs", "tensorboard")]
 )
-def test_missing_extra_says_what_to_install(python, wheel, command, package):
-    if not list(python.parents[1].glob("lib/*/site-packages/recmeter")):
-        pip("--python", python, "install", "--no-compile", wheel)
-    result = subprocess.run(
-        [python, "-m", "recmeter", *command.split(), "--server", "unix:nobody"], capture_output=True, text=True
-    )
+def test_missing_extra_says_what_to_install(commands, command, package):
+    result = run(commands / "python", "-m", "recmeter", *command.split(), "--server", "unix:nobody")
     assert result.returncode == 1
     assert result.stderr.startswith("recmeter: error: ")
     assert f"pip install {package}" in result.stderr
-
-
-def test_install_from_a_git_url(python, tmp_path):
-    """From a repository of the files as they are now, since the checkout may have changes, or no history."""
-    repository = tmp_path / "repository"
-    shutil.copytree(ROOT / "client" / "python", repository / "client" / "python")
-    for name in ("pyproject.toml", ".gitignore"):
-        shutil.copy(ROOT / name, repository)
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for arguments in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--no-gpg-sign", "--message=test"]):
-        subprocess.run([*git, *arguments], check=True)
-    pip("--python", python, "uninstall", "--yes", "recmeter")
-    pip("--python", python, "install", "--no-compile", f"git+{repository.as_uri()}")
-    assert first_try(python)[1:] == ["0.75", "2", "4"]

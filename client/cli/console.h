@@ -3,9 +3,10 @@
 // How the programs speak to their user.
 
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace recmeter::client {
 
@@ -30,6 +31,12 @@ std::string_view Advice(const absl::Status& error);
 
 // Notes an error, with what to do next, and returns the exit code for it.
 ExitCode Conclude(const absl::Status& status);
+
+// Likewise for what a command returned, of which text is printed.
+inline ExitCode Conclude(const absl::StatusOr<ExitCode>& code) { return code.ok() ? *code : Conclude(code.status()); }
+inline ExitCode Conclude(const absl::StatusOr<std::string>& text) {
+  return Conclude(text.ok() ? Print(*text) : text.status());
+}
 
 // Notes every error, and concludes with the last.
 ExitCode ConcludeAll(std::span<const absl::Status> errors);

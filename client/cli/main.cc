@@ -3,7 +3,6 @@
 #include <iostream>
 #include <string>
 
-#include "client/cli/commands/analysis_flags.h"
 #include "client/cli/commands/common_flags.h"
 #include "client/cli/commands/file_flags.h"
 #include "client/cli/commands/parse_flags.h"
@@ -17,11 +16,9 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", kVersion);
   app.require_subcommand(0, 1);
   app.footer("Example:\n  recmeter eval predictions.csv --group-by user_id");
-  FileArguments file_arguments{.connection = ConnectionOptions::FromEnvironment()};
   Action command;
-  AddFileCommands(app, file_arguments, command);
-  for (const auto add : {AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddCurves, AddCompare, AddCheck,
-                         AddResetAndDelete, AddHealth}) {
+  for (const auto add : {AddEval, AddSend, AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddCurves, AddCompare,
+                         AddCheck, AddResetAndDelete, AddHealth}) {
     add(app, command);
   }
   if (const std::optional<ExitCode> code = ParseFlags(app, argc, argv)) return *code;

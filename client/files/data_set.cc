@@ -48,30 +48,27 @@ absl::StatusOr<std::unique_ptr<DataSet>> DataSet::Open(const std::vector<std::st
   set->choices_ = std::move(choices);
   set->encoding_ = std::move(encoding);
   set->open_ = std::move(open);
+  std::set<std::string> seen;
   for (const std::string& path : paths) {
     const size_t before = set->files_.size();
-    CLIENT_RETURN_IF_ERROR(set->AddFiles({path}));
+    CLIENT_RETURN_IF_ERROR(set->AddFiles({path}, seen));
     if (set->files_.size() == before) return Refusal("%s: the folder has no files to read", path);
-  }
-  std::set<fs::path> seen;
-  for (const File& file : set->files_) {
-    std::error_code error;
-    const fs::path real = fs::canonical(file.path, error);
-    // A mistyped name is found before any row is sent.
-    if (file.path != "-" && access(file.path.c_str(), R_OK) != 0) {
-      return Refusal("%s: cannot open it: %s", file.name, std::generic_category().message(errno));
-    }
-    if (!seen.insert(real.empty() ? fs::path(file.path) : real).second) {
-      return Refusal("%s: it is named twice, so its rows would count twice", file.name);
-    }
   }
   CLIENT_ASSIGN_OR_RETURN(opened, set->OpenFrom(0));
   if (!opened) return Refusal("%s: every file is empty", set->name_);
   return set;
 }
 
-absl::Status DataSet::AddFiles(const File& given) {
+absl::Status DataSet::AddFiles(const File& given, std::set<std::string>& seen) {
+  // A mistyped name is found before any row is sent.
+  if (given.path != "-" && access(given.path.c_str(), R_OK) != 0) {
+    return Refusal("%s: cannot open it: %s", given.name, std::generic_category().message(errno));
+  }
   std::error_code error;
+  const fs::path real = fs::canonical(given.path, error);
+  if (!seen.insert(error ? given.path : real.string()).second) {
+    return Refusal("%s: it is named twice, so its rows would count twice", given.name);
+  }
   if (given.path == "-" || !fs::is_directory(given.path, error)) {
     files_.push_back(given);
     return absl::OkStatus();
@@ -97,13 +94,14 @@ absl::Status DataSet::AddFiles(const File& given) {
       continue;
     }
     if (name.starts_with('.')) continue;
-    CLIENT_RETURN_IF_ERROR(AddFiles(file));
+    CLIENT_RETURN_IF_ERROR(AddFiles(file, seen));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<bool> DataSet::NextFile() {
   for (const std::string& note : table_->Notes()) AddNote(note);
+  if (!table_->roles().unused.empty()) AddNote("columns not used: " + Listed(table_->roles().unused));
   return OpenFrom(current_ + 1);
 }
 

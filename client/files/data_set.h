@@ -64,7 +64,8 @@ class DataSet {
 
   DataSet() = default;
 
-  absl::Status AddFiles(const File& given);
+  // `seen` has the real paths of the files and folders so far.
+  absl::Status AddFiles(const File& given, std::set<std::string>& seen);
   // Opens the first file from `index` on that is not empty. False if there is none.
   absl::StatusOr<bool> OpenFrom(size_t index);
   // Null for a file that may be skipped.

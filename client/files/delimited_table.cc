@@ -141,7 +141,6 @@ class DelimitedTable : public InputTable {
       if (count > 0) notes.push_back(absl::StrFormat("skipped %s %s", Counted(count, noun), rest));
     };
     skipped(title_lines_, "line", "above the header");
-    if (!roles_.unused.empty()) notes.push_back("columns not used: " + Listed(roles_.unused));
     skipped(empty_rows_, "row", absl::StrFormat("of empty cells, the first on line %d", first_empty_line_));
     skipped(repeated_headers_, "repeat", "of the header");
     if (long_rows_ > 0) {
@@ -168,15 +167,14 @@ class DelimitedTable : public InputTable {
   }
 
   // Spark writes a quote as \", while other programs may end a cell with a backslash. The reading stays as it is
-  // unless the other one makes a better row.
+  // unless only the other one makes a row.
   Outcome ChooseEscapes(Outcome outcome) {
-    const auto merit = [&](Outcome result) {
-      return result != Outcome::kRecord || !FillsColumns(records_.cells(), roles_) ? 0 : records_.spans_lines() ? 1 : 2;
+    const auto is_row = [&](Outcome split) {
+      return split == Outcome::kRecord && FillsColumns(records_.cells(), roles_);
     };
-    const int before = merit(outcome);
-    if (before == 2) return outcome;
+    if (is_row(outcome)) return outcome;
     records_.SwitchEscapes();
-    if (merit(records_.Split(delimiter_)) > before) return Outcome::kRecord;
+    if (is_row(records_.Split(delimiter_))) return Outcome::kRecord;
     records_.SwitchEscapes();
     return records_.Split(delimiter_);
   }

@@ -41,8 +41,8 @@ class InputTable {
   // The cells are valid until the next call. An error gives the line and the cause, and ends the reading.
   virtual absl::Status Next(Record& record) = 0;
 
-  // What the user should know about the parts of the file that were passed over so far.
-  virtual std::vector<std::string> Notes() const = 0;
+  // What the user should know about the parts of the file that were passed over so far, besides whole columns.
+  virtual std::vector<std::string> Notes() const { return {}; }
 
  protected:
   ColumnRoles roles_;

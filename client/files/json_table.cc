@@ -68,13 +68,6 @@ class JsonTable : public InputTable {
     return absl::OkStatus();
   }
 
-  std::vector<std::string> Notes() const override {
-    std::vector<std::string> unused = roles_.unused;
-    unused.insert(unused.end(), late_keys_.begin(), late_keys_.end());
-    if (unused.empty()) return {};
-    return {"keys not used: " + Listed(unused)};
-  }
-
  private:
   // Puts the next line that is not blank in `line_`. False at the end.
   absl::StatusOr<bool> ReadLine() {
@@ -119,7 +112,7 @@ class JsonTable : public InputTable {
       matters = normal == used || normal.starts_with(used + ".");
     }
     if (matters) return KeyError(field, "is not in the first record; give every record the same keys, null if missing");
-    if (late_keys_.size() < kMostNamedKeys) late_keys_.insert(field.name);
+    if (late_keys_.size() < kMostNamedKeys) roles_.unused.push_back(*late_keys_.insert(field.name).first);
     return absl::OkStatus();
   }
 

@@ -76,9 +76,15 @@ class ParquetTable : public InputTable {
     for (size_t column = 0; column < roles_.own_columns; ++column) {
       const Use use = roles_.uses[column];
       uses += use == Use::kNone ? '-' : use == Use::kText ? 't' : 'n';
-      if (use != Use::kNone) columns_.push_back({.index = column, .as_text = use == Use::kText});
-      // A note names a list once, and only if none of it is read.
-      if (stored[column] != column) std::erase(roles_.unused, names[use == Use::kNone ? column : stored[column]]);
+      if (use == Use::kNone) continue;
+      columns_.push_back({.index = column, .as_text = use == Use::kText});
+      roles_.uses[stored[column]] = use;
+    }
+    // A note names a list once, and only if none of it is read.
+    roles_.unused.clear();
+    for (size_t column = 0; column < roles_.columns.size(); ++column) {
+      const bool element = column < roles_.own_columns && stored[column] != column;
+      if (!element && roles_.uses[column] == Use::kNone) roles_.unused.push_back(roles_.columns[column]);
     }
     if (columns_.empty()) return Refusal("none of its columns is read; they are %s", Listed(names));
     cells_.resize(roles_.own_columns);
@@ -113,11 +119,6 @@ class ParquetTable : public InputTable {
     ++row_;
     record = {.cells = cells_, .numbers = numbers_, .line = ++read_rows_};
     return absl::OkStatus();
-  }
-
-  std::vector<std::string> Notes() const override {
-    if (roles_.unused.empty()) return {};
-    return {"columns not used: " + Listed(roles_.unused)};
   }
 
  private:

@@ -113,7 +113,7 @@ TEST(RowReaderTest, FindsTasksAndSaysWhatItPassedOver) {
   EXPECT_THAT(file.rows.tasks[0].predictions, ElementsAre(0.25F));
   EXPECT_THAT(file.rows.tasks[0].weights, ElementsAre());
   EXPECT_THAT(file.rows.tasks[1].weights, ElementsAre(3));
-  EXPECT_THAT(file.notes, ElementsAre(HasSubstr("1 line above"), HasSubstr("\"day\""), HasSubstr("1 row of empty")));
+  EXPECT_THAT(file.notes, ElementsAre(HasSubstr("1 line above"), HasSubstr("1 row of empty"), HasSubstr("\"day\"")));
 }
 
 TEST(RowReaderTest, KeepsTheDigitsOfAFloat64) {

@@ -8,27 +8,15 @@
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
-#include "client/files/column_roles.h"
+#include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
 
-absl::StatusOr<std::vector<v1::MetricInfo>> FetchCatalogue(const ConnectionOptions& connection) {
-  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
-  return client.ListMetrics();
-}
-
-absl::StatusOr<std::vector<v1::MetricInfo>> FetchOwnCatalogue(absl::Duration timeout) {
-  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Join({.flags = {"--backend", "cpu"}}));
-  return FetchCatalogue({.address = daemon->address(), .timeout = timeout});
-}
-
 // Those named, or else all that rank rows against binary labels.
 absl::StatusOr<std::vector<std::string>> ChooseTasks(const Client& client, const std::string& name,
                                                      std::vector<std::string> tasks) {
-  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(name));
-  CLIENT_RETURN_IF_ERROR(CheckInService(run));
-  CLIENT_RETURN_IF_ERROR(CheckTasks(run, tasks));
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
   if (!tasks.empty()) return tasks;
   for (const v1::TaskConfig& task : run.config().tasks()) {
     if (IsRanked(task.kind())) tasks.push_back(task.name());
@@ -39,16 +27,15 @@ absl::StatusOr<std::vector<std::string>> ChooseTasks(const Client& client, const
       Quoted(name)));
 }
 
-absl::StatusOr<std::string> CompareTasks(const CompareArguments& arguments) {
+absl::StatusOr<std::string> CompareTasks(const Arguments& arguments) {
   if (!arguments.query.metrics.empty() || arguments.query.max_points > 0) {
     return absl::InvalidArgumentError("--metrics and --points are for two runs; leave them out, or name a second run");
   }
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
   if (tasks.size() != 2) {
-    return absl::InvalidArgumentError(
-        absl::StrFormat("a comparison takes two tasks, not %d (%s); give --task A --task B, or name a second run",
-                        tasks.size(), Listed(tasks)));
+    return Refusal("a comparison takes two tasks, not %d (%s); give --task A --task B, or name a second run",
+                   tasks.size(), Listed(tasks));
   }
   CLIENT_ASSIGN_OR_RETURN(answer, client.CompareTasks(arguments.run, tasks[0], tasks[1]));
   if (answer.differing_rows() > 0) {
@@ -63,13 +50,19 @@ absl::StatusOr<std::string> CompareTasks(const CompareArguments& arguments) {
 }  // namespace
 
 absl::StatusOr<std::string> Metrics(const Arguments& arguments) {
-  const ConnectionOptions& connection = arguments.connection;
-  CLIENT_ASSIGN_OR_RETURN(
-      catalogue, connection.address.empty() ? FetchOwnCatalogue(connection.timeout) : FetchCatalogue(connection));
+  ConnectionOptions connection = arguments.connection;
+  std::unique_ptr<PrivateDaemon> daemon;
+  if (connection.address.empty()) {
+    CLIENT_ASSIGN_OR_RETURN(started, PrivateDaemon::Join({.flags = {"--backend", "cpu"}}));
+    daemon = std::move(started);
+    connection = {.address = daemon->address(), .timeout = connection.timeout};
+  }
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
+  CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
   return arguments.json ? CatalogueJson(catalogue) : CatalogueText(catalogue);
 }
 
-absl::StatusOr<std::string> Curves(const CurvesArguments& arguments) {
+absl::StatusOr<std::string> Curves(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
   std::vector<v1::GetCurvesResponse> answers;
@@ -81,7 +74,7 @@ absl::StatusOr<std::string> Curves(const CurvesArguments& arguments) {
                         : CurvesPlots(answers, OutputSize(), Appearance::OfOutput());
 }
 
-absl::StatusOr<std::string> Compare(const CompareArguments& arguments) {
+absl::StatusOr<std::string> Compare(const Arguments& arguments) {
   return arguments.other_run ? CompareRuns(arguments) : CompareTasks(arguments);
 }
 

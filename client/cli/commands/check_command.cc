@@ -2,9 +2,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/condition.h"
 #include "client/cli/report/from_proto.h"
-#include "client/cli/report/gaps.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 
@@ -23,7 +21,7 @@ std::string Staleness(const char* event, absl::Duration idle, absl::Duration max
                          absl::FormatDuration(max_idle));
 }
 
-absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
+absl::StatusOr<Evidence> Gather(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   if (arguments.evaluation) {
     CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = *arguments.evaluation}));
@@ -32,8 +30,7 @@ absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
         Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time, arguments.max_idle);
     return evidence;
   }
-  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(arguments.run));
-  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run));
   CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.run_id = run.run_id()}));
   return Evidence{FromProto(snapshot), run.has_idle()
                                            ? Staleness("the last batch came", FromProto(run.idle()), arguments.max_idle)
@@ -41,7 +38,7 @@ absl::StatusOr<Evidence> Gather(const CheckArguments& arguments) {
 }
 
 // Why the number of `subject` settles nothing, if so.
-std::string Doubt(const CheckArguments& arguments, const Evidence& evidence, const Condition& condition,
+std::string Doubt(const Arguments& arguments, const Evidence& evidence, const Condition& condition,
                   const Subject& subject, double number) {
   if (!evidence.staleness.empty()) return evidence.staleness;
   // A run's counts are right whatever it has lost, and are how a script puts a limit on that.
@@ -55,18 +52,16 @@ std::string Doubt(const CheckArguments& arguments, const Evidence& evidence, con
 
 }  // namespace
 
-ExitCode Check(const CheckArguments& arguments) {
-  const absl::StatusOr<Evidence> evidence = Gather(arguments);
-  if (!evidence.ok()) return Conclude(evidence.status());
+absl::StatusOr<ExitCode> Check(const Arguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(evidence, Gather(arguments));
   std::string report;
   bool any_false = false;
   bool any_unknown = false;
   for (const Condition& condition : arguments.conditions) {
-    const absl::StatusOr<std::vector<Subject>> subjects = condition.SubjectsIn(evidence->reading);
-    if (!subjects.ok()) return Conclude(subjects.status());
-    for (const Subject& subject : *subjects) {
+    CLIENT_ASSIGN_OR_RETURN(subjects, condition.SubjectsIn(evidence.reading));
+    for (const Subject& subject : subjects) {
       const Value& value = subject.value;
-      const std::string doubt = value.number ? Doubt(arguments, *evidence, condition, subject, *value.number) : "";
+      const std::string doubt = value.number ? Doubt(arguments, evidence, condition, subject, *value.number) : "";
       const bool known = value.number && doubt.empty();
       const bool holds = known && condition.HoldsFor(*value.number);
       any_unknown = any_unknown || !known;
@@ -78,7 +73,7 @@ ExitCode Check(const CheckArguments& arguments) {
                       Printable(absl::StrCat(subject.name, " ", condition.Requirement(), ": it is ", found)), "\n");
     }
   }
-  if (const absl::Status printed = Print(report); !printed.ok()) return Conclude(printed);
+  CLIENT_RETURN_IF_ERROR(Print(report));
   return any_false ? kExitConditionFalse : any_unknown ? kExitUndefined : kExitOk;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-// The subcommands that ask a daemon. Each writes its notes to standard error. One that returns text leaves it to the
-// caller to print.
+// The subcommands. Each writes its notes to standard error. One that returns text leaves it to the caller to print.
 
 #include <optional>
 #include <string>
@@ -9,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/commands/condition.h"
+#include "client/cli/commands/task_choices.h"
 #include "client/cli/console.h"
 #include "recmeter/client.h"
 
@@ -19,58 +19,41 @@ struct Arguments {
   ConnectionOptions connection;
   std::string run;
   bool json = false;
-  std::vector<std::string> metrics;
-
+  std::vector<std::string> tasks;  // Empty means all.
+  HistoryQuery query;              // Its metrics are also those of `get`.
   std::optional<std::string> evaluation;
-  absl::Duration max_age;
-};
 
-struct HistoryArguments {
-  ConnectionOptions connection;
-  std::string run;
-  HistoryQuery query;
-  absl::Duration since = absl::InfiniteDuration();
-  // Empty means all.
-  std::vector<std::string> tasks;
-  // At most one. None means a table.
+  // eval and send
+  std::vector<std::string> files;
+  std::string encoding;
+  int64_t window_rows = 0;  // 0 if not given.
+  v1::OnInvalid on_invalid = v1::ON_INVALID_UNSPECIFIED;
+  TaskChoices task_choices;
+  ColumnChoices columns;
+  int64_t batch_rows = 65'536;
+  std::string backend = "auto";
+
+  // get
+  absl::Duration max_age;
+
+  // history: a table, unless one of these or `json` is set
   bool plot = false;
   bool csv = false;
-  bool json = false;
-};
+  absl::Duration since = absl::InfiniteDuration();
 
-struct CurvesArguments {
-  ConnectionOptions connection;
-  std::string run;
-  // Empty means all that have curves.
-  std::vector<std::string> tasks;
+  // curves
   uint32_t buckets = CurvesQuery().buckets;
-  bool json = false;
-};
 
-struct CompareArguments {
-  ConnectionOptions connection;
-  std::string run;
-  // Without it, two tasks of `run` are compared.
+  // compare, which without it takes two tasks of `run`
   std::optional<std::string> other_run;
-  std::vector<std::string> tasks;
-  // Only its metrics and `max_points`.
-  HistoryQuery query;
-  bool json = false;
-};
 
-struct CheckArguments {
-  ConnectionOptions connection;
-  std::string run;
+  // check
   std::vector<Condition> conditions;
-  std::optional<std::string> evaluation;
   absl::Duration max_idle = absl::Minutes(10);
   bool allow_incomplete = false;
-};
 
-struct WatchArguments {
-  ConnectionOptions connection;
-  // Empty means all.
-  std::vector<std::string> runs;
+  // watch
+  std::vector<std::string> runs;  // Empty means all.
   absl::Duration interval = absl::Seconds(1);
   bool plain = false;
   bool once = false;
@@ -78,24 +61,28 @@ struct WatchArguments {
 
 // DATA_LOSS, with the reason, for a damaged run.
 absl::Status CheckInService(const v1::RunInfo& run);
-// NOT_FOUND unless the run has every one of `tasks`.
-absl::Status CheckTasks(const v1::RunInfo& run, const std::vector<std::string>& tasks);
+// The run, if it is in service and has every one of `tasks`.
+absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& name,
+                                    const std::vector<std::string>& tasks = {});
 
+// Prints the values, and fails if a fault of the files has left any undefined.
+absl::StatusOr<ExitCode> Eval(const Arguments& arguments);
+absl::StatusOr<std::string> Send(const Arguments& arguments);
 // Without an address, it asks a private daemon.
 absl::StatusOr<std::string> Metrics(const Arguments& arguments);
 absl::StatusOr<std::string> Get(const Arguments& arguments);
 // Shows the runs of the daemons that answer, and fails if any does not.
-ExitCode List(const Arguments& arguments);
+absl::StatusOr<ExitCode> List(const Arguments& arguments);
 absl::StatusOr<std::string> Health(const Arguments& arguments);
 absl::StatusOr<std::string> Reset(const Arguments& arguments);
 absl::StatusOr<std::string> Delete(const Arguments& arguments);
-absl::StatusOr<std::string> History(const HistoryArguments& arguments);
-absl::StatusOr<std::string> Curves(const CurvesArguments& arguments);
-absl::StatusOr<std::string> Compare(const CompareArguments& arguments);
+absl::StatusOr<std::string> History(const Arguments& arguments);
+absl::StatusOr<std::string> Curves(const Arguments& arguments);
+absl::StatusOr<std::string> Compare(const Arguments& arguments);
 // The part of Compare that has an `other_run`.
-absl::StatusOr<std::string> CompareRuns(const CompareArguments& arguments);
-ExitCode Check(const CheckArguments& arguments);
+absl::StatusOr<std::string> CompareRuns(const Arguments& arguments);
+absl::StatusOr<ExitCode> Check(const Arguments& arguments);
 // Returns only if it cannot start. Otherwise it ends the process.
-ExitCode Watch(const WatchArguments& arguments);
+absl::StatusOr<ExitCode> Watch(const Arguments& arguments);
 
 }  // namespace recmeter::client

@@ -3,13 +3,15 @@
 // What the subcommands' command lines share. Only main.cc includes the *_flags.h, so that CLI11 is compiled once.
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "CLI/CLI.hpp"
-#include "client/cli/console.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "client/cli/commands/commands.h"
 #include "client/core/trainer/text.h"
-#include "recmeter/client.h"
 
 namespace recmeter::client {
 
@@ -17,22 +19,21 @@ inline constexpr const char* kVersion = "recmeter " RECMETER_VERSION;
 
 using Action = std::function<ExitCode()>;
 
-// Parsing a command line that names the subcommand sets `chosen` to `action`.
-inline CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& help, const std::string& footer,
-                            Action& chosen, const Action& action) {
-  CLI::App& command = *app.add_subcommand(name, help);
-  command.footer(footer)->callback([&chosen, action] { chosen = action; });
-  command.set_version_flag("--version", kVersion);
-  return command;
-}
+struct Subcommand {
+  CLI::App& app;
+  Arguments& arguments;  // They live as long as `app`.
+};
 
-// Prints what `command` returns. `arguments` must outlive the action.
-template <typename Parsed>
-Action Printing(absl::StatusOr<std::string> (*command)(const Parsed&), const Parsed& arguments) {
-  return [command, &arguments] {
-    const absl::StatusOr<std::string> output = command(arguments);
-    return Conclude(output.ok() ? Print(*output) : output.status());
-  };
+// Parsing a command line that names the subcommand has `chosen` run `command`.
+template <typename Result>
+Subcommand AddCommand(CLI::App& app, const std::string& name, Result (*command)(const Arguments&),
+                      const std::string& help, const std::string& footer, Action& chosen) {
+  // Not CLI11's envname, which cannot express that --token-file beats RECMETER_TOKEN.
+  const auto arguments = std::make_shared<Arguments>(Arguments{.connection = ConnectionOptions::FromEnvironment()});
+  CLI::App& subcommand = *app.add_subcommand(name, help)->footer(footer);
+  subcommand.callback([=, &chosen] { chosen = [=] { return Conclude(command(*arguments)); }; });
+  subcommand.set_version_flag("--version", kVersion);
+  return {subcommand, *arguments};
 }
 
 // Adds an option whose text `parse` stores, or turns down by returning false.
@@ -42,6 +43,21 @@ inline CLI::Option* AddParsed(CLI::App& app, const std::string& name, const std:
     if (!parse(text)) throw CLI::ValidationError(name, Quoted(text) + " is not " + expected);
   };
   return app.add_option_function<std::string>(name, store, help);
+}
+
+template <typename Integer>
+CLI::Option* AddCount(CLI::App& app, const std::string& name, Integer& count, const std::string& help,
+                      const std::string& example = "20") {
+  const auto parse = [&count](const std::string& text) {
+    return absl::SimpleAtoi(absl::StrReplaceAll(text, {{"_", ""}}), &count) && count > 0;
+  };
+  return AddParsed(app, name, help, "a positive whole number such as " + example, parse)->type_name("COUNT");
+}
+
+// Adds an option that may be repeated, with one value each time.
+inline void AddRepeated(CLI::App& app, const std::string& name, const std::string& type,
+                        std::vector<std::string>& values, const std::string& help) {
+  app.add_option(name, values, help)->allow_extra_args(false)->type_name(type);
 }
 
 // A bare number is seconds. Days, which Abseil lacks, may come first.
@@ -76,7 +92,14 @@ inline void AddTimeout(CLI::App& app, ConnectionOptions& connection) {
                   std::to_string(absl::ToInt64Seconds(connection.timeout)) + "s)");
 }
 
-inline void AddCredentials(CLI::App& app, ConnectionOptions& connection) {
+// Returns --server.
+inline CLI::Option* AddServer(CLI::App& app, ConnectionOptions& connection,
+                              const std::string& help = "The daemon's HOST:PORT or unix:PATH") {
+  const std::string otherwise =
+      connection.address.empty() ? "a private one" : "RECMETER_SERVER, or " + ConnectionOptions().address;
+  CLI::Option* server =
+      app.add_option("--server", connection.address, help + " (" + otherwise + ")")->type_name("ADDRESS");
+  AddTimeout(app, connection);
   const auto use_token_file = [&connection](const std::string& path) {
     connection.token.clear();
     connection.token_file = path;
@@ -90,25 +113,12 @@ inline void AddCredentials(CLI::App& app, ConnectionOptions& connection) {
   app.add_option("--tls-cert", connection.tls_cert_file, "A client certificate, in PEM (RECMETER_TLS_CERT)")
       ->type_name("FILE");
   app.add_option("--tls-key", connection.tls_key_file, "Its private key (RECMETER_TLS_KEY)")->type_name("FILE");
-}
-
-inline void AddServer(CLI::App& app, ConnectionOptions& connection) {
-  app.add_option("--server", connection.address,
-                 "The daemon's HOST:PORT or unix:PATH (RECMETER_SERVER, or " + ConnectionOptions().address + ")")
-      ->type_name("ADDRESS");
-  AddTimeout(app, connection);
-  AddCredentials(app, connection);
+  return server;
 }
 
 // Leaves a list with commas in `connection.address`, for ConnectToEach.
 inline void AddServers(CLI::App& app, ConnectionOptions& connection) {
-  app.add_option("--server", connection.address,
-                 "Each daemon's HOST:PORT or unix:PATH; repeat it or use commas (RECMETER_SERVER, or " +
-                     ConnectionOptions().address + ")")
-      ->join(',')
-      ->type_name("ADDRESS");
-  AddTimeout(app, connection);
-  AddCredentials(app, connection);
+  AddServer(app, connection, "Each daemon's HOST:PORT or unix:PATH; repeat it or use commas")->join(',');
 }
 
 }  // namespace recmeter::client

@@ -18,14 +18,10 @@ namespace {
 constexpr const char* kSigns = "<>=!";
 constexpr const char* kInvalidRows = "invalid_rows";
 
-const std::map<std::string, int64_t Reading::*, std::less<>>& RunCounts() {
-  static const std::map<std::string, int64_t Reading::*, std::less<>> kCounts = {
-      {"rows", &Reading::rows},
-      {"window_rows", &Reading::window_rows},
-      {"dropped_rows", &Reading::dropped_rows},
-      {"refused_rows", &Reading::refused_rows}};
-  return kCounts;
-}
+const std::map<std::string, int64_t Reading::*> kRunCounts = {{"rows", &Reading::rows},
+                                                              {"window_rows", &Reading::window_rows},
+                                                              {"dropped_rows", &Reading::dropped_rows},
+                                                              {"refused_rows", &Reading::refused_rows}};
 
 Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_count = true}; }
 
@@ -76,7 +72,7 @@ absl::StatusOr<Condition> Condition::Parse(const std::string& text) {
 bool Condition::ParseName(const std::string& name) {
   const std::string dotted = "." + Trimmed(name);
   metric_ = Trimmed(name);
-  if (RunCounts().contains(metric_)) return true;
+  if (kRunCounts.contains(metric_)) return true;
   size_t task_end = std::string::npos;
   if (dotted.ends_with(std::string(".") + kInvalidRows)) {
     task_end = dotted.rfind('.');
@@ -98,7 +94,7 @@ bool Condition::ParseName(const std::string& name) {
 
 absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& reading) const {
   if (scope_.empty() && metric_ != kInvalidRows) {
-    return std::vector<Subject>{{metric_, Count(reading.*RunCounts().at(metric_))}};
+    return std::vector<Subject>{{metric_, Count(reading.*kRunCounts.at(metric_))}};
   }
   const TaskReading* named = reading.Find(task_);
   if (named == nullptr) named = reading.Find(Trimmed(task_));

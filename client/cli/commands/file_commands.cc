@@ -1,5 +1,3 @@
-#include "client/cli/commands/file_commands.h"
-
 #include <atomic>
 #include <csignal>
 
@@ -10,6 +8,7 @@
 #include "client/cli/commands/file_feed.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
+#include "client/cli/watch/terminal.h"
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
@@ -106,14 +105,17 @@ absl::StatusOr<v1::Snapshot> EvalWholeFile(const Client& client, FileFeed& feed,
   return evaluation.Finish();
 }
 
-absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
+}  // namespace
+
+absl::StatusOr<ExitCode> Eval(const Arguments& given) {
+  Arguments arguments = given;
   CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Join({.flags = {"--backend", arguments.backend}}));
   // The user's token and TLS settings are for another daemon.
   const ConnectionOptions connection{.address = daemon->address(), .timeout = arguments.connection.timeout};
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
   if (arguments.window_rows == 0) {
     CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
-    arguments.tasks.SelectGlobalSessions(catalogue);
+    arguments.task_choices.SelectGlobalSessions(catalogue);
   }
   CLIENT_ASSIGN_OR_RETURN(feed, FileFeed::Open(arguments, client));
   Progress progress;
@@ -126,14 +128,7 @@ absl::StatusOr<ExitCode> EvalAndPrint(FileArguments arguments) {
   return faults.empty() ? kExitOk : kExitUndefined;
 }
 
-}  // namespace
-
-ExitCode Eval(const FileArguments& arguments) {
-  const absl::StatusOr<ExitCode> code = EvalAndPrint(arguments);
-  return code.ok() ? *code : Conclude(code.status());
-}
-
-absl::StatusOr<std::string> Send(const FileArguments& arguments) {
+absl::StatusOr<std::string> Send(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   const absl::StatusOr<v1::RunInfo> existing = client.DescribeRun(arguments.run);
   if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
@@ -149,7 +144,7 @@ absl::StatusOr<std::string> Send(const FileArguments& arguments) {
   if (interrupted) {
     progress.Clear();
     Note("interrupted" + DeliveredText(writer.counts(), *feed, run.name()));
-    std::raise(SIGINT);  // Only that also stops a shell's loop.
+    DieOf(SIGINT);  // Only that also stops a shell's loop.
   }
   if (!status.ok()) return Adding(status, DeliveredText(writer.counts(), *feed, run.name()));
 

@@ -16,10 +16,10 @@ namespace recmeter::client {
 namespace {
 
 // Adds what the tasks' kinds and metrics have to say about the columns.
-absl::StatusOr<ColumnChoices> ColumnsFor(const FileArguments& arguments, const Client& client,
+absl::StatusOr<ColumnChoices> ColumnsFor(const Arguments& arguments, const Client& client,
                                          const v1::RunInfo& existing) {
   ColumnChoices columns = arguments.columns;
-  columns.classes_of = [choices = arguments.tasks, config = existing.config()](const std::string& name) {
+  columns.classes_of = [choices = arguments.task_choices, config = existing.config()](const std::string& name) {
     v1::TaskConfig task;
     task.set_name(name);
     for (const v1::TaskConfig& known : config.tasks()) {
@@ -28,34 +28,29 @@ absl::StatusOr<ColumnChoices> ColumnsFor(const FileArguments& arguments, const C
     choices.ApplyTo(task);
     return task.kind() == v1::TASK_KIND_MULTICLASS ? std::optional(task.classes()) : std::nullopt;
   };
-  if (existing.has_config()) {
-    columns.inputs = InputsOf(existing);
-  } else if (arguments.tasks.metrics.empty()) {
-    columns.inputs = arguments.tasks.Inputs({});
-  } else {
-    CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
-    columns.inputs = arguments.tasks.Inputs(catalogue);
-  }
+  // The catalogue says which inputs the metrics need.
+  const bool needs_catalogue = !existing.has_config() && !arguments.task_choices.metrics.empty();
+  CLIENT_ASSIGN_OR_RETURN(catalogue, needs_catalogue ? client.ListMetrics() : std::vector<v1::MetricInfo>());
+  columns.inputs = existing.has_config() ? InputsOf(existing) : arguments.task_choices.Inputs(catalogue);
   return columns;
 }
 
 }  // namespace
 
-absl::StatusOr<FileFeed> FileFeed::Open(const FileArguments& arguments, const Client& client,
-                                        const v1::RunInfo& existing) {
+absl::StatusOr<FileFeed> FileFeed::Open(const Arguments& arguments, const Client& client, const v1::RunInfo& existing) {
   CLIENT_ASSIGN_OR_RETURN(columns, ColumnsFor(arguments, client, existing));
   CLIENT_ASSIGN_OR_RETURN(files, DataSet::Open(arguments.files, columns, arguments.encoding));
   FileFeed feed(arguments, std::move(files));
   const v1::RunConfig config = feed.Config(existing.config());
-  CLIENT_RETURN_IF_ERROR(arguments.tasks.Check(config));
+  CLIENT_RETURN_IF_ERROR(arguments.task_choices.Check(config));
   CLIENT_RETURN_IF_ERROR(feed.CheckPositiveLabels(config));
   CLIENT_RETURN_IF_ERROR(feed.batches_.ReadAhead());
   return feed;
 }
 
-FileFeed::FileFeed(FileArguments arguments, std::unique_ptr<DataSet> files)
+FileFeed::FileFeed(Arguments arguments, std::unique_ptr<DataSet> files)
     : arguments_(std::move(arguments)),
-      batches_(RowReader(std::move(files)), /*whole_sessions=*/!arguments_.tasks.global_sessions,
+      batches_(RowReader(std::move(files)), /*whole_sessions=*/!arguments_.task_choices.global_sessions,
                arguments_.batch_rows) {
   for (const TaskRoles& task : roles().tasks) task_by_name_.emplace(NormalName(task.name), task_by_name_.size());
 }
@@ -75,10 +70,10 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
     config.set_grouping_keys(roles().key.has_value());
   }
   if (arguments_.window_rows > 0) config.set_window_rows(arguments_.window_rows);
-  if (!arguments_.tasks.segment_by.empty()) config.set_segment_by(arguments_.tasks.segment_by);
+  if (!arguments_.task_choices.segment_by.empty()) config.set_segment_by(arguments_.task_choices.segment_by);
   if (arguments_.on_invalid != v1::ON_INVALID_UNSPECIFIED) config.set_on_invalid(arguments_.on_invalid);
   for (v1::TaskConfig& task : *config.mutable_tasks()) {
-    arguments_.tasks.ApplyTo(task);
+    arguments_.task_choices.ApplyTo(task);
     if (const std::optional<double> number = FiniteNumber(PositiveLabelOf(task))) {
       task.set_positive_label(*number);
     } else if (!PositiveLabelOf(task).empty() && task.positive_label() != 1) {

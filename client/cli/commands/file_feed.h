@@ -9,7 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "client/cli/commands/file_commands.h"
+#include "client/cli/commands/commands.h"
 #include "client/files/batch_reader.h"
 #include "client/files/progress.h"
 #include "recmeter/batch.h"
@@ -21,7 +21,7 @@ class FileFeed {
  public:
   // Reads the first batch too, so that most bad files are found before any run exists. `existing` is the run that
   // gets the rows, or empty if it is yet to be made.
-  static absl::StatusOr<FileFeed> Open(const FileArguments& arguments, const Client& client,
+  static absl::StatusOr<FileFeed> Open(const Arguments& arguments, const Client& client,
                                        const v1::RunInfo& existing = {});
 
   const DataSet& files() const { return batches_.reader().files(); }
@@ -40,7 +40,7 @@ class FileFeed {
   std::string WrittenLine() const;
 
  private:
-  FileFeed(FileArguments arguments, std::unique_ptr<DataSet> files);
+  FileFeed(Arguments arguments, std::unique_ptr<DataSet> files);
 
   const ColumnRoles& roles() const { return batches_.reader().roles(); }
   const std::string& PositiveLabelOf(const v1::TaskConfig& task) const;
@@ -48,7 +48,7 @@ class FileFeed {
   void LookForDecisions(const std::string& task, std::span<const double> predictions);
   Batch TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut);
 
-  FileArguments arguments_;
+  Arguments arguments_;
   BatchReader batches_;
   std::map<std::string, size_t> task_by_name_;
   // By task: whether its predictions have all been 0 or 1. Unset while they have all been missing.

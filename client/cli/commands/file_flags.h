@@ -8,11 +8,8 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "client/cli/commands/common_flags.h"
-#include "client/cli/commands/file_commands.h"
 #include "client/cli/report/kinds.h"
 
 namespace recmeter::client {
@@ -21,17 +18,6 @@ inline constexpr const char* kFileHelp =
     "A file has the columns prediction, label and optionally weight, or TASK_prediction and so on.\n"
     "For other names: --prediction-column score --label-column clicked\n"
     "A multiclass task has prediction_0, prediction_1 and so on. A metric's input is the column of that name.\n\n";
-
-inline void AddRows(CLI::App& app, const std::string& name, int64_t& rows, const std::string& help) {
-  AddParsed(app, name, help, "a positive whole number such as 50000", [&rows](const std::string& text) {
-    return absl::SimpleAtoi(absl::StrReplaceAll(text, {{"_", ""}}), &rows) && rows > 0;
-  })->type_name("ROWS");
-}
-
-inline void AddColumns(CLI::App& app, const std::string& name, std::vector<std::string>& choices,
-                       const std::string& help) {
-  app.add_option(name, choices, help)->allow_extra_args(false)->type_name("[TASK=]COLUMN");
-}
 
 // Adds an option that may be repeated. `store` gets each value's task, which is empty without "TASK=", and the rest.
 inline CLI::Option* AddPerTask(CLI::App& app, const std::string& name, const std::string& help,
@@ -74,23 +60,24 @@ inline void AddTaskChoices(CLI::App& app, TaskChoices& tasks) {
       ->type_name("[TASK=]A,B");
 }
 
-inline void AddInput(CLI::App& app, FileArguments& arguments, const std::string& default_window) {
+inline void AddInput(CLI::App& app, Arguments& arguments, const std::string& default_window) {
   app.add_option("FILE", arguments.files, "Parquet, CSV, TSV or JSON Lines, or folders of them; - is standard input")
       ->required()
       ->type_name("");
   app.add_option("--encoding", arguments.encoding, "Of text files, such as windows-1252 (UTF-8, or UTF-16 with a mark)")
       ->type_name("NAME");
-  AddRows(app, "--window", arguments.window_rows,
-          "How many of the latest rows the window holds (" + default_window + ")");
-  AddTaskChoices(app, arguments.tasks);
-  AddColumns(app, "--prediction-column", arguments.columns.predictions,
-             "The column of predictions; repeat for each task");
-  AddColumns(app, "--label-column", arguments.columns.labels, "The column of labels, of one task or of all");
-  AddColumns(app, "--weight-column", arguments.columns.weights, "The column of weights, of one task or of all");
-  app.add_option("--positive-label", arguments.columns.positive_labels,
-                 "The label that counts as 1, such as Good or 1; any other counts as 0")
-      ->allow_extra_args(false)
-      ->type_name("[TASK=]LABEL");
+  AddCount(app, "--window", arguments.window_rows,
+           "How many of the latest rows the window holds (" + default_window + ")", "50000")
+      ->type_name("ROWS");
+  AddTaskChoices(app, arguments.task_choices);
+  AddRepeated(app, "--prediction-column", "[TASK=]COLUMN", arguments.columns.predictions,
+              "The column of predictions; repeat for each task");
+  AddRepeated(app, "--label-column", "[TASK=]COLUMN", arguments.columns.labels,
+              "The column of labels, of one task or of all");
+  AddRepeated(app, "--weight-column", "[TASK=]COLUMN", arguments.columns.weights,
+              "The column of weights, of one task or of all");
+  AddRepeated(app, "--positive-label", "[TASK=]LABEL", arguments.columns.positive_labels,
+              "The label that counts as 1, such as Good or 1; any other counts as 0");
   const auto parse_on_invalid = [&arguments](const std::string& text) {
     return v1::OnInvalid_Parse("ON_INVALID_" + absl::AsciiStrToUpper(text), &arguments.on_invalid) &&
            arguments.on_invalid != v1::ON_INVALID_UNSPECIFIED;
@@ -102,26 +89,29 @@ inline void AddInput(CLI::App& app, FileArguments& arguments, const std::string&
             [&arguments](const std::string& text) { return !(arguments.columns.key = text).empty(); })
       ->type_name("COLUMN");
   AddParsed(app, "--segment-by", "Also give AUC, NE and calibration for each value of this column", "a column's name",
-            [&arguments](const std::string& text) { return !(arguments.tasks.segment_by = text).empty(); })
+            [&arguments](const std::string& text) { return !(arguments.task_choices.segment_by = text).empty(); })
       ->type_name("COLUMN");
-  AddRows(app, "--batch-rows", arguments.batch_rows, "Rows per batch; only per-batch metrics depend on it (65536)");
+  AddCount(app, "--batch-rows", arguments.batch_rows, "Rows per batch; only per-batch metrics depend on it (65536)",
+           "50000")
+      ->type_name("ROWS");
 }
 
-inline void AddFileCommands(CLI::App& app, FileArguments& arguments, Action& chosen) {
-  CLI::App& eval = AddCommand(app, "eval", "Compute a file's metrics; needs no running daemon",
-                              std::string(kFileHelp) + "Example:\n  recmeter eval predictions.csv --group-by user_id",
-                              chosen, [&arguments] { return Eval(arguments); });
+inline void AddEval(CLI::App& app, Action& chosen) {
+  const auto [eval, arguments] =
+      AddCommand(app, "eval", Eval, "Compute the metrics of files; needs no running daemon",
+                 std::string(kFileHelp) + "Example:\n  recmeter eval predictions.csv --group-by user_id", chosen);
   AddInput(eval, arguments, "the whole file");
   eval.add_option("--backend", arguments.backend, "The engine to use (auto)")
       ->check(CLI::IsMember({"auto", "gpu", "cpu"}))
       ->type_name("");
   AddJson(eval, arguments.json);
   AddTimeout(eval, arguments.connection);
+}
 
-  CLI::App& send =
-      AddCommand(app, "send", "Add a file's rows to a run, creating the run if it is new",
-                 std::string(kFileHelp) + "Example:\n  recmeter send predictions.csv --run k --window 50000", chosen,
-                 Printing(Send, arguments));
+inline void AddSend(CLI::App& app, Action& chosen) {
+  const auto [send, arguments] =
+      AddCommand(app, "send", Send, "Add the rows of files to a run, creating the run if it is new",
+                 std::string(kFileHelp) + "Example:\n  recmeter send predictions.csv --run k --window 50000", chosen);
   send.add_option("--run", arguments.run, "The run's name")->required()->type_name("NAME");
   AddInput(send, arguments, "the run's own, or 10000000");
   AddJson(send, arguments.json);

@@ -54,9 +54,7 @@ struct Recorded {
 // Of `tasks`, or of all if that is empty. `brief` keeps only the leading values.
 absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, const HistoryQuery& query,
                                const std::vector<std::string>& tasks, bool brief) {
-  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(name));
-  CLIENT_RETURN_IF_ERROR(CheckInService(run));
-  CLIENT_RETURN_IF_ERROR(CheckTasks(run, tasks));
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
   CLIENT_ASSIGN_OR_RETURN(points, client.GetHistory(name, query));
   for (v1::HistoryPoint& point : points) {
     auto& kept = *point.mutable_snapshot()->mutable_tasks();
@@ -69,7 +67,7 @@ absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, co
 
 }  // namespace
 
-absl::StatusOr<std::string> History(const HistoryArguments& arguments) {
+absl::StatusOr<std::string> History(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   HistoryQuery query = arguments.query;
   if (arguments.since != absl::InfiniteDuration()) query.min_time = absl::Now() - arguments.since;
@@ -87,7 +85,7 @@ absl::StatusOr<std::string> History(const HistoryArguments& arguments) {
   return arguments.plot ? HistoryPlots(history, OutputSize(), Appearance::OfOutput()) : HistoryText(history);
 }
 
-absl::StatusOr<std::string> CompareRuns(const CompareArguments& arguments) {
+absl::StatusOr<std::string> CompareRuns(const Arguments& arguments) {
   constexpr uint32_t kTablePoints = 10;
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   const HistoryQuery& query = arguments.query;

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/servers.h"
-#include "client/cli/console.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
 #include "client/core/trainer/status_macros.h"
@@ -19,22 +17,22 @@ absl::Status CheckInService(const v1::RunInfo& run) {
   return absl::DataLossError(run.damage() + "; its files stay on the daemon until `recmeter delete` removes it");
 }
 
-absl::Status CheckTasks(const v1::RunInfo& run, const std::vector<std::string>& tasks) {
-  std::vector<std::string> names;
-  for (const v1::TaskConfig& task : run.config().tasks()) names.push_back(task.name());
-  for (const std::string& name : tasks) {
-    if (std::ranges::count(names, name) > 0) continue;
-    const auto quote = [](std::string* out, const std::string& task) { *out += Quoted(task); };
-    return absl::NotFoundError(absl::StrFormat("run %s has no task %s; it has %s", Quoted(run.name()), Quoted(name),
-                                               absl::StrJoin(names, ", ", quote)));
+absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& name,
+                                    const std::vector<std::string>& tasks) {
+  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(name));
+  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  const std::vector<std::string> names = TaskNames(run.config());
+  for (const std::string& task : tasks) {
+    if (std::ranges::count(names, task) > 0) continue;
+    return absl::NotFoundError(
+        absl::StrFormat("run %s has no task %s; it has %s", Quoted(name), Quoted(task), Listed(names)));
   }
-  return absl::OkStatus();
+  return run;
 }
 
 absl::StatusOr<std::string> Get(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
-  CLIENT_ASSIGN_OR_RETURN(run, client.DescribeRun(arguments.run));
-  CLIENT_RETURN_IF_ERROR(CheckInService(run));
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run));
   if (arguments.evaluation) {
     CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = *arguments.evaluation}));
     if (arguments.json) return SnapshotJson(result, &run);
@@ -42,30 +40,26 @@ absl::StatusOr<std::string> Get(const Arguments& arguments) {
     return SnapshotText(result, absl::StrFormat("run %s, evaluation %s (attempt %d, ordinal %d)", Quoted(run.name()),
                                                 Quoted(id.name()), id.attempt(), id.ordinal()));
   }
-  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.metrics = arguments.metrics,
+  CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.metrics = arguments.query.metrics,
                                                                        .max_age = arguments.max_age,
                                                                        .run_id = run.run_id()}));
   if (arguments.json) return SnapshotJson(snapshot, &run);
   return SnapshotText(snapshot, "run " + Quoted(run.name())) + EvaluationsText(run);
 }
 
-ExitCode List(const Arguments& arguments) {
-  const absl::StatusOr<std::vector<Server>> servers = ConnectToEach(arguments.connection);
-  if (!servers.ok()) return Conclude(servers.status());
-  const std::vector<Listing> listings = ListEach(*servers);
+absl::StatusOr<ExitCode> List(const Arguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(servers, ConnectToEach(arguments.connection));
+  const std::vector<Listing> listings = ListEach(servers);
   std::vector<absl::Status> failures;
   bool any_run = false;
   for (const Listing& listing : listings) {
     if (!listing.status.ok()) failures.push_back(listing.status);
     any_run = any_run || !listing.runs.empty();
   }
-  if (failures.size() < listings.size()) {
-    if (arguments.json || any_run) {
-      const absl::Status printed = Print(arguments.json ? RunsJson(listings) : RunsText(listings));
-      if (!printed.ok()) return Conclude(printed);
-    } else if (failures.empty()) {
-      Note("no runs yet; start one with `recmeter send FILE --run NAME`");
-    }
+  if (failures.empty() && !any_run && !arguments.json)
+    Note("no runs yet; start one with `recmeter send FILE --run NAME`");
+  if (failures.size() < listings.size() && (any_run || arguments.json)) {
+    CLIENT_RETURN_IF_ERROR(Print(arguments.json ? RunsJson(listings) : RunsText(listings)));
   }
   return ConcludeAll(failures);
 }

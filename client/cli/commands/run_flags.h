@@ -1,40 +1,13 @@
 #pragma once
 
-// The command lines of the subcommands that read or manage runs. Each keeps its own arguments, in its action.
+// The command lines of the subcommands that read or manage runs.
 
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
-#include "client/cli/commands/commands.h"
 #include "client/cli/commands/common_flags.h"
 
 namespace recmeter::client {
-
-template <typename Parsed>
-struct Subcommand {
-  CLI::App& app;
-  Parsed& arguments;  // They live as long as `app`.
-};
-
-// `command` returns an exit code, or text to print.
-template <typename Result, typename Parsed>
-Subcommand<Parsed> AddRunCommand(CLI::App& app, const std::string& name, Result (*command)(const Parsed&),
-                                 const std::string& help, const std::string& footer, Action& chosen) {
-  const auto arguments = std::make_shared<Parsed>();
-  // Not CLI11's envname, which cannot express that --token-file beats RECMETER_TOKEN.
-  arguments->connection = ConnectionOptions::FromEnvironment();
-  const Action action = [command, arguments] {
-    if constexpr (std::is_same_v<Result, ExitCode>) {
-      return command(*arguments);
-    } else {
-      return Printing(command, *arguments)();
-    }
-  };
-  return {AddCommand(app, name, help, footer, chosen, action), *arguments};
-}
 
 inline void AddRun(CLI::App& app, std::string& run) {
   app.add_option("RUN", run, "The run's name")->required()->type_name("");
@@ -45,22 +18,12 @@ inline CLI::Option* AddEvaluation(CLI::App& app, std::optional<std::string>& eva
   return app.add_option_function<std::string>("--evaluation", store, help)->type_name("NAME");
 }
 
-inline void AddTasks(CLI::App& app, std::vector<std::string>& tasks, const std::string& help) {
-  app.add_option("--task", tasks, help)->allow_extra_args(false)->type_name("NAME");
-}
-
-inline void AddCount(CLI::App& app, const std::string& name, uint32_t& count, const std::string& help) {
-  AddParsed(app, name, help, "a positive whole number such as 20", [&count](const std::string& text) {
-    return absl::SimpleAtoi(text, &count) && count > 0;
-  })->type_name("COUNT");
-}
-
 inline void AddGet(CLI::App& app, Action& chosen) {
-  const auto [get, arguments] = AddRunCommand(app, "get", Get, "Show a run's metrics",
-                                              "Example:\n  recmeter get k --metrics auc,ne --json", chosen);
+  const auto [get, arguments] =
+      AddCommand(app, "get", Get, "Show a run's metrics", "Example:\n  recmeter get k --metrics auc,ne --json", chosen);
   AddRun(get, arguments.run);
   CLI::Option* metrics =
-      AddMetrics(get, arguments.metrics, "The metrics to show, such as ne,window.auc,slices (all of the run's)");
+      AddMetrics(get, arguments.query.metrics, "The metrics to show, such as ne,window.auc,slices (all of the run's)");
   CLI::Option* max_age = AddDuration(get, "--max-age", arguments.max_age, "Accept a snapshot this old (0s)");
   AddEvaluation(get, arguments.evaluation, "Show the latest sealed evaluation of this name instead")
       ->excludes(metrics, max_age);
@@ -70,19 +33,19 @@ inline void AddGet(CLI::App& app, Action& chosen) {
 
 inline void AddList(CLI::App& app, Action& chosen) {
   const auto [list, arguments] =
-      AddRunCommand(app, "list", List, "List the runs of one daemon or several",
-                    "Example:\n  recmeter list --server metrics-0:50551,metrics-1:50551", chosen);
+      AddCommand(app, "list", List, "List the runs of one daemon or several",
+                 "Example:\n  recmeter list --server metrics-0:50551,metrics-1:50551", chosen);
   arguments.connection.timeout = absl::Seconds(10);
   AddJson(list, arguments.json);
   AddServers(list, arguments.connection);
 }
 
 inline void AddWatch(CLI::App& app, Action& chosen) {
-  const auto [watch, arguments] = AddRunCommand(app, "watch", Watch, "Follow runs in a live dashboard",
-                                                "The arrows switch run and task, m the metric, ? lists all keys and q "
-                                                "quits. Piped, it prints a line per change.\n\n"
-                                                "Example:\n  recmeter watch dlrm-42 baseline --interval 2s",
-                                                chosen);
+  const auto [watch, arguments] = AddCommand(app, "watch", Watch, "Follow runs in a live dashboard",
+                                             "The arrows switch run and task, m the metric, ? lists all keys and q "
+                                             "quits. Piped, it prints a line per change.\n\n"
+                                             "Example:\n  recmeter watch dlrm-42 baseline --interval 2s",
+                                             chosen);
   arguments.connection.timeout = absl::Seconds(10);
   watch.add_option("RUN", arguments.runs, "The runs to show, which need not exist yet (all)")->type_name("");
   const auto parse_interval = [&interval = arguments.interval](const std::string& text) {
@@ -104,14 +67,14 @@ inline void AddStep(CLI::App& app, const std::string& name, std::optional<int64_
 
 inline void AddHistory(CLI::App& app, Action& chosen) {
   const auto [history, arguments] =
-      AddRunCommand(app, "history", History, "Show how a run's metrics have changed",
-                    "Example:\n  recmeter history dlrm-42 --plot --task click --since 2h", chosen);
+      AddCommand(app, "history", History, "Show how a run's metrics have changed",
+                 "Example:\n  recmeter history dlrm-42 --plot --task click --since 2h", chosen);
   HistoryQuery& query = arguments.query;
   AddRun(history, arguments.run);
   CLI::Option* plot = history.add_flag("--plot", arguments.plot, "Draw curves instead of a table");
   CLI::Option* csv = history.add_flag("--csv", arguments.csv, "Print CSV")->excludes(plot);
   history.add_flag("--json", arguments.json, "Print JSON")->excludes(plot, csv);
-  AddTasks(history, arguments.tasks, "Only this task; may be repeated (all)");
+  AddRepeated(history, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (all)");
   AddMetrics(history, query.metrics, "The metrics to show, such as ne,window.auc (auc,ne; all in CSV and JSON)");
   AddStep(history, "--min-step", query.min_step, "Only points from this step on");
   AddStep(history, "--max-step", query.max_step, "Only points up to this step");
@@ -120,8 +83,48 @@ inline void AddHistory(CLI::App& app, Action& chosen) {
   AddServer(history, arguments.connection);
 }
 
+inline void AddCatalogue(CLI::App& app, Action& chosen) {
+  const auto [metrics, arguments] =
+      AddCommand(app, "metrics", Metrics, "List the metrics that a task can select; needs no running daemon",
+                 "`eval` and `send` take them as in --metrics default,precision:threshold=0.75\n\nExample:\n  "
+                 "recmeter metrics --json",
+                 chosen);
+  arguments.connection.address.clear();
+  AddJson(metrics, arguments.json);
+  AddServer(metrics, arguments.connection, "Ask the daemon at HOST:PORT or unix:PATH");
+}
+
+inline void AddCurves(CLI::App& app, Action& chosen) {
+  const auto [curves, arguments] =
+      AddCommand(app, "curves", Curves, "Draw the ROC, precision-recall and calibration curves of a run's window",
+                 "Example:\n  recmeter curves dlrm-42 --task click --buckets 20", chosen);
+  AddRun(curves, arguments.run);
+  AddRepeated(curves, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (all that have curves)");
+  AddCount(curves, "--buckets", arguments.buckets, "Cut the scores into this many of equal weight, up to 10000 (100)");
+  AddJson(curves, arguments.json);
+  AddServer(curves, arguments.connection);
+}
+
+inline void AddCompare(CLI::App& app, Action& chosen) {
+  const auto [compare, arguments] = AddCommand(
+      app, "compare", Compare, "Compare two tasks of a run, or two runs",
+      "Two tasks that score the same rows get the paired difference in AUC and NE, with a 95% interval.\n"
+      "Two runs get their recorded values side by side, at equal steps.\n\n"
+      "Example:\n  recmeter compare k --task old --task new\n  recmeter compare baseline dlrm-42 --task click",
+      chosen);
+  AddRun(compare, arguments.run);
+  const auto store = [&other_run = arguments.other_run](const std::string& name) { other_run = name; };
+  compare.add_option_function<std::string>("OTHER_RUN", store, "A second run")->type_name("");
+  AddRepeated(compare, "--task", "NAME", arguments.tasks,
+              "One run: A, and then B (its only two). Two runs: only this task (all)");
+  AddMetrics(compare, arguments.query.metrics, "Two runs: the metrics to show (window.auc,window.ne; all in JSON)");
+  AddCount(compare, "--points", arguments.query.max_points, "Two runs: thin the steps to this many (10; all in JSON)");
+  AddJson(compare, arguments.json);
+  AddServer(compare, arguments.connection);
+}
+
 inline void AddCheck(CLI::App& app, Action& chosen) {
-  const auto [check, arguments] = AddRunCommand(
+  const auto [check, arguments] = AddCommand(
       app, "check", Check, "Test a run's values, for scripts",
       "A condition compares TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows,\n"
       "dropped_rows or refused_rows with a number. Without TASK. it is about every task.\n"
@@ -148,10 +151,10 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
 }
 
 inline void AddResetAndDelete(CLI::App& app, Action& chosen) {
-  for (const auto& [command, arguments] : {AddRunCommand(app, "reset", Reset, "Empty a run and keep its configuration",
-                                                         "Example:\n  recmeter reset k", chosen),
-                                           AddRunCommand(app, "delete", Delete, "Remove a run and free its memory",
-                                                         "Example:\n  recmeter delete k", chosen)}) {
+  for (const auto& [command, arguments] : {AddCommand(app, "reset", Reset, "Empty a run and keep its configuration",
+                                                      "Example:\n  recmeter reset k", chosen),
+                                           AddCommand(app, "delete", Delete, "Remove a run and free its memory",
+                                                      "Example:\n  recmeter delete k", chosen)}) {
     AddRun(command, arguments.run);
     AddServer(command, arguments.connection);
   }
@@ -159,8 +162,8 @@ inline void AddResetAndDelete(CLI::App& app, Action& chosen) {
 
 inline void AddHealth(CLI::App& app, Action& chosen) {
   const auto [health, arguments] =
-      AddRunCommand(app, "health", Health, "Exit with 0 only if the daemon is serving",
-                    "Example:\n  recmeter health --server 127.0.0.1:50551 --timeout 2s", chosen);
+      AddCommand(app, "health", Health, "Exit with 0 only if the daemon is serving",
+                 "Example:\n  recmeter health --server 127.0.0.1:50551 --timeout 2s", chosen);
   arguments.connection.timeout = absl::Seconds(5);
   AddServer(health, arguments.connection);
 }

@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& optio
 
 std::vector<Listing> ListEach(std::span<const Server> servers) {
   std::vector<Listing> listings(servers.size());
-  std::vector<std::thread> threads;
+  std::vector<std::jthread> threads;
   for (size_t index = 0; index < servers.size(); ++index) {
     threads.emplace_back([&server = servers[index], &listing = listings[index]] {
       absl::StatusOr<std::vector<v1::RunInfo>> runs = server.client.ListRuns();
@@ -35,7 +35,7 @@ std::vector<Listing> ListEach(std::span<const Server> servers) {
       if (runs.ok()) listing.runs = *std::move(runs);
     });
   }
-  for (std::thread& thread : threads) thread.join();
+  threads.clear();  // Waits for them.
   return listings;
 }
 

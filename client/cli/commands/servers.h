@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/report/listing.h"
+#include "client/cli/report/from_proto.h"
 #include "recmeter/client.h"
 
 namespace recmeter::client {

@@ -26,8 +26,7 @@ const T* ChoiceFor(const std::map<std::string, T>& choices, const v1::TaskConfig
 
 template <typename T>
 absl::Status CheckNames(const char* flag, const std::map<std::string, T>& choices, const v1::RunConfig& config) {
-  std::vector<std::string> names;
-  for (const v1::TaskConfig& task : config.tasks()) names.push_back(task.name());
+  const std::vector<std::string> names = TaskNames(config);
   for (const auto& [name, choice] : choices) {
     if (name.empty() || std::ranges::count(names, name, NormalName) > 0) continue;
     return Refusal("%s names the task %s, but the file's tasks are %s", flag, Quoted(name), Listed(names));
@@ -127,6 +126,12 @@ std::vector<InputChoice> TaskChoices::Inputs(std::span<const v1::MetricInfo> cat
   std::vector<InputChoice> inputs;
   for (auto& [name, input] : by_name) inputs.emplace_back(input).name = name;
   return inputs;
+}
+
+std::vector<std::string> TaskNames(const v1::RunConfig& config) {
+  std::vector<std::string> names;
+  for (const v1::TaskConfig& task : config.tasks()) names.push_back(task.name());
+  return names;
 }
 
 std::vector<InputChoice> InputsOf(const v1::RunInfo& run) {

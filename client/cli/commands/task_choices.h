@@ -41,6 +41,7 @@ struct TaskChoices {
   bool global_sessions = false;
 };
 
+std::vector<std::string> TaskNames(const v1::RunConfig& config);
 std::vector<InputChoice> InputsOf(const v1::RunInfo& run);
 
 }  // namespace recmeter::client

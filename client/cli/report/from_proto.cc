@@ -4,6 +4,10 @@
 
 namespace recmeter::client {
 
+std::string BackendName(const v1::RunInfo& run) {
+  return run.has_device() ? run.backend() + ":" + std::to_string(run.device()) : run.backend();
+}
+
 absl::Duration FromProto(const google::protobuf::Duration& duration) {
   return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
 }

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "client/cli/report/from_proto.h"
-#include "client/cli/report/gaps.h"
 #include "client/cli/report/kinds.h"
 #include "google/protobuf/util/time_util.h"
 #include "nlohmann/json.hpp"

@@ -6,12 +6,8 @@
 #include <span>
 #include <string>
 
-#include "client/cli/report/listing.h"
+#include "client/cli/report/from_proto.h"
 #include "client/cli/report/side_by_side.h"
-#include "recmeter/v1/analysis.pb.h"
-#include "recmeter/v1/run.pb.h"
-#include "recmeter/v1/service.pb.h"
-#include "recmeter/v1/snapshot.pb.h"
 
 namespace recmeter::client {
 

@@ -9,8 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
-#include "client/cli/report/from_proto.h"
-#include "client/cli/report/gaps.h"
 #include "client/cli/report/table.h"
 #include "client/core/trainer/text.h"
 
@@ -114,7 +112,7 @@ std::vector<std::string> RunCells(const v1::RunInfo& run) {
   const auto name = [](std::string* out, const v1::TaskConfig& task) { *out += task.name(); };
   return {run.name(),
           tasks.size() > kMostTasksShown ? Counted(tasks.size(), "task") : absl::StrJoin(tasks, ",", name),
-          run.has_device() ? absl::StrCat(run.backend(), ":", run.device()) : run.backend(),
+          BackendName(run),
           WithCommas(run.rows()),
           WithCommas(run.config().window_rows()),
           run.world_size() > 0 ? WithCommas(run.world_size()) : "-",

@@ -6,9 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "client/cli/report/listing.h"
-#include "recmeter/v1/run.pb.h"
-#include "recmeter/v1/snapshot.pb.h"
+#include "client/cli/report/from_proto.h"
 
 namespace recmeter::client {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "client/cli/draw/plot.h"
-#include "client/cli/watch/notices.h"
 
 namespace recmeter::client {
 namespace {

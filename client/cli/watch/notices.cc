@@ -1,4 +1,4 @@
-#include "client/cli/watch/notices.h"
+#include "client/cli/watch/panels.h"
 
 #include <algorithm>
 #include <map>

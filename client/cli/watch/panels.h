@@ -26,6 +26,14 @@ struct Scene {
   std::vector<std::string> metrics;
 };
 
+// In notices.cc: what the dashboard says about itself and its daemons.
+Line TitleBar(const Fleet& fleet, const Scene& scene, int width);
+// A line for each kind of trouble: daemons that are down, wanted runs that are missing, and reads that fail.
+Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const Scene& scene, int width);
+// Why there is no run to show, and what to do about it.
+Lines WaitingPage(const Fleet& fleet, const std::vector<std::string>& wanted, int width);
+Lines HelpPage();
+
 // In run_panels.cc. Those after the first two need a reading.
 Lines RunsPanel(const Scene& scene, Size size);
 Line RunRule(const Scene& scene, int width);

@@ -6,7 +6,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "client/cli/report/gaps.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {

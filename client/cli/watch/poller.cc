@@ -1,5 +1,7 @@
 #include "client/cli/watch/poller.h"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -9,22 +11,13 @@
 
 namespace recmeter::client {
 
-Poller::Poller(Server server, std::vector<std::string> wanted, absl::Duration interval, std::function<void()> notify)
+Poller::Poller(Server server, std::vector<std::string> wanted, absl::Duration interval, int news)
     : server_(std::move(server)),
       wanted_(std::move(wanted)),
       interval_(interval),
-      notify_(std::move(notify)),
+      news_(news),
       view_(std::make_shared<ServerView>(ServerView{.address = server_.address})),
-      thread_([this] { Loop(); }) {}
-
-Poller::~Poller() {
-  {
-    const std::lock_guard lock(mu_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  thread_.join();
-}
+      thread_([this](const std::stop_token& stop) { Loop(stop); }) {}
 
 std::shared_ptr<const ServerView> Poller::View() const {
   const std::lock_guard lock(mu_);
@@ -36,9 +29,9 @@ void Poller::Focus(const std::string& run) {
   if (std::exchange(focus_, run) != run) changed_.notify_one();
 }
 
-void Poller::Loop() {
+void Poller::Loop(const std::stop_token& stop) {
   std::unique_lock lock(mu_);
-  while (!stopping_) {
+  while (!stop.stop_requested()) {
     const std::string focus = focus_;
     lock.unlock();
     const auto next = std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(interval_);
@@ -49,8 +42,8 @@ void Poller::Loop() {
     }
     lock.lock();
     view_ = std::make_shared<ServerView>(std::move(view));
-    notify_();
-    changed_.wait_until(lock, next, [&] { return stopping_ || (focus_ != focus && !focus_.empty()); });
+    eventfd_write(news_, 1);
+    changed_.wait_until(lock, stop, next, [&] { return focus_ != focus && !focus_.empty(); });
   }
 }
 

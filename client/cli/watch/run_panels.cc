@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/draw/grid.h"
-#include "client/cli/report/gaps.h"
 #include "client/cli/watch/panels.h"
 #include "client/core/trainer/text.h"
 

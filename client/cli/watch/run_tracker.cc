@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/report/from_proto.h"
@@ -30,7 +29,7 @@ RunTracker::RunTracker(const std::string& server, const v1::RunInfo& run, absl::
     : interval_(interval), view_{.server = server, .name = run.name(), .id = run.run_id()} {}
 
 void RunTracker::Update(const Client& client, const v1::RunInfo& run, absl::Time listed, bool focus) {
-  view_.backend = run.has_device() ? absl::StrCat(run.backend(), ":", run.device()) : run.backend();
+  view_.backend = BackendName(run);
   view_.window_size = run.config().window_rows();
   view_.damaged = !run.damage().empty();
   view_.last_batch = run.has_idle() ? std::optional(listed - FromProto(run.idle())) : std::nullopt;

@@ -15,47 +15,32 @@
 #include "client/cli/watch/plain_log.h"
 #include "client/cli/watch/poller.h"
 #include "client/cli/watch/terminal.h"
+#include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {
 
 // A poller for each daemon.
-class Pollers {
- public:
-  // Takes the eventfd `news`, and makes it readable whenever a poll has ended.
-  Pollers(const std::vector<Server>& servers, const WatchArguments& arguments, int news) : news_(news) {
-    for (const Server& server : servers) {
-      pollers_.emplace_back(server, arguments.runs, arguments.interval, [news] { eventfd_write(news, 1); });
-    }
-  }
-  ~Pollers() {
-    pollers_.clear();
-    close(news_);
-  }
-
-  int news() const { return news_; }
-
-  Fleet TakeNews() {
+struct Pollers {
+  Fleet TakeNews() const {
     eventfd_t polls = 0;
-    eventfd_read(news_, &polls);
+    eventfd_read(news, &polls);
     Fleet fleet;
-    for (const Poller& poller : pollers_) fleet.push_back(poller.View());
+    for (const Poller& poller : each) fleet.push_back(poller.View());
     return fleet;
   }
 
   void Focus(const RunView* run) {
-    for (Poller& poller : pollers_)
-      poller.Focus(run != nullptr && run->server == poller.View()->address ? run->name : "");
+    for (Poller& poller : each) poller.Focus(run != nullptr && run->server == poller.View()->address ? run->name : "");
   }
 
- private:
-  int news_;
-  std::deque<Poller> pollers_;
+  int news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);  // Readable whenever a poll has ended.
+  std::deque<Poller> each;
 };
 
 // Returns the signal that ended it, or 0 if the user quit.
-int ShowDashboard(Terminal& terminal, Pollers& pollers, const WatchArguments& arguments) {
+int ShowDashboard(Terminal& terminal, Pollers& pollers, const Arguments& arguments) {
   Dashboard dashboard(arguments.runs, arguments.interval);
   std::vector<Key> keys;
   while (true) {
@@ -68,7 +53,7 @@ int ShowDashboard(Terminal& terminal, Pollers& pollers, const WatchArguments& ar
     pollers.Focus(frame.focus);
     terminal.Show(frame.lines);
     const absl::Duration until_the_clock_ticks = absl::Milliseconds(1001 - absl::ToUnixMillis(absl::Now()) % 1000);
-    Terminal::Input input = terminal.Wait(pollers.news(), until_the_clock_ticks);
+    Terminal::Input input = terminal.Wait(pollers.news, until_the_clock_ticks);
     if (input.ending_signal != 0) return input.ending_signal;
     keys = std::move(input.keys);
   }
@@ -90,10 +75,10 @@ std::vector<absl::Status> Failures(const Fleet& fleet, const std::vector<std::st
   return failures;
 }
 
-ExitCode PrintLines(Pollers& pollers, const WatchArguments& arguments) {
+ExitCode PrintLines(Pollers& pollers, const Arguments& arguments) {
   PlainLog log(arguments.runs, arguments.interval);
   while (true) {
-    pollfd sources[] = {{pollers.news(), POLLIN, 0}, {STDOUT_FILENO, 0, 0}};
+    pollfd sources[] = {{pollers.news, POLLIN, 0}, {STDOUT_FILENO, 0, 0}};
     poll(sources, std::size(sources), /*timeout=*/-1);
     if ((sources[1].revents & (POLLERR | POLLHUP)) != 0) return kExitOk;  // The reader, such as `head`, has had enough.
     const Fleet fleet = pollers.TakeNews();
@@ -105,16 +90,16 @@ ExitCode PrintLines(Pollers& pollers, const WatchArguments& arguments) {
 
 }  // namespace
 
-ExitCode Watch(const WatchArguments& arguments) {
+absl::StatusOr<ExitCode> Watch(const Arguments& arguments) {
   std::optional<Terminal> terminal;
   if (!arguments.plain && !arguments.once && Terminal::IsAvailable()) {
-    if (!terminal.emplace().status().ok()) return Conclude(terminal->status());
+    CLIENT_RETURN_IF_ERROR(terminal.emplace().status());
   }
-  const absl::StatusOr<std::vector<Server>> servers = ConnectToEach(arguments.connection);
-  if (!servers.ok()) return Conclude(servers.status());
-  const int news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  if (news < 0) return Conclude(absl::InternalError("cannot start: " + std::generic_category().message(errno)));
-  Pollers pollers(*servers, arguments, news);
+  CLIENT_ASSIGN_OR_RETURN(servers, ConnectToEach(arguments.connection));
+  Pollers pollers;
+  if (pollers.news < 0) return absl::InternalError("cannot start: " + std::generic_category().message(errno));
+  for (const Server& server : servers)
+    pollers.each.emplace_back(server, arguments.runs, arguments.interval, pollers.news);
 
   // Each way out ends the process there and then: a poller may be waiting for a silent daemon, and the user should not.
   if (!terminal) std::_Exit(PrintLines(pollers, arguments));

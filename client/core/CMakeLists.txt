@@ -2,7 +2,7 @@ find_package(OpenSSL REQUIRED)
 add_subdirectory(trainer)
 
 recmeter_folder(recmeter_client
-  channel.cc checkpoint_token.cc client.cc connection.cc credentials.cc outbox.cc packing.cc sender.cc watch_call.cc
+  channel.cc checkpoint_token.cc client.cc connection.cc credentials.cc outbox.cc packing.cc route.cc sender.cc watch_call.cc
   writer.cc writer_state.cc)
 target_link_libraries(recmeter_client
   PUBLIC recmeter_proto recmeter_trainer absl::status absl::statusor absl::time

@@ -5,6 +5,7 @@
 
 #include "absl/time/time.h"
 #include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
 #include "grpcpp/security/credentials.h"
 
 namespace recmeter::client {
@@ -16,5 +17,13 @@ inline constexpr absl::Duration kMaxReconnectDelay = absl::Seconds(1);
 // connects on first use.
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const std::shared_ptr<grpc::ChannelCredentials>& credentials);
+
+struct HealthAnswer {
+  grpc::Status status;
+  bool is_serving = false;
+};
+
+// Calls gRPC's standard health check.
+HealthAnswer AskHealth(const std::shared_ptr<grpc::Channel>& channel, grpc::ClientContext& context);
 
 }  // namespace recmeter::client

@@ -40,7 +40,7 @@ def test_eval_of_no_rows_has_no_values(offline_cli, backend):
 
 def test_eval_names_a_file_it_cannot_read(offline_cli, tmp_path):
     assert "absent.csv: cannot open it: No such file" in offline_cli.run("eval", tmp_path / "absent.csv", code=1).stderr
-    assert "Is a directory" in offline_cli.run("eval", tmp_path, code=1).stderr
+    assert "the folder has no files to read" in offline_cli.run("eval", tmp_path, code=1).stderr
 
 
 def child_of(pid):

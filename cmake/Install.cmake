@@ -15,10 +15,11 @@ install(DIRECTORY deploy/prometheus deploy/grafana DESTINATION ${data_dir} COMPO
 add_library(recmeter::client ALIAS recmeter_client)
 set_target_properties(recmeter_client PROPERTIES EXPORT_NAME client)
 set_target_properties(recmeter_proto PROPERTIES EXPORT_NAME proto)
+set_target_properties(recmeter_ring PROPERTIES EXPORT_NAME ring)
 set_target_properties(recmeter_trainer PROPERTIES EXPORT_NAME trainer)
 target_compile_features(recmeter_client INTERFACE cxx_std_20)
 
-install(TARGETS recmeter_client recmeter_proto recmeter_trainer EXPORT recmeter COMPONENT library
+install(TARGETS recmeter_client recmeter_proto recmeter_ring recmeter_trainer EXPORT recmeter COMPONENT library
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY client/core/include/recmeter proto/recmeter ${PROJECT_BINARY_DIR}/proto/generated/recmeter
         TYPE INCLUDE COMPONENT library FILES_MATCHING PATTERN "*.h" PATTERN "*.proto")

@@ -20,3 +20,5 @@ add_library(recmeter_proto STATIC ${sources})
 target_compile_options(recmeter_proto PRIVATE -w)
 target_include_directories(recmeter_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(recmeter_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
+add_subdirectory(ring)

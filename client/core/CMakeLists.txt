@@ -2,9 +2,11 @@ find_package(OpenSSL REQUIRED)
 add_subdirectory(trainer)
 
 recmeter_folder(recmeter_client
-  channel.cc checkpoint_token.cc client.cc connection.cc credentials.cc outbox.cc packing.cc route.cc sender.cc watch_call.cc
-  writer.cc writer_state.cc)
+  backlog.cc channel.cc client.cc connection.cc credentials.cc daemon_watch.cc packing.cc record_parts.cc requests.cc
+  route.cc seating.cc sender.cc session.cc watch_call.cc writer.cc writer_state.cc)
 target_link_libraries(recmeter_client
   PUBLIC recmeter_proto recmeter_trainer absl::status absl::statusor absl::time
-  PRIVATE absl::base absl::str_format absl::strings absl::synchronization OpenSSL::Crypto Threads::Threads)
+  PRIVATE absl::base absl::str_format absl::strings OpenSSL::Crypto Threads::Threads)
 target_include_directories(recmeter_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
+add_subdirectory(process)

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "client/core/connection.h"
 #include "client/core/watch_call.h"
 #include "client/core/writer_state.h"
@@ -37,36 +35,12 @@ google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   return google::protobuf::util::TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(std::max(time, absl::UnixEpoch())));
 }
 
-// gRPC would take such a URL for a host's name, and fail to resolve it. Its own schemes, such as dns:///, pass.
-absl::Status CheckNotUrl(const std::string& address) {
-  for (const std::string scheme : {"http://", "https://", "grpc://", "grpcs://", "tcp://"}) {
-    if (!absl::StartsWithIgnoreCase(address, scheme)) continue;
-    const std::string host = address.substr(scheme.size(), address.find('/', scheme.size()) - scheme.size());
-    const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
-    return absl::InvalidArgumentError(absl::StrCat("the address ", Quoted(address), " is a URL; write HOST:PORT",
-                                                   has_port ? ", as in " + Quoted(host) : "",
-                                                   scheme.ends_with("s://") ? ", and turn on TLS (--tls)" : ""));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ConnectionOptions& options) {
-  if (options.address.empty()) {
-    return absl::InvalidArgumentError("the daemon's address is empty; give HOST:PORT or unix:PATH");
-  }
-  if (options.address.find(',') != std::string::npos) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the address ", Quoted(options.address), " is a list; name the one daemon that is meant"));
-  }
-  CLIENT_RETURN_IF_ERROR(CheckNotUrl(options.address));
-  if (options.timeout <= absl::ZeroDuration()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the timeout is ", absl::FormatDuration(options.timeout), "; it must be positive"));
-  }
   CLIENT_ASSIGN_OR_RETURN(credentials, LoadCredentials(options));
-  return Client(std::make_shared<Connection>(options, std::move(credentials)));
+  CLIENT_ASSIGN_OR_RETURN(connection, Connection::Create(options, credentials));
+  return Client(std::move(connection));
 }
 
 Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
@@ -74,7 +48,7 @@ Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::
 absl::Status Client::CheckHealth() const { return connection_->CheckHealth(); }
 
 absl::StatusOr<std::vector<v1::MetricInfo>> Client::ListMetrics() const {
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::ListMetrics, "", v1::ListMetricsRequest()));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::ListMetrics, "", v1::ListMetricsRequest()));
   return std::vector<v1::MetricInfo>(response.metrics().begin(), response.metrics().end());
 }
 
@@ -89,18 +63,18 @@ absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunC
   auto request = RequestFor<v1::OpenRunRequest>(run);
   *request.mutable_config() = config;
   request.set_for_start(true);
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::OpenRun, run, request));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::OpenRun, run, request));
   return std::move(*response.mutable_run());
 }
 
 absl::StatusOr<std::vector<v1::RunInfo>> Client::ListRuns() const {
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::ListRuns, "", v1::ListRunsRequest()));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::ListRuns, "", v1::ListRunsRequest()));
   return std::vector<v1::RunInfo>(response.runs().begin(), response.runs().end());
 }
 
 absl::StatusOr<v1::RunInfo> Client::DescribeRun(std::string_view run) const {
   CLIENT_ASSIGN_OR_RETURN(response,
-                          connection_->Call(&Stub::DescribeRun, run, RequestFor<v1::DescribeRunRequest>(run)));
+                          connection_->Read(&Stub::DescribeRun, run, RequestFor<v1::DescribeRunRequest>(run)));
   return std::move(*response.mutable_run());
 }
 
@@ -124,7 +98,7 @@ absl::StatusOr<v1::Snapshot> Client::GetSnapshot(std::string_view run, const Rea
     request.mutable_wait()->set_attempt(options.wait->attempt);
     *request.mutable_wait()->mutable_timeout() = ToProto(wait);
   }
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetSnapshot, run, request, wait));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::GetSnapshot, run, request, wait));
   return std::move(*response.mutable_snapshot());
 }
 
@@ -134,7 +108,7 @@ absl::StatusOr<v1::Snapshot> Client::GetEvaluation(std::string_view run, const E
   request.set_name(query.name);
   if (query.attempt) request.set_attempt(*query.attempt);
   if (query.ordinal) request.set_ordinal(*query.ordinal);
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetEvaluation, run, request));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::GetEvaluation, run, request));
   return std::move(*response.mutable_snapshot());
 }
 
@@ -146,7 +120,7 @@ absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_vie
   if (query.min_time) *request.mutable_min_time() = ToTimestamp(*query.min_time);
   if (query.max_time) *request.mutable_max_time() = ToTimestamp(*query.max_time);
   request.set_max_points(query.max_points);
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Call(&Stub::GetHistory, run, request));
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::GetHistory, run, request));
   return std::vector<v1::HistoryPoint>(response.points().begin(), response.points().end());
 }
 
@@ -161,7 +135,7 @@ absl::StatusOr<v1::GetCurvesResponse> Client::GetCurves(std::string_view run, co
   auto request = RequestFor<v1::GetCurvesRequest>(run);
   request.set_task(query.task);
   request.set_buckets(query.buckets);
-  return connection_->Call(&Stub::GetCurves, run, request);
+  return connection_->Read(&Stub::GetCurves, run, request);
 }
 
 absl::StatusOr<v1::CompareTasksResponse> Client::CompareTasks(std::string_view run, std::string_view task_a,
@@ -170,7 +144,7 @@ absl::StatusOr<v1::CompareTasksResponse> Client::CompareTasks(std::string_view r
   auto request = RequestFor<v1::CompareTasksRequest>(run);
   request.set_task_a(std::string(task_a));
   request.set_task_b(std::string(task_b));
-  return connection_->Call(&Stub::CompareTasks, run, request);
+  return connection_->Read(&Stub::CompareTasks, run, request);
 }
 
 absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {

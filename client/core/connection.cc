@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/core/channel.h"
 #include "google/protobuf/empty.pb.h"
@@ -39,12 +40,49 @@ std::string TlsAdvice(const std::string& error, bool tls) {
              : "; if it serves TLS, give the TLS CA that signed its certificate";
 }
 
+// gRPC would take such a URL for a host's name, and fail to resolve it. Its own schemes, such as dns:///, pass.
+absl::Status CheckNotUrl(const std::string& address) {
+  for (const std::string scheme : {"http://", "https://", "grpc://", "grpcs://", "tcp://"}) {
+    if (!absl::StartsWithIgnoreCase(address, scheme)) continue;
+    const std::string host = address.substr(scheme.size(), address.find('/', scheme.size()) - scheme.size());
+    const bool has_port = host.find(':') != std::string::npos && !host.ends_with(']');
+    return absl::InvalidArgumentError(absl::StrCat("the address ", Quoted(address), " is a URL; write HOST:PORT",
+                                                   has_port ? ", as in " + Quoted(host) : "",
+                                                   scheme.ends_with("s://") ? ", and turn on TLS (--tls)" : ""));
+  }
+  return absl::OkStatus();
+}
+
+std::shared_ptr<grpc::ChannelCredentials> ChannelCredentialsOf(const Credentials& credentials) {
+  if (!credentials.tls) return grpc::InsecureChannelCredentials();
+  return grpc::SslCredentials({.pem_root_certs = credentials.roots,
+                               .pem_private_key = credentials.key,
+                               .pem_cert_chain = credentials.certificates});
+}
+
 }  // namespace
+
+absl::StatusOr<std::shared_ptr<const Connection>> Connection::Create(const ConnectionOptions& options,
+                                                                     const Credentials& credentials) {
+  if (options.address.empty()) {
+    return absl::InvalidArgumentError("the daemon's address is empty; give HOST:PORT or unix:PATH");
+  }
+  if (options.address.find(',') != std::string::npos) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the address ", Quoted(options.address), " is a list; name the one daemon that is meant"));
+  }
+  CLIENT_RETURN_IF_ERROR(CheckNotUrl(options.address));
+  if (options.timeout <= absl::ZeroDuration()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the timeout is ", absl::FormatDuration(options.timeout), "; it must be positive"));
+  }
+  return std::make_shared<const Connection>(options, credentials);
+}
 
 Connection::Connection(ConnectionOptions options, Credentials credentials)
     : options_(std::move(options)),
       credentials_(std::move(credentials)),
-      channel_(OpenChannel(options_.address, credentials_.channel)),
+      channel_(OpenChannel(options_.address, ChannelCredentialsOf(credentials_))),
       stub_(v1::RecmeterService::NewStub(channel_)) {}
 
 void Connection::Label(std::string_view run, grpc::ClientContext& context) const {
@@ -54,7 +92,7 @@ void Connection::Label(std::string_view run, grpc::ClientContext& context) const
   if (!run.empty()) context.AddMetadata("recmeter-run", PercentEncoded(run.substr(0, kMostNameBytes)));
 }
 
-absl::Status Connection::Translate(const grpc::Status& status) const {
+absl::Status Connection::Translate(const grpc::Status& status, absl::Duration timeout) const {
   switch (status.error_code()) {
     case grpc::StatusCode::UNAVAILABLE:
       return absl::UnavailableError(absl::StrFormat("cannot reach recmeterd at %s (%s)%s", Printable(options_.address),
@@ -64,15 +102,21 @@ absl::Status Connection::Translate(const grpc::Status& status) const {
       return absl::UnauthenticatedError(absl::StrFormat("recmeterd at %s turned the call down: %s",
                                                         Printable(options_.address), status.error_message()));
     case grpc::StatusCode::DEADLINE_EXCEEDED:
-      return absl::DeadlineExceededError(absl::StrFormat("recmeterd at %s did not answer within %s",
-                                                         Printable(options_.address),
-                                                         absl::FormatDuration(options_.timeout)));
+      return absl::DeadlineExceededError(
+          absl::StrFormat("recmeterd at %s did not answer within %s", Printable(options_.address),
+                          absl::FormatDuration(absl::Ceil(timeout, absl::Milliseconds(100)))));
     default:
       return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
   }
 }
 
 absl::Status Connection::CheckHealth() const {
+  grpc::ClientContext context;
+  WaitForRecovery(std::min(options_.timeout / 2, 2 * kMaxReconnectDelay));
+  return CheckHealth(context, options_.timeout);
+}
+
+absl::Status Connection::CheckHealth(grpc::ClientContext& context, absl::Duration timeout) const {
   // These two have the wire form of grpc.health.v1's messages. A second copy of those would clash with one that the
   // program links already.
   using google::protobuf::Empty;
@@ -80,10 +124,8 @@ absl::Status Connection::CheckHealth() const {
   constexpr int kServing = 1;
 
   grpc::CompletionQueue queue;
-  grpc::ClientContext context;
   Label("", context);
-  context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
-  WaitForRecovery();
+  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
   Int32Value answer;
   grpc::Status status;
   const auto call = grpc::TemplatedGenericStub<Empty, Int32Value>(channel_).PrepareUnaryCall(
@@ -93,16 +135,16 @@ absl::Status Connection::CheckHealth() const {
   void* tag = nullptr;
   bool finished = false;
   queue.Next(&tag, &finished);
-  CLIENT_RETURN_IF_ERROR(Translate(status));
+  CLIENT_RETURN_IF_ERROR(Translate(status, timeout));
   if (answer.value() == kServing) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrFormat("recmeterd at %s is not serving; its log says why", Printable(options_.address)));
 }
 
-void Connection::WaitForRecovery() const {
-  if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return;
-  const absl::Duration patience = std::min(options_.timeout / 2, 2 * kMaxReconnectDelay);
+bool Connection::WaitForRecovery(absl::Duration patience) const {
+  if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return false;
   channel_->WaitForConnected(absl::ToChronoTime(absl::Now() + patience));
+  return true;
 }
 
 google::protobuf::Duration ToProto(absl::Duration duration) {

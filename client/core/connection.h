@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "client/core/channel.h"
 #include "client/core/credentials.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
@@ -22,6 +24,10 @@ class Connection {
   template <typename Request, typename Response>
   using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
 
+  // Checks the address and the timeout. `credentials` stand in for those of the options.
+  static absl::StatusOr<std::shared_ptr<const Connection>> Create(const ConnectionOptions& options,
+                                                                  const Credentials& credentials);
+
   Connection(ConnectionOptions options, Credentials credentials);
 
   const ConnectionOptions& options() const { return options_; }
@@ -31,29 +37,48 @@ class Connection {
   void Label(std::string_view run, grpc::ClientContext& context) const;
 
   // Names the daemon in errors that come from the way to it.
-  absl::Status Translate(const grpc::Status& status) const;
+  absl::Status Translate(const grpc::Status& status, absl::Duration timeout = absl::InfiniteDuration()) const;
 
   // See Client::CheckHealth.
   absl::Status CheckHealth() const;
+  // The same with a context that another thread may cancel. A daemon that answers at all is not UNAVAILABLE.
+  absl::Status CheckHealth(grpc::ClientContext& context, absl::Duration timeout) const;
+
+  // For a call that may be repeated. An idle channel learns only from a call that its daemon has restarted.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Read(Method<Request, Response> method, std::string_view run, const Request& request,
+                                absl::Duration wait = absl::ZeroDuration()) const {
+    const bool was_connected = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+    absl::StatusOr<Response> response = Call(method, run, request, wait);
+    return was_connected && absl::IsUnavailable(response.status()) ? Call(method, run, request, wait) : response;
+  }
 
   // `wait` is how long the request lets the daemon wait, which adds to the timeout.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Request, Response> method, std::string_view run, const Request& request,
                                 absl::Duration wait = absl::ZeroDuration()) const {
-    CLIENT_RETURN_IF_ERROR(CheckUtf8("run name", run));
     grpc::ClientContext context;
+    WaitForRecovery(std::min(options_.timeout / 2, 2 * kMaxReconnectDelay));
+    return Call(method, run, request, context, options_.timeout + wait);
+  }
+
+  // With a context that another thread may cancel. It fails at once while the daemon is known to be away.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Method<Request, Response> method, std::string_view run, const Request& request,
+                                grpc::ClientContext& context, absl::Duration timeout) const {
+    CLIENT_RETURN_IF_ERROR(CheckUtf8("run name", run));
     Label(run, context);
-    context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout + wait));
-    WaitForRecovery();
+    context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
     Response response;
-    CLIENT_RETURN_IF_ERROR(Translate((*stub_.*method)(&context, request, &response)));
+    CLIENT_RETURN_IF_ERROR(Translate((*stub_.*method)(&context, request, &response), timeout));
     return response;
   }
 
- private:
-  // A channel that has failed turns calls down unseen until it reconnects, so give it the time for one attempt.
-  void WaitForRecovery() const;
+  // A channel that has failed turns calls down unseen, and gets on with reconnecting only while somebody waits for it.
+  // False at once if it has not failed.
+  bool WaitForRecovery(absl::Duration patience) const;
 
+ private:
   ConnectionOptions options_;
   Credentials credentials_;
   std::shared_ptr<grpc::Channel> channel_;

@@ -1,11 +1,13 @@
 #include "client/core/credentials.h"
 
 #include <openssl/pem.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <string_view>
 #include <system_error>
 
@@ -49,11 +51,11 @@ absl::StatusOr<Certificate> ReadCertificates(const char* what, const std::string
   return first;
 }
 
-absl::Status ReadIdentity(const ConnectionOptions& options, grpc::SslCredentialsOptions& tls) {
+absl::Status ReadIdentity(const ConnectionOptions& options, Credentials& tls) {
   if (options.tls_cert_file.empty() || options.tls_key_file.empty()) {
     return absl::InvalidArgumentError("a TLS client certificate and its key go together; give both files");
   }
-  CLIENT_ASSIGN_OR_RETURN(certificate, ReadCertificates("TLS certificate", options.tls_cert_file, tls.pem_cert_chain));
+  CLIENT_ASSIGN_OR_RETURN(certificate, ReadCertificates("TLS certificate", options.tls_cert_file, tls.certificates));
   CLIENT_ASSIGN_OR_RETURN(text, ReadFile("TLS key", options.tls_key_file));
   const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(
       PEM_read_bio_PrivateKey(BufferOf(text).get(), nullptr, NoPassphrase, nullptr), EVP_PKEY_free);
@@ -61,7 +63,7 @@ absl::Status ReadIdentity(const ConnectionOptions& options, grpc::SslCredentials
   if (X509_check_private_key(certificate.get(), key.get()) != 1) {
     return Unusable("TLS key", options.tls_key_file, "it is not the key of " + Quoted(options.tls_cert_file));
   }
-  tls.pem_private_key = text;
+  tls.key = text;
   return absl::OkStatus();
 }
 
@@ -69,6 +71,10 @@ absl::StatusOr<std::string> ReadToken(const ConnectionOptions& options) {
   std::string token = options.token;
   const bool from_file = token.empty() && !options.token_file.empty();
   if (from_file) {
+    // A path that leads nowhere may be a token, given by mistake.
+    if (access(options.token_file.c_str(), F_OK) != 0) {
+      return absl::InvalidArgumentError("cannot use the token file: " + std::generic_category().message(errno));
+    }
     CLIENT_ASSIGN_OR_RETURN(text, ReadFile("token", options.token_file));
     token = text;
   }
@@ -93,16 +99,16 @@ absl::StatusOr<Credentials> LoadCredentials(const ConnectionOptions& options) {
   CLIENT_ASSIGN_OR_RETURN(token, ReadToken(options));
   const bool has_identity = !options.tls_cert_file.empty() || !options.tls_key_file.empty();
   if (!options.tls && options.tls_ca_file.empty() && !has_identity) {
-    return Credentials{.channel = grpc::InsecureChannelCredentials(), .token = token};
+    return Credentials{.token = token};
   }
-  grpc::SslCredentialsOptions tls;
+  Credentials tls{.token = token, .tls = true};
   if (!options.tls_ca_file.empty()) {
-    CLIENT_RETURN_IF_ERROR(ReadCertificates("TLS CA", options.tls_ca_file, tls.pem_root_certs).status());
+    CLIENT_RETURN_IF_ERROR(ReadCertificates("TLS CA", options.tls_ca_file, tls.roots).status());
   }
   if (has_identity) {
     CLIENT_RETURN_IF_ERROR(ReadIdentity(options, tls));
   }
-  return Credentials{.channel = grpc::SslCredentials(tls), .tls = true, .token = token};
+  return tls;
 }
 
 ConnectionOptions ConnectionOptions::FromEnvironment() {

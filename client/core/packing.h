@@ -1,36 +1,36 @@
 #pragma once
 
-// From a caller's views to the messages of the wire.
+// From a caller's views to the records of a ring.
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "proto/ring/record.h"
 #include "recmeter/batch.h"
-#include "recmeter/v1/service.pb.h"
+#include "recmeter/v1/run.pb.h"
 
 namespace recmeter::client {
 
-struct BatchSize {
-  int64_t rows = 0;
-  int64_t row_bytes = 0;  // Over all the columns.
+// `inputs` are in the order of their names.
+ring::Schema SchemaOf(const v1::RunConfig& config, std::vector<std::string> inputs);
+
+// A batch that has the run's tasks and inputs, and whose columns agree. It points into that batch.
+class CheckedBatch {
+ public:
+  static absl::StatusOr<CheckedBatch> Create(const Batch& batch, const v1::RunConfig& config,
+                                             const ring::Schema& schema);
+
+  int64_t rows() const { return rows_; }
+  std::vector<ring::Dtype> dtypes() const;
+
+  // As many as the form has.
+  void CopyRows(int64_t first, const ring::Form& form, std::byte* record) const;
+
+ private:
+  int64_t rows_ = 0;
+  std::vector<const ColumnView*> columns_;  // In the schema's order. Null for one that is absent.
 };
-
-// Checks that `batch` has the run's tasks and that its columns agree.
-absl::StatusOr<BatchSize> MeasureBatch(const Batch& batch, const v1::RunConfig& config);
-
-struct RowRange {
-  int64_t first = 0;
-  int64_t rows = 0;
-};
-
-// How many rows of a measured batch to put in one message. `header` holds the fields that every part repeats.
-absl::StatusOr<int64_t> RowsPerMessage(const Batch& batch, BatchSize size, const v1::Batch& header,
-                                       int64_t max_message_bytes);
-
-// Copies rows of a measured batch into the messages of one batch of the wire. There is always at least one, and the
-// first has the segment names.
-std::vector<v1::StreamBatchesRequest> Pack(const Batch& batch, RowRange range, const v1::Batch& header,
-                                           int64_t rows_per_message);
 
 }  // namespace recmeter::client

@@ -3,105 +3,318 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/core/record_parts.h"
+#include "client/core/seating.h"
 
 namespace recmeter::client {
 namespace {
 
-constexpr absl::Duration kFirstPause = absl::Milliseconds(10);
-constexpr absl::Duration kLongestPause = absl::Seconds(1);
+constexpr absl::Duration kPause = absl::Milliseconds(100);
+constexpr absl::Duration kPauseAfterRefusal = absl::Seconds(2);
+constexpr size_t kMostNames = 4096;  // A run remembers no more.
 
-// Whether a stream ended because of the way to the daemon, or its stopping, rather than by its decision.
-bool IsInterruption(const absl::Status& status) {
-  return status.ok() || absl::IsUnavailable(status) || absl::IsCancelled(status) || absl::IsUnknown(status) ||
-         absl::IsDeadlineExceeded(status);
+// These last until whoever runs the daemon repairs them.
+bool NeedsRepair(const absl::Status& failure) {
+  return absl::IsUnauthenticated(failure) || absl::IsPermissionDenied(failure) || absl::IsDataLoss(failure);
 }
 
-absl::Status RunLost(const std::string& run) {
-  return absl::NotFoundError(absl::StrFormat(
-      "run %s is lost, with the rows sent to it: it was deleted, or the daemon restarted without it", Quoted(run)));
+bool IsPermanent(const absl::Status& failure) {
+  return absl::IsAborted(failure) || absl::IsFailedPrecondition(failure) || absl::IsInvalidArgument(failure) ||
+         absl::IsOutOfRange(failure) || absl::IsUnimplemented(failure);
 }
 
 }  // namespace
 
-Sender::Sender(const Connection& connection, Outbox& outbox, v1::Join join,
-               std::function<void(const std::string&)> on_notice)
-    : connection_(connection),
-      outbox_(outbox),
-      on_notice_(std::move(on_notice)),
-      join_(std::move(join)),
-      thread_([this] { KeepStreaming(); }) {}
+Sender::Sender(const Connection& connection, const ring::Ring& ring, SenderSettings settings, SenderListener& listener)
+    : ring_(ring),
+      settings_(std::move(settings)),
+      listener_(listener),
+      calls_(connection, settings_.run),
+      monitor_(ring, settings_.schema) {
+  NameSegments(settings_.segment_names);
+  thread_ = std::thread([this] { Work(); });
+}
 
 Sender::~Sender() {
-  outbox_.End(absl::FailedPreconditionError("the writer is closed"));
-  {
-    absl::MutexLock lock(&mu_);
-    stopping_ = true;
-    if (context_) context_->TryCancel();
-  }
+  calls_.Cancel(/*for_good=*/true);
+  ring_.header().news.Ring();
   thread_.join();
 }
 
-void Sender::KeepStreaming() {
-  absl::Duration pause = kFirstPause;
-  while (const std::shared_ptr<grpc::ClientContext> context = NewContext()) {
-    const absl::Time start = absl::Now();
-    const std::unique_ptr<Stream> stream = connection_.stub().StreamBatches(context.get());
-    if (Join(*stream)) Exchange(*stream);
-    const absl::Status status = connection_.Translate(stream->Finish());
-    // A full daemon has not settled the batch, and may have room later.
-    if (!IsInterruption(status) && !absl::IsResourceExhausted(status)) {
-      outbox_.End(absl::IsNotFound(status) ? RunLost(join_.run()) : status);
-      return;
+void Sender::NameSegments(const std::map<int64_t, std::string>& names) {
+  if (names.empty()) return;
+  monitor_.Change([&](SenderState& state) {
+    for (const auto& [value, name] : names) {
+      if (name.empty() || state.names.size() == kMostNames || !state.named_values.insert(value).second) continue;
+      state.names.emplace_back().set_value(value);
+      state.names.back().set_name(name);
     }
-    pause = absl::Now() - start > kLongestPause ? kFirstPause : std::min(2 * pause, kLongestPause);
-    if (!outbox_.WaitToRetry(status, pause)) return;
+  });
+}
+
+void Sender::Work() {
+  while (!calls_.is_closed()) {
+    Claim claim;
+    monitor_.ChangeAsSender([&](SenderState& state) {
+      // A refused run tries again, so that an earlier job's values do not pass for this one's.
+      state.backlog.TurnToLatestClaim();
+      claim = state.backlog.claim();
+      if (state.backlog.seat().settled != claim.continued_in) state.continued.reset();
+      if (state.gave_up) state.problem = absl::OkStatus();
+      state.is_open = state.gave_up = false;
+    });
+    WaitFor([&](SenderState& state) { return state.backlog.Discard(claim.began.last.sequence); });
+    for (bool gave_up = false; !MustTurn();) {
+      if (gave_up) {
+        // Nothing will ever be accepted, so keep the ring from filling and blocking the writer.
+        WaitFor([&](SenderState& state) {
+          const Produced produced = state.backlog.shared().produced.Load();
+          if (settings_.outlasts_failures && state.Serves(produced)) state.backlog.Discard(produced.last.sequence);
+          return false;
+        });
+        break;
+      }
+      const absl::Status failure = claim.generation == 0 ? StayOpen() : Connect(claim);
+      if (MustTurn()) break;
+      absl::Duration pause;
+      monitor_.ChangeAsSender([&](SenderState& state) {
+        ++state.streams;
+        pause = failure.ok() ? kPause : NoteFailure(state, failure);
+        gave_up = state.gave_up || state.has_ended;
+      });
+      if (!gave_up) Pause(pause);
+    }
   }
 }
 
-std::shared_ptr<grpc::ClientContext> Sender::NewContext() {
-  auto context = std::make_shared<grpc::ClientContext>();
-  connection_.Label(join_.run(), *context);
-  context->set_wait_for_ready(true);
-  absl::MutexLock lock(&mu_);
-  if (stopping_) return nullptr;
-  context_ = context;
-  return context;
+bool Sender::MustTurn() const {
+  return calls_.is_closed() || monitor_.Read([](const SenderState& state) { return state.backlog.IsOutdated(); });
 }
 
-bool Sender::Join(Stream& stream) {
-  v1::StreamBatchesRequest request;
-  *request.mutable_join() = join_;
-  stream.Write(request);  // If it fails, so does the read.
-  v1::StreamBatchesResponse response;
-  if (!stream.Read(&response)) return false;
-  if (join_.has_membership()) join_.mutable_membership()->set_attempt(response.joined().attempt());
-  for (const std::string& notice : response.joined().acknowledgement().notices()) on_notice_(notice);
-  outbox_.OnJoined(response.joined());
-  return true;
+void Sender::WaitFor(const std::function<bool(SenderState&)>& done, ring::Time deadline) {
+  while (true) {
+    const uint32_t seen = ring_.header().news.count();
+    bool is_done = false;
+    bool awaits_landing = false;
+    monitor_.ChangeAsSender([&](SenderState& state) {
+      is_done = done(state);
+      awaits_landing = !state.backlog.IsEmpty() && !ring_.HasLandedAfter(state.backlog.freed());
+    });
+    if (is_done || MustTurn() || ring::Clock::now() >= deadline) return;
+    ring_.header().news.Wait(seen, awaits_landing ? std::min(deadline, ring::Clock::now() + ring::kDoze) : deadline);
+  }
 }
 
-void Sender::Exchange(Stream& stream) {
-  std::thread receiver([&] {
-    v1::StreamBatchesResponse response;
-    while (stream.Read(&response)) {
-      for (const std::string& notice : response.acknowledgement().notices()) on_notice_(notice);
-      outbox_.OnAcknowledgement(response.acknowledgement());
-    }
-    outbox_.OnDisconnected();
+void Sender::Pause(absl::Duration pause) {
+  if (!connection().WaitForRecovery(kPause)) WaitFor([](const SenderState&) { return false; }, TimeAfter(pause));
+}
+
+absl::Status Sender::StayOpen() {
+  CLIENT_RETURN_IF_ERROR(OpenByName(calls_, settings_.config).status());
+  monitor_.ChangeAsSender([](SenderState& state) {
+    state.is_open = true;
+    state.problem = absl::OkStatus();
   });
-  SendParcels(stream);
+  listener_.OnConnected(0, "");
+  WaitFor([](const SenderState&) { return false; });
+  return absl::OkStatus();
+}
+
+absl::Status Sender::Connect(const Claim& claim) {
+  CLIENT_RETURN_IF_ERROR(TakeSeat(claim));
+  const Seat seat = monitor_.Read([](const SenderState& state) { return state.backlog.seat(); });
+  v1::StreamBatchesRequest request;
+  v1::Join& join = *request.mutable_join();
+  join.set_run(settings_.run);
+  join.set_run_id(seat.run_id.str());
+  join.set_writer_id(claim.writer_id.str());
+  if (claim.member.world_size > 0) *join.mutable_membership() = MembershipOf(claim.member, seat.attempt);
+  return calls_.WithContext([&](grpc::ClientContext& context) {
+    connection().Label(settings_.run, context);
+    const std::unique_ptr<Stream> stream = connection().stub().StreamBatches(&context);
+    stream->Write(request);  // If it fails, so does the read.
+    absl::Status fault;
+    if (v1::StreamBatchesResponse response; stream->Read(&response)) {
+      fault = Begin(claim, response.joined());
+      if (fault.ok()) fault = Exchange(*stream, context, response.joined());
+      if (!fault.ok()) context.TryCancel();
+    }
+    fault.Update(connection().Translate(stream->Finish()));
+    monitor_.ChangeAsSender([&](SenderState& state) {
+      if (!state.session) return;
+      const Produced produced = state.backlog.shared().produced.Load();
+      state.has_ended = state.ending != Ending::kNotYet && state.backlog.IsEmpty() && state.Serves(produced) &&
+                        state.session->HasDelivered(produced);
+      if (state.has_ended) fault = absl::OkStatus();
+      state.session.reset();
+      state.away_since = ring::Clock::now();
+    });
+    return fault;
+  });
+}
+
+absl::Status Sender::TakeSeat(const Claim& claim) {
+  const auto seat = [&] { return monitor_.Read([](const SenderState& state) { return state.backlog.seat(); }); };
+  const auto note = [&](Place place, const v1::StartRunResponse& started) {
+    monitor_.ChangeAsSender([&](SenderState& state) {
+      state.backlog.NotePlace(place, started.run_id(), started.attempt(), started.origin_attempt());
+    });
+  };
+  if (claim.member.world_size == 0) {
+    v1::StartRunResponse given;
+    given.set_run_id(claim.own_run_id.str());
+    note(Place::kTraining, given);
+  }
+  if (claim.continues != Continuation::kNone && seat().place == Place::kNone && seat().settled != claim.continued_in) {
+    CLIENT_ASSIGN_OR_RETURN(continued, ContinueRun(calls_, settings_.config, claim));
+    if (continued.place) note(Place::kTraining, *continued.place);
+    if (!continued.refusal.ok()) NoteContinuation(claim, continued.refusal);
+  }
+  if (const Place wanted = claim.trains ? Place::kTraining : Place::kEvaluating; seat().place < wanted) {
+    CLIENT_ASSIGN_OR_RETURN(started, TakePlace(calls_, settings_.config, claim, seat()));
+    note(wanted, started);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Sender::Begin(const Claim& claim, const v1::Joined& joined) {
+  absl::Status loss;
+  Seat seat;
+  bool has_answer = false;
+  monitor_.ChangeAsSender([&](SenderState& state) {
+    loss = state.backlog.NoteJoined(joined);
+    Acknowledge(state, joined.acknowledgement());
+    if (state.backlog.IsEmpty()) NoteShutOut(state, absl::OkStatus());
+    state.problem = absl::OkStatus();
+    seat = state.backlog.seat();
+    has_answer = state.continued.has_value();
+  });
+  if (!loss.ok() && !settings_.outlasts_failures) return loss;
+  if (!loss.ok()) listener_.OnTrouble("loss", absl::StrCat(loss.message(), ", so the values are incomplete"));
+  if (claim.continues == Continuation::kByName && !has_answer) NoteContinuation(claim, v1::RewindRunResponse());
+  // An earlier sender may have died with the answer, and the daemon repeats it for a caller who still waits.
+  if (claim.continues == Continuation::kByToken && !has_answer &&
+      (seat.settled != claim.continued_in || ring::Clock::now() < claim.rewind_deadline)) {
+    const absl::StatusOr<v1::RewindRunResponse> rewound = Rewind(calls_, claim.token, seat.origin_attempt, joined);
+    if (!IsVerdict(rewound.status())) return rewound.status();
+    NoteContinuation(claim, rewound);
+  }
+  monitor_.ChangeAsSender(
+      [&](SenderState& state) { state.session.emplace(state.backlog, state.names, state.ending, joined); });
+  listener_.OnConnected(claim.generation, claim.has_own_values() ? joined.run_id() : "");
+  return absl::OkStatus();
+}
+
+void Sender::NoteContinuation(const Claim& claim, const absl::StatusOr<v1::RewindRunResponse>& outcome) {
+  const std::string cause(outcome.status().message());
+  if (claim.continues == Continuation::kByName) {
+    // NOT_FOUND is what the first start of a job gets.
+    if (absl::IsFailedPrecondition(outcome.status())) {
+      listener_.OnNotice("this start begins empty, since it cannot resume: " + cause);
+    }
+  } else if (!outcome.ok() && ring::Clock::now() >= claim.rewind_deadline) {
+    listener_.OnNotice(absl::StrFormat("the run was not rewound to step %d: %s", claim.token.step, cause));
+  } else if (const std::string gaps = outcome.ok() ? GapsOf(*outcome, claim.token) : ""; !gaps.empty()) {
+    listener_.OnTrouble(gaps, gaps);
+  }
+  monitor_.ChangeAsSender([&](SenderState& state) {
+    state.backlog.NoteContinuation(/*was_refused=*/!outcome.ok());
+    state.continued = outcome;
+  });
+}
+
+absl::Status Sender::Exchange(Stream& stream, grpc::ClientContext& context, const v1::Joined& joined) {
+  std::atomic<bool> has_ended = false;
+  std::thread receiver([&] {
+    for (v1::StreamBatchesResponse response; stream.Read(&response);) {
+      monitor_.Change([&](SenderState& state) { Acknowledge(state, response.acknowledgement()); });
+    }
+    has_ended = true;
+    ring_.header().news.Ring();
+  });
+  const absl::Status fault = Send(stream, joined, has_ended);
+  if (!fault.ok() || MustTurn()) context.TryCancel();
   stream.WritesDone();
   receiver.join();
+  return fault;
 }
 
-void Sender::SendParcels(Stream& stream) {
-  while (const std::shared_ptr<const Parcel> parcel = outbox_.WaitNext()) {
-    for (const v1::StreamBatchesRequest& message : parcel->messages) {
-      if (!stream.Write(message)) return;
+absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::atomic<bool>& has_ended) {
+  RecordParts parts(ring_, settings_.schema, joined);
+  ring::Time busy_at = ring::Clock::now();
+  while (true) {
+    const uint32_t seen = ring_.header().news.count();
+    if (has_ended) return absl::OkStatus();
+    Session::Action action;
+    monitor_.ChangeAsSender([&](SenderState& state) {
+      if (state.session) action = state.session->Next();
+    });
+    if (const auto* const end = std::get_if<Session::End>(&action)) return end->fault;
+    if (const auto* const wait = std::get_if<Session::Wait>(&action)) {
+      ring_.header().news.Wait(seen, ring::NextLook(busy_at, wait->for_landing));
+      continue;
     }
-    if (parcel->messages.back().progress().closed()) return;
+    bool is_open = true;
+    if (const auto* const record = std::get_if<ring::Record>(&action)) {
+      is_open = parts.ForEach(*record, [&](const v1::StreamBatchesRequest& part) { return stream.Write(part); });
+    } else {
+      v1::StreamBatchesRequest request;
+      *request.mutable_progress() = std::get<v1::Progress>(std::move(action));
+      is_open = stream.Write(request);
+    }
+    if (!is_open) return absl::OkStatus();
+    busy_at = ring::Clock::now();
   }
+}
+
+void Sender::Acknowledge(SenderState& state, const v1::Acknowledgement& acknowledgement) {
+  state.heard_at = ring::Clock::now();
+  for (const std::string& notice : acknowledgement.notices()) listener_.OnNotice(notice);
+  const uint64_t before = state.backlog.accepted_through();
+  for (const absl::Status& refusal : state.backlog.NoteAcknowledgement(acknowledgement)) {
+    state.first_refusal.Update(refusal);
+    listener_.OnTrouble("refusal " + absl::StatusCodeToString(refusal.code()), std::string(refusal.message()));
+  }
+  if (!state.session) return;
+  if (state.backlog.accepted_through() > before) NoteShutOut(state, absl::OkStatus());
+  state.session->OnAcknowledgement(acknowledgement);
+}
+
+absl::Duration Sender::NoteFailure(SenderState& state, const absl::Status& failure) {
+  const std::string message(failure.message());
+  const bool is_lost = absl::IsNotFound(failure) && state.backlog.seat().place != Place::kNone;
+  const bool is_refused = NeedsRepair(failure) || absl::IsResourceExhausted(failure);
+  state.problem = failure;
+  state.needs_repair = NeedsRepair(failure);
+  state.gave_up = IsPermanent(failure) || (!settings_.outlasts_failures && (is_lost || NeedsRepair(failure)));
+  if (is_lost && state.gave_up) {
+    state.problem = absl::NotFoundError(
+        absl::StrFormat("run %s is lost, with the rows sent to it: it was deleted, or the daemon restarted without it",
+                        Quoted(settings_.run)));
+  } else if (is_lost) {
+    listener_.OnTrouble("lost " + state.backlog.seat().run_id.str(),
+                        "recmeterd no longer has this run: it was deleted, or the daemon restarted without its data. "
+                        "The run is opened again, and its values start over, marked incomplete");
+    state.backlog.NoteLostRun();
+  } else if (IsPermanent(failure)) {
+    const std::string cause =
+        absl::IsAborted(failure) ? "another start of the job has taken the run over: " : "recmeterd refused the run: ";
+    state.problem = {failure.code(), cause + message};
+    listener_.OnTrouble("gave up", cause + message + ". Training goes on, and this rank's batches are dropped");
+  } else {
+    listener_.OnTrouble(is_refused ? absl::StatusCodeToString(failure.code()) : "connection",
+                        message + ". Retrying; batches wait in the ring meanwhile");
+  }
+  if (state.gave_up || is_refused) NoteShutOut(state, state.problem);
+  return is_refused ? kPauseAfterRefusal : kPause;
+}
+
+void Sender::NoteShutOut(const SenderState& state, const absl::Status& reason) {
+  if (reason.ok() && !is_shut_out_) return;
+  is_shut_out_ = !reason.ok();
+  listener_.OnShutOut(state.backlog.claim().generation, reason);
 }
 
 }  // namespace recmeter::client

@@ -14,6 +14,8 @@ class WatchCall {
   ~WatchCall();
 
   absl::StatusOr<v1::Snapshot> Next(absl::Duration timeout);
+  // From any thread.
+  void Cancel() { context_.TryCancel(); }
 
  private:
   enum class Stage : uint8_t { kStarting, kReading, kFinishing, kEnded };

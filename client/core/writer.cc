@@ -6,19 +6,19 @@
 
 namespace recmeter::client {
 
-Evaluation::Evaluation(std::shared_ptr<WriterState> state, v1::EvaluationId id)
-    : state_(std::move(state)), id_(std::move(id)) {}
+Evaluation::Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal)
+    : state_(std::move(state)), name_(name), ordinal_(ordinal) {}
 
 absl::Status Evaluation::Write(const Batch& batch) {
   // Rows that fail to go out count too, so that the result is marked incomplete.
   if (!batch.predictions.empty() && batch.predictions.front().rows > 0) {
     submitted_rows_ += batch.predictions.front().rows;
   }
-  return state_->Write(batch, &id_);
+  return state_->Write(batch, {.name = name_, .ordinal = ordinal_});
 }
 
 absl::StatusOr<v1::Snapshot> Evaluation::Finish(absl::Duration timeout) {
-  return state_->FinishEvaluation(id_, submitted_rows_, timeout);
+  return state_->FinishEvaluation({.name = name_, .ordinal = ordinal_}, submitted_rows_, timeout);
 }
 
 Writer::Writer(std::shared_ptr<WriterState> state) : state_(std::move(state)) {}
@@ -30,18 +30,18 @@ Writer& Writer::operator=(Writer&& other) noexcept {
 }
 
 Writer::~Writer() {
-  if (state_) state_->Abandon();
+  if (state_) state_->Close(Ending::kQuiet).IgnoreError();
 }
 
-absl::Status Writer::Write(const Batch& batch) { return state_->Write(batch, /*evaluation=*/nullptr); }
+absl::Status Writer::Write(const Batch& batch) { return state_->Write(batch, /*target=*/{}); }
 
 absl::Status Writer::Flush() { return state_->Flush(); }
 
-absl::Status Writer::Close() { return state_->Close(); }
+absl::Status Writer::Close() { return state_->Close(Ending::kClean); }
 
 absl::StatusOr<Evaluation> Writer::BeginEvaluation(std::string_view name) {
-  CLIENT_ASSIGN_OR_RETURN(id, state_->BeginEvaluation(name));
-  return Evaluation(state_, std::move(id));
+  CLIENT_ASSIGN_OR_RETURN(ordinal, state_->BeginEvaluation(std::string(name)));
+  return Evaluation(state_, name, ordinal);
 }
 
 absl::StatusOr<std::string> Writer::Checkpoint() { return state_->Checkpoint(); }
@@ -50,8 +50,8 @@ absl::StatusOr<Resumed> Writer::Resume(std::string_view token) { return state_->
 
 WriterCounts Writer::counts() const { return state_->counts(); }
 
-uint64_t Writer::attempt() const { return state_->attempt(); }
+uint64_t Writer::attempt() const { return state_->seat().attempt; }
 
-std::string Writer::run_id() const { return state_->run_id(); }
+std::string Writer::run_id() const { return state_->seat().run_id.str(); }
 
 }  // namespace recmeter::client

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "server/model/run_progress.h"
+#include "server/model/slice_names.h"
 
 namespace recmeter::server {
 
@@ -47,6 +48,7 @@ struct ProgressReport {
   int64_t step_updates = 1;
   uint64_t dropped_after = 0;
   uint64_t queued_through = 0;
+  std::vector<SliceName> slice_names;
 };
 
 struct Refusal {

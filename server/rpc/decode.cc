@@ -90,6 +90,14 @@ Membership DecodeMembership(const v1::Membership& membership) {
           .attempt = membership.attempt()};
 }
 
+std::vector<SliceName> DecodeSliceNames(const google::protobuf::RepeatedPtrField<v1::SegmentName>& segments) {
+  std::vector<SliceName> names;
+  for (const v1::SegmentName& segment : segments) {
+    if (names.size() < kMaxSliceNames) names.push_back({segment.value(), segment.name()});
+  }
+  return names;
+}
+
 }  // namespace
 
 absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request) {
@@ -172,6 +180,7 @@ ProgressReport Decode(const v1::Progress& report) {
                          .queued_through = report.queued_through()};
   if (report.has_step_updates()) decoded.step_updates = report.step_updates();
   if (report.has_step()) decoded.step = report.step();
+  decoded.slice_names = DecodeSliceNames(report.segment_names());
   return decoded;
 }
 
@@ -181,9 +190,7 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request) {
   if (batch.has_step()) part.step = batch.step();
   if (batch.has_step_updates()) part.step_updates = batch.step_updates();
   if (batch.has_evaluation()) part.evaluation = {batch.evaluation().name(), batch.evaluation().ordinal()};
-  for (const v1::SegmentName& segment : batch.segment_names()) {
-    if (part.slice_names.size() < kMaxSliceNames) part.slice_names.push_back({segment.value(), segment.name()});
-  }
+  part.slice_names = DecodeSliceNames(batch.segment_names());
   part.defect = DecodeColumns(batch, part.view);
   // About what the parsed message takes beyond its bytes, so that tiny messages count for something too.
   constexpr int64_t kOverheadBytes = 512;

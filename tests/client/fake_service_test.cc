@@ -36,7 +36,8 @@ class FakeService : public v1::RecmeterService::Service {
   }
 
   grpc::Status StartRun(grpc::ServerContext* /*context*/, const v1::StartRunRequest* /*request*/,
-                        v1::StartRunResponse* /*response*/) override {
+                        v1::StartRunResponse* response) override {
+    response->set_attempt(1);
     return grpc::Status::OK;
   }
 
@@ -45,6 +46,7 @@ class FakeService : public v1::RecmeterService::Service {
     v1::StreamBatchesRequest request;
     v1::StreamBatchesResponse response;
     stream->Read(&request);
+    response.mutable_joined()->set_attempt(request.join().membership().attempt());
     response.mutable_joined()->set_max_message_bytes(1024);
     response.mutable_joined()->set_max_batch_bytes(8000);
     stream->Write(response);

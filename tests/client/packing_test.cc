@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "client/core/record_parts.h"
+#include "client/core/trainer/producer.h"
 #include "tests/client/support.h"
 
 namespace recmeter::client {
@@ -18,16 +20,44 @@ std::vector<T> ValuesOf(const v1::Column& column) {
   return values;
 }
 
+// The parts of a batch as they reach the wire, by way of a ring.
+std::vector<v1::Batch> PartsOf(const Batch& batch, int64_t max_message_bytes, const ring::Target& target = {},
+                               int64_t first_row = 0) {
+  v1::RunConfig config = ConfigOf(std::vector<std::string>(batch.predictions.size()));
+  config.mutable_tasks(0)->set_kind(v1::TASK_KIND_MULTICLASS);
+  config.mutable_tasks(0)->set_classes(batch.predictions[0].classes);
+  std::vector<std::string> inputs;
+  for (const auto& [name, column] : batch.inputs) inputs.push_back(name);
+  const ring::Schema schema = SchemaOf(config, inputs);
+  const CheckedBatch checked = Must(CheckedBatch::Create(batch, config, schema));
+  const ring::Form form = Must(ring::Form::Create(schema, checked.dtypes(), checked.rows() - first_row, target));
+  const auto producer = Must(Producer::Create(schema, form.bytes, form.bytes));
+  const int64_t offset = producer->Reserve(form).value();  // NOLINT(bugprone-unchecked-optional-access)
+  checked.CopyRows(first_row, form, producer->ring().data() + offset);
+  producer->Publish(offset, form, {}, /*landed=*/true);
+
+  v1::Joined joined;
+  joined.set_max_message_bytes(max_message_bytes);
+  std::vector<v1::Batch> parts;
+  RecordParts(producer->ring(), schema, joined)
+      .ForEach(Must(producer->ring().ReadAfter({}, schema)), [&](const v1::StreamBatchesRequest& request) {
+        EXPECT_LE(request.ByteSizeLong(), max_message_bytes);
+        parts.push_back(request.batch());
+        return true;
+      });
+  return parts;
+}
+
 template <typename T>
 class ViewTest : public ::testing::Test {
  protected:
-  // Each task's values as they reach the wire, two rows to a message.
+  // Each task's values as they reach the wire.
   static std::vector<std::vector<T>> Packed(const T* data, const Shape& shape) {
     const Columns columns = Matrix(data, ElementDtype(), shape);
     std::vector<std::vector<T>> tasks(shape.tasks);
-    for (const auto& message : Pack({.predictions = columns, .labels = columns}, {.rows = shape.rows}, {}, 2)) {
+    for (const v1::Batch& part : PartsOf({.predictions = columns, .labels = columns}, 200)) {
       for (int task = 0; task < shape.tasks; ++task) {
-        for (const T value : ValuesOf<T>(message.batch().tasks(task).predictions())) tasks[task].push_back(value);
+        for (const T value : ValuesOf<T>(part.tasks(task).predictions())) tasks[task].push_back(value);
       }
     }
     return tasks;
@@ -67,60 +97,45 @@ TEST(PackingTest, PartsFitTheLimitRepeatTheHeaderAndMarkAllButTheLast) {
   Batch batch = rows.batch();
   batch.weights = batch.labels;
   batch.grouping_keys = Column(keys);
-  v1::Batch header;
-  header.set_sequence(9);
-  header.mutable_evaluation()->set_name(std::string(300, 'v'));
+  batch.inputs[std::string(200, 'i')] = batch.labels[0];
+  const ring::Target target{.name = std::string(300, 'v'), .ordinal = 3};
 
-  const BatchSize size = Must(MeasureBatch(batch, ConfigOf({"a"})));
-  EXPECT_EQ(size.row_bytes, 20);
-  const auto messages = Pack(batch, {.rows = size.rows}, header, Must(RowsPerMessage(batch, size, header, 1000)));
-  int64_t total_rows = 0;
-  for (const auto& message : messages) {
-    EXPECT_LE(message.ByteSizeLong(), 1000);
-    EXPECT_EQ(message.batch().sequence(), 9);
-    EXPECT_EQ(message.batch().continued(), &message != &messages.back());
-    EXPECT_EQ(ValuesOf<int64_t>(message.batch().grouping_keys()), std::vector<int64_t>(message.batch().rows(), -7));
-    total_rows += message.batch().rows();
+  const std::vector<v1::Batch> parts = PartsOf(batch, 1000, target);
+  std::vector<float> labels;
+  for (const v1::Batch& part : parts) {
+    EXPECT_EQ(part.sequence(), 1);
+    EXPECT_EQ(part.evaluation().name(), target.name);
+    EXPECT_EQ(part.evaluation().ordinal(), 3);
+    EXPECT_EQ(part.continued(), &part != &parts.back());
+    EXPECT_EQ(ValuesOf<int64_t>(part.grouping_keys()), std::vector<int64_t>(part.rows(), -7));
+    EXPECT_EQ(part.inputs(0).column().data(), part.tasks(0).labels().data());
+    for (const float label : ValuesOf<float>(part.tasks(0).weights())) labels.push_back(label);
   }
-  EXPECT_EQ(total_rows, 1000);
-  EXPECT_THAT(RowsPerMessage(batch, size, header, 310).status(), Fails(kResourceExhausted, "not even one row"));
+  ASSERT_EQ(labels.size(), 1000);
+  for (size_t row = 0; row < labels.size(); ++row) ASSERT_EQ(labels[row], kLabels[row % 4]);
 }
 
-TEST(PackingTest, PacksARangeInTheMiddle) {
-  const auto messages = Pack(FourRows(), {.first = 1, .rows = 2}, {}, 100);
-  ASSERT_EQ(messages.size(), 1);
-  EXPECT_THAT(ValuesOf<float>(messages[0].batch().tasks(0).predictions()), ElementsAre(0.625F, 0.375F));
-  EXPECT_FALSE(messages[0].batch().tasks(0).has_weights());
+TEST(PackingTest, PacksTheRestOfABatch) {
+  const v1::TaskColumns task = PartsOf(FourRows(), 1000, {}, /*first_row=*/2).at(0).tasks(0);
+  EXPECT_THAT(ValuesOf<float>(task.predictions()), ElementsAre(0.375F, 0.125F));
+  EXPECT_FALSE(task.has_weights());
 }
 
 TEST(PackingTest, ClassScoresTravelRowByRow) {
   constexpr float kScores[] = {1, 2, 3, 4, 5, 6};
   const auto last_rows = [](const ColumnView& scores) {
-    const auto messages = Pack({.predictions = {scores}, .labels = {Column(kLabels)}}, {.first = 1, .rows = 2}, {}, 9);
-    return ValuesOf<float>(messages.at(0).batch().tasks(0).predictions());
+    const Batch batch{.predictions = {scores}, .labels = {Column(kLabels.data(), 3)}};
+    return ValuesOf<float>(PartsOf(batch, 1000, {}, /*first_row=*/1).at(0).tasks(0).predictions());
   };
   EXPECT_THAT(last_rows(ClassScores(kScores, 3, 2)), ElementsAre(3, 4, 5, 6));
   EXPECT_THAT(last_rows({.data = kScores, .rows = 3, .stride = 1, .classes = 2, .class_stride = 3}),
               ElementsAre(2, 5, 3, 6));
 }
 
-TEST(PackingTest, EveryPartHasTheInputsAndOnlyTheFirstTheSegmentNames) {
-  const RepeatedRows rows(100);
-  Batch batch = rows.batch();
-  batch.inputs[std::string(200, 'i')] = batch.labels[0];
-  batch.segment_names = {{0, std::string(200, 'a')}, {1, std::string(200, 'b')}};
-  const BatchSize size = Must(MeasureBatch(batch, ConfigOf({"a"})));
-  const auto messages = Pack(batch, {.rows = size.rows}, {}, Must(RowsPerMessage(batch, size, {}, 1000)));
-  ASSERT_GT(messages.size(), 1);
-  for (const auto& message : messages) {
-    EXPECT_LE(message.ByteSizeLong(), 1000);
-    EXPECT_EQ(message.batch().inputs(0).column().data(), message.batch().tasks(0).labels().data());
-    EXPECT_EQ(message.batch().segment_names_size(), &message == &messages.front() ? 2 : 0);
-  }
-}
-
 TEST(PackingTest, NamesWhatIsWrongWithAShape) {
-  const auto measure = [](const Batch& batch) { return MeasureBatch(batch, ConfigOf({"click"})).status(); };
+  const auto measure = [](const Batch& batch) {
+    return CheckedBatch::Create(batch, ConfigOf({"click"}), {.scores = {1}}).status();
+  };
   const Columns four = {Column(kLabels)};
   const ColumnView three = Column(kLabels.data(), 3);
   const ColumnView negative = Column(kLabels.data(), -1);
@@ -135,6 +150,8 @@ TEST(PackingTest, NamesWhatIsWrongWithAShape) {
               Fails(kInvalidArgument, "2 values per row; send 1"));
   EXPECT_THAT(measure({.predictions = four, .labels = four, .inputs = {{"s", three}}}),
               Fails(kInvalidArgument, "3 values of the input \"s\""));
+  EXPECT_THAT(measure({.predictions = four, .labels = four, .inputs = {{"s", four[0]}}}),
+              Fails(kInvalidArgument, "has the inputs [\"s\"], but"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Checkpoints, restarts and history against a recmeterd that has a data folder.
 
-#include "client/core/checkpoint_token.h"
+#include "client/core/trainer/token.h"
 #include "recmeter/client.h"
 #include "tests/client/built_daemon.h"
 #include "tests/client/scratch_folder.h"
@@ -162,12 +162,18 @@ TEST_F(ResumeTest, ReadsTheHistory) {
   EXPECT_THAT(Must(client_.GetHistory("r", {.min_time = absl::Now() + absl::Hours(1)})), IsEmpty());
 }
 
-TEST(CheckpointTokenTest, KeepsItsStoredForm) {
-  EXPECT_THAT(Must(CheckpointToken::Parse("recmeter1:ab:2:-7:3:40")), FieldsAre("ab", 2, -7, 3, 40));
-  EXPECT_EQ(Must(CheckpointToken::Parse("recmeter1:ab:2::3:0")).Text(), "recmeter1:ab:2::3:0");
-  for (const char* text : {"", "recmeter2:ab:2:7:3:40", "recmeter1:ab:2:7:3", "recmeter1:ab:2:x:3:40"}) {
-    EXPECT_EQ(CheckpointToken::Parse(text).status().code(), kInvalidArgument);
+TEST(TokenTest, KeepsBothStoredForms) {
+  const Token token{.run_id = RunId("ab"), .attempt = 2, .step = 7, .rank = 3, .submitted_rows = 40};
+  EXPECT_EQ(Must(Token::FromText("recmeter1:ab:2:7:3:40")), token);
+  EXPECT_EQ(Must(Token::FromOrigin("ab/2/3/40", 7)), token);
+  EXPECT_EQ(token.Origin(), "ab/2/3/40");
+  for (const char* text : {"recmeter1:ab:2::3:0", "recmeter1:ab:2:-7:3:40"}) {
+    EXPECT_EQ(Must(Token::FromText(text)).Text(), text);
   }
+  for (const char* text : {"", "recmeter2:ab:2:7:3:40", "recmeter1:ab:2:7:3", "recmeter1:ab:2:x:3:40"}) {
+    EXPECT_EQ(Token::FromText(text).status().code(), kInvalidArgument);
+  }
+  EXPECT_EQ(Token::FromOrigin("ab/2/3", 7).status().code(), kInvalidArgument);
 }
 
 }  // namespace

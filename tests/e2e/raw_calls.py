@@ -6,19 +6,13 @@ import struct
 import time
 
 import grpc
-from google.protobuf import descriptor_pb2, descriptor_pool, duration_pb2, json_format, message_factory, timestamp_pb2
+from google.protobuf import json_format, message_factory
 
-from support.daemon import ROOT
+from support.protocol import POOL
 
 PATIENCE = 120
 
-_pool = descriptor_pool.DescriptorPool()
-for _module in (duration_pb2, timestamp_pb2):
-    _pool.AddSerializedFile(_module.DESCRIPTOR.serialized_pb)
-_schema = ROOT / "client" / "python" / "recmeter" / "_wire" / "schema.binpb"
-for _file in descriptor_pb2.FileDescriptorSet.FromString(_schema.read_bytes()).file:
-    _pool.Add(_file)
-METHODS = _pool.FindServiceByName("recmeter.v1.RecmeterService").methods_by_name
+METHODS = POOL.FindServiceByName("recmeter.v1.RecmeterService").methods_by_name
 
 
 def eventually(condition):

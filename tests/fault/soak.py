@@ -23,12 +23,10 @@ import grpc
 import numpy as np
 
 _ROOT = Path(__file__).resolve().parents[2]
-sys.path[:0] = [str(_ROOT / "tests"), str(_ROOT / "client" / "python")]
+sys.path.insert(0, str(_ROOT / "tests"))
 
-from recmeter._credentials import Secrets  # noqa: E402
-from recmeter._wire import convert, service  # noqa: E402
-from recmeter._wire.schema import Message, pb  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
+from support.protocol import pb  # noqa: E402
 
 RUNS, POLLERS = 50, 20
 BATCH_ROWS, WINDOW_ROWS = 2000, 10_000
@@ -52,12 +50,22 @@ class Sample(NamedTuple):
 MOST_GROWTH = {"resident_mib": 32, "threads": 4, "descriptors": 16, "disk_mib": 24}
 
 
+def open_channel(address: str) -> Any:
+    return grpc.aio.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+
+
+def method(channel: Any, name: str, shape: str = "unary_unary") -> Any:
+    """It takes serialized requests and gives parsed responses."""
+    parse = getattr(pb, f"{name}Response").FromString
+    return getattr(channel, shape)(f"/recmeter.v1.RecmeterService/{name}", response_deserializer=parse)
+
+
 class Load:
     """Odd slots delete their run after each life. Even ones resume theirs from a checkpoint, for the whole soak."""
 
     def __init__(self, address: str) -> None:
         self.done: collections.Counter[str] = collections.Counter()
-        self._channel = service.open_channel(grpc.aio, address, Secrets())
+        self._channel = open_channel(address)
         self._address = address
         self._random = random.Random(0)
         generator = np.random.default_rng(0)
@@ -75,7 +83,7 @@ class Load:
         await asyncio.sleep(self._random.uniform(0, 2))
         while True:
             await self._call("OpenRun", run=run, config={"tasks": [{"name": "click"}], "window_rows": WINDOW_ROWS})
-            async with service.open_channel(grpc.aio, self._address, Secrets()) as channel:
+            async with open_channel(self._address) as channel:
                 checkpoint = await self._live(channel, run, step, checkpoint)
             step = checkpoint.step
             if slot % 2:
@@ -94,21 +102,21 @@ class Load:
                         await self._call("GetHistory", run=run)
                     case 2:
                         request = pb.WatchSnapshotsRequest(run=run).SerializeToString()
-                        watch = service.method(self._channel, "WatchSnapshots", "unary_stream")(request)
+                        watch = method(self._channel, "WatchSnapshots", "unary_stream")(request)
                         await watch.read()
                         watch.cancel()
                         self.done["WatchSnapshots"] += 1
                     case 3:
                         await self._call("GetSnapshot", run=run, metrics=["window.auc", "ne"])
                     case _:
-                        await self._call("GetSnapshot", run=run, max_age=convert.to_duration(2))
+                        await self._call("GetSnapshot", run=run, max_age={"seconds": 2})
             except grpc.RpcError as error:
                 if error.code().name != "NOT_FOUND":  # Between two lives.
                     raise
 
-    async def _live(self, channel: Any, run: str, step: int, checkpoint: Message | None) -> Message:
+    async def _live(self, channel: Any, run: str, step: int, checkpoint: Any) -> Any:
         """Plays one start of a job, checks the run's rows at its end, and returns its checkpoint."""
-        stream = service.method(channel, "StreamBatches", "stream_stream")()
+        stream = method(channel, "StreamBatches", "stream_stream")()
 
         async def say(**message: Any) -> None:
             await stream.write(pb.StreamBatchesRequest(**message).SerializeToString())
@@ -135,9 +143,9 @@ class Load:
             raise RuntimeError(f"{run} has {rows} rows after {step + batches} batches of {BATCH_ROWS}")
         return checkpoint
 
-    async def _call(self, rpc: str, **fields: Any) -> Message:
+    async def _call(self, rpc: str, **fields: Any) -> Any:
         request = getattr(pb, f"{rpc}Request")(**fields).SerializeToString()
-        response = await service.method(self._channel, rpc)(request, timeout=CALL_TIMEOUT_SECONDS)
+        response = await method(self._channel, rpc)(request, timeout=CALL_TIMEOUT_SECONDS)
         self.done[rpc] += 1
         return response
 

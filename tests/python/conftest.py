@@ -3,7 +3,6 @@ import os
 import uuid
 
 import pytest
-from forked_senders import forked_senders
 
 import recmeter
 from support.backends import gpu  # noqa: F401 (a fixture)
@@ -46,14 +45,8 @@ def backend_daemon(request, device):
         yield daemon
 
 
-@pytest.fixture(scope="module")
-def quick_senders():
-    with forked_senders():
-        yield
-
-
 @pytest.fixture
-def make_module(backend_daemon, device, quick_senders):
+def make_module(backend_daemon, device):
     """Makes modules of recmeter.torchrec."""
     from torchrec_support import opened
 

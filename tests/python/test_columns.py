@@ -15,7 +15,6 @@ from recmeter import Task, metric
 from support.waiting import PATIENCE
 
 pytestmark = [
-    pytest.mark.usefixtures("quick_senders"),
     pytest.mark.filterwarnings("ignore:.*MaskedTensor"),
 ]
 

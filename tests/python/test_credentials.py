@@ -1,6 +1,7 @@
 """Tokens, TLS and mutual TLS, for `Run` and `Client`."""
 
 import os
+import signal
 import socket
 import traceback
 from pathlib import Path
@@ -12,7 +13,7 @@ import recmeter
 from recmeter import Credentials
 from support.certificates import self_signed
 from support.cli import Cli
-from support.daemon import BIN_DIR, Daemon
+from support.daemon import Daemon
 from support.waiting import PATIENCE, wait_for
 
 WRITER, READER, STRANGER = (f"{role}-0123456789abcdef0123456789abcdef" for role in ("writer", "reader", "stranger"))
@@ -83,6 +84,9 @@ def test_tls_from_the_environment(open_run, tokens, tmp_path, monkeypatch, mutua
         assert_known_values(run.compute(PATIENCE))
         with recmeter.Client(daemon.address) as client:
             assert_known_values(client.snapshot(run.name))
+        (tmp_path / "token").unlink()  # A new sender needs the files no more.
+        os.kill(sender_of(), signal.SIGKILL)
+        assert_known_values(run.compute(PATIENCE))
         for options in refused:
             assert error_code(daemon.address, Credentials(token=WRITER, **options)) == "UNAVAILABLE"
 
@@ -91,7 +95,6 @@ def test_private_daemon_ignores_the_variables(monkeypatch, tmp_path):
     variables = {"TLS": "1", "TLS_CA": tmp_path / "absent", "TOKEN_FILE": tmp_path / "absent"}
     for name, value in variables.items():
         monkeypatch.setenv(f"RECMETER_{name}", str(value))
-    monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
     with recmeter.Run("private", window=10) as run:
         run.update(P, Y)
         assert_known_values(run.compute(PATIENCE))
@@ -101,11 +104,12 @@ def test_private_daemon_ignores_the_variables(monkeypatch, tmp_path):
     ("credentials", "message"),
     [
         (WRITER, "must be a recmeter.Credentials"),
-        (Credentials(token=f"read-write {WRITER}"), "must hold one token"),
+        (Credentials(token=f"read-write {WRITER}"), "must be one word"),
         (Credentials(token=WRITER.encode()), "must be a string"),
-        (Credentials(token_file=WRITER), "cannot read the file named by token_file"),
-        (Credentials(tls_cert=__file__), "needs both"),
-        (Credentials(tls_ca=__file__), "not in PEM format"),
+        (Credentials(token_file=WRITER), "cannot use the token file: No such file"),
+        (Credentials(tls_cert=__file__), "give both files"),
+        (Credentials(tls_ca=__file__), "holds no PEM certificate"),
+        (Credentials(tls_ca=""), "tls_ca is empty"),
     ],
 )
 def test_bad_credentials_raise_without_showing_the_token(start_daemon, credentials, message):

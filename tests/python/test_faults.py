@@ -1,5 +1,6 @@
 """The daemon and the sender freeze, die and return in mid-training. The trainer goes on and the counts add up."""
 
+import ctypes
 import math
 import os
 import random
@@ -7,13 +8,14 @@ import signal
 import sys
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
 from trainer_support import P, Y, assert_known_values, freeze, is_gone, sender_of
 
 from recmeter import Counts, RecmeterError
-from recmeter._ring import Ring
+from recmeter._core import library
 from support.waiting import PATIENCE, wait_for
 
 ROWS = 1000
@@ -134,13 +136,19 @@ def test_batch_holds_back_later_ones_until_it_has_landed(open_run, monkeypatch):
     run = open_run()
     run.compute(PATIENCE)
     late = []
+    publish = library().publish
+
+    def publish_early(ring, form, offset, step, is_whole, _landed):
+        late.append(ctypes.c_int64.from_address(run._ring.address + offset))
+        return publish(ring, form, offset, step, is_whole, False)
+
     with monkeypatch.context() as patch:
-        patch.setattr(Ring, "commit", lambda *arguments: late.append(arguments))
+        patch.setattr(library(), "publish", publish_early)
         train(run, 1)
     train(run, 1)
     early = run.compute(timeout=0.2)
     assert (early.rows, early.incomplete) == (0, True)
-    Ring.commit(*late[0])
+    late[0].value = 1
     assert_daemon_agrees(run, 2)
 
 
@@ -164,7 +172,7 @@ def test_a_blocked_evaluation_does_not_hold_up_training_in_another_thread(open_r
     evaluation = run.evaluation("valid")
     thread = threading.Thread(target=evaluation.update, args=BATCH)
     thread.start()
-    wait_for(lambda: sys._current_frames()[thread.ident].f_code.co_name == "_wait_for_room")
+    wait_for(lambda: "wait_for_room" in traceback.format_stack(sys._current_frames()[thread.ident])[-1])
     train(run, 20)
     assert thread.is_alive()
     start_daemon()

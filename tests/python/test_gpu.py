@@ -8,6 +8,7 @@ import torch
 from trainer_support import P, Y, assert_equals_sklearn, assert_known_values, random_rows, trainer
 
 import recmeter
+from recmeter._core import library
 from support.waiting import PATIENCE
 
 pytestmark = pytest.mark.gpu
@@ -208,15 +209,14 @@ def test_the_kernel_writes_what_pytorch_writes(open_run, monkeypatch, arrange, r
             assert got.tasks[task].window == pytest.approx(dict(expected.tasks[task].window), abs=1e-12, nan_ok=True)
 
 
-@pytest.mark.parametrize("arrays", [32, 34])
-def test_as_many_arrays_as_the_kernel_takes_and_more(open_run, monkeypatch, arrays):
+@pytest.mark.parametrize("arrays", [32, 34, 512])
+def test_as_many_arrays_as_one_launch_takes_and_more(open_run, monkeypatch, arrays):
     tasks = [f"task{index}" for index in range(arrays // 2)]
     run = open_run(tasks, window=300)
     p, y, _ = random_rows(1, len(tasks), 300)
     predictions, labels = (dict(zip(tasks, column, strict=True)) for column in on_gpu(p, y))
     run.update(labels, labels)
-    if arrays == 32:
-        forbid_the_slower_way(monkeypatch)
+    forbid_the_slower_way(monkeypatch)
     run.update(predictions, labels)
     snapshot = run.compute(PATIENCE)
     for index, task in enumerate(tasks):
@@ -255,7 +255,7 @@ def test_an_update_interrupted_after_its_launch_does_not_land_on_the_next_batch(
     run = open_run(window=4)
     right, wrong, labels = on_gpu(P, 1 - P, Y)
     for _ in range(2):
-        run.update(right, labels)
+        run.update(right, labels.to(torch.int8))
     run.compute(PATIENCE)
 
     def interrupt(*_):
@@ -263,9 +263,9 @@ def test_an_update_interrupted_after_its_launch_does_not_land_on_the_next_batch(
 
     free = keep_stream_busy()
     with monkeypatch.context() as patch:
-        patch.setattr("recmeter._memory.SharedTuple.write", interrupt)
+        patch.setattr(library(), "publish", interrupt)
         with pytest.raises(KeyboardInterrupt):
-            run.update(wrong, labels)
+            run.update(wrong, labels.to(torch.int8))
     assert free.query()
     run.update(P, Y)
     assert_known_values(run.compute(PATIENCE), rows=12)

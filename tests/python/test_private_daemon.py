@@ -24,7 +24,7 @@ needs_another_user = pytest.mark.skipif(os.geteuid() != 0, reason="only root can
 
 
 @pytest.fixture
-def open_rank(monkeypatch, quick_senders):
+def open_rank(monkeypatch):
     """Opens ranks of one launch, with no server."""
     monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
     launch_id = uuid.uuid4().hex

@@ -7,6 +7,7 @@ import pytest
 from trainer_support import assert_known_values, children, holds_a_ring, is_gone, sender_of, trainer
 
 import recmeter
+from support.daemon import BIN_DIR
 from support.waiting import PATIENCE, wait_for
 
 
@@ -32,18 +33,51 @@ def test_first_try_needs_no_server_and_loads_neither_grpc_nor_torch(tmp_path):
     assert (tmp_path / "started").read_text() == "once"
 
 
-def test_missing_daemon_says_how_to_get_one(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(recmeter.RecmeterError, match=r"not on the PATH.*dev build"):
+@pytest.fixture
+def programs(monkeypatch, tmp_path):
+    """A folder with all the package's programs but recmeterd."""
+    for name in ("librecmeter_python.so", "recmeter-sender"):
+        (tmp_path / name).symlink_to(BIN_DIR / name)
+    monkeypatch.setenv("RECMETER_BIN_DIR", str(tmp_path))
+    return tmp_path
+
+
+def test_missing_daemon_says_how_to_get_one(programs):
+    with pytest.raises(recmeter.RecmeterError, match=r"recmeterd is missing.*dev build"):
         recmeter.Run("first")
 
 
-def test_private_daemon_that_fails_to_start(monkeypatch, tmp_path):
-    (tmp_path / "recmeterd").write_text("#!/bin/sh\nexit 1\n")
-    (tmp_path / "recmeterd").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(recmeter.RecmeterError, match="did not start"):
+@pytest.mark.parametrize("name", ["recmeterd", "recmeter-sender"])
+def test_program_that_fails_to_start(programs, name):
+    (programs / "recmeterd").symlink_to(BIN_DIR / "recmeterd")
+    (programs / name).unlink()
+    (programs / name).write_text("#!/bin/sh\nexit 1\n")
+    (programs / name).chmod(0o755)
+    with pytest.raises(recmeter.RecmeterError, match=f"{name} did not start"):
         recmeter.Run("first")
+    assert children(os.getpid(), str(programs)) == []
+
+
+def test_client_leaves_its_process_safe_to_fork_and_ends_with_it(tmp_path, daemon):
+    source = f"""
+        client = recmeter.Client({daemon.address!r})
+        client.metrics()
+        if os.fork() == 0:
+            try:
+                client.metrics()
+            except recmeter.RecmeterError as error:
+                print(error)
+            print(recmeter.Client({daemon.address!r}).metrics()[0].name)
+            sys.exit()
+        os.wait()
+        print(client.metrics()[0].name, "grpc" in open("/proc/self/maps").read())
+        input()
+    """
+    with trainer(tmp_path, source) as process:
+        assert "a forked process must open its own" in process.stdout.readline()
+        assert [process.stdout.readline(), process.stdout.readline()] == ["auc\n", "auc False\n"]
+        sender = sender_of(process.pid)
+    wait_for(lambda: is_gone(sender))
 
 
 @pytest.mark.parametrize(("ending", "clean"), [("pass", True), ("1 / 0", False), ("input()", False)])

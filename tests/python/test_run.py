@@ -106,7 +106,7 @@ def test_refused_batches_are_counted_and_reported_once(open_run, logged):
     assert_known_values(snapshot, incomplete=True)
     assert snapshot.refused_batches == 300
     assert run.stats().batches == Counts(submitted=301, acknowledged=301, refused=300)
-    assert logged("refused a batch") == 1
+    assert logged("refused batch") == 1
 
 
 def test_refused_configuration_is_reported_once_and_training_goes_on(open_run, logged):

@@ -13,8 +13,6 @@ from recmeter import Task, metric
 from recmeter._selections import inputs_of
 from support.waiting import PATIENCE, wait_for
 
-pytestmark = pytest.mark.usefixtures("quick_senders")
-
 
 def test_metric_spells_its_arguments():
     assert metric("auc") == "auc"

@@ -15,8 +15,6 @@ from support.cli import HEADER, ROWS, Cli
 from support.daemon import Daemon
 from support.waiting import PATIENCE, wait_for
 
-pytestmark = pytest.mark.usefixtures("quick_senders")
-
 FLIPPED = 1 - Y
 
 

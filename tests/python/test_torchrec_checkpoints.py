@@ -20,7 +20,6 @@ from support.daemon import Daemon
 from support.waiting import PATIENCE
 
 pytestmark = [
-    pytest.mark.usefixtures("quick_senders"),
     pytest.mark.filterwarnings("ignore:torch.distributed is disabled"),
 ]
 each_format = pytest.mark.parametrize("transfer", [through_torch_save, through_distributed_checkpoint])

@@ -210,7 +210,7 @@ def test_negative_segment_is_refused_and_leaves_no_value(make_module, device, lo
         module.update(model_out(*GOOD, grouping_keys=keys, device=device))
     values = numbers(module.compute())
     assert len(values) == 5 and all(map(math.isnan, values.values()))
-    assert logged("refused a batch") == logged("0 dropped and 2 refused rows") == 1
+    assert logged("refused batch") == logged("0 dropped and 2 refused rows") == 1
 
 
 def test_validation_gives_no_perfect_score(make_module, device):

@@ -12,8 +12,6 @@ import recmeter
 import recmeter.torchrec as drop_in
 from support.waiting import PATIENCE, wait_for
 
-pytestmark = pytest.mark.usefixtures("quick_senders")
-
 NE = pytest.approx(0.8038413)
 WRONG = model_out([0.0625, 0.9375], [1, 0])
 

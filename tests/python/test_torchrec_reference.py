@@ -60,7 +60,7 @@ def is_close(got, expected, case):
 
 
 @pytest.mark.skipif(not REFERENCE.is_dir(), reason=f"{REFERENCE} is missing; set RECMETER_SHARED_DIR")
-def test_every_reference_case(backend_daemon, device, quick_senders):
+def test_every_reference_case(backend_daemon, device):
     """A case spends its time waiting for its sender and the daemon, so several are played at once, longest first."""
     cases = {
         f"{path.stem}: {case['name']}": case

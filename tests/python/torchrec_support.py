@@ -10,10 +10,7 @@ import torch
 from trainer_support import trainer_environment
 
 import recmeter.torchrec as drop_in
-from recmeter._credentials import Secrets
-from recmeter._errors import RecmeterError
-from recmeter._wire.reader import Reader
-from support.daemon import ROOT
+from support.daemon import BIN_DIR, ROOT
 from support.waiting import PATIENCE
 
 NAN = float("nan")
@@ -61,10 +58,8 @@ def opened(config, server, device, **options):
 
 
 def delete_runs(module, server):
-    with contextlib.closing(Reader(server, Secrets(), PATIENCE)) as daemon:
-        for run in module.runs:
-            with contextlib.suppress(RecmeterError):  # A module without updates may not have opened it.
-                daemon.call("DeleteRun", run=run.name)
+    for run in module.runs:  # A module without updates may not have opened it.
+        subprocess.run([BIN_DIR / "recmeter", "delete", run.name, "--server", server], capture_output=True, check=False)
 
 
 def model_out(p, y, w=None, *, task="t", device="cpu", **inputs):

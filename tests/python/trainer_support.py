@@ -72,7 +72,7 @@ def sender_of(trainer=None, other_than=None):
     """Waits until a trainer has exactly one sender, and returns its pid."""
 
     def only_sender():
-        pids = children(trainer or os.getpid(), "recmeter._sender")
+        pids = children(trainer or os.getpid(), "recmeter-sender")
         return len(pids) == 1 and pids[0] != other_than and pids[0]
 
     return wait_for(only_sender)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN_DIR = Path(os.environ.get("RECMETER_BIN_DIR", ROOT / "build" / "bin")).resolve()
+os.environ["RECMETER_BIN_DIR"] = str(BIN_DIR)  # For the Python package, here and in child processes.
 SHARED_DIR = Path(os.environ.get("RECMETER_SHARED_DIR", ROOT.parent / "shared")).resolve()
 
 _READY = "listening on "

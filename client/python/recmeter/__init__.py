@@ -1,7 +1,7 @@
 """Exact recommendation metrics from a training job, at almost no cost to it.
 
-`Run` streams a job's predictions to recmeterd, and `Client` reads any run from elsewhere. Importing this package loads
-neither PyTorch nor gRPC.
+`Run` streams a job's predictions to recmeterd, and `Client` reads any run from elsewhere. Importing this package does
+not load PyTorch, and gRPC never enters the process.
 """
 
 from recmeter._analysis import Comparison, CurveBucket, Curves, Difference, MetricInfo

@@ -1,61 +1,63 @@
 """Reading runs from a notebook or a script."""
 
+import json
 import os
 import threading
+import time
+import weakref
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
-from recmeter import _config, _credentials
+from recmeter import _config, _convert
 from recmeter._analysis import Comparison, Curves, MetricInfo
-from recmeter._credentials import Credentials
-from recmeter._errors import require_extra
+from recmeter._credentials import Credentials, connection_settings
+from recmeter._errors import RecmeterError, require_extra
 from recmeter._results import HistoryPoint, RunInfo, Snapshot
+from recmeter._supervisor import Supervisor
 
-DEFAULT_SERVER = "127.0.0.1:50551"
+_LEAST_TIMEOUT_SECONDS = 0.001
+_RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
 
 
 class Client:
     """Reads from a daemon. A call that fails, or takes more than `timeout` seconds, raises `RecmeterError`.
 
-    Unlike `Run`, it speaks gRPC in this process, which is then no longer safe to fork. `server` defaults to
-    RECMETER_SERVER, then to 127.0.0.1:50551, and `credentials` to the environment's.
+    `server` defaults to RECMETER_SERVER, then to 127.0.0.1:50551, and `credentials` to the environment's. Like `Run`,
+    it speaks gRPC from a process of its own, and may be used from any thread but not from a forked process.
     """
 
     def __init__(
         self, server: str | None = None, *, timeout: float = 30.0, credentials: Credentials | None = None
     ) -> None:
-        from recmeter._wire.reader import Reader  # Loads gRPC, which a trainer must be spared.
-
-        self._reader = Reader(
-            _config.named_server(server) or DEFAULT_SERVER,
-            _credentials.load(credentials),
-            _config.check_timeout("timeout", timeout),
-        )
+        self._timeout = max(_config.check_timeout("timeout", timeout), _LEAST_TIMEOUT_SECONDS)
+        self._pid = os.getpid()
+        settings = connection_settings(_config.named_server(server), credentials, self._timeout)
+        self._supervisor = Supervisor(settings, (), on_news=lambda *_: None)
+        self._stop = weakref.finalize(self, self._supervisor.stop)
 
     def list_runs(self) -> list[RunInfo]:
         """Returns the runs by name, without their ranks, evaluations and checkpoints."""
-        return self._reader.list_runs()
+        return [_convert.from_run_info(run) for run in self._call("ListRuns")["runs"]]
 
     def describe(self, run: str) -> RunInfo:
         """Returns a run's configuration, ranks, evaluations and checkpoints."""
-        return self._reader.describe(_config.check_text("run", run))
+        return _convert.from_run_info(self._call("DescribeRun", run=run)["run"])
 
     def snapshot(self, run: str, *, metrics: Sequence[str] | None = None, max_age: float = 0.0) -> Snapshot:
         """Returns a run's values: fresh ones, unless a cached snapshot of at most `max_age` seconds will do."""
-        return self._reader.snapshot(
-            _config.check_text("run", run),
-            _config.check_names("metrics", metrics),
-            _config.check_timeout("max_age", max_age),
-        )
+        age = _convert.to_duration(_config.check_timeout("max_age", max_age))
+        response = self._call("GetSnapshot", run=run, metrics=_config.check_names("metrics", metrics), max_age=age)
+        return _convert.from_snapshot(response["snapshot"])
 
     def evaluation(self, run: str, name: str, *, ordinal: int | None = None, attempt: int | None = None) -> Snapshot:
         """Returns the most recently sealed evaluation that matches."""
-        return self._reader.evaluation(
-            _config.check_text("run", run), _config.check_text("name", name), ordinal, attempt
-        )
+        counts = _given_counts(ordinal=ordinal, attempt=attempt)
+        response = self._call("GetEvaluation", run=run, name=_config.check_text("name", name), **counts)
+        return _convert.from_snapshot(response["snapshot"])
 
     def history(
         self,
@@ -69,40 +71,34 @@ class Client:
         max_points: int | None = None,
     ) -> list[HistoryPoint]:
         """Returns the recorded snapshots within the inclusive bounds, oldest first, thinned evenly to `max_points`."""
-        bounds: dict[str, int | datetime] = {}
-        for name, step in (("min_step", min_step), ("max_step", max_step)):
-            if step is not None:
-                bounds[name] = _config.check_integer(name, step, least=0)
-        for name, time in (("min_time", min_time), ("max_time", max_time)):
-            if time is not None:
-                if not isinstance(time, datetime):
-                    raise TypeError(f"{name} must be a datetime, not {time!r}")
-                bounds[name] = time
-        points = 0 if max_points is None else _config.check_integer("max_points", max_points, least=1, bits=32)
-        return self._reader.history(
-            _config.check_text("run", run), _config.check_names("metrics", metrics), bounds, points
-        )
+        fields: dict[str, Any] = _given_counts(min_step=min_step, max_step=max_step)
+        for name, bound in (("min_time", min_time), ("max_time", max_time)):
+            if bound is not None:
+                if not isinstance(bound, datetime):
+                    raise TypeError(f"{name} must be a datetime, not {bound!r}")
+                fields[name] = _convert.to_bound(name, bound)
+        if max_points is not None:
+            fields["max_points"] = _config.check_integer("max_points", max_points, least=1, bits=32)
+        response = self._call("GetHistory", run=run, metrics=_config.check_names("metrics", metrics), **fields)
+        return [_convert.from_history_point(point) for point in response["points"]]
 
     def metrics(self) -> list[MetricInfo]:
         """Returns the metrics that a task can select."""
-        return self._reader.metrics()
+        return [_convert.from_metric_info(metric) for metric in self._call("ListMetrics")["metrics"]]
 
     def curves(self, run: str, task: str | None = None, *, buckets: int = 100) -> Curves:
         """Returns a task's ROC, precision-recall and calibration curves over the window, in at most `buckets` points.
 
         `task` may be left out if the run has one.
         """
-        return self._reader.curves(
-            _config.check_text("run", run),
-            "" if task is None else _config.check_text("task", task),
-            _config.check_integer("buckets", buckets, least=1, bits=32),
-        )
+        task = "" if task is None else _config.check_text("task", task)
+        buckets = _config.check_integer("buckets", buckets, least=1, bits=32)
+        return _convert.from_curves(self._call("GetCurves", run=run, task=task, buckets=buckets))
 
     def compare(self, run: str, task_a: str, task_b: str) -> Comparison:
         """Returns how AUC and NE differ between two tasks that score the same rows: B less A, with 95% intervals."""
-        return self._reader.compare(
-            _config.check_text("run", run), _config.check_text("task_a", task_a), _config.check_text("task_b", task_b)
-        )
+        task_a, task_b = _config.check_text("task_a", task_a), _config.check_text("task_b", task_b)
+        return _convert.from_comparison(self._call("CompareTasks", run=run, task_a=task_a, task_b=task_b))
 
     def write_tensorboard(
         self,
@@ -125,11 +121,11 @@ class Client:
         names = _config.check_names("metrics", metrics)
         if (interval := _config.check_timeout("interval", interval)) == 0:
             raise ValueError("interval must be more than 0 seconds")
-        with closing(Exporter(self._reader, _config.check_text("run", run), Path(logdir), names)) as exporter:
+        with closing(Exporter(self, _config.check_text("run", run), Path(logdir), names)) as exporter:
             return exporter.follow(interval, stop or threading.Event()) if follow else exporter.update()
 
     def close(self) -> None:
-        self._reader.close()
+        self._stop()
 
     def __enter__(self) -> "Client":
         return self
@@ -138,3 +134,18 @@ class Client:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close()
+
+    def _call(self, rpc: str, **fields: Any) -> Any:
+        if "run" in fields:
+            fields["run"] = _config.check_text("run", fields["run"])
+        if os.getpid() != self._pid:
+            raise RecmeterError(f"this Client belongs to process {self._pid}; a forked process must open its own")
+        deadline = time.monotonic() + self._timeout + _RECONNECT_SECONDS
+        reply = self._supervisor.call({"call": rpc, "request": fields}, deadline)
+        if reply.error is not None:
+            raise RecmeterError(reply.error, reply.code)
+        return json.loads(reply.body)
+
+
+def _given_counts(**counts: int | None) -> dict[str, int]:
+    return {name: _config.check_integer(name, count, least=0) for name, count in counts.items() if count is not None}

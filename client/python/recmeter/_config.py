@@ -17,7 +17,6 @@ Label = str | float | bool
 
 SERVER_VARIABLE = "RECMETER_SERVER"
 
-_URL_SCHEMES = ("http://", "https://", "grpc://", "grpcs://", "tcp://")  # gRPC would take them for a host's name.
 _BINARY_KINDS = ("probability", "logit", "score")
 _CLASSES = {"multiclass": range(2, 257), "multilabel": range(1, 25)}
 _MOST_SEGMENT_NAMES = 4096
@@ -54,7 +53,7 @@ def check_text(what: str, value: str) -> str:
         raise TypeError(f"{what} must be a string, not {value!r}")
     if not value or any("\ud800" <= c <= "\udfff" for c in value):
         raise ValueError(f"{what} must be non-empty, valid Unicode, not {value!r}")
-    return str.__str__(value)  # A plain string: the sender could not unpickle a subclass from the user's script.
+    return str.__str__(value)  # Not a subclass, such as an enum, which would print otherwise.
 
 
 def check_names(what: str, values: Sequence[str] | None) -> tuple[str, ...]:
@@ -88,10 +87,7 @@ def check_timeout(what: str, seconds: float) -> float:
 
 def named_server(server: str | None) -> str | None:
     """Returns the address that the caller or the environment gives, if either does."""
-    address = (os.environ.get(SERVER_VARIABLE) or None) if server is None else check_text("server", server)
-    if address and address.lower().startswith(_URL_SCHEMES):
-        raise ValueError(f"the address {address!r} is a URL; write HOST:PORT")
-    return address
+    return (os.environ.get(SERVER_VARIABLE) or None) if server is None else check_text("server", server)
 
 
 def resolve_tasks(
@@ -139,7 +135,7 @@ def check_segment_names(names: Mapping[int, str] | None, segment_by: str | None)
     for value, name in names.items():
         if (text := check_text("a name in segment_names", name)) in values:
             raise ValueError(f"segment_names has the name {text!r} twice")
-        if len(text.encode()) > _MOST_NAME_BYTES:  # The daemon would refuse every batch that carried it.
+        if len(text.encode()) > _MOST_NAME_BYTES:
             raise ValueError(f"the name of segment {value!r} is longer than {_MOST_NAME_BYTES} bytes")
         values[text] = check_integer("a key of segment_names", value, least=-(2**63))
     return {value: text for text, value in values.items()}

@@ -2,116 +2,119 @@
 
 A training step pushes everything else out of the processor's caches, so each function that `update` calls costs
 microseconds, and each kind of CUDA call tens of them. Here all that follows from the inputs' shapes, strides and dtypes
-is worked out once, and one launch copies and commits them: launching is the one path that the step keeps warm.
+is worked out once, and one launch copies and lands them: launching is the one path that the step keeps warm.
 """
 
-import ctypes
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+import operator
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, strided
+from torch import Tensor
 
-from recmeter._gather import MAX_ARRAYS, Gather, GatherKernel, Geometry
+from recmeter._core import Form, Ring, Target, library
 from recmeter._inputs import Arguments, Batch
-from recmeter._layout import Schema
-from recmeter._ring import Blueprint, Target, plan_record
 
 _MAX_FORMS = 256
+_ONLY_PLAIN = {Tensor}  # A subclass, such as MaskedTensor, may mean more than its memory says.
+_ARRAY = struct.Struct("7q")  # GatherArray of binding/gather.h.
 
-# The public functions do the same through several layers of Python.
-_current_device: Callable[[], int] = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+# The public function does the same through several layers of Python.
 _current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
-_is_capturing: Callable[[], bool] = getattr(
-    torch._C, "_cuda_isCurrentStreamCapturing", torch.cuda.is_current_stream_capturing
-)
+_attributes = operator.attrgetter("shape", "dtype", "device")
 
-Prepared: TypeAlias = tuple[Blueprint, Gather, list[int], ctypes.c_void_p, int]
-"""The record, its launch, and that launch's sources, stream and counter."""
+
+class _Plan(NamedTuple):
+    form: Form
+    arrays: bytes
+    pack_sources: Callable[..., bytes]
+
+
+class Launch(NamedTuple):
+    """All that the kernel needs, but for the place in the ring."""
+
+    form: Form
+    arrays: bytes
+    array_count: int
+    sources: bytes
 
 
 class DirectCopier:
-    def __init__(self, schema: Schema, gpu: int, ring_address: int) -> None:
-        """Make it once the ring is page-locked, with `gpu` current. Raises OSError if the kernel cannot be used."""
+    def __init__(self, ring: Ring, gpu: int) -> None:
+        """Make it once the ring is page-locked and the kernel is loaded."""
         self.gpu = gpu
-        self._schema = schema
-        self._kernel = GatherKernel(ring_address)
-        self._forms: dict[tuple[Any, ...], tuple[Blueprint, Gather] | None] = {}
-        self._streams: dict[int, tuple[ctypes.c_void_p, int, Tensor]] = {}
+        self._ring = ring
+        self._gather = library().gather
+        self._plans: dict[tuple[Any, ...], _Plan | None] = {}
 
-    def prepare(self, given: Arguments, target: Target) -> Prepared | None:
-        """Returns None if the inputs cannot go this way, on the caller's current stream. Raises what `Batch` raises."""
-        if _current_device() != self.gpu:
-            return None
-        handle = _current_stream(self.gpu)
-        if handle and _is_capturing():  # CUDA cannot capture the default stream.
-            return None
-        key: list[Any] = [target]
-        sources = []
+    def prepare(self, given: Arguments, target: Target) -> Launch | None:
+        """Returns None if the inputs cannot go this way. Raises what `Batch` raises."""
+        names: list[Any] = [target]
+        tensors: list[Any] = []
         for value in given:
-            if value is None:
-                key.append(None)
-                continue
-            by_name = type(value) is dict
-            key.append(by_name and tuple(value))
-            tensors: Iterable[Any] = value.values() if by_name else (value,)
-            for tensor in tensors:
-                # A subclass, such as MaskedTensor, may mean more than its memory says.
-                plain = type(tensor) is Tensor and tensor.is_cuda and tensor.layout is strided
-                try:
-                    if not plain or tensor.is_neg() or not (address := tensor.data_ptr()):
-                        return None
-                    key += (tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device())
-                except RuntimeError:  # A nested tensor has no shape. `Batch` says so.
-                    return None
-                sources.append(address)
-        try:
-            form = self._forms[tuple(key)]
-        except KeyError:
-            if len(self._forms) >= _MAX_FORMS:
-                self._forms.clear()
-            form = self._forms[tuple(key)] = self._describe(given, target)
-        if form is None:
+            if type(value) is dict:
+                names.append(tuple(value))
+                tensors += value.values()
+            else:
+                names.append(value is None)
+                if value is not None:
+                    tensors.append(value)
+        if set(map(type, tensors)) != _ONLY_PLAIN:
             return None
-        stream, counter, _ = self._streams.get(handle) or self._add_stream(handle)
-        return form[0], form[1], sources, stream, counter
+        try:
+            sources = list(map(Tensor.data_ptr, tensors))
+            key = (*names, *map(_attributes, tensors), *map(Tensor.stride, tensors))
+        except RuntimeError:  # A sparse tensor has no address, and a nested one no shape. `Batch` says so.
+            return None
+        if 0 in sources or any(map(Tensor.is_neg, tensors)):
+            return None
+        try:
+            plan = self._plans[key]
+        except KeyError:
+            if len(self._plans) >= _MAX_FORMS:
+                self._plans.clear()
+            plan = self._plans[key] = self._describe(given, target)
+        return plan and Launch(plan.form, plan.arrays, len(sources), plan.pack_sources(*sources))
 
-    def _add_stream(self, handle: int) -> tuple[ctypes.c_void_p, int, Tensor]:
-        # A counter each, because launches on different streams may overlap. Of two threads, the first one's stays.
-        counter = torch.zeros(1, dtype=torch.int32, device=f"cuda:{self.gpu}")
-        return self._streams.setdefault(handle, (ctypes.c_void_p(handle), counter.data_ptr(), counter))
+    def enqueue(self, launch: Launch, step: int) -> int:
+        """Copies and publishes the batch on the caller's current stream. Returns its step, FULL or REFUSED."""
+        form, arrays, count, sources = launch
+        stream = _current_stream(self.gpu)
+        return self._gather(self._ring.handle, form.handle, arrays, count, sources, stream, step)  # type: ignore[no-any-return]
 
-    def _describe(self, given: Arguments, target: Target) -> tuple[Blueprint, Gather] | None:
-        schema = self._schema
+    def _describe(self, given: Arguments, target: Target) -> _Plan | None:
+        schema = self._ring.schema
         batch = Batch(schema, *given)
         converted = any(block.arrays[0].dtype is not getattr(torch, block.stored_as) for block in batch.blocks)
         *by_position, named = given
+        places = {task: index for index, task in enumerate(schema.tasks)}
         tensors: dict[int, Any] = {}  # By first column, in the order in which `prepare` lists the sources.
         for index, value in enumerate(by_position):
             first = index * len(schema.tasks)
             if isinstance(value, dict):
-                tensors |= {first + schema.tasks.index(task): tensor for task, tensor in value.items()}
+                tensors |= {first + places[task]: tensor for task, tensor in value.items()}
             elif value is not None:
                 tensors[first] = value
         tensors |= {schema.input_columns[name]: tensor for name, tensor in (named or {}).items()}
-        if converted or batch.rows == 0 or batch.gpu != self.gpu or len(tensors) > MAX_ARRAYS:
+        if converted or batch.rows == 0 or batch.gpu != self.gpu or not all(one.is_cuda for one in tensors.values()):
             return None
         if any(schema.widths[column] > 1 and tensor.ndim > 2 for column, tensor in tensors.items()):
             return None  # The kernel knows two strides.
-        blueprint = plan_record(schema, batch.dtypes, batch.rows, target)
-        arrays = [
-            _geometry(tensor, blueprint.layout.offsets[column], batch.rows, schema.widths[column])
+        form = Form(self._ring, batch.dtypes, batch.rows, target)
+        arrays = b"".join(
+            _geometry(tensor, form.offsets[column], batch.rows, schema.widths[column])
             for column, tensor in tensors.items()
-        ]
-        return blueprint, Gather(self._kernel, arrays)
+        )
+        return _Plan(form, arrays, struct.Struct(f"{len(tensors)}Q").pack)
 
 
-def _geometry(tensor: Tensor, target: int, rows: int, width: int) -> Geometry:
+def _geometry(tensor: Tensor, target: int, rows: int, width: int) -> bytes:
     """The kernel copies the scores of a multiclass task, [rows, classes], as it does [tasks, rows]."""
     size = tensor.element_size()
     inner = width if width > 1 else rows
     is_table = tensor.ndim > 1 and tensor.shape[1] == inner
     outer_stride, inner_stride = tensor.stride()[:2] if is_table else (0, tensor.stride(0))
-    return Geometry(target, tensor.numel(), inner, outer_stride * size, inner_stride * size, size)
+    return _ARRAY.pack(0, target, tensor.numel(), inner, outer_stride * size, inner_stride * size, size)

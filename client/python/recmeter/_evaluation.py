@@ -1,17 +1,19 @@
 """An evaluation pass."""
 
+import json
 import threading
 import time
 from collections.abc import Mapping
 from types import TracebackType
 
 from recmeter._config import OnFull
+from recmeter._convert import from_snapshot
+from recmeter._core import Ring, Target, library
 from recmeter._errors import RecmeterError
 from recmeter._inputs import Array, Columns
-from recmeter._messages import FinishEvaluation, Reply
 from recmeter._results import Snapshot
-from recmeter._ring import Ring, Target
-from recmeter._supervisor import Supervisor
+from recmeter._start import Start
+from recmeter._supervisor import Reply
 from recmeter._writer import Writer
 
 
@@ -21,19 +23,20 @@ class Evaluation:
     Leaving its `with` block waits for the other ranks and never raises; `result` does, if there is none.
     """
 
-    def __init__(
-        self, target: Target, on_full: OnFull, timeout: float, ring: Ring, writer: Writer, supervisor: Supervisor
-    ) -> None:
-        self._target = target
-        self._name = target.name.decode()
+    def __init__(self, name: str, on_full: OnFull, timeout: float, ring: Ring, writer: Writer, start: Start) -> None:
+        start.join()
+        self._name = name
+        self._target = Target(text := name.encode(), library().begin_evaluation(ring.handle, text, len(text)))
+        writer.unfinished_evaluations.add(self._target)
         self._on_full = on_full
         self._timeout = timeout
         self._ring = ring
         self._writer = writer
-        self._supervisor = supervisor
+        self._start = start
         self._lock = threading.Lock()
         self._submitted_rows = 0
         self._reply: Reply | None = None
+        self._result: Snapshot | None = None
 
     def update(
         self,
@@ -59,27 +62,29 @@ class Evaluation:
         if self._writer.closed:
             self._reply = Reply(error="the run was closed first")
             return
-        self._reply = self._supervisor.call(
-            FinishEvaluation(
-                produced=self._ring.produced.read(),
-                deadline=time.monotonic() + self._timeout,
-                grace=min(max(self._timeout / 2, 2), 60),  # Sealing sorts every row.
-                name=self._name,
-                ordinal=self._target.ordinal,
-                submitted_rows=self._submitted_rows,
-            )
+        reply = self._start.ask(
+            "finish",
+            self._ring.progress(),
+            time.monotonic() + self._timeout,
+            grace=min(max(self._timeout / 2, 2), 60),  # Sealing sorts every row.
+            name=self._name,
+            ordinal=self._target.ordinal,
+            submitted_rows=self._submitted_rows,
         )
-        if self._reply.snapshot is not None:
+        if reply.body:
+            self._result = from_snapshot(json.loads(reply.body))
+            self._start.latest.warn_of_invalid_rows(self._result)
             self._writer.unfinished_evaluations.discard(self._target)
+        self._reply = reply
 
     @property
     def result(self) -> Snapshot:
         """The result that the daemon sealed, the same on every rank. Raises `RecmeterError` if this rank has none."""
         if self._reply is None:
             raise RecmeterError(f"evaluation {self._name!r} has no result until its `with` block has ended")
-        if self._reply.snapshot is None:
+        if self._result is None:
             raise RecmeterError(f"evaluation {self._name!r} has no result: {self._reply.error}", self._reply.code)
-        return self._reply.snapshot
+        return self._result
 
     def __enter__(self) -> "Evaluation":
         return self

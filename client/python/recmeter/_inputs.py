@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from recmeter import _arrays
 from recmeter._errors import warn
-from recmeter._layout import Dtype, Schema
+from recmeter._schema import Dtype, Schema
 
 Array: TypeAlias = Any
 """A PyTorch tensor, a NumPy array, a DLPack object, a pandas, Polars or Arrow column, or a list."""
@@ -37,9 +36,6 @@ _VALUES = _INTEGERS | {
     "float32": (Dtype.FLOAT32, "float32"),
     "float64": (Dtype.FLOAT64, "float64"),
 }
-
-# By run and column: the texts that have come before the positive label, or None once there is nothing to warn of.
-_OTHER_LABELS: weakref.WeakKeyDictionary[Schema, dict[int, set[str] | None]] = weakref.WeakKeyDictionary()
 
 
 class Block(NamedTuple):
@@ -72,7 +68,7 @@ class Batch:
         self._tasks = tasks = schema.tasks
         self._widths = schema.widths
         self._positive_texts = schema.positive_texts
-        self._other_labels = _OTHER_LABELS.setdefault(schema, {}) if schema.positive_texts else {}
+        self._other_labels = schema.other_labels
         self._masks: list[tuple[int, Any]] = []
         """A task's index, and which of its rows count."""
         self._dtypes = bytearray(len(schema.widths))

@@ -2,14 +2,100 @@
 
 import dataclasses
 import functools
-import pickle
+import json
 import time
 
 from recmeter._config import RunConfig
+from recmeter._convert import from_snapshot
+from recmeter._core import Ring
+from recmeter._errors import Reporter
 from recmeter._launch import Membership
 from recmeter._results import NoValues, Snapshot, TaskSnapshot
-from recmeter._ring import Ring
-from recmeter._supervisor import Supervisor
+from recmeter._supervisor import Fields
+
+_MANY_INVALID_ROWS = "% of the rows"  # The daemon gives their share, and the likely cure.
+
+
+class _Received:
+    def __init__(self, body: bytes, generation: int, own: bool) -> None:
+        self.generation = generation
+        self.own = own
+        """It is of this rank's start, rather than of whichever run has the name."""
+        self._body = body
+        self._time = time.monotonic()
+
+    @functools.cached_property
+    def parsed(self) -> Snapshot:
+        return from_snapshot(json.loads(self._body))
+
+    def snapshot(self) -> Snapshot:
+        return dataclasses.replace(self.parsed, age=self.parsed.age + time.monotonic() - self._time)
+
+
+class Latest:
+    """What the sender has told. Each piece of news has the generation of the claim that it is about."""
+
+    def __init__(self, run: str, config: RunConfig, reporter: Reporter) -> None:
+        self._run = run
+        self._config = config
+        self._reporter = reporter
+        self._received: _Received | None = None
+        self._version = ("", 0)
+        self._refusal = (0, "")
+
+    def take(self, head: Fields, body: bytes) -> None:
+        if about := head.get("latest"):
+            received = _Received(body, about["generation"], about["own"])
+            if about["run_id"] != self._version[0] or about["sequence"] >= self._version[1]:
+                self._received, self._version = received, (about["run_id"], about["sequence"])
+            if about["has_invalid_rows"] and about["own"]:  # A trainer that never reads its values should hear too.
+                self.warn_of_invalid_rows(received.parsed)
+        elif "connected" in head:
+            self._version = ("", 0)  # After a power cut, a lower sequence number may be the newer one.
+        elif "shut_out" in head:
+            self._refusal = (head["generation"], head["shut_out"])
+        elif "secrets" in head:  # A new sender.
+            self._refusal = (0, "")
+
+    def warn_of_invalid_rows(self, snapshot: Snapshot) -> None:
+        where = f" of evaluation {snapshot.evaluation.name!r}" if snapshot.evaluation else ""
+        for task, values in zip(self._config.tasks, snapshot.tasks.values(), strict=False):
+            if reason := next((reason for reason in values.undefined.values() if _MANY_INVALID_ROWS in reason), None):
+                self._reporter.warn_once(
+                    f"void{where}", f"the values of task {task.name!r}{where} are undefined: {reason}"
+                )
+            elif count := values.invalid_rows["prediction"]:
+                hint = '. For logits, open the run with kind="logit"' if task.kind == "probability" else ""
+                self._reporter.warn_once(
+                    f"invalid{where}",
+                    f"task {task.name!r}{where} has {count} predictions that are NaN or out of range, which are "
+                    f"ignored. NaN may mean that the model has diverged{hint}",
+                )
+
+    def read(self, ring: Ring, membership: Membership) -> Snapshot | None:
+        """Returns the last one received, with what this rank knows and the daemon did not know then."""
+        received, (refused_in, reason), progress, claim = self._received, self._refusal, ring.progress(), ring.claim()
+        since = claim.writer_generation if claim.has_own_values else 0  # An earlier writer's attempt has ended.
+        refusal = (reason or None) if refused_in >= since else None
+        if received is not None and received.generation < since:
+            received = None
+        if received is None or received.own != bool(claim.has_own_values or membership.world_size > 1):
+            if refusal is None:
+                return None
+            nothing = without_values(self._run, self._config, membership.world_size)
+            return dataclasses.replace(behind(nothing, progress.step), incomplete=True, error=refusal)
+        snapshot = received.snapshot()
+        if not received.own:
+            return snapshot
+        reported = sum(rank.reported_dropped_rows for rank in snapshot.ranks if rank.rank == membership.rank)
+        unreported_rows = max(progress.missing_rows - reported, 0)
+        return dataclasses.replace(
+            behind(snapshot, progress.step),
+            dropped_rows=snapshot.dropped_rows + unreported_rows,
+            dropped_batches=max(snapshot.dropped_batches, unreported_rows and progress.missing_batches),
+            incomplete=snapshot.incomplete or unreported_rows > 0 or refusal is not None,
+            error=refusal,
+        )
 
 
 def without_values(run: str, config: RunConfig, world_size: int) -> Snapshot:
@@ -19,40 +105,10 @@ def without_values(run: str, config: RunConfig, world_size: int) -> Snapshot:
     return Snapshot(run=run, tasks={task.name: unknown for task in config.tasks}, world_size=world_size)
 
 
-@functools.lru_cache(maxsize=16)
-def _unpickle(data: bytes) -> Snapshot:
-    snapshot: Snapshot = pickle.loads(data)
-    return snapshot
-
-
-def newest(supervisor: Supervisor, ring: Ring, membership: Membership) -> Snapshot | None:
-    """Returns the last one received, with what this rank knows and the daemon did not know then."""
-    latest, refusal = supervisor.latest, supervisor.refusal
-    if latest is None or latest.own != (supervisor.settings.has_own_values or membership.world_size > 1):
-        if refusal is None:
-            return None
-        nothing = without_values(supervisor.settings.run, supervisor.settings.config, membership.world_size)
-        return dataclasses.replace(behind(nothing, ring.produced.read().step), incomplete=True, error=refusal)
-    snapshot = _unpickle(latest.pickled_snapshot)
-    snapshot = dataclasses.replace(snapshot, age=snapshot.age + time.monotonic() - latest.received)
-    if not latest.own:
-        return snapshot
-    produced = ring.produced.read()
-    batches, rows = ring.consumed.read().missing(produced)
-    reported = sum(rank.reported_dropped_rows for rank in snapshot.ranks if rank.rank == membership.rank)
-    unreported_rows = max(rows - reported, 0)
-    return dataclasses.replace(
-        behind(snapshot, produced.step),
-        dropped_rows=snapshot.dropped_rows + unreported_rows,
-        dropped_batches=max(snapshot.dropped_batches, unreported_rows and batches),
-        incomplete=snapshot.incomplete or unreported_rows > 0 or refusal is not None,
-        error=refusal,
-    )
-
-
 def behind(snapshot: Snapshot, step: int) -> Snapshot:
     """Returns it as seen by a rank that is at `step`."""
-    return dataclasses.replace(snapshot, steps_behind=max(step - (snapshot.step or 0), 0))
+    steps = max(step - (snapshot.step or 0), 0)
+    return snapshot if steps == snapshot.steps_behind else dataclasses.replace(snapshot, steps_behind=steps)
 
 
 def fall_back(snapshot: Snapshot, step: int, world_size: int, error: str) -> Snapshot:

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import json
 import os
 import sys
 import time
@@ -9,24 +10,22 @@ from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
-from recmeter import _config, _credentials, _latest
-from recmeter._checkpoints import Checkpoints
+from recmeter import _config, _convert, _latest
 from recmeter._config import Kind, Label, OnFull, OnInvalid, Task
-from recmeter._credentials import Credentials, Secrets
+from recmeter._core import TRAINING, Ring, library, numbers
+from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._evaluation import Evaluation
 from recmeter._inputs import Array, Columns
 from recmeter._launch import Launch
-from recmeter._layout import Schema
-from recmeter._messages import Close, Compute, Reset, Settings
 from recmeter._results import Rewind, Snapshot, Stats
-from recmeter._ring import TRAINING, Ring
+from recmeter._schema import Schema
 from recmeter._start import Start
-from recmeter._supervisor import Supervisor
 from recmeter._token import Token
 from recmeter._writer import Writer
 
 _COMPUTE_GRACE_SECONDS = 2.0
+_CALL_TIMEOUT_SECONDS = 60.0
 
 _open_runs: set["Run"] = set()
 
@@ -45,7 +44,7 @@ class Run:
         name: Shared by all the ranks of the job.
         tasks: Names or `Task`s, in the order of the inputs' first dimension.
         server: "HOST:PORT" or "unix:PATH". Defaults to RECMETER_SERVER; without that, the ranks of one host
-            share a private recmeterd from the PATH. The daemon need not be up yet.
+            share a private recmeterd. The daemon need not be up yet.
         credentials: A token and TLS settings. Default to the environment's. A private daemon needs none.
         window: How many of the latest rows the window holds.
         kind: What the predictions are, for tasks that do not say.
@@ -117,31 +116,39 @@ class Run:
         self._reads = (0, 0)
         """A step, and how many times `compute` has been called in it."""
 
-        settings = Settings(
-            name, server or "", config, _credentials.load(credentials) if server else Secrets(), segment_names
-        )
-        with contextlib.ExitStack() as resources:
-            self._ring = Ring.create(buffer_bytes, Schema(config))
-            resources.callback(self._ring.memory.close_fd)
+        self._name, self._config = name, config
+
+        settings = connection_settings(server, credentials if server else Credentials(), _CALL_TIMEOUT_SECONDS)
+        with contextlib.ExitStack() as resources, contextlib.ExitStack() as on_failure:
+            self._ring = Ring(buffer_bytes, Schema(config), resume)
+            on_failure.callback(self._ring.release)
+            resources.callback(self._ring.close_file)
+            settings["run"] = {
+                "name": name,
+                "config": _convert.to_config(config),
+                "inputs": list(self._ring.schema.input_columns),
+                "segment_names": list(segment_names.items()),
+                "ring": self._ring.file,
+            }
             self._writer = Writer(self._ring, block_timeout, self._reporter)
-            self._supervisor = Supervisor(settings, self._ring.memory.fd, self._reporter)
-            self._start = Start(self._launch, self._ring, self._writer, self._supervisor, resume)
+            latest = _latest.Latest(name, config, self._reporter)
+            self._start = Start(settings, self._launch, self._ring, self._writer, latest, self._reporter)
             resources.callback(self._start.stop)
             self._start.open()
-            self._checkpoints = Checkpoints(self._start, self._ring, self._writer, self._supervisor, self._reporter)
             self._resources = resources.pop_all()
+            on_failure.pop_all()
         _open_runs.add(self)
 
     @property
     def name(self) -> str:
-        return self._supervisor.settings.run
+        return self._name
 
     @property
     def server(self) -> str:
         """The daemon's address, also if it is a private one."""
-        if not self._supervisor.settings.server:
+        if not self._start.server:
             self._start.join()
-        return self._supervisor.settings.server
+        return self._start.server
 
     @property
     def rank(self) -> int:
@@ -174,8 +181,9 @@ class Run:
 
     def latest(self) -> Snapshot | None:
         """Returns the newest snapshot received, or None before the first. Never waits."""
+        self._writer.check_process()
         self._launch.check(private_daemon=False)
-        return _latest.newest(self._supervisor, self._ring, self._start.membership)
+        return self._start.read_latest()
 
     def compute(self, timeout: float = 30.0, *, metrics: Sequence[str] | None = None) -> Snapshot:
         """Waits until every rank has reached this rank's step, and returns a fresh snapshot.
@@ -188,19 +196,19 @@ class Run:
         names = _config.check_names("metrics", metrics)
         self._start.check()
         self._start.join_peers()
-        produced = self._ring.produced.read()
-        reads = self._reads[1] + 1 if self._reads[0] == produced.step else 1
-        self._reads = (produced.step, reads)
-        reply = self._supervisor.call(Compute(produced, deadline, _COMPUTE_GRACE_SECONDS, names, reads))
-        if reply.snapshot is not None:
-            return _latest.behind(reply.snapshot, produced.step)
+        progress = self._ring.progress()
+        reads = self._reads[1] + 1 if self._reads[0] == progress.step else 1
+        self._reads = (progress.step, reads)
+        reply = self._start.ask("compute", progress, deadline, _COMPUTE_GRACE_SECONDS, metrics=names, reads=reads)
+        if reply.body:
+            return _latest.behind(_convert.from_snapshot(json.loads(reply.body)), progress.step)
         if reply.code == "INVALID_ARGUMENT":
             raise ValueError(reply.error)
-        snapshot = _latest.without_values(self.name, self._supervisor.settings.config, self.world_size)
+        snapshot = _latest.without_values(self.name, self._config, self.world_size)
         if reply.error is None:
             return snapshot
         self._reporter.warn_once("compute", f"compute has no fresh values: {reply.error}")
-        return _latest.fall_back(self.latest() or snapshot, produced.step, self.world_size, reply.error)
+        return _latest.fall_back(self.latest() or snapshot, progress.step, self.world_size, reply.error)
 
     def reset(self, timeout: float = 30.0) -> None:
         """Waits until every rank has reached this rank's step, and then empties the window and the lifetime values.
@@ -212,7 +220,7 @@ class Run:
         deadline = time.monotonic() + _config.check_timeout("timeout", timeout)
         self._start.check()
         self._start.train()
-        reply = self._supervisor.call(Reset(self._ring.produced.read(), deadline, _COMPUTE_GRACE_SECONDS))
+        reply = self._start.ask("reset", self._ring.progress(), deadline, _COMPUTE_GRACE_SECONDS)
         if reply.error is not None:
             raise RecmeterError(f"cannot reset run {self.name!r}: {reply.error}", reply.code)
 
@@ -226,9 +234,7 @@ class Run:
         _config.check_choice("on_full", on_full, OnFull)
         timeout = _config.check_timeout("timeout", timeout)
         self._start.check()
-        self._start.join()
-        target = self._writer.begin_evaluation(name)
-        return Evaluation(target, on_full, timeout, self._ring, self._writer, self._supervisor)
+        return Evaluation(name, on_full, timeout, self._ring, self._writer, self._start)
 
     def state_dict(self) -> dict[str, Any]:
         """Marks this rank's step as a checkpoint, and returns a token of plain values to save with the model.
@@ -236,7 +242,15 @@ class Run:
         It never waits, whatever state the daemon is in.
         """
         self._writer.check_process()
-        return self._checkpoints.save().to_dict()
+        origin = library().save(self._ring.handle, out := numbers(2)).decode()
+        step, is_new = out
+        if is_new and self._writer.closed:
+            self._reporter.warn_once("late checkpoint", "state_dict came after close, so its token may not be loaded")
+        if is_new and self._ring.claim().keeps_nothing:
+            self._reporter.warn_once(
+                "not stored", "recmeterd has no --data-dir, so state_dict's token cannot be loaded"
+            )
+        return Token(self.name, step, origin).to_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, timeout: float = 60.0) -> Rewind | None:
         """Takes the run back to a token's step, window included, and continues the default step count from there.
@@ -252,13 +266,23 @@ class Run:
         token = Token.from_dict(state_dict)
         if token.run != self.name:
             raise ValueError(f"the token belongs to run {token.run!r}, not to {self.name!r}")
-        timeout = _config.check_timeout("timeout", timeout)
-        return self._checkpoints.load(token, timeout)
+        reply = self._start.load(token, _config.check_timeout("timeout", timeout))
+        if reply.body:
+            return _convert.from_rewind(json.loads(reply.body), token.step)
+        if reply.error is None:
+            return Rewind(step=token.step, rows=0, missing_rows=0, short_ranks=())
+        if reply.code is not None:
+            raise RecmeterError(f"run {token.run!r} was not rewound to step {token.step}: {reply.error}", reply.code)
+        self._reporter.warn_once(
+            f"deferred {token}",
+            f"the rewind to step {token.step} is put off: {reply.error}. Training goes on, and batches wait for it",
+        )
+        return None
 
     def stats(self) -> Stats:
         """Returns what became of this rank's training batches. Never waits, and works after `close`."""
         self._writer.check_process()
-        return self._ring.stats()
+        return self._ring.progress().stats()
 
     def close(self, timeout: float | None = None) -> None:
         """Sends what is pending, for at most `timeout` seconds (default `close_timeout`), and frees everything.
@@ -283,17 +307,15 @@ class Run:
         """Only a rank that closes cleanly counts as having reached every step and finished every evaluation."""
         if self._writer.closed or self._writer.is_forked():
             return False
-        self._writer.closed = True
+        self._writer.close()
         _open_runs.discard(self)
         clean = clean and not self._writer.unfinished_evaluations
         with self._resources:
             if clean:
                 with contextlib.suppress(ValueError, RecmeterError):  # No other rank can be waiting for this one then.
                     self._start.join_peers()
-            if not self._supervisor.is_running:
-                return True
-            reply = self._supervisor.call(Close(self._ring.produced.read(), time.monotonic() + timeout, 0, clean))
-        if pending := self._ring.stats().batches.pending:
+            reply = self._start.ask("close", self._ring.progress(), time.monotonic() + timeout, clean=clean)
+        if pending := self._ring.progress().stats().batches.pending:
             self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")
         return True
 
@@ -308,7 +330,7 @@ def _stop_at_exit() -> None:
 
 def _forget_in_child() -> None:
     for run in _open_runs:
-        run._ring.memory.close_fd()  # Or a worker that outlives the trainer would keep the ring's memory.
+        run._ring.close_file()  # Or a worker that outlives the trainer would keep the ring's memory.
     _open_runs.clear()
 
 

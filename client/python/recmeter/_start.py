@@ -1,47 +1,56 @@
-"""This rank's part in a start of its job. It claims a place only once it has a use for one, since that use decides
-whether the start takes the run's name, and since the process group may come after the `Run`.
+"""This rank's part in a start of its job: its daemon, its sender, and when it claims its place.
+
+The core decides what the claim is. It is put off until the rank has a use for a place, also because the process group
+may come after the `Run`.
 """
 
-import dataclasses
+import ctypes
+import os
 import threading
+import time
+from typing import Any
 
+from recmeter import _programs
+from recmeter._core import Progress, Ring, last_text, library
+from recmeter._errors import RecmeterError, Reporter
+from recmeter._latest import Latest
 from recmeter._launch import Launch, Membership
-from recmeter._messages import Claim, Resume, Settings
-from recmeter._private_daemon import PrivateDaemon
-from recmeter._ring import RewindState, Ring
-from recmeter._supervisor import Supervisor
+from recmeter._results import Snapshot
+from recmeter._supervisor import Fields, Reply, Supervisor
+from recmeter._token import Token
 from recmeter._writer import Writer
 
 
 class Start:
-    def __init__(self, launch: Launch, ring: Ring, writer: Writer, supervisor: Supervisor, resume: bool) -> None:
-        """The supervisor's settings have no server if the daemon is to be a private one."""
-        self.is_private = not supervisor.settings.server
-        self.began = ring.produced.read()
-        """The trainer's state when its attempt began."""
-        self.lock = threading.RLock()
-        """Not the writer's, which an update holds while it waits for room or while a signal handler saves the job."""
+    def __init__(
+        self, settings: Fields, launch: Launch, ring: Ring, writer: Writer, latest: Latest, reporter: Reporter
+    ) -> None:
+        """The sender's `settings` have no server if the daemon is to be a private one."""
+        self.server: str = settings["server"] or ""
+        self.is_private = not self.server
+        self.latest = latest
+        self._reads_latest = False
+        self._settings = settings
         self._launch = launch
         self._ring = ring
         self._writer = writer
-        self._supervisor = supervisor
-        self._resume = resume
-        self._daemon: PrivateDaemon | None = None
+        self._reporter = reporter
+        # Not the writer's, which an update holds while it waits for room or while a signal handler saves the job.
+        self._lock = threading.RLock()
+        self._supervisor: Supervisor | None = None
+        self._daemon: int | None = None
         self._daemon_is_shared = False
+        self._is_enrolled = False
         writer.before_training = self.train
 
     @property
     def membership(self) -> Membership:
         return self._launch.peek()
 
-    @property
-    def claim(self) -> Claim | None:
-        return self._supervisor.settings.claim
-
     def open(self) -> None:
         """Starts the sender, unless its daemon depends on ranks that may not know each other yet."""
         if not self.is_private or self.membership.world_size == 1:
-            self._supervisor.start(self._settings_for(self.membership), new_attempt=True)
+            self._connect(self.membership)
         else:
             self.membership.require_one_host()
 
@@ -51,9 +60,9 @@ class Start:
 
     def join(self) -> None:
         """Takes a place that disturbs nobody, unless the rank has one."""
-        with self.lock:
-            if self.claim is None:
-                self._make(Claim(self._launch.settle()))
+        with self._lock:
+            self._enrol()
+            library().join(self._ring.handle)
 
     def join_peers(self) -> None:
         """The same if there are other ranks, which would wait for this one."""
@@ -61,53 +70,95 @@ class Start:
             self.join()
 
     def train(self) -> None:
-        with self.lock:
-            claim = self.claim or Claim(self._launch.settle())
-            if self._resume and not claim.trains and claim.resume is None:
-                self._make(dataclasses.replace(claim, trains=True, resume=Resume()), renew=self.claim is not None)
-            elif not claim.trains:
-                self._make(dataclasses.replace(claim, trains=True))
+        with self._lock:
+            self._enrol()
+            library().train(self._ring.handle)
+            self._follow_claim()
             self._writer.before_training = None
 
-    def go_back(self, resume: Resume | None, step: int, renew: bool) -> None:
-        """Continues from a step of a run, or begins anew. The caller keeps updates out."""
-        with self.lock:
-            membership = self._launch.settle()
-            self._resume = False
-            self._supervisor.stop()
-            self._ring.produced.write(self._ring.produced.read()._replace(step=step, step_updates=0))
-            self._ring.clear_checkpoints()
-            self._make(Claim(membership, resume=resume, stale_through=self.began.sequence), renew)
+    def load(self, token: Token, timeout: float) -> Reply:
+        """Has an error without a code if the rewind is put off, and no body if the token is of nothing."""
+        deadline, ring = time.monotonic() + timeout, self._ring
+        if library().ends_training(ring.handle, token.origin.encode(), token.step):
+            # The new attempt fences out this one, so every rank's rows must be in first.
+            progress = ring.progress()
+            if (step := max(token.step, 0)) < progress.step:
+                progress = progress._replace(step=step, step_updates=1)
+            self.ask("compute", progress, deadline - timeout / 2, metrics=(), reads=0)
+        with self._writer.paused(), self._lock:
+            self._enrol()
+            library().load(ring.handle, token.origin.encode(), token.step, deadline)
+            self._follow_claim()
             self._writer.before_training = self.train
-            if resume is None:
-                self.train()
+        return Reply() if token.is_of_nothing else self.ask("rewind", ring.progress(), deadline)
+
+    def read_latest(self) -> Snapshot | None:
+        if not self._reads_latest and self._supervisor is not None:
+            self._reads_latest = True
+            self._supervisor.remind({"call": "quicken"})
+        return self.latest.read(self._ring, self.membership)
+
+    def ask(self, call: str, progress: Progress, deadline: float, grace: float = 0.0, **fields: Any) -> Reply:
+        """The daemon catches up with `progress` until `deadline` at most, and then has `grace` seconds to answer."""
+        if self._supervisor is None:
+            return Reply()
+        while not library().wait_until_landed(self._ring.handle, progress.sequence, deadline):
+            if time.monotonic() >= deadline:
+                break
+        request = {"call": call, "mark": progress._asdict(), "deadline": deadline, "grace": grace, **fields}
+        return self._supervisor.call(request, deadline + grace)
 
     def stop(self) -> None:
-        self._supervisor.stop()
-        if self._daemon is not None:
-            self._daemon.stop()
+        if self._supervisor is not None:
+            self._supervisor.stop()
+        daemon, self._daemon = self._daemon, None
+        library().leave_daemon(daemon)
 
-    def _make(self, claim: Claim, renew: bool = False) -> None:
-        """With `renew`, it is the claim of a writer that the daemon does not know yet."""
-        ring, supervisor = self._ring, self._supervisor
-        settings = self._settings_for(claim.membership)
-        if supervisor.is_running and not renew and settings.server == supervisor.settings.server:
-            supervisor.amend(claim)
+    def _enrol(self) -> None:
+        if self._is_enrolled:
             return
-        supervisor.stop()  # Until the next sender starts, this process alone has the ring.
-        ring.consumed.write(ring.consumed.read()._replace(rewind=RewindState.PENDING))
-        if renew:
-            ring.become_new_writer()
-            self.began = ring.produced.read()
-            self._writer.forget_evaluations()
-            claim = dataclasses.replace(claim, stale_through=self.began.sequence)
-        supervisor.start(dataclasses.replace(settings, claim=claim), new_attempt=renew)
+        membership = self._launch.settle()
+        launch_id = membership.launch_id.encode()
+        place = (membership.rank, membership.world_size, launch_id, len(launch_id), membership.process_start or 0)
+        if not library().enrol(self._ring.handle, *place):
+            raise ValueError(last_text())
+        if self._supervisor is None or (self.is_private and (membership.world_size > 1) != self._daemon_is_shared):
+            self._connect(membership)
+        self._is_enrolled = True
 
-    def _settings_for(self, membership: Membership) -> Settings:
-        shared = membership.world_size > 1
-        if self.is_private and (self._daemon is None or shared != self._daemon_is_shared):
-            daemon = PrivateDaemon(membership)
+    def _follow_claim(self) -> None:
+        """Evaluations belong to an attempt, which a new writer has left."""
+        claim = self._ring.claim()
+        if claim.writer_generation == claim.generation:
+            self._writer.unfinished_evaluations.clear()
+
+    def _connect(self, membership: Membership) -> None:
+        if self.is_private:
+            daemon = _join_private_daemon(membership)
+            self.server = last_text()
             self.stop()
-            self._daemon, self._daemon_is_shared = daemon, shared
-        settings = self._supervisor.settings
-        return settings if self._daemon is None else dataclasses.replace(settings, server=self._daemon.address)
+            self._daemon, self._daemon_is_shared = daemon, membership.world_size > 1
+        self._supervisor = Supervisor(self._settings | {"server": self.server}, (self._ring.file,), self._take_news)
+        self._reads_latest = False
+
+    def _take_news(self, head: Fields, body: bytes) -> None:
+        if "trouble" in head:
+            self._reporter.warn_once(head["kind"], head["trouble"])
+        self.latest.take(head, body)
+
+
+def _join_private_daemon(membership: Membership) -> int:
+    """It computes on the CPU, to keep off the training GPU."""
+    membership.require_one_host()
+    flags = [b"--backend", b"cpu"]
+    daemon: int | None = library().join_daemon(
+        os.fsencode(_programs.path("recmeterd")),
+        (ctypes.c_char_p * len(flags))(*flags),
+        len(flags),
+        membership.launch_id.encode().hex().encode(),
+        membership.rank,
+        membership.world_size,
+    )
+    if daemon is None:
+        raise RecmeterError(last_text())
+    return daemon

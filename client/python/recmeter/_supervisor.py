@@ -1,164 +1,188 @@
-"""Keeps a sender process alive and talks to it."""
+"""Keeps a recmeter-sender process alive and talks to it. core/process/trainer_link.h is the other end."""
 
 import contextlib
-import dataclasses
 import itertools
-import multiprocessing.connection
+import json
 import os
 import queue
-import selectors
+import select
+import socket
 import subprocess
-import sys
 import threading
 import time
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
-from recmeter._errors import Reporter
-from recmeter._messages import Answer, Claim, Latest, Notice, Refused, Reply, Request, Seat, Settings
+from recmeter import _programs
+from recmeter._errors import RecmeterError
 
-# The sender finds its modules where the trainer does, and never runs the trainer's __main__.
-_BOOTSTRAP = (
-    "import os, sys; sys.path[:] = os.environ['RECMETER_SENDER_PATH'].split(os.pathsep); "
-    "from recmeter._sender.main import main; main()"
-)
-_PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+Fields: TypeAlias = dict[str, Any]
+
 _HEALTHY_AFTER_SECONDS = 5.0
 _LONGEST_RESTART_DELAY_SECONDS = 5.0
+_START_TIMEOUT_SECONDS = 120.0
 _REPLY_SLACK_SECONDS = 0.5
+
+_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+class Reply(NamedTuple):
+    """Only one without an error has a body, which is JSON."""
+
+    body: bytes = b""
+    error: str | None = None
+    code: str | None = None
 
 
 class Supervisor:
     """Its thread sleeps until the sender speaks or dies, so it does not compete for the interpreter lock."""
 
-    def __init__(self, settings: Settings, ring_fd: int, reporter: Reporter) -> None:
-        self._ring_fd = ring_fd
-        self._reporter = reporter
-        self._environment = {
-            "GRPC_VERBOSITY": "NONE",
-            **os.environ,
-            "RECMETER_SENDER_PATH": os.pathsep.join([*map(os.path.abspath, sys.path), _PACKAGE_ROOT]),
-            "GRPC_ENABLE_FORK_SUPPORT": "0",
-            "OPENBLAS_NUM_THREADS": "1",
-        }
+    def __init__(self, settings: Fields, files: tuple[int, ...], on_news: Callable[[Fields, bytes], None]) -> None:
+        """Raises ValueError if the sender refuses the address or the credentials. It inherits `files`."""
+        self._settings = settings
+        self._files = files
+        self._on_news = on_news
+        self._command = [_programs.path("recmeter-sender"), str(os.getpid())]
+        self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ}
         self._ids = itertools.count()
-        self._waiting: dict[int, tuple[Request, queue.SimpleQueue[Reply]]] = {}
+        self._waiting: dict[int, tuple[Fields, queue.SimpleQueue[Reply]]] = {}
         # Guards starting, stopping and sending. Re-entrant, because a signal handler may close the run.
         self._lock = threading.RLock()
         self._stopped = threading.Event()
-        self._stopped.set()
-        self.settings = settings
-        self.seat = Seat()
-        self.latest: Latest | None = None
-        self.refusal: str | None = None
-
-    @property
-    def is_running(self) -> bool:
-        return not self._stopped.is_set()
-
-    def start(self, settings: Settings, new_attempt: bool) -> None:
-        """Also after `stop`."""
-        self.settings = settings
-        self.latest = self.refusal = None
-        if new_attempt:
-            self.seat = Seat()
-        self._stopped = threading.Event()
-        with self._lock:
-            self._spawn(quiet=False)
+        self._spawn(quiet=False)
+        try:
+            ready = self._receive(time.monotonic() + _START_TIMEOUT_SECONDS)
+            if ready is None:
+                raise RecmeterError(f"{self._command[0]} did not start; its own messages on standard error say why")
+            if "error" in ready[0]:
+                raise ValueError(ready[0]["error"])
+            self._settings = settings | ready[0]  # Its successors need not read the credentials' files again.
+        except BaseException:
+            self._bury()
+            raise
         self._thread = threading.Thread(target=self._supervise, name="recmeter-supervisor", daemon=True)
         self._thread.start()
 
-    def amend(self, claim: Claim) -> None:
-        with self._lock:
-            self.settings = dataclasses.replace(self.settings, claim=claim)
-            if not self._send(claim, time.monotonic() + _HEALTHY_AFTER_SECONDS):
-                self._process.kill()  # Its successor gets the whole settings.
-
-    def call(self, request: Request) -> Reply:
-        """Returns in time, whatever state the sender is in."""
-        request_id = next(self._ids)
+    def call(self, request: Fields, deadline: float) -> Reply:
+        """Returns soon after `deadline`, whatever state the sender is in. A dead sender's successor is asked again."""
+        request["id"] = number = next(self._ids)
         replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
         try:
             with self._lock:
-                self._waiting[request_id] = (request, replies)
-                self._send((request_id, request), request.deadline)
-            wait = request.deadline + request.grace + _REPLY_SLACK_SECONDS - time.monotonic()
-            return replies.get(timeout=max(wait, 0))
+                if self._stopped.is_set():
+                    return Reply(error="the connection is closed")
+                self._waiting[number] = (request, replies)
+                self._send(request, deadline)
+            return replies.get(timeout=max(deadline + _REPLY_SLACK_SECONDS - time.monotonic(), 0))
         except queue.Empty:
             return Reply(error="the sender process did not answer in time")
         finally:
-            self._waiting.pop(request_id, None)
+            self._waiting.pop(number, None)
+
+    def remind(self, request: Fields) -> None:
+        """Tells this sender and every later one, without waiting."""
+        request["id"] = number = next(self._ids)
+        with self._lock:
+            self._waiting[number] = (request, queue.SimpleQueue())
+            self._send(request, 0)
 
     def stop(self) -> None:
-        if not self.is_running:
+        if self._command[1] != str(os.getpid()):
             return
         with self._lock:
             self._stopped.set()
             self._process.kill()  # It keeps no state of its own, and may be frozen.
-        self._thread.join(timeout=5)
+        if self._thread is not threading.current_thread():  # Which may be the one that collects garbage.
+            self._thread.join(timeout=5)
         for _, replies in list(self._waiting.values()):
-            replies.put(Reply(error="the run was closed or rewound"))
+            replies.put(Reply(error="the connection was closed meanwhile"))
 
     def _spawn(self, quiet: bool) -> None:
-        ours, theirs = multiprocessing.connection.Pipe()
+        self._socket, theirs = socket.socketpair()
+        _sockets.update((self._socket, theirs))
+        self._received = bytearray()
         with theirs:
-            fds = (self._ring_fd, theirs.fileno())
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(os.getpid()), *map(str, fds)],
-                pass_fds=fds,
+                [*self._command, str(theirs.fileno())],
+                pass_fds=(*self._files, theirs.fileno()),
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL if quiet else None,
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C, so that it can still flush.
             )
-        self._connection = ours
-        self._send(self.settings)
-        for request_id, (request, _) in list(self._waiting.items()):
-            self._send((request_id, request), request.deadline)
+        for message in (self._settings, *(request for request, _ in list(self._waiting.values()))):
+            self._send(message, time.monotonic() + _START_TIMEOUT_SECONDS)
 
-    def _send(self, message: object, deadline: float = 0.0) -> bool:
-        """A dead sender's successor gets the request again. A frozen sender's full socket lets it time out.
+    def _send(self, message: Fields, deadline: float) -> None:
+        """A sender that is frozen with a full socket is replaced, since it has half a message."""
+        data = memoryview(json.dumps(message).encode() + b"\n")
+        with contextlib.suppress(OSError):
+            while data:
+                with contextlib.suppress(BlockingIOError):
+                    data = data[self._socket.send(data, socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL) :]
+                if data and not self._is_ready(select.POLLOUT, deadline - time.monotonic()):
+                    self._process.kill()
+                    break
 
-        A new sender's socket may be full for a moment, with the certificates in its settings.
-        """
-        with contextlib.suppress(OSError), selectors.PollSelector() as selector:
-            selector.register(self._connection.fileno(), selectors.EVENT_WRITE)
-            if selector.select(timeout=min(deadline - time.monotonic(), _HEALTHY_AFTER_SECONDS)):
-                self._connection.send(message)
-                return True
-        return False
+    def _receive(self, deadline: float = float("inf")) -> tuple[Fields, bytes] | None:
+        """Returns None once the sender is dead."""
+        searched = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            searched = len(self._received)
+            try:
+                if self._is_ready(select.POLLIN, 1):
+                    self._received += self._socket.recv(1 << 16)
+                    if len(self._received) == searched:
+                        return None
+                elif self._process.poll() is not None or time.monotonic() > deadline:
+                    return None  # A forked worker may be keeping the other end open.
+            except OSError:
+                return None
+        head, _, body = bytes(self._received[:end]).partition(b"\t")
+        del self._received[: end + 1]
+        return json.loads(head), body
+
+    def _is_ready(self, event: int, timeout: float) -> bool:
+        poll = select.poll()
+        poll.register(self._socket, event)
+        return bool(poll.poll(max(timeout, 0) * 1000))
 
     def _supervise(self) -> None:
         early_deaths = 0
         while True:
             started = time.monotonic()
-            self._relay()
-            with self._lock:
-                self._connection.close()
-            self._process.kill()
-            status = self._process.wait()
+            while message := self._receive():
+                head, body = message
+                self._on_news(head, body)
+                if waiting := self._waiting.get(head.get("id", -1)):
+                    waiting[1].put(Reply(body, head.get("error"), head.get("code")))
+            status = self._bury()
             if self._stopped.is_set():
                 return
-            self._reporter.warn_once("sender", f"the sender process ended with status {status}; restarting it")
+            trouble = f"the sender process ended with status {status}; restarting it"
+            self._on_news({"kind": "sender", "trouble": trouble}, b"")
             early_deaths = early_deaths + 1 if time.monotonic() - started < _HEALTHY_AFTER_SECONDS else 0
-            self._stopped.wait(min(0.1 * early_deaths, _LONGEST_RESTART_DELAY_SECONDS))
-            with self._lock, contextlib.suppress(OSError):  # If it cannot start now, the next round tries again.
-                if not self._stopped.is_set():
-                    self._spawn(quiet=early_deaths > 1)
+            while not self._stopped.wait(min(0.1 * early_deaths, _LONGEST_RESTART_DELAY_SECONDS)):
+                with self._lock, contextlib.suppress(OSError):
+                    if not self._stopped.is_set():
+                        self._spawn(quiet=early_deaths > 1)
+                    break
+                early_deaths += 1
+            if self._socket.fileno() < 0:
+                return
 
-    def _relay(self) -> None:
-        """Handles the sender's messages until it is dead."""
-        with contextlib.suppress(EOFError, OSError):
-            while self._process.poll() is None:  # A forked worker may be keeping the other end open.
-                if not self._connection.poll(1.0):
-                    continue
-                match self._connection.recv():
-                    case Latest() as latest:
-                        self.latest = latest
-                    case Seat() as seat:
-                        self.seat = seat
-                    case Refused(reason):
-                        self.refusal = reason
-                    case Notice(kind, message):
-                        self._reporter.warn_once(kind, message)
-                    case Answer(request_id, reply) if waiting := self._waiting.get(request_id):
-                        waiting[1].put(reply)
+    def _bury(self) -> int:
+        self._process.kill()
+        with self._lock:
+            self._socket.close()
+        return self._process.wait()
+
+
+def _close_in_child() -> None:
+    for inherited in _sockets:
+        inherited.close()  # Or a worker that outlives the trainer would keep the sender alive.
+
+
+os.register_at_fork(after_in_child=_close_in_child)

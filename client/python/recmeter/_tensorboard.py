@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
+from recmeter._client import Client
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._event_file import EventFile, Mark
 from recmeter._results import HistoryPoint, RunInfo
-from recmeter._wire.reader import Reader
 
 _WAITING_CANNOT_HELP = ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "UNIMPLEMENTED")
 _ABOUT_STEPS = ("step", "steps_behind")  # The axis shows that.
@@ -21,8 +21,8 @@ class _Point(NamedTuple):
 
 
 class Exporter:
-    def __init__(self, reader: Reader, run: str, logdir: Path, metrics: tuple[str, ...]) -> None:
-        self._reader = reader
+    def __init__(self, client: Client, run: str, logdir: Path, metrics: tuple[str, ...]) -> None:
+        self._client = client
         self._run = run
         self._logdir = logdir
         self._metrics = metrics
@@ -31,8 +31,8 @@ class Exporter:
 
     def update(self) -> int:
         """Returns how many points it added."""
-        history = self._reader.history(self._run, self._metrics, {}, 0)
-        info = self._reader.describe(self._run)
+        history = self._client.history(self._run, metrics=self._metrics)
+        info = self._client.describe(self._run)
         if self._file is None or info.run_id != self._run_id:
             self.close()
             self._file, self._run_id = EventFile(self._logdir / _file_of(info)), info.run_id

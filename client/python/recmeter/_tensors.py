@@ -4,11 +4,10 @@ import contextlib
 
 import torch
 
+from recmeter._core import Ring, last_text, library
 from recmeter._direct import DirectCopier
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Block
-from recmeter._layout import Schema
-from recmeter._memory import SharedMemory
 
 _PORTABLE_AND_MAPPED = 3  # Flags of cudaHostRegister.
 
@@ -16,15 +15,14 @@ _PORTABLE_AND_MAPPED = 3  # Flags of cudaHostRegister.
 class TensorCopier:
     """Copies tensors into the ring. From a GPU it only enqueues the copies, on the caller's current stream."""
 
-    def __init__(self, memory: SharedMemory, schema: Schema, reporter: Reporter) -> None:
+    def __init__(self, ring: Ring, reporter: Reporter) -> None:
         self.direct: DirectCopier | None = None
         """Set once the ring is page-locked."""
-        self._schema = schema
-        self._memory = memory
+        self._ring = ring
         self._reporter = reporter
         self._tried_to_pin = False
         self._pinned_on: int | None = None
-        self._commit_words: dict[tuple[int, int], torch.Tensor] = {}
+        self._ones: dict[tuple[int, int], torch.Tensor] = {}
 
     @staticmethod
     def refuse_stream_capture() -> None:
@@ -42,12 +40,13 @@ class TensorCopier:
         self._tried_to_pin = True
         with torch.cuda.device(gpu):
             runtime = torch.cuda.cudart()  # type: ignore[no-untyped-call]
-            error = int(runtime.cudaHostRegister(self._memory.address, self._memory.size, _PORTABLE_AND_MAPPED))
+            error = int(runtime.cudaHostRegister(self._ring.address, self._ring.size, _PORTABLE_AND_MAPPED))
             if error == 0:
                 self._pinned_on = gpu
-                try:
-                    self.direct = DirectCopier(self._schema, gpu, self._memory.address)
-                except OSError as cause:
+                if library().load_kernel(self._ring.handle, gpu):
+                    self.direct = DirectCopier(self._ring, gpu)
+                else:
+                    cause = last_text()
                     self._reporter.warn_once("kernel", f"cannot load the copy kernel ({cause}), so update is slower")
                 return
         _clear_cuda_error(gpu)
@@ -55,12 +54,12 @@ class TensorCopier:
             "pin", f"cannot page-lock the ring (CUDA error {error}), so update waits for the GPU; lower buffer_bytes"
         )
 
-    def enqueue_commit(self, gpu: int, offset: int) -> None:
-        """Has the GPU write a record's commit word, after the copies that went to the same stream."""
+    def enqueue_landing(self, gpu: int, offset: int) -> None:
+        """Has the GPU write the word that marks a record as landed, after the copies that went to the same stream."""
         key = (gpu, torch.cuda.current_stream(gpu).cuda_stream)
-        word = self._commit_words.get(key)
+        word = self._ones.get(key)
         if word is None:  # One per stream, because only the stream that fills it is sure to see it filled.
-            word = self._commit_words[key] = torch.ones(1, dtype=torch.int64, device=f"cuda:{gpu}")
+            word = self._ones[key] = torch.ones(1, dtype=torch.int64, device=f"cuda:{gpu}")
         self._write(word, torch.int64, offset)
 
     def wait(self, gpu: int) -> None:
@@ -73,13 +72,13 @@ class TensorCopier:
         if self._pinned_on is None:
             return True
         with contextlib.suppress(RuntimeError), torch.cuda.device(self._pinned_on):
-            if int(torch.cuda.cudart().cudaHostUnregister(self._memory.address)) == 0:  # type: ignore[no-untyped-call]
+            if int(torch.cuda.cudart().cudaHostUnregister(self._ring.address)) == 0:  # type: ignore[no-untyped-call]
                 return True
             _clear_cuda_error(self._pinned_on)
         return False
 
     def _write(self, source: torch.Tensor, dtype: torch.dtype, offset: int) -> None:
-        target = torch.frombuffer(self._memory.view, dtype=dtype, count=source.numel(), offset=offset)
+        target = torch.frombuffer(self._ring.view, dtype=dtype, count=source.numel(), offset=offset)
         if source.ndim > 1:
             target = target.view(source.shape)
         # PyTorch gathers a strided source, and converts a dtype, on the same stream.

@@ -78,10 +78,11 @@ class Evaluation {
 
  private:
   friend class Writer;
-  Evaluation(std::shared_ptr<WriterState> state, v1::EvaluationId id);
+  Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal);
 
   std::shared_ptr<WriterState> state_;
-  v1::EvaluationId id_;
+  std::string name_;
+  uint64_t ordinal_;
   int64_t submitted_rows_ = 0;
 };
 
@@ -103,7 +104,7 @@ class Writer {
   // Copies the batch and queues it. Never modifies the caller's memory and keeps no pointer into it. A rank's first
   // call waits for the daemon to give it a place.
   //
-  // The daemon takes or refuses a batch whole. Only one above the daemon's size limit is cut into several, and only
+  // The daemon takes or refuses a batch whole. Only one above its size limit, or 1 GiB, is cut into several, and only
   // then can an error leave a part queued; `counts()` says how much. A run with a metric that is defined per
   // batch never has one cut: a batch above its `max_batch_rows` is INVALID_ARGUMENT.
   absl::Status Write(const Batch& batch);

@@ -1,0 +1,99 @@
+#include "client/core/process/rank_service.h"
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "client/core/packing.h"
+
+namespace recmeter::client {
+namespace {
+
+// A daemon that is away for longer is not just restarting.
+constexpr absl::Duration kLongestAbsence = absl::Seconds(15);
+constexpr absl::Duration kOrphanFlush = absl::Seconds(2);
+
+Asking AskingOf(const Json& request) {
+  const Json& mark = request.at("mark");
+  return {.produced = {.generation = mark.at("generation"),
+                       .last = {.sequence = mark.at("sequence")},
+                       .has_step = mark.at("has_step") != 0,
+                       .step = mark.at("step"),
+                       .step_updates = mark.at("step_updates"),
+                       .dropped = {.batches = mark.at("dropped_batches")}},
+          .deadline = ring::TimeAt(request.at("deadline")),
+          .grace = absl::Seconds(request.at("grace").get<double>())};
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RankService>> RankService::Create(std::shared_ptr<const Connection> connection,
+                                                                 TrainerLink& link, const Json& run) {
+  SenderSettings settings{.run = run.at("name"), .outlasts_failures = true};
+  CLIENT_RETURN_IF_ERROR(FromJson(run.at("config"), settings.config));
+  settings.schema = SchemaOf(settings.config, run.at("inputs"));
+  settings.segment_names = run.at("segment_names").get<std::map<int64_t, std::string>>();
+  CLIENT_ASSIGN_OR_RETURN(ring, ring::Ring::Open(run.at("ring")));
+  return std::make_unique<RankService>(std::move(connection), link, std::move(ring), settings);
+}
+
+RankService::RankService(std::shared_ptr<const Connection> connection, TrainerLink& link,
+                         std::unique_ptr<ring::Ring> ring, const SenderSettings& settings)
+    : connection_(std::move(connection)),
+      link_(link),
+      ring_(std::move(ring)),
+      latest_(connection_, settings, link),
+      sender_(*connection_, *ring_, settings, *this),
+      requests_(sender_, *this, kLongestAbsence) {}
+
+Answer RankService::Serve(const Json& request) {
+  const std::string call = request.at("call");
+  if (call == "quicken") {
+    latest_.Quicken();
+    return {};
+  }
+  const Asking asking = AskingOf(request);
+  if (call == "compute") {
+    return AnswerWith(requests_.Compute(asking, request.at("metrics"), request.at("reads")), asking);
+  }
+  if (call == "reset") return AnswerWith(requests_.Reset(asking), asking);
+  if (call == "close") return requests_.Close(asking, request.at("clean") ? Ending::kClean : Ending::kQuiet);
+  if (call == "finish") {
+    const ring::Target target{.name = request.at("name"), .ordinal = request.at("ordinal")};
+    CLIENT_ASSIGN_OR_RETURN(sealed, requests_.FinishEvaluation(asking, target, request.at("submitted_rows")));
+    return Answer(sealed);
+  }
+  if (const auto rewound = requests_.WaitForRewind(asking))
+    return rewound->ok() ? Answer(**rewound) : rewound->status();
+  Answer later = requests_.NoAnswer();
+  later.head.erase("code");  // It stands for a rewind that will never happen.
+  return later;
+}
+
+Answer RankService::AnswerWith(const absl::StatusOr<Computed>& computed, const Asking& asking) {
+  if (!computed.ok() || !computed->snapshot) return computed.status();
+  const v1::Snapshot& snapshot = *computed->snapshot;
+  return computed->is_whole ? latest_.Offer(snapshot, asking.produced.generation, computed->is_own) : Answer(snapshot);
+}
+
+void RankService::FlushForOrphan() {
+  SharedState& shared = SharedState::Of(*ring_);
+  sender_.monitor().Change([&](SenderState&) { shared.Hurry(shared.produced.Load().last.sequence); });
+  sender_.monitor().WaitUntil(TimeAfter(kOrphanFlush),
+                              [](const SenderState& state) { return state.backlog.IsSettled(); });
+}
+
+void RankService::OnTrouble(const std::string& kind, const std::string& message) {
+  if (const std::lock_guard lock(mu_); !reported_.insert(kind).second) return;
+  Answer trouble;
+  trouble.head = {{"trouble", message}, {"kind", kind}};
+  link_.Send(trouble);
+}
+
+void RankService::OnShutOut(uint64_t generation, const absl::Status& reason) {
+  Answer news;
+  news.head = {{"shut_out", std::string(reason.message())}, {"generation", generation}};
+  link_.Send(news);
+}
+
+}  // namespace recmeter::client

@@ -1,0 +1,38 @@
+"""The columns of a run's batches, in the order of proto/ring/record.h."""
+
+import enum
+
+from recmeter._config import RunConfig
+from recmeter._selections import inputs_of
+
+
+class Dtype(enum.IntEnum):
+    """The protocol's element types, with its numbers."""
+
+    FLOAT32 = 1
+    FLOAT16 = 2
+    BFLOAT16 = 3
+    FLOAT64 = 4
+    UINT8 = 5
+    INT32 = 6
+    INT64 = 7
+
+
+class Schema:
+    def __init__(self, config: RunConfig) -> None:
+        self.tasks = tuple(task.name for task in config.tasks)
+        self.inputs = inputs_of((text for task in config.tasks for text in task.metrics or ()), config.segment_by)
+        self.key_column = 3 * len(self.tasks)
+        self.input_columns = {info.name: self.key_column + 1 + index for index, info in enumerate(self.inputs)}
+        scores = [task.classes or 1 if task.kind == "multiclass" else 1 for task in config.tasks]
+        self.widths = (*scores, *[1] * (2 * len(self.tasks) + 1 + len(self.inputs)))
+        """How many values each column has per row."""
+        self.has_classes = max(scores) > 1
+        self.positive_texts = {
+            len(self.tasks) + index: task.positive_label
+            for index, task in enumerate(config.tasks)
+            if isinstance(task.positive_label, str)
+        }
+        """By column of labels. The daemon sees only whether a label is that text."""
+        self.other_labels: dict[int, set[str] | None] = {}
+        """By such column: the texts that have come before that one, or None once there is nothing to warn of."""

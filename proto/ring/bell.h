@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace recmeter::ring {
+
+// The processes of a host share this clock. It is Python's time.monotonic too.
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+inline constexpr Time kNever = Time::max();
+
+inline Time TimeAt(double seconds) {
+  return Time(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)));
+}
+
+// The longest that a batch waits to be found.
+inline constexpr Duration kDoze = std::chrono::milliseconds(20);
+
+// When a ring's reader that has nothing to do looks again unless it is woken. It dozes while batches keep coming, which
+// spares their writer the waking, and while a GPU, which can wake nobody, has yet to land one.
+Time NextLook(Time last_work, bool awaits_landing);
+
+// Wakes threads of any process that maps it. A waiter reads `count`, looks for its work, and only then waits, so that
+// no ring is missed.
+class Bell {
+ public:
+  uint32_t count() const { return count_.load(); }
+
+  // It costs a system call only if somebody waits.
+  void Ring();
+  // Wakes only those who wait without a deadline. The others find the news when they next look.
+  void RingSoftly();
+
+  // Returns once the count has moved on from `seen`, at the deadline, or for a signal.
+  void Wait(uint32_t seen, Time deadline);
+
+ private:
+  void Wake();
+
+  std::atomic<uint32_t> count_;
+  // One that is killed stays counted, which costs only needless calls.
+  std::atomic<uint32_t> waiters_;
+  std::atomic<uint32_t> waiters_without_deadline_;
+};
+
+}  // namespace recmeter::ring

@@ -4,15 +4,17 @@ import concurrent.futures
 import contextlib
 import functools
 import os
+import resource
 import signal
 import socket
 import stat
+import struct
 import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
-from trainer_support import P, Y, assert_known_values, children, is_gone, trainer
+from trainer_support import P, Y, assert_known_values, is_gone, trainer
 
 import recmeter
 from support.daemon import BIN_DIR
@@ -24,9 +26,8 @@ needs_another_user = pytest.mark.skipif(os.geteuid() != 0, reason="only root can
 
 
 @pytest.fixture
-def open_rank(monkeypatch):
+def open_rank():
     """Opens ranks of one launch, with no server."""
-    monkeypatch.setenv("PATH", f"{BIN_DIR}:{os.environ['PATH']}")
     launch_id = uuid.uuid4().hex
     addresses = set()
     with contextlib.ExitStack() as stack:
@@ -39,9 +40,8 @@ def open_rank(monkeypatch):
 
         yield open_rank
     for address in addresses:  # A daemon may be waiting for a rank that the test never opened.
-        for pid in processes_of(address):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
+        with contextlib.suppress(OSError):
+            os.kill(daemon_at(address), signal.SIGTERM)
         wait_for(functools.partial(has_ended, address))
 
 
@@ -49,18 +49,16 @@ def folder_of(address):
     return Path(address.removeprefix("unix:")).parent
 
 
-def processes_of(address):
-    """The daemon and its keeper."""
-    found = []
-    for command in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if bytes(folder_of(address)) in command.read_bytes():
-                found.append(int(command.parent.name))
-    return found
+def daemon_at(address):
+    """Its pid."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address.removeprefix("unix:"))
+        return struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
 
 
 def has_ended(address):
-    return not processes_of(address) and not folder_of(address).exists()
+    """A socket keeps its path in that table for as long as it is open."""
+    return f"{folder_of(address)}/" not in Path("/proc/net/unix").read_text() and not folder_of(address).exists()
 
 
 def is_denied_to_another_user(path):
@@ -123,10 +121,11 @@ def test_ranks_that_come_together_share_one(open_rank):
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
         runs = list(pool.map(lambda rank: open_rank(rank, 6), range(6)))
     (address,) = {run.server for run in runs}
+    daemon = daemon_at(address)
     for run in runs:
         assert_known_values(run.compute(PATIENCE), rows=24)
         run.close()
-    wait_for(lambda: has_ended(address))
+    wait_for(lambda: has_ended(address) and not Path(f"/proc/{daemon}").exists())  # Not even as a zombie.
 
 
 @pytest.mark.parametrize("ending", ["exits before", "exits after", "is killed after"])
@@ -163,9 +162,9 @@ def test_a_killed_trainer_leaves_nothing_although_its_worker_lives(tmp_path, wor
     """
     with trainer(tmp_path, source) as process:
         worker, address = process.stdout.readline().split()
-        assert len(processes_of(address)) == 2
+        daemon = daemon_at(address)
         process.kill()
-        wait_for(lambda: has_ended(address))
+        wait_for(lambda: has_ended(address) and is_gone(daemon))
         assert not is_gone(worker)
 
 
@@ -185,20 +184,45 @@ def test_it_waits_for_a_late_rank_no_longer_than_the_launcher_lives(tmp_path):
     wait_for(lambda: has_ended(address))
 
 
-def test_what_a_killed_keeper_leaves_goes_with_the_next_start(open_rank, tmp_path):
+def test_what_a_killed_daemon_leaves_goes_with_the_next_start(open_rank, tmp_path):
     with trainer(tmp_path, 'run = recmeter.Run("killed"); print(run.server); input()') as process:
         address = process.stdout.readline().strip()
-        (keeper,) = children(process.pid, "recmeterd")
-        os.kill(keeper, signal.SIGKILL)
-        wait_for(lambda: not processes_of(address))
+        daemon = daemon_at(address)
+        os.kill(daemon, signal.SIGKILL)
+        wait_for(lambda: is_gone(daemon) and f"{folder_of(address)}/" not in Path("/proc/net/unix").read_text())
     open_rank()
     assert has_ended(address)
 
 
-def test_the_daemons_messages_reach_the_trainers_standard_error(monkeypatch, tmp_path, capfd):
-    script = "#!/bin/sh\necho listening on; echo something to say >&2; exec cat\n"
-    (tmp_path / "recmeterd").write_text(script)
-    (tmp_path / "recmeterd").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    with recmeter.Run("talkative", close_timeout=0):
-        wait_for(lambda: "something to say" in capfd.readouterr().err)
+def test_ctrl_c_does_not_reach_it(tmp_path):
+    source = f"""
+        import signal
+        signal.signal(signal.SIGINT, lambda *_: None)
+        with recmeter.Run("interrupted", window=10) as run:
+            run.update(P, Y)
+            os.killpg(0, signal.SIGINT)
+            print(run.compute({PATIENCE}).rows, run.server)
+            input()
+    """
+    with trainer(tmp_path, source) as process:
+        rows, address = process.stdout.readline().split()
+        assert rows == "4"
+        assert os.getpgid(daemon_at(address)) != process.pid
+
+
+def test_its_messages_reach_the_standard_error_of_a_rank_that_is_left(open_rank, tmp_path, capfd):
+    launch_id = uuid.uuid4().hex
+    source = f"""
+        os.dup2(1, 2)
+        with recmeter.Run("private", window=100, rank=0, world_size=2, launch_id={launch_id!r}) as run:
+            run.update(P, Y)
+    """
+    with trainer(tmp_path, source) as first:
+        first.communicate(timeout=PATIENCE)
+    address = open_rank(1, 2, launch_id).server
+    daemon = daemon_at(address)
+    limits = resource.prlimit(daemon, resource.RLIMIT_NOFILE)
+    resource.prlimit(daemon, resource.RLIMIT_NOFILE, (8, limits[1]))
+    daemon_at(address)  # It has no descriptor for this connection, and warns of that.
+    wait_for(lambda: "new connections are turned away" in capfd.readouterr().err)
+    resource.prlimit(daemon, resource.RLIMIT_NOFILE, limits)

@@ -21,7 +21,7 @@ import signal
 import struct
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 HEAD = struct.Struct("=cQ")
 MOST_BATCH_ROWS = 1 << 16
@@ -42,7 +42,7 @@ def send(tag: bytes, data: Any) -> None:
     answers.write(data)
 
 
-def fail(message: str) -> None:
+def fail(message: str) -> NoReturn:
     send(b"!", message.encode(errors="replace"))
     answers.flush()
     sys.exit()
@@ -85,6 +85,10 @@ def stored_values(batch: Any, column: Column) -> Any:
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
+def is_list_of_floats(kind: Any) -> bool:
+    return bool(pa.types.is_nested(kind) and pa.types.is_floating(getattr(kind, "value_type", pa.null())))
+
+
 def find_columns(file: Any, fields: Any, parent: tuple[str, ...] = ()) -> Iterator[Column]:
     """A list of floats is followed by its elements, as many as its first row with any has."""
     for field in fields:
@@ -93,7 +97,7 @@ def find_columns(file: Any, fields: Any, parent: tuple[str, ...] = ()) -> Iterat
             yield from find_columns(file, field.type, column.path)
             continue
         yield column
-        if pa.types.is_nested(field.type) and pa.types.is_floating(getattr(field.type, "value_type", pa.null())):
+        if is_list_of_floats(field.type):
             lengths = (pc.list_value_length(stored_values(batch, column)) for batch in batches(file, [column], 64))
             length = next((length for some in lengths for length in some.to_pylist() if length), 0)
             yield from (Column(column.path, element, length) for element in range(length))
@@ -103,10 +107,10 @@ def values(batch: Any, column: Column, first_row: int) -> Any:
     array = stored_values(batch, column)
     if column.element is None:
         if pa.types.is_nested(array.type):
-            fail(
-                f'column "{column.stored_name}" holds {array.type}; it needs one value in each row. For the scores of '
-                f"classes, add --kind multiclass and --classes COUNT, or name one as {column.stored_name}_1"
-            )
+            name = column.stored_name
+            advice = f". For the scores of classes, add --kind multiclass and --classes COUNT, or name one as {name}_1"
+            problem = f'column "{name}" holds {array.type}; it needs one value in each row'
+            fail(problem + advice if is_list_of_floats(array.type) else problem)
         return array
     lengths = pc.list_value_length(array)
     if {bound.as_py() for bound in pc.min_max(lengths).values()} - {column.length, None}:

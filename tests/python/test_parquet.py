@@ -268,7 +268,7 @@ def test_bad_value_stops_the_command(send, write, client, run_name, columns, cau
 
 
 def test_what_cannot_be_read_is_refused(send, write, tmp_path):
-    assert "it needs one value in each row" in send(write(PLAIN | {"label": [[1]] * 4}), code=1).stderr
+    assert "it needs one value in each row; " in send(write(PLAIN | {"label": [[1]] * 4}), code=1).stderr
     assert "No such file" in send(tmp_path / "absent", code=1).stderr
     piped = subprocess.run([BIN_DIR / "recmeter", "eval", "-"], input=write(PLAIN).read_bytes(), capture_output=True)
     assert b"Parquet cannot be read from a pipe" in piped.stderr

@@ -44,7 +44,7 @@ std::string Transcript(std::string_view bytes, size_t piece_bytes, const ColumnC
   for (Rows rows{.count = kBatchRows}; rows.count == kBatchRows;) {
     rows.DropFirst(rows.count);
     if (const absl::Status status = reader.Read(kBatchRows, rows); !status.ok()) {
-      if (!status.ToString().starts_with("INVALID_ARGUMENT: standard input:  ")) std::abort();
+      if (!status.ToString().starts_with("INVALID_ARGUMENT: standard input: ")) std::abort();
       return transcript + status.ToString();
     }
     for (size_t task = 0; task < rows.tasks.size(); ++task) {

@@ -21,4 +21,5 @@ target_compile_options(recmeter_proto PRIVATE -w)
 target_include_directories(recmeter_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(recmeter_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
+add_subdirectory(json)
 add_subdirectory(ring)

@@ -9,10 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/core/channel.h"
-#include "google/protobuf/empty.pb.h"
 #include "google/protobuf/util/time_util.h"
-#include "google/protobuf/wrappers.pb.h"
-#include "grpcpp/generic/generic_stub.h"
 
 namespace recmeter::client {
 namespace {
@@ -82,8 +79,7 @@ absl::StatusOr<std::shared_ptr<const Connection>> Connection::Create(const Conne
 Connection::Connection(ConnectionOptions options, Credentials credentials)
     : options_(std::move(options)),
       credentials_(std::move(credentials)),
-      channel_(OpenChannel(options_.address, ChannelCredentialsOf(credentials_))),
-      stub_(v1::RecmeterService::NewStub(channel_)) {}
+      route_(options_.address, ChannelCredentialsOf(credentials_)) {}
 
 void Connection::Label(std::string_view run, grpc::ClientContext& context) const {
   if (!credentials_.token.empty()) context.AddMetadata("authorization", "Bearer " + credentials_.token);
@@ -112,39 +108,20 @@ absl::Status Connection::Translate(const grpc::Status& status, absl::Duration ti
 
 absl::Status Connection::CheckHealth() const {
   grpc::ClientContext context;
-  WaitForRecovery(std::min(options_.timeout / 2, 2 * kMaxReconnectDelay));
+  context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
+  WaitForRecovery();
   return CheckHealth(context, options_.timeout);
 }
 
 absl::Status Connection::CheckHealth(grpc::ClientContext& context, absl::Duration timeout) const {
-  // These two have the wire form of grpc.health.v1's messages. A second copy of those would clash with one that the
-  // program links already.
-  using google::protobuf::Empty;
-  using google::protobuf::Int32Value;
-  constexpr int kServing = 1;
-
-  grpc::CompletionQueue queue;
   Label("", context);
-  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
-  Int32Value answer;
-  grpc::Status status;
-  const auto call = grpc::TemplatedGenericStub<Empty, Int32Value>(channel_).PrepareUnaryCall(
-      &context, "/grpc.health.v1.Health/Check", Empty(), &queue);
-  call->StartCall();
-  call->Finish(&answer, &status, /*tag=*/&status);
-  void* tag = nullptr;
-  bool finished = false;
-  queue.Next(&tag, &finished);
-  CLIENT_RETURN_IF_ERROR(Translate(status, timeout));
-  if (answer.value() == kServing) return absl::OkStatus();
+  context.set_deadline(std::min(context.deadline(), absl::ToChronoTime(absl::Now() + timeout)));
+  const Route::Trip trip(route_, context);
+  const HealthAnswer answer = AskHealth(trip.channel(), context);
+  CLIENT_RETURN_IF_ERROR(Translate(trip.Outcome(answer.status), timeout));
+  if (answer.is_serving) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrFormat("recmeterd at %s is not serving; its log says why", Printable(options_.address)));
-}
-
-bool Connection::WaitForRecovery(absl::Duration patience) const {
-  if (channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_TRANSIENT_FAILURE) return false;
-  channel_->WaitForConnected(absl::ToChronoTime(absl::Now() + patience));
-  return true;
 }
 
 google::protobuf::Duration ToProto(absl::Duration duration) {

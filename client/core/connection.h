@@ -7,11 +7,10 @@
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "client/core/channel.h"
 #include "client/core/credentials.h"
+#include "client/core/route.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
-#include "grpcpp/channel.h"
 #include "recmeter/client.h"
 #include "recmeter/v1/service.grpc.pb.h"
 
@@ -31,7 +30,7 @@ class Connection {
   Connection(ConnectionOptions options, Credentials credentials);
 
   const ConnectionOptions& options() const { return options_; }
-  Stub& stub() const { return *stub_; }
+  Route& route() const { return route_; }
 
   // Adds what every call carries. `run` is empty for a call about no one run.
   void Label(std::string_view run, grpc::ClientContext& context) const;
@@ -48,7 +47,7 @@ class Connection {
   template <typename Request, typename Response>
   absl::StatusOr<Response> Read(Method<Request, Response> method, std::string_view run, const Request& request,
                                 absl::Duration wait = absl::ZeroDuration()) const {
-    const bool was_connected = channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+    const bool was_connected = route_.IsConnected();
     absl::StatusOr<Response> response = Call(method, run, request, wait);
     return was_connected && absl::IsUnavailable(response.status()) ? Call(method, run, request, wait) : response;
   }
@@ -58,7 +57,8 @@ class Connection {
   absl::StatusOr<Response> Call(Method<Request, Response> method, std::string_view run, const Request& request,
                                 absl::Duration wait = absl::ZeroDuration()) const {
     grpc::ClientContext context;
-    WaitForRecovery(std::min(options_.timeout / 2, 2 * kMaxReconnectDelay));
+    context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout + wait));
+    WaitForRecovery();
     return Call(method, run, request, context, options_.timeout + wait);
   }
 
@@ -68,21 +68,20 @@ class Connection {
                                 grpc::ClientContext& context, absl::Duration timeout) const {
     CLIENT_RETURN_IF_ERROR(CheckUtf8("run name", run));
     Label(run, context);
-    context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+    context.set_deadline(std::min(context.deadline(), absl::ToChronoTime(absl::Now() + timeout)));
     Response response;
-    CLIENT_RETURN_IF_ERROR(Translate((*stub_.*method)(&context, request, &response), timeout));
+    const Route::Trip trip(route_, context);
+    CLIENT_RETURN_IF_ERROR(Translate(trip.Outcome((trip.stub().*method)(&context, request, &response)), timeout));
     return response;
   }
 
-  // A channel that has failed turns calls down unseen, and gets on with reconnecting only while somebody waits for it.
-  // False at once if it has not failed.
-  bool WaitForRecovery(absl::Duration patience) const;
+  // Comes before a call that is not tried again.
+  void WaitForRecovery() const { route_.WaitForRecovery(std::min(options_.timeout / 2, 2 * kMaxReconnectDelay)); }
 
  private:
   ConnectionOptions options_;
   Credentials credentials_;
-  std::shared_ptr<grpc::Channel> channel_;
-  std::unique_ptr<Stub> stub_;
+  mutable Route route_;
 };
 
 // Negative durations become zero, and infinite ones very long.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "client/core/record_parts.h"
 #include "client/core/seating.h"
+#include "proto/ring/door.h"
 
 namespace recmeter::client {
 namespace {
@@ -33,6 +34,7 @@ Sender::Sender(const Connection& connection, const ring::Ring& ring, SenderSetti
       listener_(listener),
       calls_(connection, settings_.run),
       monitor_(ring, settings_.schema) {
+  SharedState::Of(ring_).is_mapped = false;
   NameSegments(settings_.segment_names);
   thread_ = std::thread([this] { Work(); });
 }
@@ -89,6 +91,8 @@ void Sender::Work() {
   }
 }
 
+int64_t Sender::UsualBytes() const { return ring::kFirstOffset + ring::InPages(SharedState::Of(ring_).usual_bytes); }
+
 bool Sender::MustTurn() const {
   return calls_.is_closed() || monitor_.Read([](const SenderState& state) { return state.backlog.IsOutdated(); });
 }
@@ -108,7 +112,10 @@ void Sender::WaitFor(const std::function<bool(SenderState&)>& done, ring::Time d
 }
 
 void Sender::Pause(absl::Duration pause) {
-  if (!connection().WaitForRecovery(kPause)) WaitFor([](const SenderState&) { return false; }, TimeAfter(pause));
+  const ring::Time end = TimeAfter(pause);
+  // A channel that has failed gets on with reconnecting only while somebody waits for it.
+  if (connection().route().WaitForRecovery(kPause) && connection().route().IsConnected()) return;
+  WaitFor([](const SenderState&) { return false; }, end);
 }
 
 absl::Status Sender::StayOpen() {
@@ -131,9 +138,14 @@ absl::Status Sender::Connect(const Claim& claim) {
   join.set_run_id(seat.run_id.str());
   join.set_writer_id(claim.writer_id.str());
   if (claim.member.world_size > 0) *join.mutable_membership() = MembershipOf(claim.member, seat.attempt);
+  if (offers_ring_) {
+    join.mutable_ring_offer()->set_host(ring::HostId());
+    join.mutable_ring_offer()->set_bytes(UsualBytes());
+  }
   return calls_.WithContext([&](grpc::ClientContext& context) {
     connection().Label(settings_.run, context);
-    const std::unique_ptr<Stream> stream = connection().stub().StreamBatches(&context);
+    const Route::Trip trip(connection().route(), context);
+    const std::unique_ptr<Stream> stream = trip.stub().StreamBatches(&context);
     stream->Write(request);  // If it fails, so does the read.
     absl::Status fault;
     if (v1::StreamBatchesResponse response; stream->Read(&response)) {
@@ -141,13 +153,16 @@ absl::Status Sender::Connect(const Claim& claim) {
       if (fault.ok()) fault = Exchange(*stream, context, response.joined());
       if (!fault.ok()) context.TryCancel();
     }
-    fault.Update(connection().Translate(stream->Finish()));
+    fault.Update(connection().Translate(trip.Outcome(stream->Finish())));
     monitor_.ChangeAsSender([&](SenderState& state) {
       if (!state.session) return;
       const Produced produced = state.backlog.shared().produced.Load();
       state.has_ended = state.ending != Ending::kNotYet && state.backlog.IsEmpty() && state.Serves(produced) &&
                         state.session->HasDelivered(produced);
       if (state.has_ended) fault = absl::OkStatus();
+      // A daemon that cannot map the ring gets the batches on the next stream.
+      offers_ring_ = ring_.file() >= 0 && !(state.session->is_mapping_in_doubt() && absl::IsUnavailable(fault));
+      state.backlog.shared().is_mapped = false;
       state.session.reset();
       state.away_since = ring::Clock::now();
     });
@@ -201,8 +216,12 @@ absl::Status Sender::Begin(const Claim& claim, const v1::Joined& joined) {
     if (!IsVerdict(rewound.status())) return rewound.status();
     NoteContinuation(claim, rewound);
   }
-  monitor_.ChangeAsSender(
-      [&](SenderState& state) { state.session.emplace(state.backlog, state.names, state.ending, joined); });
+  const v1::RingDoor& door = joined.ring_door();
+  const bool is_mapped = joined.has_ring_door() && ring::LeaveAtDoor(door.socket(), door.ticket(), ring_.file());
+  monitor_.ChangeAsSender([&](SenderState& state) {
+    state.session.emplace(state.backlog, state.names, state.ending, joined, is_mapped ? UsualBytes() : 0);
+    state.backlog.shared().is_mapped = is_mapped;
+  });
   listener_.OnConnected(claim.generation, claim.has_own_values() ? joined.run_id() : "");
   return absl::OkStatus();
 }
@@ -235,7 +254,8 @@ absl::Status Sender::Exchange(Stream& stream, grpc::ClientContext& context, cons
     ring_.header().news.Ring();
   });
   const absl::Status fault = Send(stream, joined, has_ended);
-  if (!fault.ok() || MustTurn()) context.TryCancel();
+  // A daemon that reads the ring must be done with it before any record is discarded.
+  if (!fault.ok() || (MustTurn() && !SharedState::Of(ring_).is_mapped)) context.TryCancel();
   stream.WritesDone();
   receiver.join();
   return fault;

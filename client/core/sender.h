@@ -58,6 +58,7 @@ class Sender {
   using Stream = grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>;
 
   void Work();
+  int64_t UsualBytes() const;
   // Whether the claim is outdated, or the sender is to stop. That ends each of the waits below.
   bool MustTurn() const;
   void WaitFor(const std::function<bool(SenderState&)>& done, ring::Time deadline = ring::kNever);
@@ -84,6 +85,7 @@ class Sender {
   SenderListener& listener_;
   RunCalls calls_;
   SenderMonitor monitor_;
+  bool offers_ring_ = ring_.file() >= 0;
   bool is_shut_out_ = false;  // The monitor guards it.
   std::thread thread_;
 };

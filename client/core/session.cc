@@ -8,6 +8,8 @@ namespace {
 
 // The daemon repeats this many refusals after a reconnect, so none goes uncounted.
 constexpr uint64_t kMostUnanswered = 256;
+// What is told after a record waits for it in a daemon that reads the ring, and holds up what is told next.
+constexpr uint64_t kMostAheadOfDaemon = 8;
 constexpr ring::Duration kBacklogReportInterval = std::chrono::milliseconds(500);
 // Of the ring. With more than this waiting for the daemon's disk, the sender asks for a sync.
 constexpr int64_t kUnsyncedShare = 4;
@@ -17,11 +19,12 @@ constexpr int64_t kFramingBytes = 32;
 }  // namespace
 
 Session::Session(Backlog& backlog, const std::vector<v1::SegmentName>& names, const Ending& ending,
-                 const v1::Joined& joined)
+                 const v1::Joined& joined, int64_t mapped_bytes)
     : backlog_(backlog),
       names_(names),
       ending_(ending),
       joined_(joined),
+      mapped_bytes_(mapped_bytes),
       sent_(backlog.freed()),
       sync_asked_through_(sent_.sequence) {}
 
@@ -45,8 +48,20 @@ Session::Action Session::Next() {
       continue;
     }
     if (std::optional<v1::Progress> progress = ReportAhead(*record, produced)) return *std::move(progress);
-    if (record->sequence - std::max(backlog_.accepted_through(), backlog_.freed().sequence) > kMostUnanswered) {
-      return Wait{};
+    const bool is_mapped = record->position().end <= mapped_bytes_;
+    const uint64_t unanswered = record->sequence - std::max(backlog_.accepted_through(), backlog_.freed().sequence);
+    if (unanswered > (is_mapped ? kMostAheadOfDaemon : kMostUnanswered)) return Wait{};
+    if (is_mapped && daemon_reads_ && !backlog_.ring().WaitsForNewsAfter(sent_)) {
+      Hold(*record);
+      continue;
+    }
+    if (is_mapped) {
+      v1::Progress progress = Tell(std::nullopt, /*sync=*/false);
+      progress.set_after_sequence(sent_.sequence);
+      progress.set_read_ring_from(sent_.end);
+      if (!std::exchange(daemon_reads_, true)) first_mapped_progress_ = confirmed_count_ + unconfirmed_.size();
+      Hold(*record);
+      return progress;
     }
     if (!backlog_.ring().HasLandedAfter(sent_)) return Wait{.for_landing = true};
     Hold(*record);
@@ -106,6 +121,7 @@ v1::Progress Session::Tell(const std::optional<Report>& report, bool sync) {
   unconfirmed_.push_back(report);
   v1::Progress progress;
   progress.set_sync(sync);
+  if (daemon_reads_ && !(report && report->is_ahead)) progress.set_after_sequence(sent_.sequence);
   if (sync) sync_asked_through_ = sent_.sequence;
   if (!report) return progress;
   const Produced& produced = report->produced;

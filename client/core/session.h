@@ -29,8 +29,10 @@ class Session {
   };
   using Action = std::variant<Wait, End, ring::Record, v1::Progress>;
 
-  // These three outlive it. `names` only grows.
-  Session(Backlog& backlog, const std::vector<v1::SegmentName>& names, const Ending& ending, const v1::Joined& joined);
+  // The first three outlive it. `names` only grows. The daemon reads by itself the records that end within the ring's
+  // first `mapped_bytes`, once it has been told what comes before them.
+  Session(Backlog& backlog, const std::vector<v1::SegmentName>& names, const Ending& ending, const v1::Joined& joined,
+          int64_t mapped_bytes);
 
   // What it returns counts as sent.
   Action Next();
@@ -40,6 +42,8 @@ class Session {
   // Whether the daemon has taken in all that the writer had done by then: drops, step and checkpoints too.
   bool HasDelivered(const Produced& produced) const;
 
+  // Whether the daemon was told to map the ring, and has not confirmed that it did.
+  bool is_mapping_in_doubt() const { return confirmed_count_ < first_mapped_progress_; }
   const v1::Joined& joined() const { return joined_; }
 
  private:
@@ -62,6 +66,8 @@ class Session {
   const std::vector<v1::SegmentName>& names_;
   const Ending& ending_;
   const v1::Joined joined_;
+  const int64_t mapped_bytes_;
+  bool daemon_reads_ = false;
 
   ring::Position sent_;
   std::deque<Held> held_;  // The records up to `sent_` that are not free yet.
@@ -76,6 +82,7 @@ class Session {
   ring::Time backlog_told_at_ = ring::Clock::now();
   std::deque<std::optional<Report>> unconfirmed_;
   uint64_t confirmed_count_ = 0;
+  uint64_t first_mapped_progress_ = 0;
   std::optional<Report> confirmed_;
 };
 

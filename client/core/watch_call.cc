@@ -10,7 +10,7 @@ namespace recmeter::client {
 WatchCall::WatchCall(std::shared_ptr<const Connection> connection, const v1::WatchSnapshotsRequest& request)
     : connection_(std::move(connection)) {
   connection_->Label(request.run(), context_);
-  reader_ = connection_->stub().AsyncWatchSnapshots(&context_, request, &queue_, this);
+  reader_ = trip_.stub().AsyncWatchSnapshots(&context_, request, &queue_, this);
 }
 
 WatchCall::~WatchCall() {
@@ -35,7 +35,8 @@ absl::StatusOr<v1::Snapshot> WatchCall::Next(absl::Duration timeout) {
     Advance(succeeded);
     if (snapshot) return *std::move(snapshot);
   }
-  return status_.ok() ? absl::UnavailableError("the daemon ended the watch") : connection_->Translate(status_);
+  return status_.ok() ? absl::UnavailableError("the daemon ended the watch")
+                      : connection_->Translate(trip_.Outcome(status_));
 }
 
 void WatchCall::Advance(bool succeeded) {

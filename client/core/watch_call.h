@@ -26,6 +26,7 @@ class WatchCall {
   std::shared_ptr<const Connection> connection_;
   grpc::CompletionQueue queue_;
   grpc::ClientContext context_;
+  Route::Trip trip_{connection_->route(), context_};
   std::unique_ptr<grpc::ClientAsyncReader<v1::WatchSnapshotsResponse>> reader_;
   v1::WatchSnapshotsResponse response_;
   grpc::Status status_;

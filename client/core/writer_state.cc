@@ -72,7 +72,10 @@ absl::Status WriterState::Write(const Batch& batch, const ring::Target& target) 
         "a batch of %d rows; the run has a metric that is defined per batch, so write at most %d at a time",
         checked.rows(), most));
   }
-  if (sender_) sender_->NameSegments(batch.segment_names);
+  if (!batch.segment_names.empty()) {
+    Connect().NameSegments(batch.segment_names);
+    producer_->Amend([](Produced& produced) { produced.has_news = true; });
+  }
   Update update{.step = batch.step};
   int64_t done_rows = 0;
   do {

@@ -12,6 +12,9 @@ namespace recmeter::ring {
 
 static_assert(std::atomic<uint32_t>::is_always_lock_free, "a lock would not be shared between processes");
 
+// Another process can spoil a bell, which must not hold a thread of this one for ever.
+constexpr Duration kLongestSleep = std::chrono::seconds(5);
+
 Time NextLook(Time last_work, bool awaits_landing) {
   const Time now = Clock::now();
   const Duration idle = now - last_work;
@@ -30,14 +33,14 @@ void Bell::RingSoftly() {
 }
 
 void Bell::Wait(uint32_t seen, Time deadline) {
-  constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
-  const int64_t nanoseconds = std::chrono::nanoseconds(deadline.time_since_epoch()).count();
-  const timespec until{.tv_sec = nanoseconds / kNanosecondsPerSecond, .tv_nsec = nanoseconds % kNanosecondsPerSecond};
   const uint32_t endless = deadline == kNever ? 1 : 0;
+  const auto nanoseconds =
+      std::chrono::nanoseconds(std::min(deadline, Clock::now() + kLongestSleep).time_since_epoch());
+  const timespec until{.tv_sec = nanoseconds / std::chrono::seconds(1),
+                       .tv_nsec = (nanoseconds % std::chrono::seconds(1)).count()};
   ++waiters_;
   waiters_without_deadline_ += endless;
-  syscall(SYS_futex, &count_, FUTEX_WAIT_BITSET, seen, endless != 0 ? nullptr : &until, nullptr,
-          FUTEX_BITSET_MATCH_ANY);
+  syscall(SYS_futex, &count_, FUTEX_WAIT_BITSET, seen, &until, nullptr, FUTEX_BITSET_MATCH_ANY);
   waiters_without_deadline_ -= endless;
   --waiters_;
 }

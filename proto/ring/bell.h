@@ -35,7 +35,7 @@ class Bell {
   // Wakes only those who wait without a deadline. The others find the news when they next look.
   void RingSoftly();
 
-  // Returns once the count has moved on from `seen`, at the deadline, or for a signal.
+  // Returns once the count has moved on from `seen`, at the deadline, for a signal, or now and then for nothing.
   void Wait(uint32_t seen, Time deadline);
 
  private:

@@ -41,6 +41,8 @@ struct RecordHeader {
   int64_t rows;
   uint64_t ordinal;
   int64_t name_bytes;
+  // Not 0 if something that is told on the stream comes first, such as a checkpoint. The daemon stops reading there.
+  uint64_t waits_for_news;
 };
 
 // Where a batch goes: to training if the name is empty, and otherwise to that evaluation.

@@ -1,11 +1,14 @@
 #include "proto/ring/ring.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
@@ -16,9 +19,8 @@
 namespace recmeter::ring {
 namespace {
 
-static_assert(sizeof(Header) <= kFirstOffset);
+static_assert(sizeof(Header) <= kAnswerOffset && sizeof(RecordHeader) <= kAlignment);
 
-constexpr int64_t kPageBytes = 4096;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kPrivateAndLazy = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
@@ -44,7 +46,7 @@ absl::Status Damaged(uint64_t sequence, const std::string& cause) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Ring>> Ring::Create(int64_t capacity_bytes) {
-  const int64_t bytes = kFirstOffset + (capacity_bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
+  const int64_t bytes = kFirstOffset + InPages(capacity_bytes);
   std::unique_ptr<Ring> ring(new Ring(-1));
   rlimit limit{};
   getrlimit(RLIMIT_FSIZE, &limit);
@@ -58,17 +60,20 @@ absl::StatusOr<std::unique_ptr<Ring>> Ring::Create(int64_t capacity_bytes) {
   return ring;
 }
 
-absl::StatusOr<std::unique_ptr<Ring>> Ring::Open(int file) {
+absl::StatusOr<std::unique_ptr<Ring>> Ring::Open(int file, int64_t most_bytes) {
   std::unique_ptr<Ring> ring(new Ring(file));
   struct stat about{};
-  // Reading a file that had shrunk would end this process.
-  if (const int seals = fcntl(file, F_GET_SEALS); seals < 0 || (seals & F_SEAL_SHRINK) == 0) {
-    return absl::InvalidArgumentError("the ring is not a memfd that is sealed against shrinking");
+  struct statfs kind{};
+  // Reading a file that had shrunk would end this process, and so could a hole in one of huge pages.
+  const int seals = fcntl(file, F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || (fstatfs(file, &kind) == 0 && kind.f_type == HUGETLBFS_MAGIC)) {
+    return absl::InvalidArgumentError("the ring is not a plain memfd that is sealed against shrinking");
   }
-  if (fstat(file, &about) != 0 || about.st_size < kFirstOffset + kPageBytes || about.st_size % kPageBytes != 0) {
-    return absl::InvalidArgumentError(absl::StrCat("no ring has ", about.st_size, " bytes"));
+  const int64_t bytes = fstat(file, &about) == 0 ? std::min(about.st_size, most_bytes) : 0;
+  if (bytes < kFirstOffset + kPageBytes || bytes % kPageBytes != 0) {
+    return absl::InvalidArgumentError(absl::StrCat("no ring has ", bytes, " bytes"));
   }
-  if (absl::Status status = ring->Map(about.st_size); !status.ok()) return status;
+  if (absl::Status status = ring->Map(bytes); !status.ok()) return status;
   if (const uint64_t version = ring->header().version; version != kVersion) {
     return absl::InvalidArgumentError(absl::StrCat("the ring has version ", version, ", not ", kVersion));
   }
@@ -96,16 +101,18 @@ void Ring::CloseFile() {
 void Ring::Release() {
   void* const copy = mmap(nullptr, bytes_, kReadWrite, kPrivateAndLazy, -1, 0);
   if (copy == MAP_FAILED) return;
-  std::memcpy(copy, data_, kFirstOffset);
+  std::memcpy(copy, data_, sizeof(Header));
   if (mremap(copy, bytes_, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED) munmap(copy, bytes_);
 }
 
 void Ring::SetLanded(int64_t offset, bool landed) const { Store<uint64_t>(HeaderAt(offset).landed, landed ? 1 : 0); }
 
-void Ring::Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step_updates, const Form& form) const {
+void Ring::Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step_updates, bool waits_for_news,
+                   const Form& form) const {
   RecordHeader& record = HeaderAt(offset);
   Store(record.step, step);
   Store(record.step_updates, step_updates);
+  Store<uint64_t>(record.waits_for_news, waits_for_news ? 1 : 0);
   Store(record.rows, form.rows);
   Store(record.ordinal, form.target.ordinal);
   Store<int64_t>(record.name_bytes, std::ssize(form.target.name));
@@ -117,11 +124,15 @@ void Ring::Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step
 }
 
 int64_t Ring::OffsetAfter(Position previous) const {
-  const bool wraps = previous.end == bytes_ || Load(HeaderAt(kFirstOffset).sequence) == previous.sequence + 1;
+  const bool wraps = previous.end >= bytes_ || Load(HeaderAt(kFirstOffset).sequence) == previous.sequence + 1;
   return wraps ? kFirstOffset : previous.end;
 }
 
 bool Ring::HasLandedAfter(Position previous) const { return Load(HeaderAt(OffsetAfter(previous)).landed) != 0; }
+
+bool Ring::WaitsForNewsAfter(Position previous) const {
+  return Load(HeaderAt(OffsetAfter(previous)).waits_for_news) != 0;
+}
 
 absl::StatusOr<Record> Ring::ReadAfter(Position previous, const Schema& schema) const {
   const uint64_t sequence = previous.sequence + 1;
@@ -143,6 +154,15 @@ absl::StatusOr<Record> Ring::ReadAfter(Position previous, const Schema& schema) 
                 .step = Load(header.step),
                 .step_updates = Load(header.step_updates),
                 .form = *std::move(form)};
+}
+
+void Ring::Answer(uint64_t question, std::string_view snapshot) const {
+  Desk& desk = header().desk;
+  if (desk.asked != question) return;
+  const size_t bytes = snapshot.size() <= kFirstOffset - kAnswerOffset ? snapshot.size() : 0;
+  desk.answer_bytes = static_cast<int64_t>(snapshot.copy(reinterpret_cast<char*>(data_ + kAnswerOffset), bytes));
+  desk.answered = question;
+  desk.bell.Ring();
 }
 
 }  // namespace recmeter::ring

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "proto/ring/bell.h"
@@ -16,7 +17,31 @@ namespace recmeter::ring {
 
 inline constexpr uint64_t kVersion = 1;
 inline constexpr int64_t kWritersBytes = 12 << 10;
-inline constexpr int64_t kFirstOffset = 16 << 10;
+inline constexpr int64_t kAnswerOffset = 16 << 10;
+inline constexpr int64_t kFirstOffset = kAnswerOffset + (1 << 20);
+
+inline constexpr int64_t kPageBytes = 4096;
+
+inline int64_t InPages(int64_t bytes) { return (bytes + kPageBytes - 1) / kPageBytes * kPageBytes; }
+
+// A rank that waits longer for its values asks on the stream.
+inline constexpr Duration kLongestQuestion = std::chrono::milliseconds(250);
+
+// Where a rank asks a daemon that reads its ring for all its values, one question at a time.
+struct Desk {
+  // The record to come first, and what recmeter.v1.StepWait has.
+  std::atomic<uint64_t> sequence;
+  std::atomic<int64_t> step;
+  std::atomic<int64_t> step_updates;
+  std::atomic<int64_t> reads;
+  // These count the questions.
+  std::atomic<uint64_t> asked;
+  std::atomic<uint64_t> taken;
+  std::atomic<uint64_t> answered;
+  // Of the snapshot at kAnswerOffset, as proto/json/message_json.h has it. 0 tells the rank to ask on the stream.
+  std::atomic<int64_t> answer_bytes;
+  Bell bell;
+};
 
 struct Header {
   std::atomic<uint64_t> version;
@@ -24,6 +49,7 @@ struct Header {
   alignas(kAlignment) std::atomic<uint64_t> published;
   // For whoever reads the records.
   Bell news;
+  alignas(kAlignment) Desk desk;
   // For what the writer's own processes tell each other.
   alignas(kAlignment) std::byte writers_part[kWritersBytes];
 };
@@ -50,8 +76,8 @@ class Ring {
  public:
   // Memory is taken only as it is first used.
   static absl::StatusOr<std::unique_ptr<Ring>> Create(int64_t capacity_bytes);
-  // Maps the ring of another process. It owns `file` from then on, also on error.
-  static absl::StatusOr<std::unique_ptr<Ring>> Open(int file);
+  // Maps the ring of another process, or only its start. It owns `file` from then on, also on error.
+  static absl::StatusOr<std::unique_ptr<Ring>> Open(int file, int64_t most_bytes = INT64_MAX);
 
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
@@ -70,13 +96,18 @@ class Ring {
 
   // For the writer. A record is first marked as not landed, then filled, and may be published before it has landed.
   void SetLanded(int64_t offset, bool landed) const;
-  void Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step_updates, const Form& form) const;
+  void Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step_updates, bool waits_for_news,
+               const Form& form) const;
 
-  // These three are about the record after `previous`, which is published and not yet free.
+  // These four are about the record after `previous`, which is published and not yet free.
   int64_t OffsetAfter(Position previous) const;
   bool HasLandedAfter(Position previous) const;
+  bool WaitsForNewsAfter(Position previous) const;
   // It trusts nothing that it reads: the columns of a record that it returns lie within the ring.
   absl::StatusOr<Record> ReadAfter(Position previous, const Schema& schema) const;
+
+  // Does nothing if the rank has asked anew meanwhile.
+  void Answer(uint64_t question, std::string_view snapshot) const;
 
  private:
   explicit Ring(int file) : file_(file) {}

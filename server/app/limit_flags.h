@@ -37,6 +37,7 @@ inline constexpr auto kLimitFlags = std::to_array<LimitFlag>({
     {"--max-host-memory-bytes", &Limits::host_memory_bytes, "The CPU engine's windows and evaluations; 0 is all", 0},
     {"--max-device-memory-bytes", &Limits::device_memory_bytes, "The same on each GPU; 0 is all", 0},
     {"--max-disk-bytes", &Limits::disk_bytes, "The logs of all runs; 0 is all", 0},
+    {"--max-ring-bytes", &Limits::ring_bytes, "The mapped rings of local writers; further ones use gRPC", 0},
     {"--max-sealed-evaluations", &Limits::sealed_evaluations, "Per run; then the oldest result is forgotten"},
     {"--max-writers", &Limits::writers, "Per run; then the one that left longest ago is forgotten"},
     {"--max-remembered-refusals", &Limits::remembered_refusals, "Per writer; older ones are only counted"},

@@ -31,6 +31,8 @@ struct Limits {
   int64_t device_memory_bytes = 0;  // The same on each GPU.
   int64_t disk_bytes = 0;           // The logs of all runs.
 
+  int64_t ring_bytes = int64_t{16} << 30;  // Past it, a writer on this host sends its batches on the stream.
+
   // Past one of these, the oldest is forgotten.
   int64_t sealed_evaluations = 1'024;  // Per run.
   int64_t writers = 32'768;            // Per run.

@@ -34,6 +34,7 @@ std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts) {
 
 void Batch::Add(BatchPart part) {
   if (!begun_) evaluation_ = part.evaluation;
+  is_from_ring_ = part.is_from_ring;
   step_ = part.step;
   step_updates_ = part.step_updates;
   rows_ = SaturatingAdd(rows_, std::max<int64_t>(part.view.rows, 0));

@@ -38,6 +38,7 @@ struct BatchPart {
   absl::Status defect;
 
   std::optional<int64_t> step_updates;
+  bool is_from_ring = false;  // So its writer is on this host, and may well be training on the same GPU.
 };
 
 // BatchView::source for the batches of a rank, or of a writer that is none.
@@ -62,6 +63,7 @@ class Batch {
   const std::optional<EvaluationTarget>& evaluation() const { return evaluation_; }
   const std::vector<BatchView>& parts() const { return parts_; }
   const std::vector<SliceName>& slice_names() const { return slice_names_; }
+  bool is_from_ring() const { return is_from_ring_; }
   const absl::Status& defect() const { return defect_; }
   // As the writer states it.
   int64_t rows() const { return rows_; }
@@ -77,6 +79,7 @@ class Batch {
   const Limits& limits_;
   Quota::Lease lease_;
   bool begun_ = false;
+  bool is_from_ring_ = false;
   std::optional<int64_t> step_;
   std::optional<int64_t> step_updates_;
   std::optional<EvaluationTarget> evaluation_;

@@ -14,6 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/received.h"
+#include "server/rpc/stream_input.h"
 #include "server/rpc/transport_memory.h"
 #include "server/run/registry.h"
 #include "server/run/stream.h"
@@ -55,30 +56,20 @@ class BatchReactor final
     : public grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>,
       private Stream::Transport {
  public:
-  BatchReactor(Registry& registry, TransportMemory& memory)
+  BatchReactor(Registry& registry, TransportMemory& memory, Rings& rings)
       : room_(memory),
         limits_(registry.limits()),
-        stream_(std::make_shared<Stream>(registry, static_cast<Transport&>(*this))) {
+        stream_(std::make_shared<Stream>(registry, static_cast<Transport&>(*this))),
+        input_(std::make_shared<StreamInput>(registry, rings, stream_, [this] {
+          request_ = std::make_shared<StreamInput::Message>();
+          StartRead(request_.get());
+        })) {
     stream_->Start();
   }
 
   void OnReadDone(bool ok) override {
-    const auto received = std::move(request_);
-    const v1::StreamBatchesRequest* const request = &received->message;
-    if (!ok || !received->status.ok()) {
-      stream_->OnLastMessage(received->status);
-    } else if (request->has_batch()) {
-      BatchPart part = DecodeBatch({received, request});
-      // A column that the message gives twice keeps the room of the longer one.
-      part.storage_bytes = std::max(part.storage_bytes, received->wire_bytes);
-      stream_->OnBatchPart(std::move(part));
-    } else if (request->has_progress()) {
-      stream_->OnProgress(Decode(request->progress()));
-    } else if (request->has_join()) {
-      stream_->OnJoin(Decode(request->join()));
-    } else {
-      stream_->OnLastMessage(absl::InvalidArgumentError("a message holds none of Join, Batch and Progress"));
-    }
+    const bool is_last = !ok || !request_->status.ok();
+    input_->OnMessage(std::move(request_), is_last);
   }
 
   void OnWriteDone(bool ok) override {
@@ -89,18 +80,16 @@ class BatchReactor final
   void OnCancel() override { stream_->End(absl::CancelledError()); }
 
   void OnDone() override {
-    stream_->OnClosed();
+    input_->OnClosed();
     delete this;
   }
 
  private:
-  void Read() override {
-    request_ = std::make_shared<Received<v1::StreamBatchesRequest>>();
-    StartRead(request_.get());
-  }
+  void Read() override { input_->Read(); }
 
   void Write(const Joined& joined) override {
     Encode(joined, limits_, *response_.mutable_joined());
+    input_->OnJoined(joined, *response_.mutable_joined());
     StartWrite(&response_);
   }
 
@@ -110,13 +99,17 @@ class BatchReactor final
     StartWrite(&response_);
   }
 
-  void Close(const absl::Status& status) override { Finish(ToGrpc(status)); }
+  void Close(const absl::Status& status) override {
+    input_->OnClosing();
+    Finish(ToGrpc(status));
+  }
 
   const TransportMemory::StreamRoom room_;
   const Limits& limits_;
-  std::shared_ptr<Received<v1::StreamBatchesRequest>> request_;
+  std::shared_ptr<StreamInput::Message> request_;
   v1::StreamBatchesResponse response_;
   const std::shared_ptr<Stream> stream_;
+  const std::shared_ptr<StreamInput> input_;
 };
 
 // Asks for the next snapshot only once the last is written, so a slow reader skips snapshots.

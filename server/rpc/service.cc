@@ -17,7 +17,8 @@ class Service final : public GuardedService {
       : GuardedService("recmeter.v1.RecmeterService", registry.counters().failed_calls),
         registry_(registry),
         history_(history),
-        memory_(memory) {
+        memory_(memory),
+        rings_(registry.limits()) {
     Add("OpenRun", &Service::OpenRun);
     Add("StartRun", &Service::StartRun);
     Add("ListRuns", &Service::ListRuns);
@@ -90,7 +91,7 @@ class Service final : public GuardedService {
 
   grpc::ServerBidiReactor<Received<v1::StreamBatchesRequest>, v1::StreamBatchesResponse>* StreamBatches(
       Context* /*context*/) {
-    return new BatchReactor(registry_, memory_);
+    return new BatchReactor(registry_, memory_, rings_);
   }
 
   Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, v1::GetSnapshotResponse* response) {
@@ -214,6 +215,7 @@ class Service final : public GuardedService {
   Registry& registry_;
   History& history_;
   TransportMemory& memory_;
+  Rings rings_;
 };
 
 }  // namespace

@@ -41,6 +41,7 @@ class Evaluations {
   // Seals the evaluations that are complete or past their deadline, and frees the abandoned ones. Returns when that
   // may next be needed if the run does not change.
   Time Advance();
+  bool HasOpen() const { return !open_.empty(); }
 
   // Frees the open evaluations and fails those who wait for them.
   void Abandon(const absl::Status& reason);

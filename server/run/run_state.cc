@@ -203,6 +203,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   if (!context_.runtime.fault().ok()) return std::nullopt;
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
   if (fate.ok()) progress_.last_batch = Clock::now();
+  shares_host_ = batch.is_from_ring();
 
   Record record = roster_.Store(*writer, refusals);
   if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);
@@ -326,7 +327,9 @@ void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply)
 }
 
 Needs RunState::EndTurn() {
-  if (!window_.Flush().ok()) return {};
+  const bool can_wait = shares_host_ && !evaluations_.HasOpen() && roster_.attendance() == Attendance::kPresent;
+  const Time next_flush = can_wait ? window_.FlushLater() : kNever;
+  if (next_flush == kNever && !window_.Flush().ok()) return {};
   const Time next_poll = window_.Poll();
   const Time next_evaluation = evaluations_.Advance();
   journal_.Advance();
@@ -335,7 +338,7 @@ Needs RunState::EndTurn() {
   }
   const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
-  needs.turn_at = std::min({needs.turn_at, next_poll, next_evaluation, next_sleep});
+  needs.turn_at = std::min({needs.turn_at, next_flush, next_poll, next_evaluation, next_sleep});
   return needs;
 }
 

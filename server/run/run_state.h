@@ -130,6 +130,7 @@ class RunState {
   Residence residence_;
   Retention retention_;
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.
+  bool shares_host_ = false;                   // With the writer of the latest batch.
 };
 
 // The identity of `run`, from its worker thread.

@@ -82,7 +82,8 @@ void Stream::QueueBatch(std::shared_ptr<Batch> batch) {
                     CountQueued(*runtime, -1, -bytes);
                     std::optional<Acknowledgement> acknowledgement = state.Ingest(*self, *batch);
                     // With no batch left to join this one, the device can work while the answer is written.
-                    if (acknowledgement && state.healthy() && !run->HasTasks()) state.Launch().IgnoreError();
+                    const bool launches = acknowledgement && !batch->is_from_ring() && !run->HasTasks();
+                    if (launches && state.healthy()) state.Launch().IgnoreError();
                     self->Answer(std::move(acknowledgement), bytes, /*of_progress=*/false);
                     runtime->pacer().BatchDone(Clock::now());
                   },

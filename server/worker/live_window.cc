@@ -12,6 +12,7 @@ namespace {
 // Forgetting a border costs at most a snapshot that a reader then has to wait for.
 constexpr size_t kMostBorders = 64;
 
+constexpr Duration kLongestUnflushed = std::chrono::milliseconds(500);
 constexpr Duration kShortestPollDelay = std::chrono::microseconds(200);
 // An engine that computes on demand never reports, so polling has to end.
 constexpr Duration kPollFor = std::chrono::seconds(1);
@@ -29,6 +30,7 @@ absl::Status LiveWindow::Open(const Plan& plan) {
 }
 
 void LiveWindow::Close() {
+  if (needs_flush_) runtime_.BeforeOtherWork(nullptr);
   borders_.clear();
   needs_flush_ = false;
   append_time_ = {};
@@ -59,6 +61,7 @@ void LiveWindow::ForgetRevisions(int64_t rows) {
 
 absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   const Time start = Clock::now();
+  if (!needs_flush_) first_unflushed_ = start;
   bool begun = false;
   for (const BatchView& part : PartsWithRows(parts)) {
     const absl::Status status = window_->Append(part);
@@ -86,11 +89,19 @@ void LiveWindow::Note(const std::shared_ptr<const Revision>& revision) {
 
 absl::Status LiveWindow::Flush() {
   if (!std::exchange(needs_flush_, false)) return absl::OkStatus();
+  runtime_.BeforeOtherWork(nullptr);
   if (!borders_.empty()) borders_.back().flushed = true;
   last_flush_ = Clock::now();
   const absl::Status status = window_->Flush();
   runtime_.counters().replays.Add(std::exchange(append_time_, {}) + (Clock::now() - last_flush_));
   return Require(status);
+}
+
+Time LiveWindow::FlushLater() {
+  const Time due = first_unflushed_ + kLongestUnflushed;
+  if (!needs_flush_ || Clock::now() >= due) return kNever;
+  runtime_.BeforeOtherWork([this] { Flush().IgnoreError(); });
+  return due;
 }
 
 Time LiveWindow::Poll() {
@@ -100,13 +111,14 @@ Time LiveWindow::Poll() {
   if (std::optional<Totals>& ready = *totals) Publish(*std::move(ready));
   const Time now = Clock::now();
   const Duration waited = now - last_flush_;
-  return borders_.empty() || waited > kPollFor ? kNever : now + std::max(waited, kShortestPollDelay);
+  return borders_.empty() || needs_flush_ || waited > kPollFor ? kNever : now + std::max(waited, kShortestPollDelay);
 }
 
 absl::Status LiveWindow::Wait(Depth depth) {
   const Time start = Clock::now();
   RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.NoteFault(window_->Wait(depth)));
   runtime_.counters().passes.Add(Clock::now() - start);
+  RECMETER_RETURN_IF_ERROR(Flush());  // It finds nothing left, and counts the replay.
   const std::shared_ptr<const Revision> now = snapshots_.Now();
   if (totals.rows != now->progress().rows || totals.depth < depth) {
     return Require(absl::InternalError(
@@ -127,7 +139,7 @@ absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
 absl::Status LiveWindow::Reset() {
   ForgetRevisions(0);
   parked_.reset();
-  needs_flush_ = false;
+  if (std::exchange(needs_flush_, false)) runtime_.BeforeOtherWork(nullptr);
   return window_ ? Require(window_->Reset()) : absl::OkStatus();
 }
 

@@ -46,6 +46,10 @@ class LiveWindow {
   // Starts the engine on what has been appended. Comes before any other use of the engine.
   absl::Status Flush();
 
+  // Puts that off, since each launch takes a GPU from a trainer that shares it. Returns when to ask again, or kNever if
+  // it is time to flush. The runtime flushes before it turns to anything else.
+  Time FlushLater();
+
   // Publishes what the engine has finished, without waiting. Returns when to look again.
   Time Poll();
 
@@ -74,6 +78,7 @@ class LiveWindow {
   std::deque<Border> borders_;  // By rows.
   int64_t reported_rows_ = 0;
   bool needs_flush_ = false;
+  Time first_unflushed_;
   Time last_flush_;
   Duration append_time_{};  // Since the last flush.
 };

@@ -133,6 +133,10 @@ class LimitedEngine final : public Engine {
     return std::min(free_bytes, std::max<int64_t>(budget_->bytes - budget_->used_bytes, 0));
   }
 
+  absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<const std::byte> memory) override {
+    return engine_->PinMemory(memory);
+  }
+
   absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) override {
     auto window = std::make_unique<LimitedWindow>(Charge(*engine_, held_bytes_, *budget_));
     RECMETER_RETURN_IF_ERROR(window->Open(*engine_, plan));

@@ -113,10 +113,15 @@ void Runtime::Work() {
   engine_.reset();
 }
 
+void Runtime::TurnTo(const Tenant* tenant) {
+  if (std::exchange(present_, tenant) != tenant && before_other_work_) std::exchange(before_other_work_, nullptr)();
+}
+
 bool Runtime::RunCall(Lock& lock) {
   if (calls_.empty()) return false;
   std::packaged_task<void()> call = PopFront(calls_);
   lock.unlock();
+  TurnTo(nullptr);
   call();
   lock.lock();
   return true;
@@ -127,6 +132,7 @@ bool Runtime::RunTurn(Lock& lock) {
   const std::shared_ptr<Tenant> tenant = PopFront(turns_);
   tenant->awaits_turn_ = false;
   lock.unlock();
+  TurnTo(tenant.get());
   const Needs needs = tenant->TakeTurn();
   lock.lock();
   if (needs.pass && !std::exchange(tenant->awaits_pass_, true)) passes_.push_back(tenant);
@@ -147,6 +153,7 @@ bool Runtime::RunPass(Lock& lock) {
   const std::shared_ptr<Tenant> tenant = PopFront(passes_);
   tenant->awaits_pass_ = false;
   lock.unlock();
+  TurnTo(tenant.get());
   tenant->TakePass();
   pacer_.PassEnded(start, Clock::now());
   lock.lock();

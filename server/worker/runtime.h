@@ -99,6 +99,9 @@ class Runtime {
   // `give_back` frees the memory of `owner` if that can spare it, and says whether it did. Null withdraws the offer.
   void OfferMemory(const void* owner, std::function<bool()> give_back);
 
+  // Has `work` done before the worker turns from the present tenant to anything else. Null withdraws it.
+  void BeforeOtherWork(std::function<void()> work) { before_other_work_ = std::move(work); }
+
   // UNAVAILABLE from the first device fault on.
   const absl::Status& fault() const { return fault_; }
 
@@ -117,6 +120,8 @@ class Runtime {
   bool Reclaim();
 
   void Work();
+  // Null for a call.
+  void TurnTo(const Tenant* tenant);
   // Each of these releases `lock` while it works, and says whether there was anything to do.
   bool RunCall(Lock& lock);
   bool RunTurn(Lock& lock);
@@ -131,6 +136,8 @@ class Runtime {
   std::unique_ptr<Engine> engine_;
   absl::Status fault_;
   std::map<const void*, std::function<bool()>> offers_;
+  const Tenant* present_ = nullptr;
+  std::function<void()> before_other_work_;
 
   std::mutex mu_;
   std::condition_variable wake_;

@@ -41,6 +41,8 @@ class RealDaemonTest : public ::testing::Test {
   }
 
   Writer OpenThroughProxy(const v1::RunConfig& config, const WriterOptions& options = {}) {
+    daemon_.reset();
+    daemon_ = StartBuiltDaemon("unix:" + folder_.Path("daemon"), {"--max-ring-bytes=0"});
     proxy_.emplace(folder_.Path("proxy"), folder_.Path("daemon"));
     const Client client = Must(Client::Create({.address = "unix:" + folder_.Path("proxy")}));
     return Must(client.OpenWriter(Must(client.OpenRun("r", config)), options));
@@ -151,6 +153,19 @@ TEST_F(RealDaemonTest, TakesEightMillionRowsInOneCall) {
   ASSERT_EQ(writer.Write(RepeatedRows(2'000'000).batch()), kOkStatus);
   ASSERT_EQ(writer.Close(), kOkStatus);
   ExpectTheFourRows(Get(), 2'000'000);
+}
+
+TEST_F(RealDaemonTest, BatchLargerThanTheMappedRingKeepsItsPlace) {
+  Writer writer = Open(ConfigOf({"a"}, 4), {.membership = Membership(), .max_pending_bytes = 8192});
+  const std::vector<float> ties(4000, 0.5F);
+  const std::vector<uint8_t> ones(4000, 1);
+  for (int round = 1; round <= 20; ++round) {
+    ASSERT_EQ(writer.Write({.predictions = {Column(ties)}, .labels = {Column(ones)}}), kOkStatus);
+    for (int i = 0; i < round; ++i) ASSERT_EQ(writer.Write(FourRows()), kOkStatus);
+  }
+  ASSERT_EQ(writer.Close(), kOkStatus);
+  EXPECT_EQ(Get().rows(), 20 * 4000 + 210 * 4);
+  EXPECT_EQ(WindowValue(Get(), "auc"), kAuc);
 }
 
 TEST_F(RealDaemonTest, BatchWhoseAcknowledgementWasLostCountsOnce) {

@@ -12,7 +12,8 @@ SEGMENT_BYTES = 256 << 10
 
 
 class Service:
-    def __init__(self, folder, backend):
+    def __init__(self, folder, backend, flags=()):
+        self._flags = flags
         self.address = f"unix:{folder}/socket"
         self.data_dir = folder / "data"
         self.backend = backend
@@ -21,7 +22,7 @@ class Service:
         self.start()
 
     def start(self, wait=True, backend=None):
-        flags = ("--data-dir", self.data_dir, "--segment-bytes", str(SEGMENT_BYTES))
+        flags = ("--data-dir", self.data_dir, "--segment-bytes", str(SEGMENT_BYTES), *self._flags)
         self.daemon = Daemon(*flags, backend=backend or self.backend, listen=self.address, wait=wait)
 
     def crash_and_restart(self, backend=None):

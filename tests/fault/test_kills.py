@@ -77,6 +77,7 @@ class Killer:
         self.moments[moment] += 1
 
 
+@pytest.mark.parametrize("service", ["ring", "stream"], indirect=True)
 @pytest.mark.timeout(300 + 10 * KILLS)
 def test_values_equal_the_oracles_after_every_kill(service):
     print(f"RECMETER_SEED={SEED}")

@@ -16,11 +16,18 @@ from trainer_support import P, Y, assert_known_values, freeze, is_gone, sender_o
 
 from recmeter import Counts, RecmeterError
 from recmeter._core import library
+from support.daemon import TRANSPORTS
 from support.waiting import PATIENCE, wait_for
 
 ROWS = 1000
 BATCH = (np.tile(P, ROWS // 4), np.tile(Y, ROWS // 4))
 RING_BYTES = 100_000  # Room for 12 batches.
+
+
+@pytest.fixture(params=TRANSPORTS)
+def start_either(request, start_daemon):
+    """Starts a daemon that maps the ring, or one that gets the batches on the stream."""
+    return lambda: start_daemon(*TRANSPORTS[request.param])
 
 
 def train(run, steps):
@@ -56,7 +63,7 @@ def test_daemon_that_starts_late(open_run, start_daemon, logged):
 
 @pytest.mark.parametrize("victim", ["daemon", "sender"])
 def test_freeze(open_run, start_daemon, victim):
-    daemon = start_daemon()
+    daemon = start_daemon(*TRANSPORTS["stream"])
     run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)
     train(run, 5)
     assert_daemon_agrees(run, 5)
@@ -71,14 +78,40 @@ def test_freeze(open_run, start_daemon, victim):
     assert_daemon_agrees(run, 105)
 
 
-def test_daemon_restart_loses_the_run_but_no_pending_batch(open_run, start_daemon, logged):
+def test_daemon_that_maps_the_ring_needs_no_sender_for_batches_or_values(open_run):
+    run = open_run(buffer_bytes=RING_BYTES)
+    train(run, 5)
+    assert_daemon_agrees(run, 5)
+    freeze(sender := sender_of())
+    train(run, 10)
+    wait_for(lambda: run.compute(timeout=1).rows == 15 * ROWS)
+    train(run, 10)  # The sender alone frees the ring, and tells of drops.
+    assert run.compute(timeout=0.1).incomplete
+    os.kill(sender, signal.SIGCONT)
+    assert_daemon_agrees(run, 25)
+
+
+def test_frozen_daemon_that_maps_the_ring(open_run, start_daemon):
     daemon = start_daemon()
+    run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)
+    train(run, 5)
+    assert_daemon_agrees(run, 5)
+    freeze(daemon.process.pid)
+    train(run, 3)
+    assert "did not answer" in run.compute(timeout=0.1).error
+    train(run, 100)
+    os.kill(daemon.process.pid, signal.SIGCONT)
+    assert_daemon_agrees(run, 108)
+
+
+def test_daemon_restart_loses_the_run_but_no_pending_batch(open_run, start_either, logged):
+    daemon = start_either()
     run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)
     train(run, 5)
     assert_daemon_agrees(run, 5)
     daemon.kill()
     train(run, 20)
-    start_daemon()
+    start_either()
     assert_daemon_agrees(run, 25, lost_batches=5)
     assert logged("no longer has this run") == 1
 
@@ -99,8 +132,8 @@ def test_new_run_counts_every_batch_of_a_lost_one_as_dropped(open_run, start_dae
     assert run.compute(PATIENCE).dropped_batches == 20 + 3
 
 
-def test_killed_senders_lose_nothing_and_repeat_nothing(open_run, logged):
-    run = open_run(buffer_bytes=RING_BYTES, on_full="block", block_timeout=PATIENCE)
+def test_killed_senders_lose_nothing_and_repeat_nothing(open_run, start_either, logged):
+    run = open_run(server=start_either().address, buffer_bytes=RING_BYTES, on_full="block", block_timeout=PATIENCE)
     generator = random.Random(0)
     steps, sender = 0, None
     for _ in range(5):
@@ -131,9 +164,9 @@ def test_close_gives_up_at_its_deadline(open_run, start_daemon, logged, victim):
     assert is_gone(sender)
 
 
-def test_batch_holds_back_later_ones_until_it_has_landed(open_run, monkeypatch):
+def test_batch_holds_back_later_ones_until_it_has_landed(open_run, start_either, monkeypatch):
     """Plays a GPU whose copy is late."""
-    run = open_run()
+    run = open_run(server=start_either().address)
     run.compute(PATIENCE)
     late = []
     publish = library().publish

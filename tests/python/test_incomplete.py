@@ -10,14 +10,22 @@ from trainer_support import P, Y, assert_known_values, evaluate, freeze, sender_
 
 import recmeter
 from support.cli import Cli
-from support.daemon import BIN_DIR
+from support.daemon import BIN_DIR, TRANSPORTS, Daemon
 from support.slow_link import slow_link
 from support.waiting import PATIENCE, wait_for
 
 BIG = np.tile(P, 4096), np.tile(Y, 4096)  # 128 KiB.
 
 
-def test_drops_reach_the_daemon_ahead_of_the_backlog(daemon, open_run, client, run_name):
+@pytest.fixture
+def remote():
+    """A daemon that gets its batches on the stream, and a client of it."""
+    with Daemon(*TRANSPORTS["stream"]) as daemon, recmeter.Client(daemon.address) as client:
+        yield daemon, client
+
+
+def test_drops_reach_the_daemon_ahead_of_the_backlog(remote, open_run, run_name):
+    daemon, client = remote
     with slow_link(daemon.address, 4e6) as address:
         run = open_run(server=address, buffer_bytes=128 << 20)
         run.update(*BIG)
@@ -35,7 +43,8 @@ def test_drops_reach_the_daemon_ahead_of_the_backlog(daemon, open_run, client, r
         Cli(daemon.address).run("check", run_name, "default.window.auc > 0.7", code=6)
 
 
-def test_rank_that_leaves_with_a_backlog_leaves_the_run_incomplete(daemon, open_run, client, run_name):
+def test_rank_that_leaves_with_a_backlog_leaves_the_run_incomplete(remote, open_run, run_name):
+    daemon, client = remote
     with slow_link(daemon.address, 4e6) as address:
         run = open_run(server=address)
         for _ in range(1000):

@@ -14,6 +14,9 @@ BIN_DIR = Path(os.environ.get("RECMETER_BIN_DIR", ROOT / "build" / "bin")).resol
 os.environ["RECMETER_BIN_DIR"] = str(BIN_DIR)  # For the Python package, here and in child processes.
 SHARED_DIR = Path(os.environ.get("RECMETER_SHARED_DIR", ROOT.parent / "shared")).resolve()
 
+TRANSPORTS = {"ring": (), "stream": ("--max-ring-bytes=0",)}
+"""A daemon's flags for each way that batches take. One on another host gets them on the stream."""
+
 _READY = "listening on "
 _PATIENCE_S = 120
 

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <thread>
 
-#include "client/core/process/message_json.h"
 #include "google/protobuf/util/json_util.h"
+#include "proto/json/message_json.h"
 
 namespace recmeter::client {
 

@@ -15,6 +15,7 @@ constexpr int64_t kWorthWakingBytes = 512 << 10;
 constexpr int64_t kWorthWakingShare = 32;  // Of the ring.
 // A caller whose signals wait for its return is not kept longer.
 constexpr ring::Duration kLongestSpin = std::chrono::milliseconds(50);
+constexpr ring::Duration kLongestSpinForAnswer = std::chrono::milliseconds(2);
 
 // Returns the `step_updates` of the update's record.
 int64_t Advance(Produced& produced, const ring::Form& form, const Update& update) {
@@ -66,7 +67,10 @@ int64_t Producer::Publish(int64_t offset, const ring::Form& form, const Update& 
     step = produced.step;
     produced.last = {.sequence = produced.last.sequence + 1, .end = offset + form.bytes};
     if (form.target.is_training()) produced.queued.Add(form.rows);
-    ring_->Publish(produced.last.sequence, offset, step, step_updates, form);
+    // The daemon maps only the usual part, so a larger record goes on the stream.
+    const bool is_larger = produced.last.end > ring::kFirstOffset + ring::InPages(state().usual_bytes);
+    const bool waits_for_news = std::exchange(produced.has_news, is_larger) || is_larger;
+    ring_->Publish(produced.last.sequence, offset, step, step_updates, waits_for_news, form);
     unannounced_bytes_ += form.bytes;
     is_worth_waking = unannounced_bytes_ >= state().usual_bytes / kWorthWakingShare ||
                       (landed && unannounced_bytes_ >= kWorthWakingBytes);
@@ -82,6 +86,7 @@ int64_t Producer::Drop(const ring::Form& form, const Update& update) {
     Advance(produced, form, update);
     step = produced.step;
     if (!form.target.is_training()) return;
+    produced.has_news = true;
     produced.dropped.Add(form.rows);
     produced.dropped_after = produced.last.sequence;
   });
@@ -120,6 +125,37 @@ bool Producer::WaitUntilLanded(uint64_t sequence, ring::Time deadline) {
   while (!(landed = have_landed()) && ring::Clock::now() < deadline) std::this_thread::yield();
   ring_->header().news.Ring();
   return landed;
+}
+
+std::string_view Producer::AskDaemon(int64_t reads, ring::Time deadline) {
+  const Produced produced = state().produced.Load();
+  if (!state().is_mapped || produced.has_news || !produced.has_step) return {};
+  state().Hurry(produced.last.sequence);
+  ring::Desk& desk = ring_->header().desk;
+  desk.sequence = produced.last.sequence;
+  desk.step = produced.step;
+  desk.step_updates = produced.step_updates;
+  desk.reads = reads;
+  const uint64_t question = ++desk.asked;
+  ring_->header().news.Ring();  // The daemon wakes while the GPU is still copying.
+  if (!WaitUntilLanded(produced.last.sequence, deadline)) return {};
+  const ring::Time landed_at = ring::Clock::now();
+  deadline = std::min(deadline, landed_at + ring::kLongestQuestion);
+  for (uint32_t seen = desk.bell.count(); desk.answered != question; seen = desk.bell.count()) {
+    const ring::Time now = ring::Clock::now();
+    if (now >= deadline || !state().is_mapped) return {};
+    now < landed_at + kLongestSpinForAnswer ? std::this_thread::yield() : desk.bell.Wait(seen, deadline);
+  }
+  const int64_t bytes = std::clamp<int64_t>(desk.answer_bytes, 0, ring::kFirstOffset - ring::kAnswerOffset);
+  if (bytes > 0 && state().seat.Load().keeps_nothing) covered_.Store(produced.queued);
+  return {reinterpret_cast<const char*>(ring_->data() + ring::kAnswerOffset), static_cast<size_t>(bytes)};
+}
+
+Consumed Producer::consumed() const {
+  Consumed consumed = state().consumed.Load();
+  const Tally covered = covered_.Load() - consumed.discarded;
+  if (covered.batches > consumed.acknowledged.batches) consumed.acknowledged = covered;
+  return consumed;
 }
 
 }  // namespace recmeter::client

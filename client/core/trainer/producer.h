@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "client/core/trainer/shared_state.h"
@@ -39,6 +40,13 @@ class Producer {
   // Spins, as CUDA's own waits do, since a GPU can wake nobody. False if a record up to `sequence` has yet to land.
   bool WaitUntilLanded(uint64_t sequence, ring::Time deadline);
 
+  // The run's values once every rank has reached this one's step, from a daemon that reads the ring. Empty if they must
+  // be asked for through the sender. From one thread at a time, and valid until its next call.
+  std::string_view AskDaemon(int64_t reads, ring::Time deadline);
+
+  // Counts as acknowledged too what such values have covered, since they may overtake the acknowledgements.
+  Consumed consumed() const;
+
   // Changes what Publish and Drop change, between two of their calls.
   template <typename Change>
   void Amend(const Change& change) {
@@ -60,6 +68,7 @@ class Producer {
   int64_t unannounced_bytes_ = 0;
   ring::Position landed_;  // The records up to here are known to have landed.
   std::atomic<int64_t> stalled_at_ = -1;
+  SharedValue<Tally> covered_{};
 };
 
 }  // namespace recmeter::client

@@ -42,6 +42,7 @@ struct Produced {
   Tally queued;
   Tally dropped;
   uint64_t dropped_after = 0;  // The record that the latest drop followed.
+  bool has_news = false;       // Since the last record, there has been something that the sender must tell first.
 };
 
 // How far the writer had come at each of its latest checkpoints, oldest first.
@@ -138,6 +139,7 @@ struct SharedState {
   SharedValue<Consumed> consumed;
   SharedValue<Seat> seat;
   ring::Bell room;
+  std::atomic<bool> is_mapped;  // The daemon reads the ring by itself.
 
   std::atomic<uint64_t> hurry_through;
 };

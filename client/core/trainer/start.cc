@@ -69,7 +69,8 @@ Start::Saved Start::Save() {
   SharedState& state = producer_.state();
   Saved saved;
   // Between two batches, so that the sender finds the checkpoint before it sends the next.
-  producer_.Amend([&](const Produced& produced) {
+  producer_.Amend([&](Produced& produced) {
+    produced.has_news = true;
     Checkpoints checkpoints = state.checkpoints.Load();
     auto& kept = checkpoints.kept;
     saved.is_new = checkpoints.count == 0 || kept[checkpoints.count - 1].step != produced.step;
@@ -136,6 +137,7 @@ void Start::Announce(bool as_new_writer, std::optional<int64_t> step) {
       claim_.began = produced;
       evaluations_begun_.clear();
     }
+    produced.has_news = true;
     produced.generation = ++claim_.generation;
     if (step) {
       produced.has_step = *step != Token::kNoStep;

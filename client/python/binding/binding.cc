@@ -88,7 +88,7 @@ RECMETER_EXPORT void recmeter_wake(Rank* rank) { rank->producer->state().room.Ri
 
 RECMETER_EXPORT void recmeter_state(Rank* rank, RankState* out) {
   const SharedState& shared = rank->producer->state();
-  const Consumed consumed = shared.consumed.Load();  // These first, so that they are not ahead of `produced`.
+  const Consumed consumed = rank->producer->consumed();  // These first, so that they are not ahead of `produced`.
   const Claim claim = shared.claim.Load();
   const Produced produced = shared.produced.Load();
   *out = {.generation = static_cast<int64_t>(produced.generation),
@@ -156,6 +156,13 @@ RECMETER_EXPORT bool recmeter_wait_for_room(Rank* rank, const ring::Form* form, 
 
 RECMETER_EXPORT bool recmeter_wait_until_landed(Rank* rank, uint64_t sequence, double deadline) {
   return rank->producer->WaitUntilLanded(sequence, ring::TimeAt(deadline));
+}
+
+// Returns the answer's bytes.
+RECMETER_EXPORT int64_t recmeter_ask_daemon(Rank* rank, int64_t reads, double deadline, const char** answer) {
+  const std::string_view text = rank->producer->AskDaemon(reads, ring::TimeAt(deadline));
+  *answer = text.data();
+  return std::ssize(text);
 }
 
 // The rank's start

@@ -1,4 +1,4 @@
-"""Between the package's own types and the protocol's messages, which come as core/process/message_json.h says."""
+"""Between the package's own types and the protocol's messages, which come as proto/json/message_json.h says."""
 
 import dataclasses
 import functools

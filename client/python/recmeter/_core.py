@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 import weakref
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint32, c_void_p
 from types import SimpleNamespace
@@ -48,6 +49,7 @@ _WAITING_FUNCTIONS = {
     "gather": (_NUMBER, _POINTER, _POINTER, _TEXT, _NUMBER, _TEXT, _POINTER, _NUMBER),
     "wait_for_room": (c_bool, _POINTER, _POINTER, c_double),
     "wait_until_landed": (c_bool, _POINTER, _NUMBER, c_double),
+    "ask_daemon": (_NUMBER, _POINTER, _NUMBER, c_double, _POINTER),
     "join_daemon": (_POINTER, _TEXT, _POINTER, _NUMBER, _TEXT, c_uint32, c_uint32),
     "leave_daemon": (None, _POINTER),
 }
@@ -149,6 +151,7 @@ class Ring:
 
     def __init__(self, capacity: int, schema: Schema, resume: bool) -> None:
         self.schema = schema
+        self._desk = threading.Lock()
         tasks = len(schema.tasks)
         self.handle = library().open(
             capacity, (c_int64 * tasks)(*schema.widths[:tasks]), tasks, len(schema.inputs), resume
@@ -169,6 +172,16 @@ class Ring:
     def claim(self) -> Claim:
         library().claim(self.handle, out := numbers(len(Claim._fields)))
         return Claim(*out[:])
+
+    def ask_daemon(self, reads: int, deadline: float) -> bytes:
+        """Returns a snapshot as JSON, or nothing if it must be asked for through the sender."""
+        if not self._desk.acquire(blocking=False):
+            return b""
+        try:
+            size = library().ask_daemon(self.handle, reads, deadline, answer := numbers(1))
+            return ctypes.string_at(answer[0], size) if size else b""
+        finally:
+            self._desk.release()
 
     def close_file(self) -> None:
         library().close_file(self.handle)

@@ -45,11 +45,9 @@ class Latest:
 
     def take(self, head: Fields, body: bytes) -> None:
         if about := head.get("latest"):
-            received = _Received(body, about["generation"], about["own"])
-            if about["run_id"] != self._version[0] or about["sequence"] >= self._version[1]:
-                self._received, self._version = received, (about["run_id"], about["sequence"])
+            self._keep(_Received(body, about["generation"], about["own"]), about["run_id"], about["sequence"])
             if about["has_invalid_rows"] and about["own"]:  # A trainer that never reads its values should hear too.
-                self.warn_of_invalid_rows(received.parsed)
+                self.warn_of_invalid_rows(from_snapshot(json.loads(body)))
         elif "connected" in head:
             self._version = ("", 0)  # After a power cut, a lower sequence number may be the newer one.
         elif "shut_out" in head:
@@ -57,9 +55,22 @@ class Latest:
         elif "secrets" in head:  # A new sender.
             self._refusal = (0, "")
 
+    def take_own(self, body: bytes, generation: int) -> Snapshot:
+        """For one that did not come through the sender."""
+        snapshot = from_snapshot(json.loads(body))
+        self._keep(_Received(body, generation, own=True), snapshot.run_id, snapshot.sequence)
+        self.warn_of_invalid_rows(snapshot)
+        return snapshot
+
+    def _keep(self, received: _Received, run_id: str, sequence: int) -> None:
+        if run_id != self._version[0] or sequence >= self._version[1]:
+            self._received, self._version = received, (run_id, sequence)
+
     def warn_of_invalid_rows(self, snapshot: Snapshot) -> None:
         where = f" of evaluation {snapshot.evaluation.name!r}" if snapshot.evaluation else ""
         for task, values in zip(self._config.tasks, snapshot.tasks.values(), strict=False):
+            if not any(values.invalid_rows.values()):
+                continue
             if reason := next((reason for reason in values.undefined.values() if _MANY_INVALID_ROWS in reason), None):
                 self._reporter.warn_once(
                     f"void{where}", f"the values of task {task.name!r}{where} are undefined: {reason}"

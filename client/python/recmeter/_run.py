@@ -199,6 +199,8 @@ class Run:
         progress = self._ring.progress()
         reads = self._reads[1] + 1 if self._reads[0] == progress.step else 1
         self._reads = (progress.step, reads)
+        if not names and (answer := self._ring.ask_daemon(reads, deadline)):
+            return _latest.behind(self._start.latest.take_own(answer, progress.generation), progress.step)
         reply = self._start.ask("compute", progress, deadline, _COMPUTE_GRACE_SECONDS, metrics=names, reads=reads)
         if reply.body:
             return _latest.behind(_convert.from_snapshot(json.loads(reply.body)), progress.step)

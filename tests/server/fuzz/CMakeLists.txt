@@ -19,3 +19,6 @@ add_custom_command(
   TARGET batch_fuzzer POST_BUILD
   COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --encode=recmeter.v1.Batch recmeter/v1/batch.proto
           < ${CMAKE_CURRENT_SOURCE_DIR}/batch.txtpb > $<TARGET_FILE:batch_fuzzer>_corpus/seed)
+
+recmeter_fuzzer(ring_fuzzer)
+target_link_libraries(ring_fuzzer PRIVATE recmeter_rpc)

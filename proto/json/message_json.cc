@@ -1,4 +1,4 @@
-#include "client/core/process/message_json.h"
+#include "proto/json/message_json.h"
 
 #include <algorithm>
 #include <array>
@@ -10,7 +10,7 @@
 #include "nlohmann/json.hpp"
 #include "recmeter/v1/snapshot.pb.h"
 
-namespace recmeter::client {
+namespace recmeter {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -123,4 +123,4 @@ std::string ToJson(const Message& message) {
   return out;
 }
 
-}  // namespace recmeter::client
+}  // namespace recmeter

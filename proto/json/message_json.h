@@ -4,7 +4,7 @@
 
 #include "google/protobuf/message.h"
 
-namespace recmeter::client {
+namespace recmeter {
 
 // JSON as Python reads it with the least work. Every field is there under its name, as null if it could be set and is
 // not. Integers are numbers, an enum's value is its name in lower case without the prefix, and a Duration its seconds.
@@ -12,4 +12,4 @@ namespace recmeter::client {
 // Infinity.
 std::string ToJson(const google::protobuf::Message& message);
 
-}  // namespace recmeter::client
+}  // namespace recmeter

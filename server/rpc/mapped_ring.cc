@@ -1,0 +1,93 @@
+#include "server/rpc/mapped_ring.h"
+
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/wrappers.pb.h"
+#include "metrics/status_macros.h"
+
+namespace recmeter::server {
+namespace {
+
+static_assert(static_cast<int>(ring::Dtype::kFloat32) == static_cast<int>(Dtype::kFloat32) + 1 &&
+              static_cast<int>(ring::Dtype::kInt64) == static_cast<int>(Dtype::kInt64) + 1);
+
+struct Copy {
+  std::shared_ptr<const MappedRing> ring;  // It has the inputs' names.
+  std::unique_ptr<std::byte[]> bytes;
+};
+
+// An evaluation's name goes into messages, whose text Protobuf requires to be UTF-8.
+bool IsUtf8(const std::string& text) {
+  google::protobuf::BytesValue bytes;
+  bytes.set_value(text);
+  return google::protobuf::StringValue().ParseFromString(bytes.SerializeAsString());
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<MappedRing>> MappedRing::Open(int file, int64_t bytes, const RunSchema& schema,
+                                                             bool logs, std::unique_ptr<Quota::Lease> lease) {
+  std::shared_ptr<MappedRing> mapped(new MappedRing());
+  mapped->lease_ = std::move(lease);
+  RECMETER_ASSIGN_OR_RETURN(mapped->ring_, ring::Ring::Open(file, bytes));
+  std::vector<std::string>& inputs = mapped->schema_.inputs;
+  for (const InputPlan& input : schema.plan().inputs) {
+    if (inputs.empty() || inputs.back() != input.name) inputs.push_back(input.name);
+  }
+  // A value that is checked before it is used, or that is used as an index, must not change in between.
+  mapped->is_read_in_place_ = !logs && !schema.config().reject_invalid && inputs.empty();
+  for (const TaskConfig& task : schema.config().tasks) {
+    mapped->schema_.scores.push_back(task.kind == TaskKind::kMulticlass ? task.classes : 1);
+    if (task.classes > 0) mapped->is_read_in_place_ = false;
+  }
+  return mapped;
+}
+
+absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const {
+  RECMETER_ASSIGN_OR_RETURN(const ring::Record record, ring_->ReadAfter(position, schema_));
+  const ring::Form& form = record.form;
+  BatchPart part{.sequence = record.sequence,
+                 .view = {.rows = form.rows},
+                 .storage = shared_from_this(),
+                 .storage_bytes = form.bytes,
+                 .step_updates = record.step_updates,
+                 .is_from_ring = true};
+  if (form.target.is_training()) {
+    part.step = record.step;
+  } else if (IsUtf8(form.target.name)) {
+    part.evaluation = {form.target.name, form.target.ordinal};
+  } else {
+    return absl::InvalidArgumentError(
+        absl::StrCat("record ", record.sequence, " names an evaluation that is not UTF-8"));
+  }
+  const std::byte* start = ring_->data() + record.offset;
+  if (!is_read_in_place_) {
+    auto copy =
+        std::make_shared<Copy>(Copy{shared_from_this(), std::make_unique_for_overwrite<std::byte[]>(form.bytes)});
+    start = static_cast<const std::byte*>(std::memcpy(copy->bytes.get(), start, form.bytes));
+    part.storage = std::move(copy);
+  }
+  const auto view = [&](int index) -> std::optional<ColumnView> {
+    const ring::Column& column = form.columns[index];
+    if (column.dtype == ring::Dtype::kAbsent) return std::nullopt;
+    return ColumnView{.dtype = static_cast<Dtype>(static_cast<int>(column.dtype) - 1),
+                      .bytes = {start + column.offset, static_cast<size_t>(column.row_bytes * form.rows)}};
+  };
+  const auto required = [&](int index) { return view(index).value_or(ColumnView()); };
+  part.view.tasks.reserve(schema_.tasks());
+  for (int task = 0; task < schema_.tasks(); ++task) {
+    part.view.tasks.push_back({.predictions = required(task),
+                               .labels = required(schema_.labels_column(task)),
+                               .weights = view(schema_.weights_column(task))});
+  }
+  part.view.grouping_keys = view(schema_.keys_column());
+  for (int input = 0; input < std::ssize(schema_.inputs); ++input) {
+    part.view.inputs.push_back({schema_.inputs[input], required(schema_.input_column(input))});
+  }
+  position = record.position();
+  return part;
+}
+
+}  // namespace recmeter::server

@@ -1,0 +1,175 @@
+#include "server/rpc/stream_input.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "metrics/status_macros.h"
+#include "server/rpc/codec.h"
+
+namespace recmeter::server {
+namespace {
+
+// So that the limit on the rings' bytes bounds their threads too.
+constexpr int64_t kLeastChargeBytes = 16 << 20;
+
+// The record that a message comes after.
+uint64_t PlaceOf(const v1::StreamBatchesRequest& request) {
+  return request.has_batch() ? std::max<uint64_t>(request.batch().sequence(), 1) - 1
+                             : request.progress().after_sequence();
+}
+
+}  // namespace
+
+Rings::~Rings() {
+  std::unique_lock lock(mu_);
+  ended_.wait(lock, [&] { return threads_ == 0; });
+}
+
+void Rings::StartThread(std::function<void()> work) {
+  const std::lock_guard lock(mu_);
+  ++threads_;
+  std::thread([this, work = std::move(work)]() mutable {
+    std::exchange(work, nullptr)();
+    const std::lock_guard last(mu_);
+    --threads_;
+    ended_.notify_all();
+  }).detach();
+}
+
+void StreamInput::Read() {
+  const std::lock_guard lock(mu_);
+  if (!mapped_) return start_read_();
+  may_deliver_ = true;
+  if (is_held_back_) mapped_->ring().header().news.Ring();
+}
+
+void StreamInput::OnJoined(const Joined& joined, v1::Joined& out) {
+  const std::lock_guard lock(mu_);
+  const v1::RingOffer& offer = join_.ring_offer();
+  if (offer.bytes() <= 0 || offer.host() != ring::HostId()) return;
+  auto lease = std::make_unique<Quota::Lease>(rings_.bytes());
+  if (!lease->Grow(std::max(offer.bytes(), kLeastChargeBytes))) return;
+  absl::StatusOr<std::unique_ptr<ring::Door>> door = ring::Door::Open();
+  if (!door.ok()) return;
+  joined_ = joined;
+  lease_ = std::move(lease);
+  door_ = *std::move(door);
+  out.mutable_ring_door()->set_socket(door_->socket());
+  out.mutable_ring_door()->set_ticket(door_->ticket());
+}
+
+void StreamInput::OnClosing() {
+  const std::lock_guard lock(mu_);
+  is_closing_ = true;
+  if (mapped_) mapped_->ring().header().news.Ring();
+}
+
+void StreamInput::OnMessage(std::shared_ptr<Message> message, bool is_last) {
+  const Arrival arrival{.message = std::move(message), .is_last = is_last};
+  const v1::StreamBatchesRequest& request = arrival.message->message;
+  std::unique_lock lock(mu_);
+  if (mapped_) {
+    waiting_ = arrival;
+    return mapped_->ring().header().news.Ring();
+  }
+  if (request.has_join() && join_.run().empty()) join_ = request.join();
+  lock.unlock();
+  if (is_last || !request.progress().has_read_ring_from()) return Deliver(arrival);
+  if (const absl::Status status = TakeRing(arrival); !status.ok()) stream_->OnLastMessage(status);
+}
+
+void StreamInput::OnClosed() {
+  std::unique_lock lock(mu_);
+  is_closed_ = true;
+  if (mapped_) return closed_.notify_one();
+  lock.unlock();
+  stream_->OnClosed();
+}
+
+void StreamInput::Deliver(const Arrival& arrival) {
+  const std::shared_ptr<Message>& received = arrival.message;
+  const v1::StreamBatchesRequest* const request = &received->message;
+  if (arrival.is_last) {
+    stream_->OnLastMessage(received->status);
+  } else if (request->has_batch()) {
+    BatchPart part = DecodeBatch({received, request});
+    // A column that the message gives twice keeps the room of the longer one.
+    part.storage_bytes = std::max(part.storage_bytes, received->wire_bytes);
+    stream_->OnBatchPart(std::move(part));
+  } else if (request->has_progress()) {
+    stream_->OnProgress(Decode(request->progress()));
+  } else if (request->has_join()) {
+    stream_->OnJoin(Decode(request->join()));
+  } else {
+    stream_->OnLastMessage(absl::InvalidArgumentError("a message holds none of Join, Batch and Progress"));
+  }
+}
+
+absl::Status StreamInput::TakeRing(const Arrival& first) {
+  const std::lock_guard lock(mu_);
+  if (!door_) return absl::InvalidArgumentError("Progress has read_ring_from, but the stream has no door for a ring");
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, registry_.Find(join_.run(), joined_.run_id));
+  RECMETER_ASSIGN_OR_RETURN(const int file, std::exchange(door_, nullptr)->TakeFile());
+  const std::shared_ptr<const RunSchema> schema = run->snapshots().Now()->progress().schema;
+  auto opened = MappedRing::Open(file, join_.ring_offer().bytes(), *schema, joined_.stored, std::move(lease_));
+  if (!opened.ok()) return absl::UnavailableError(opened.status().message());  // The writer may try without it.
+  mapped_ = *std::move(opened);
+  waiting_ = first;
+  StepWait asker{.attempt = joined_.attempt};
+  if (join_.has_membership()) asker.rank = join_.membership().rank();
+  rings_.StartThread([self = shared_from_this(), mapped = mapped_, run, asker] {
+    {
+      RingReader reader(mapped, run, asker);
+      self->Feed(reader);
+    }
+    std::unique_lock closing(self->mu_);
+    self->closed_.wait(closing, [&] { return self->is_closed_; });
+    closing.unlock();
+    self->stream_->OnClosed();
+  });
+  return absl::OkStatus();
+}
+
+void StreamInput::Feed(RingReader& reader) {
+  while (true) {
+    const uint32_t seen = reader.bell().count();
+    reader.LookAhead();
+    std::unique_lock lock(mu_);
+    if (is_closing_) return;
+    // A message waits only for the batches before it, so no flood of those starves it.
+    std::optional<Arrival> arrival;
+    if (may_deliver_ && waiting_ && (waiting_->is_last || reader.HasPassed(PlaceOf(waiting_->message->message)))) {
+      arrival.swap(waiting_);
+      if (!arrival->is_last) start_read_();
+    }
+    const bool delivers = arrival || (may_deliver_ && reader.HasBatch());
+    is_held_back_ = !may_deliver_;
+    if (delivers) may_deliver_ = false;
+    lock.unlock();
+    const absl::Status fault = !delivers ? absl::OkStatus()
+                               : arrival ? Deliver(*arrival, reader)
+                                         : DeliverBatch(reader);
+    if (!fault.ok()) return stream_->OnLastMessage(fault);
+    if (arrival && arrival->is_last) return;
+    reader.PassQuestionOn();
+    if (!delivers) reader.Wait(seen);
+  }
+}
+
+absl::Status StreamInput::Deliver(const Arrival& arrival, RingReader& reader) {
+  if (const v1::Progress& progress = arrival.message->message.progress(); progress.has_read_ring_from()) {
+    RECMETER_RETURN_IF_ERROR(
+        reader.ReadFrom({.sequence = progress.after_sequence(), .end = progress.read_ring_from()}));
+  }
+  Deliver(arrival);
+  return absl::OkStatus();
+}
+
+absl::Status StreamInput::DeliverBatch(RingReader& reader) {
+  RECMETER_ASSIGN_OR_RETURN(BatchPart part, reader.TakeBatch());
+  stream_->OnBatchPart(std::move(part));
+  return absl::OkStatus();
+}
+
+}  // namespace recmeter::server

@@ -25,6 +25,17 @@ RECMETER_HOST_DEVICE inline Sums operator+(Sums a, const Sums& b) {
 // Probabilities stay this far from 0 and 1 inside a logarithm.
 inline constexpr double kProbabilityMargin = 1e-12;
 
+// The functions that the terms call. A loop that is to be vectorised brings its own.
+struct LibraryMath {
+  RECMETER_HOST_DEVICE static double Log(double x) { return log(x); }
+  RECMETER_HOST_DEVICE static double Log1p(double x) { return log1p(x); }
+  RECMETER_HOST_DEVICE static double Exp(double x) { return exp(x); }
+};
+
+// A caller that knows every label to be 0 or 1 may say so.
+enum class LabelRange : uint8_t { kAny, kHard };
+
+template <typename Math = LibraryMath, LabelRange kLabels = LabelRange::kAny>
 RECMETER_HOST_DEVICE inline Sums ProbabilityTerms(double prediction, double weight, Mass mass) {
   const double upper = 1.0 - kProbabilityMargin;
   const double clamped = prediction < kProbabilityMargin ? kProbabilityMargin : prediction > upper ? upper : prediction;
@@ -34,23 +45,26 @@ RECMETER_HOST_DEVICE inline Sums ProbabilityTerms(double prediction, double weig
   // One logarithm serves a hard label, whichever it is, so there is no branch on the class to mispredict.
   const bool positive = mass.positive > 0.0;
   double loss =
-      -(positive ? mass.positive : mass.negative) * log(positive ? clamped : complement) - mass.negative * lost;
-  if (positive && mass.negative > 0.0) loss -= mass.negative * log(complement);
+      -(positive ? mass.positive : mass.negative) * Math::Log(positive ? clamped : complement) - mass.negative * lost;
+  if (kLabels == LabelRange::kAny && positive && mass.negative > 0.0) loss -= mass.negative * Math::Log(complement);
   return {{mass.positive, mass.negative, weight * prediction, loss}};
 }
 
+template <typename Math = LibraryMath>
 RECMETER_HOST_DEVICE inline Sums LogitTerms(double logit, double weight, Mass mass) {
-  const double odds = exp(-fabs(logit));  // Of the less likely class, so it cannot overflow.
+  const double odds = Math::Exp(-fabs(logit));  // Of the less likely class, so it cannot overflow.
   const bool leans_positive = logit >= 0.0;
   return {{mass.positive, mass.negative, weight * (leans_positive ? 1.0 : odds) / (1.0 + odds),
-           weight * log1p(odds) + fabs(logit) * (leans_positive ? mass.negative : mass.positive)}};
+           weight * Math::Log1p(odds) + fabs(logit) * (leans_positive ? mass.negative : mass.positive)}};
 }
 
 // The terms of a row that counts.
+template <typename Math = LibraryMath, LabelRange kLabels = LabelRange::kAny>
 RECMETER_HOST_DEVICE inline Sums RowTerms(TaskKind kind, Row row) {
   const Mass mass = MassOf({row.label, row.weight});
-  if (kind == TaskKind::kProbability) return ProbabilityTerms(Unfolded(row.prediction), row.weight, mass);
-  if (kind == TaskKind::kLogit) return LogitTerms(row.prediction, row.weight, mass);
+  if (kind == TaskKind::kProbability)
+    return ProbabilityTerms<Math, kLabels>(Unfolded(row.prediction), row.weight, mass);
+  if (kind == TaskKind::kLogit) return LogitTerms<Math>(row.prediction, row.weight, mass);
   return {{mass.positive, mass.negative}};
 }
 

@@ -62,13 +62,13 @@ void Accumulators::Gather(const BatchView& batch, int64_t first_row, uint32_t ro
 void Accumulators::Update(Workspace workspace) {
   const uint32_t rows = accumulator_set_.state->batch_rows = std::exchange(gathered_rows_, 0);
   if (rows == 0) return;
-  Executor executor(workspace.scratch.As<std::byte>(), workspace.threads);
+  Executor executor(workspace.As<std::byte>(), workspace.threads);
   UpdateAccumulators(executor, accumulator_set_, rows);
   ledger_.NoteBatch(rows, Results());
 }
 
 std::vector<Accumulated> Accumulators::Compute(Depth depth, const WindowRows& window, Workspace workspace) {
-  Executor executor(workspace.scratch.As<std::byte>(), workspace.threads);
+  Executor executor(workspace.As<std::byte>(), workspace.threads);
   SumAdditiveWindows(executor, accumulator_set_);
   if (depth == Depth::kFull && window.places > 0) DeepenAccumulators(executor, accumulator_set_, window);
   return ledger_.Read(Results(), depth);

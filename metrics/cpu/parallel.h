@@ -37,6 +37,9 @@ inline int ThreadsFor(int64_t rows, int threads) {
   return static_cast<int>(std::clamp<int64_t>(rows / kLeastRowsPerThread, 1, threads));
 }
 
+// The same for a pass that takes only a few nanoseconds a row.
+inline int ThreadsForLightPass(int64_t rows, int threads) { return ThreadsFor(rows / 8, threads); }
+
 // Passes over rows go piece by piece. The pieces do not depend on the number of threads, so neither does any sum.
 inline constexpr int64_t kPieceRows = 16'384;
 
@@ -52,6 +55,16 @@ template <typename Work>
 void ForEachPiece(int64_t rows, int threads, const Work& work) {
   ParallelFor(PieceCount(rows), ThreadsFor(rows, threads),
               [&](int64_t index) { work(Piece{index, index * kPieceRows, std::min(rows, (index + 1) * kPieceRows)}); });
+}
+
+// Calls `work(thread, i)` for each i below `count`. No two calls that overlap have the same `thread`, which is below
+// `threads`.
+template <typename Work>
+void ForEachJob(int64_t count, int threads, const Work& work) {
+  std::atomic<int64_t> next = 0;
+  ParallelFor(threads, threads, [&](int64_t thread) {
+    for (int64_t i = next++; i < count; i = next++) work(static_cast<int>(thread), i);
+  });
 }
 
 // Gives each thread one run of the rows, for passes whose result does not depend on where they are cut.

@@ -5,8 +5,10 @@
 #include "metrics/cpu/radix_sort.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <limits>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -29,6 +31,11 @@ struct Range {
 
   Range Swapped() const { return {spare, rows, count, result}; }
   Range Part(int64_t begin, int64_t end) const { return {rows + begin, spare + begin, end - begin, result + begin}; }
+
+  // The rows are sorted.
+  void Finish() const {
+    if (rows != result) std::copy_n(rows, count, result);
+  }
 };
 
 struct Digit {
@@ -110,15 +117,25 @@ void InsertionSort(const Range<T>& range) {
   }
 }
 
-template <typename T>
-void SortFromLeastDigit(Range<T> range, Digit varying, int passes) {
-  for (int pass = 0; pass < passes; ++pass) {
-    const int begin = varying.bits * pass / passes;
-    const int end = varying.bits * (pass + 1) / passes;
-    Distribute(range, {varying.least_key, varying.shift + begin, end - begin}, 1);
-    range = range.Swapped();
+// One reading counts every digit, all of which have as many bits.
+template <int kPasses, typename T>
+void SortFromLeastDigit(Range<T> range, Digit varying) {
+  const int bits = (varying.bits + kPasses - 1) / kPasses;
+  const auto digit = [=](int pass) { return Digit{varying.least_key, varying.shift + pass * bits, bits}; };
+  const size_t buckets = digit(0).Buckets();
+  std::array<std::array<uint32_t, size_t{1} << kMaxDigitBits>, kPasses> places;
+  for (auto& counts : places) std::fill_n(counts.begin(), buckets, 0);
+  for (int64_t i = 0; i < range.count; ++i) {
+    const uint64_t key = range.rows[i].SortKey();
+    for (int pass = 0; pass < kPasses; ++pass) ++places[pass][digit(pass).Of(key)];
   }
-  if (range.rows != range.result) std::copy_n(range.rows, range.count, range.result);
+  for (int pass = 0; pass < kPasses; ++pass, range = range.Swapped()) {
+    uint32_t* next = places[pass].data();
+    std::exclusive_scan(next, next + buckets, next, 0U);
+    const Digit own = digit(pass);
+    for (int64_t i = 0; i < range.count; ++i) range.spare[next[own.Of(range.rows[i].SortKey())]++] = range.rows[i];
+  }
+  range.Finish();
 }
 
 template <typename T>
@@ -128,7 +145,12 @@ void Sort(const Range<T>& range, int most_threads) {
   const Digit varying = VaryingBits(range, threads);
   const int digit_bits = std::min(kMaxDigitBits, static_cast<int>(std::bit_width(static_cast<uint64_t>(range.count))));
   const int passes = (varying.bits + digit_bits - 1) / digit_bits;
-  if (passes == 0 || (passes <= 2 && range.count <= kCachedRows)) return SortFromLeastDigit(range, varying, passes);
+  if (passes == 0) return range.Finish();
+  if (range.count <= kCachedRows) {
+    if (passes == 1) return SortFromLeastDigit<1>(range, varying);
+    if (passes == 2) return SortFromLeastDigit<2>(range, varying);
+    if (passes == 3) return SortFromLeastDigit<3>(range, varying);
+  }
 
   const int bits = std::min(digit_bits, varying.bits);
   const std::vector<uint32_t> ends =
@@ -158,6 +180,10 @@ void RadixSort(GroupedRow* from, GroupedRow* to, int64_t rows, int threads) {
 
 void RadixSort(KeyedRow* from, KeyedRow* to, int64_t rows, int threads) {
   Sort<KeyedRow>({from, to, rows, to}, threads);
+}
+
+void RadixSort(KeyedMass* from, KeyedMass* to, int64_t rows, int threads) {
+  Sort<KeyedMass>({from, to, rows, to}, threads);
 }
 
 }  // namespace recmeter::cpu

@@ -30,9 +30,17 @@ struct KeyedRow {
   uint64_t SortKey() const { return key; }
 };
 
+struct [[gnu::packed, gnu::aligned(4)]] KeyedMass {
+  uint32_t rank_key;
+  double mass;
+
+  uint64_t SortKey() const { return rank_key; }
+};
+
 // Stable sorts by SortKey() of fewer than 2^32 rows. They leave the result in `to` and rubbish in `from`.
 void RadixSort(RankedRow* from, RankedRow* to, int64_t rows, int threads);
 void RadixSort(GroupedRow* from, GroupedRow* to, int64_t rows, int threads);
 void RadixSort(KeyedRow* from, KeyedRow* to, int64_t rows, int threads);
+void RadixSort(KeyedMass* from, KeyedMass* to, int64_t rows, int threads);
 
 }  // namespace recmeter::cpu

@@ -47,7 +47,7 @@ void RankOrder::Update(const Ring& ring, RingColumns columns, Workspace workspac
   const int64_t new_rows = ring.end_row - end_row_;
   if (new_rows == 0) return;
   auto* sorted = sorted_.As<RankedRow>();
-  auto* spare = workspace.scratch.As<RankedRow>();
+  auto* spare = workspace.As<RankedRow>();
   if (rows_ == 0 || new_rows > MostMergedRows(ring.Rows())) {
     rows_ = Collect(ring, columns, ring.FirstRow(), spare, workspace.threads);
     RadixSort(spare, sorted, rows_, workspace.threads);
@@ -66,7 +66,7 @@ void RankOrder::Update(const Ring& ring, RingColumns columns, Workspace workspac
 GroupSums RankOrder::Groups(const Ring& ring, const uint64_t* grouping_keys, Workspace workspace) const {
   if (rows_ == 0) return {};
   const auto* sorted = sorted_.As<RankedRow>();
-  auto* by_rank = workspace.scratch.As<GroupedRow>();
+  auto* by_rank = workspace.As<GroupedRow>();
   GroupedRow* by_group = by_rank + rows_;
   const int64_t end_slot = ring.SlotOf(ring.end_row);
   ForEachPiece(rows_, workspace.threads, [&](Piece piece) {

@@ -13,8 +13,10 @@ namespace recmeter::cpu {
 // The rows of a window that count, kept in the order of their scores from one read to the next.
 class RankOrder {
  public:
-  // What a ring of `capacity` rows needs before any other call.
-  Need Memory(int64_t capacity) { return NeedFor<RankedRow>(sorted_, capacity); }
+  // `memory` must outlive it, and hold MemoryBytes for the ring before any other call.
+  explicit RankOrder(const Pages& memory) : sorted_(memory) {}
+
+  static int64_t MemoryBytes(int64_t capacity) { return capacity * int64_t{sizeof(RankedRow)}; }
   static int64_t ScratchBytes(int64_t capacity, bool grouped, int threads);
 
   // Catches up with the ring. If few of its rows are new, only those are sorted.
@@ -28,7 +30,7 @@ class RankOrder {
   void Clear();
 
  private:
-  Pages sorted_;
+  const Pages& sorted_;
   int64_t rows_ = 0;
   PairSums pairs_{};
   int64_t end_row_ = 0;  // Of the ring at the last Update.

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "metrics/batch.h"
 #include "metrics/cpu/accumulators.h"
+#include "metrics/cpu/page_toucher.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/ring.h"
 #include "metrics/cpu/scratch.h"
@@ -57,9 +58,17 @@ class RowStore {
 
  private:
   void AppendKeys(const ColumnView& keys, int64_t rows);
+  void TouchAhead();
+  // Gives tasks with a backlog a thread and a part of the workspace each. What does not fit that is left for later.
+  void AdvanceSideBySide();
+  Workspace Work() const {
+    return {{scratch_.Memory().As<std::byte>(), static_cast<size_t>(scratch_bytes_)}, threads_};
+  }
 
   Scratch& scratch_;
+  int64_t scratch_bytes_ = 0;
   int threads_;
+  Purpose purpose_;
   bool keeps_keys_;
   Ring ring_;
   int64_t lifetime_rows_ = 0;
@@ -68,6 +77,8 @@ class RowStore {
   std::deque<TaskState> tasks_;
   std::optional<Accumulators> accumulators_;
   std::optional<Totals> totals_;
+  int64_t touched_slots_ = 0;
+  PageToucher toucher_;  // Last, so that it ends before the memory is freed.
 };
 
 }  // namespace recmeter::cpu

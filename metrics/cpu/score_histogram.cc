@@ -3,39 +3,58 @@
 #include <algorithm>
 #include <utility>
 
-namespace recmeter::cpu {
+#include "metrics/cpu/vector_math.h"
 
-void ScoreHistogram::Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes, bool rounded) {
-  auto* buckets = buckets_.As<Bucket>();
-  for (size_t i = 0; i < rank_keys.size(); ++i) {
-    if (rank_keys[i] == kIgnoredKey) continue;
-    const HistogramPlace place = PlaceInHistogram(kind, PredictionOfKey(rank_keys[i]), rounded);
-    const Mass mass = MassOf(outcomes[i]);
+namespace recmeter::cpu {
+namespace {
+
+RECMETER_VECTOR_LOOP void FindPlaces(TaskKind kind, const uint32_t* rank_keys, int64_t count, bool rounded,
+                                     HistogramPlace* __restrict places) {
+  for (int64_t i = 0; i < count; ++i) places[i] = PlaceInHistogram(kind, PredictionOfKey(rank_keys[i]), rounded);
+}
+
+}  // namespace
+
+void ScoreHistogram::Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded) {
+  std::array<HistogramPlace, kBlockRows> places;
+  FindPlaces(kind, rows.rank_keys, count, rounded, places.data());
+  Bucket* buckets = table_.As<Table>()->buckets.data();
+  for (int64_t i = 0; i < count; ++i) {
+    // Between batches, other tasks and reads push the table out of the cache.
+    constexpr int64_t kRowsAhead = 16;
+    if (i + kRowsAhead < count) __builtin_prefetch(buckets + places[i + kRowsAhead].bucket, /*for writing*/ 1);
+    if (rows.rank_keys[i] == kIgnoredKey) continue;
+    const HistogramPlace place = places[i];
+    const Mass mass = MassOf(rows.outcomes[i]);
     Bucket& bucket = buckets[place.bucket];
     bucket.positive += mass.positive;
     bucket.negative += mass.negative;
     bucket.marks |= place.mark;
-    section_used_[place.bucket / kSectionBuckets] = true;
+    states_[place.bucket / kSectionBuckets] = SectionState::kChanged;
   }
 }
 
-HistogramSums ScoreHistogram::Sum() const {
+HistogramSums ScoreHistogram::Sum() {
   HistogramSums total{};
-  for (size_t section = 0; section < section_used_.size(); ++section) {
-    if (!section_used_[section]) continue;
-    HistogramSums sums{};
-    for (const Bucket& bucket : Section(section)) {
-      sums = Stack(sums, BucketSums({bucket.positive, bucket.negative}, bucket.marks));
+  for (size_t section = 0; section < kSections; ++section) {
+    if (states_[section] == SectionState::kEmpty) continue;
+    HistogramSums& kept = table_.As<Table>()->section_sums[section];
+    if (std::exchange(states_[section], SectionState::kSummed) == SectionState::kChanged) {
+      HistogramSums sums{};
+      for (const Bucket& bucket : Section(section)) {
+        sums = Stack(sums, BucketSums({bucket.positive, bucket.negative}, bucket.marks));
+      }
+      kept = sums;
     }
-    total = Stack(total, sums);
+    total = Stack(total, kept);
   }
   return total;
 }
 
 std::vector<SavedBucket> ScoreHistogram::Save() const {
   std::vector<SavedBucket> saved;
-  for (size_t section = 0; section < section_used_.size(); ++section) {
-    if (!section_used_[section]) continue;
+  for (size_t section = 0; section < kSections; ++section) {
+    if (states_[section] == SectionState::kEmpty) continue;
     auto index = static_cast<uint32_t>(section * kSectionBuckets);
     for (const Bucket& bucket : Section(section)) {
       if (bucket.marks != 0) saved.push_back({index, bucket.marks, bucket.positive, bucket.negative});
@@ -48,14 +67,15 @@ std::vector<SavedBucket> ScoreHistogram::Save() const {
 void ScoreHistogram::Restore(std::span<const SavedBucket> saved) {
   Clear();
   for (const SavedBucket& bucket : saved) {
-    buckets_.As<Bucket>()[bucket.bucket] = {bucket.positive, bucket.negative, bucket.marks};
-    section_used_[bucket.bucket / kSectionBuckets] = true;
+    table_.As<Table>()->buckets[bucket.bucket] = {bucket.positive, bucket.negative, bucket.marks};
+    states_[bucket.bucket / kSectionBuckets] = SectionState::kChanged;
   }
 }
 
 void ScoreHistogram::Clear() {
-  for (size_t section = 0; section < section_used_.size(); ++section) {
-    if (std::exchange(section_used_[section], false)) std::fill_n(Section(section).data(), kSectionBuckets, Bucket{});
+  for (size_t section = 0; section < kSections; ++section) {
+    if (std::exchange(states_[section], SectionState::kEmpty) == SectionState::kEmpty) continue;
+    std::ranges::fill(Section(section), Bucket{});
   }
 }
 

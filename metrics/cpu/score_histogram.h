@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "metrics/cpu/pages.h"
+#include "metrics/cpu/ring.h"
 #include "metrics/histogram.h"
 #include "metrics/lifetime_state.h"
 
@@ -15,12 +16,13 @@ namespace recmeter::cpu {
 class ScoreHistogram {
  public:
   // Must be met before any other call.
-  Need Memory() { return NeedFor<Bucket>(buckets_, kHistogramBuckets); }
+  Need Memory() { return NeedFor<Table>(table_, 1); }
 
-  // Skips the rows of kIgnoredKey.
-  void Add(TaskKind kind, std::span<const uint32_t> rank_keys, const Outcome* outcomes, bool rounded);
+  // Adds up to kBlockRows rows. Skips those of kIgnoredKey.
+  void Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded);
 
-  HistogramSums Sum() const;
+  // Visits only the sections that have changed since the last time.
+  HistogramSums Sum();
 
   std::vector<SavedBucket> Save() const;
 
@@ -37,13 +39,21 @@ class ScoreHistogram {
   };
 
   static constexpr size_t kSectionBuckets = 256;
+  static constexpr size_t kSections = kHistogramBuckets / kSectionBuckets;
+
+  struct Table {
+    std::array<Bucket, kHistogramBuckets> buckets;
+    std::array<HistogramSums, kSections> section_sums;
+  };
+
+  enum class SectionState : uint8_t { kEmpty, kChanged, kSummed };
 
   std::span<Bucket> Section(size_t section) const {
-    return {buckets_.As<Bucket>() + section * kSectionBuckets, kSectionBuckets};
+    return std::span(table_.As<Table>()->buckets).subspan(section * kSectionBuckets, kSectionBuckets);
   }
 
-  Pages buckets_{Pages::Use::kSparse};
-  std::array<bool, kHistogramBuckets / kSectionBuckets> section_used_{};
+  Pages table_{Pages::Use::kSparse};
+  std::array<SectionState, kSections> states_{};
 };
 
 }  // namespace recmeter::cpu

@@ -1,8 +1,10 @@
 // Long seeded streams against the oracle. Their small batches are what an incremental AUC must get right.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "tests/engine/engine_fixture.h"
 
@@ -155,6 +157,41 @@ TEST_P(StreamTest, AClassAndThenAllWeightLeaveAndReturn) {
   std::fill_n(rows.tasks[0].labels.begin() + 40'000, 24'000, 1.0F);
   std::fill_n(rows.tasks[0].weights.begin() + 75'000, 24'000, 0.0F);
   Feed(*Open(plan), plan, rows, {.least_batch_rows = 300, .most_batch_rows = 1200});
+}
+
+// Phases of every shape, read after gaps of every length.
+TEST_P(StreamTest, RandomPhasesAndGaps) {
+  for (uint64_t seed = 100; seed < 106; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    std::mt19937_64 random(seed);
+    const auto any_of = [&](auto... choices) { return std::array{choices...}[random() % sizeof...(choices)]; };
+    const Plan plan{{{TaskKind::kScore, true, seed % 3 == 0}}, 17'000 + static_cast<int64_t>(random() % 9000)};
+    Rows rows;
+    for (int phase = 0; phase < 8; ++phase) {
+      const Rows more =
+          RandomRows(plan, {.rows = 1000 + static_cast<int64_t>(random() % 40'000),
+                            .seed = random(),
+                            .scores = any_of(Scores::kSmooth, Scores::kSmooth, Scores::kBfloat16, Scores::kFewLevels,
+                                             Scores::kDrifting, Scores::kAdjacent),
+                            .weights = any_of(Weights::kNone, Weights::kModerate, Weights::kModerate, Weights::kWild),
+                            .soft_label_share = any_of(0.0, 0.0, 0.0, 0.1, 1.0),
+                            .ignored_share = any_of(0.0, 0.0, 0.05, 0.99),
+                            .groups = 50});
+      rows = phase == 0 ? more : rows.Then(more);
+    }
+    const auto window = Open(plan);
+    for (int64_t end = 0, reads = 0; end < rows.Count(); ++reads) {
+      const int64_t gap = 1 + static_cast<int64_t>(random() % any_of(3, 100, 100, 100, 700, 700, 700, 3000, 5000));
+      const int64_t begin = std::exchange(end, std::min(rows.Count(), end + (random() % 200 == 0 ? 30'000 : gap)));
+      Require(window->Append(rows.View(begin, end)));
+      if (random() % 4 == 0) continue;
+      const Totals totals = Require(window->Wait(random() % 100 == 0 ? Depth::kFull : Depth::kStreaming));
+      if (reads % 6 == 0) {
+        ASSERT_AS_ORACLE(plan, rows, totals, Check::kWindowOnly);
+      }
+    }
+    ASSERT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kFull)));
+  }
 }
 
 TEST_P(LargeStreamTest, SeveralTasksWithDifferentPlans) {

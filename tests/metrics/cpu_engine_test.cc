@@ -6,11 +6,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <functional>
 #include <random>
 
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/radix_sort.h"
+#include "metrics/cpu/vector_math.h"
+#include "tests/engine/compare.h"
 #include "tests/engine/random_rows.h"
 
 namespace recmeter::test {
@@ -54,6 +58,45 @@ TEST(CpuEngineTest, TotalsDoNotDependOnThreadsOrBatchSizes) {
                       task.lifetime_pairs.pairs.ordered, task.groups.valid_auc};
   };
   EXPECT_EQ(totals(1, 300'000), totals(3, 100));
+}
+
+TEST(CpuEngineTest, TasksThatAreReadSideBySideGetWhatOneThreadGives) {
+  const Plan plan{std::vector<TaskPlan>(4), 400'003};
+  const Rows rows = RandomRows(plan, {.rows = 600'000, .weights = Weights::kModerate, .ignored_share = 0.01});
+  const auto read = [&](int threads) {
+    const auto engine = CreateCpuEngine({threads});
+    const auto window = engine->OpenWindow(plan).value();
+    std::vector<double> ordered;
+    Totals totals;
+    for (int64_t begin = 0, end = 400'000; end <= rows.Count(); begin = end, end += 20'000) {
+      EXPECT_TRUE(window->Append(rows.View(begin, end)).ok());
+      totals = window->Wait(Depth::kStreaming).value();
+      for (const TaskTotals& task : totals.tasks) ordered.push_back(task.window_pairs.ordered);
+    }
+    if (threads > 1) {
+      EXPECT_EQ(Mismatches(plan, rows, totals, Check::kWindowOnly), "");
+    }
+    return ordered;
+  };
+  EXPECT_EQ(read(1), read(4));
+}
+
+TEST(VectorMathTest, AgreesWithTheLibraryToTheLastFewBits) {
+  std::mt19937_64 random(1);
+  std::uniform_real_distribution<double> uniform;
+  const auto is_near = [](double got, double want) {
+    return std::abs(got - want) <= 1e-15 * std::abs(want) + DBL_TRUE_MIN;
+  };
+  for (int i = 0; i < 200'000; ++i) {
+    const double small = std::ldexp(uniform(random), -(i % 2 == 0 ? 0 : i % 1000));
+    for (const double x : {small, 1 - small, 1 + small})
+      ASSERT_PRED2(is_near, cpu::VectorMath::Log(x), std::log(x)) << x;
+    ASSERT_PRED2(is_near, cpu::VectorMath::Log1p(small), std::log1p(small)) << small;
+    ASSERT_PRED2(is_near, cpu::VectorMath::Exp(-800 * small), std::exp(-800 * small)) << -800 * small;
+  }
+  EXPECT_EQ(cpu::VectorMath::Log1p(0), 0);
+  EXPECT_EQ(cpu::VectorMath::Exp(0), 1);
+  EXPECT_EQ(cpu::VectorMath::Exp(-FLT_MAX), 0);
 }
 
 TEST(CpuEngineTest, EnginesShareOneBudgetAndGiveItAllBack) {

@@ -6,10 +6,12 @@
 #include <array>
 #include <bit>
 #include <cfloat>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "metrics/cpu_engine.h"
 #include "tests/engine/compare.h"
@@ -76,13 +78,30 @@ TEST(CpuEvaluationTest, LightRowsCountInATieWithAHeavyOne) {
               kTolerance);
 }
 
+TEST(CpuEvaluationTest, RowsThatAReadHasRearrangedStillRankAmongFloat64Ones) {
+  const Rows rows = RandomRows(kPlan, {.rows = 9000, .weights = Weights::kModerate, .ignored_share = 0.05});
+  // The two are one float32.
+  const Rows last = OneTask({{0, 0}, {0, 1}, {500, 500}});
+  const std::vector<double> wide = {0.1, 0.1 + 1e-12};
+  BatchView wide_batch = last.View();
+  wide_batch.tasks[0].predictions = ViewOf(Dtype::kFloat64, wide);
+  const auto engine = CreateCpuEngine();
+  const auto evaluation = engine->OpenEvaluation(kPlan).value();
+  for (const BatchView& batch : {rows.View(0, 5000), wide_batch, rows.View(5000, 9000)}) {
+    ASSERT_TRUE(evaluation->Append(batch).ok());
+    ASSERT_TRUE(evaluation->Wait().ok());
+  }
+  const Rows alike = rows.Then(OneTask({{std::nextafter(0.1F, 0.0F), 0.1F}, {0, 1}, {500, 500}}));
+  EXPECT_EQ(Mismatches(kPlan, alike, evaluation->Wait().value()), "");
+}
+
 TEST(CpuEvaluationTest, KeepsNoOrder) {
   const auto engine = CreateCpuEngine({2});
   const int64_t at_start = engine->FreeBytes().value();
   const auto evaluation = engine->OpenEvaluation(kPlan).value();
   ASSERT_TRUE(evaluation->Reserve(10'000'000).ok());
-  // 12 bytes a row for the task, and for its buckets 16 a row and 2.5 million a thread.
-  EXPECT_NEAR(static_cast<double>(at_start - engine->FreeBytes().value()), 285e6, 1e6);
+  // 12 bytes a row for the task, and for its buckets 2.4 million a thread.
+  EXPECT_NEAR(static_cast<double>(at_start - engine->FreeBytes().value()), 125e6, 1e6);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ recmeter_folder(recmeter_client
   route.cc seating.cc sender.cc session.cc watch_call.cc writer.cc writer_state.cc)
 target_link_libraries(recmeter_client
   PUBLIC recmeter_proto recmeter_trainer absl::status absl::statusor absl::time
-  PRIVATE absl::base absl::str_format absl::strings OpenSSL::Crypto Threads::Threads)
+  PRIVATE absl::str_format absl::strings OpenSSL::Crypto Threads::Threads)
 target_include_directories(recmeter_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_subdirectory(process)

@@ -1,6 +1,5 @@
 #include "client/core/channel.h"
 
-#include "absl/base/internal/sysinfo.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/wrappers.pb.h"
 #include "grpcpp/create_channel.h"
@@ -11,9 +10,6 @@ namespace recmeter::client {
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
-  // Abseil reads this from a file, which most machines lack, when threads first queue for a mutex. gRPC 1.51 takes one
-  // between connect() and reading errno, so threads that connect at once could fail with "No such file or directory".
-  absl::base_internal::NominalCPUFrequency();
   const auto max_delay_ms = static_cast<int>(absl::ToInt64Milliseconds(kMaxReconnectDelay));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

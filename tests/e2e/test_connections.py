@@ -1,9 +1,10 @@
-"""Where the daemon listens, and what it does when it is short of descriptors."""
+"""Where the daemon listens, what it does when it is short of descriptors, and how a client connects."""
 
 import contextlib
 import os
 import resource
 import secrets
+import shutil
 import socket
 import stat
 import subprocess
@@ -12,6 +13,7 @@ from subprocess import PIPE
 import pytest
 from raw_calls import PATIENCE, Raw, RawWriter, batch, eventually
 
+from support.cli import Cli
 from support.daemon import BIN_DIR, Daemon
 
 
@@ -94,3 +96,27 @@ def test_every_address_includes_ipv6(tmp_path):
         for host in ("127.0.0.1", "[::1]"):
             with Raw(daemon.address.replace("0.0.0.0", host), token) as raw:
                 raw.call("ListRuns")
+
+
+def test_client_tries_again_when_grpc_reports_a_file_error_for_tcp(tmp_path):
+    """Threads that connect at once can make gRPC 1.51 read another call's errno."""
+    (tmp_path / "once.c").write_text("""
+        #include <errno.h>
+        #include <sys/socket.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int connect(int socket, const struct sockaddr* address, socklen_t size) {
+          static int calls;
+          int type = 0;
+          getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
+          if (type != SOCK_STREAM || calls++ > 0) return syscall(SYS_connect, socket, address, size);
+          errno = ENOENT;
+          return write(2, "failed once", 11) > 0 ? -1 : 0;
+        }
+    """)
+    compiler = shutil.which("cc") or pytest.skip("there is no C compiler")
+    subprocess.run([compiler, "-shared", "-fPIC", "once.c", "-o", "once.so"], cwd=tmp_path, check=True)
+    with Daemon() as daemon:
+        cli = Cli(daemon.address)
+        cli.environment |= {"LD_PRELOAD": str(tmp_path / "once.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        assert "failed once" in cli.run("list").stderr

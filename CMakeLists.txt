@@ -45,4 +45,10 @@ if(RECMETER_TESTS)
   add_subdirectory(tests)
 endif()
 
+# Whatever makes a header, for tools that read the sources without building them.
+add_custom_target(recmeter_generated DEPENDS recmeter_proto recmeter_standard_proto)
+if(RECMETER_HAS_CUDA)
+  add_dependencies(recmeter_generated recmeter_gather_ptx)
+endif()
+
 include(cmake/Install.cmake)

@@ -1,11 +1,6 @@
 # The target `recmeter_wheel` and the component `wheel`: what deploy/wheel/backend.py puts into the Python package.
 
-set(programs recmeterd recmeter)
-foreach(target recmeter-sender recmeter_python)
-  if(TARGET ${target})
-    list(APPEND programs ${target})
-  endif()
-endforeach()
+set(programs recmeterd recmeter recmeter-sender recmeter_python)
 add_custom_target(recmeter_wheel DEPENDS ${programs})
 install(TARGETS ${programs} DESTINATION recmeter/bin COMPONENT wheel EXCLUDE_FROM_ALL)
 

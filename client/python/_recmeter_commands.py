@@ -18,14 +18,15 @@ def program_folder() -> str:
 
 
 def recmeter() -> None:
-    _become("recmeter")
+    become(os.path.join(program_folder(), "recmeter"), sys.argv[1:])
 
 
 def recmeterd() -> None:
-    _become("recmeterd")
+    become(os.path.join(program_folder(), "recmeterd"), sys.argv[1:])
 
 
-def _become(name: str) -> None:
+def become(program: str, arguments: list[str]) -> None:
+    """Replaces this process with a program, and so never returns."""
     # Python has ignored these signals, and in the C locale it has set LC_CTYPE. The program would inherit both.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
@@ -33,8 +34,7 @@ def _become(name: str) -> None:
         if b"\0LC_CTYPE=" not in b"\0" + file.read():
             os.environ.pop("LC_CTYPE", None)
     os.environ.setdefault("RECMETER_PYTHON", sys.executable)  # It reads Parquet files with this environment's pyarrow.
-    program = os.path.join(program_folder(), name)
     try:
-        os.execv(program, [program, *sys.argv[1:]])
+        os.execv(program, [program, *arguments])
     except OSError as error:
-        sys.exit(f"{name}: error: cannot run {program}: {error.strerror}")
+        sys.exit(f"recmeter: error: cannot run {program}: {error.strerror}")

@@ -56,7 +56,7 @@ bool CountFields(CodedInputStream& input, const Descriptor& type, FieldCount& co
 bool CountFields(grpc::ByteBuffer& bytes, const Descriptor& type, FieldCount& count) {
   grpc::ProtoBufferReader reader(&bytes);
   CodedInputStream input(&reader);
-  input.PushLimit(static_cast<int>(bytes.Length()));
+  static_cast<void>(input.PushLimit(static_cast<int>(bytes.Length())));
   return CountFields(input, type, count);
 }
 

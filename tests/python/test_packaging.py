@@ -35,8 +35,7 @@ with recmeter.Run("installed", window=10) as run:
 
 
 def pip(*arguments):
-    command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments], check=True)
 
 
 def run(*command, variables=None, **options):
@@ -70,7 +69,7 @@ def test_one_typed_wheel_serves_every_python(wheel):
 
 
 def test_a_run_finds_the_programs_in_the_package(commands):
-    result = run(commands / "python", "-c", FIRST_TRY, variables={"PATH": str(commands)})
+    result = run(commands / "python", "-c", FIRST_TRY)
     assert result.stdout.split() == ["0.75", "2", "4"], result.stderr
 
 
@@ -107,11 +106,20 @@ def test_a_closed_pipe_ends_a_command_quietly(commands):
         assert subprocess.run([commands / "recmeter", "--help"], stdout=pipe).returncode == -signal.SIGPIPE
 
 
-@pytest.mark.parametrize(
-    ("command", "package"), [("send rows.parquet --run k", "pyarrow"), ("tensorboard k --logdir logs", "tensorboard")]
-)
-def test_missing_extra_says_what_to_install(commands, command, package):
-    result = run(commands / "python", "-m", "recmeter", *command.split(), "--server", "unix:nobody")
+def test_numpy_is_the_only_dependency(commands):
+    installed = commands.parent.glob("lib/*/site-packages/*.dist-info")
+    assert {folder.name.split("-")[0] for folder in installed} == {"numpy", "recmeter"}
+
+
+def test_parquet_is_read_by_the_environments_python(commands, tmp_path):
+    (tmp_path / "rows.parquet").write_bytes(b"PAR1\x15")
+    result = run(commands / "recmeter", "eval", tmp_path / "rows.parquet")
+    assert result.returncode == 1
+    assert f"{commands}/python -m pip install pyarrow" in result.stderr
+
+
+def test_missing_extra_says_what_to_install(commands):
+    result = run(commands / "python", "-m", "recmeter", "tensorboard", "k", "--logdir=logs", "--server=unix:nobody")
     assert result.returncode == 1
     assert result.stderr.startswith("recmeter: error: ")
-    assert f"pip install {package}" in result.stderr
+    assert "pip install tensorboard" in result.stderr

@@ -6,8 +6,8 @@ import sys
 import threading
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
-from typing import NoReturn
 
+from _recmeter_commands import become
 from recmeter import Client, RecmeterError, _programs
 from recmeter._cli.flags import make_parser
 from recmeter._text import printable
@@ -27,7 +27,7 @@ def main(command_line: list[str] | None = None) -> int:
     words = sys.argv[1:] if command_line is None else command_line
     try:
         if words[:1] == ["send"]:
-            _run_recmeter(words)
+            become(str(_programs.path("recmeter")), words)
         print(_tensorboard(make_parser().parse_args(words)), flush=True)
     except (RecmeterError, ValueError, OSError, ImportError) as error:
         _note(f"error: {error}")
@@ -42,12 +42,6 @@ def main(command_line: list[str] | None = None) -> int:
 
 def _note(text: str) -> None:
     print(f"recmeter: {printable(text)}", file=sys.stderr)
-
-
-def _run_recmeter(words: list[str]) -> NoReturn:
-    os.environ.setdefault("RECMETER_PYTHON", sys.executable)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # The program would inherit that Python ignores it.
-    os.execv(_programs.path("recmeter"), ["recmeter", *words])
 
 
 def _set_credentials(arguments: Namespace) -> None:

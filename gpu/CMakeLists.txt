@@ -9,12 +9,17 @@ endif()
 
 target_sources(recmeter_gpu PRIVATE
   accumulator_memory.cc
+  delta_replay.cc
+  estimates.cc
+  fetch_plan.cc
+  find_device.cc
   gpu_engine.cc
   gpu_evaluation.cc
   gpu_window.cc
   kernels/accumulator_kernels.cu
   level_table.cc
   lifetime_transfer.cc
+  move_rows.cc
   passes.cc
   result_slots.cc
   row_gatherer.cc
@@ -22,6 +27,7 @@ target_sources(recmeter_gpu PRIVATE
   runtime/branch.cc
   runtime/cuda_status.cc
   runtime/device_guard.cc
+  runtime/fetcher.cc
   runtime/handles.cc
   runtime/memory_pool.cc
   runtime/pipeline.cc
@@ -42,8 +48,9 @@ function(recmeter_join_kernels name)
 endfunction()
 
 recmeter_join_kernels(replay_kernels.cu
-  count_pairs.cu ingest.cu merge_levels.cu publish.cu sum_histogram.cu update_sums.cu write_level.cu)
+  convert_columns.cu count_pairs.cu ingest.cu merge_levels.cu merge_tiles.cu publish.cu sum_histogram.cu update_sums.cu
+  write_level.cu)
 recmeter_join_kernels(device_wide_kernels.cu executor.cu pack_histogram.cu sort_ring.cu sum_groups.cu)
 target_compile_options(recmeter_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 # The static runtime loads the driver only when asked, so one binary starts with or without it.
-target_link_libraries(recmeter_gpu PRIVATE CUDA::cudart_static)
+target_link_libraries(recmeter_gpu PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

@@ -1,5 +1,8 @@
 #include "gpu/gpu_engine.h"
 
+#include <bit>
+#include <optional>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +14,21 @@
 
 namespace recmeter::gpu {
 namespace {
+
+class GpuPin final : public Pin {
+ public:
+  GpuPin(DeviceContext& context, std::span<const std::byte> memory) : context_(context), memory_(memory) {}
+
+  ~GpuPin() override {
+    std::optional<DeviceGuard> guard;
+    context_.BeginClosing(guard);
+    context_.fetcher().Unlock(memory_);
+  }
+
+ private:
+  DeviceContext& context_;
+  std::span<const std::byte> memory_;
+};
 
 class GpuEngine final : public Engine {
  public:
@@ -28,6 +46,14 @@ class GpuEngine final : public Engine {
   absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluation(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
     return context_->Enter([&] { return OpenGpuEvaluation(*context_, plan); });
+  }
+
+  absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<const std::byte> memory) override {
+    return context_->Enter([&]() -> absl::StatusOr<std::unique_ptr<Pin>> {
+      RECMETER_RETURN_IF_ERROR(context_->staging().WaitAddLandings(context_->pool(), context_->stream()));
+      RECMETER_RETURN_IF_ERROR(context_->fetcher().Lock(memory));
+      return std::make_unique<GpuPin>(*context_, memory);
+    });
   }
 
  private:
@@ -52,7 +78,8 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {
     cudaDeviceProp properties{};
     // A device that cannot say what it is stays in the list without a name, so that the others can be used.
     if (!CudaStatus(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties").ok()) properties = {};
-    devices.push_back({device, properties.name, static_cast<int64_t>(properties.totalGlobalMem)});
+    devices.push_back({device, properties.name, static_cast<int64_t>(properties.totalGlobalMem),
+                       std::bit_cast<DeviceUuid>(properties.uuid)});
   }
   return devices;
 }

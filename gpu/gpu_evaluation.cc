@@ -1,6 +1,7 @@
 #include "gpu/gpu_evaluation.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "gpu/accumulator_memory.h"
 #include "gpu/kernels/accumulator_kernels.h"
 #include "gpu/kernels/kernels.h"
+#include "gpu/move_rows.h"
 #include "gpu/passes.h"
 #include "gpu/result_slots.h"
 #include "gpu/row_gatherer.h"
@@ -22,8 +24,6 @@
 
 namespace recmeter::gpu {
 namespace {
-
-constexpr int64_t kFirstCapacityRows = int64_t{1} << 18;
 
 // A ring that grows instead of wrapping. Its memory moves, so its few kernels are launched directly.
 class GpuEvaluation final : public Evaluation {
@@ -48,16 +48,21 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status ReserveForOrder(const BatchView& batch) override {
-    return context_.Enter([&] { return Admit(batch); });
+    return context_.Enter([&] {
+      admitted_.clear();
+      RECMETER_RETURN_IF_ERROR(Admit(batch));
+      admitted_ = PredictionsOf(batch);
+      return absl::OkStatus();
+    });
   }
 
   absl::Status Append(const BatchView& batch) override {
     return context_.Enter([&] {
       RECMETER_RETURN_IF_ERROR(Admit(batch));
+      admitted_.clear();
       wide_.Append(batch);
       ledger_.Gather(batch);
-      RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch));
-      return batch.continued && plan_.NeedsWholeBatches() ? absl::OkStatus() : gatherer_.Flush();
+      return gatherer_.Add(batch);
     });
   }
 
@@ -65,18 +70,35 @@ class GpuEvaluation final : public Evaluation {
     return context_.Enter([&] { return Seal(); });
   }
 
+  absl::Status MoveTo(Evaluation& other) override {
+    if (!CanMoveEvaluation(plan_)) return Evaluation::MoveTo(other);
+    RECMETER_RETURN_IF_ERROR(context_.Enter([&] { return gatherer_.Flush(); }));
+    return WaitMoveRows(context_, plan_, {memory_, wide_, rows_}, other);
+  }
+
  private:
   // What sealing needs besides the rows.
   struct Workspace {
-    uint32_t* level_keys;
-    Mass* level_mass;
+    uint64_t* wide_keys;
     std::vector<Refined> refined;  // By task.
     std::byte* scratch;
   };
 
+  // Which bytes they are, not what those hold.
+  using ColumnPlace = std::tuple<Dtype, const std::byte*, size_t>;
+
+  static std::vector<ColumnPlace> PredictionsOf(const BatchView& batch) {
+    std::vector<ColumnPlace> places;
+    for (const TaskColumnsView& task : batch.tasks) {
+      places.emplace_back(task.predictions.dtype, task.predictions.bytes.data(), task.predictions.bytes.size());
+    }
+    return places;
+  }
+
   absl::Status Admit(const BatchView& batch) {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
+    if (admitted_ == PredictionsOf(batch)) return absl::OkStatus();
     return wide_.Admit(batch, [&] { return PrepareToSeal(memory_.view().ring_rows, 0); });
   }
 
@@ -87,7 +109,7 @@ class GpuEvaluation final : public Evaluation {
     if (!wide_.empty()) {
       RECMETER_ASSIGN_OR_RETURN(refine_bytes, RefineScratchBytes(rows));
     }
-    Workspace workspace = {carver.Take<uint32_t>(rows), carver.Take<Mass>(rows)};
+    Workspace workspace = {carver.Take<uint64_t>(wide_.empty() ? 0 : rows)};
     for (size_t task = 0; task < plan_.tasks.size(); ++task) {
       workspace.refined.push_back(wide_.Has(task) ? Refined{carver.Take<uint32_t>(rows), carver.Take<uint32_t>(rows)}
                                                   : Refined{});
@@ -108,7 +130,7 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status EnqueueRefineTasks(const Workspace& workspace) {
-    auto* wide = reinterpret_cast<uint64_t*>(workspace.level_mass);  // No level is there yet.
+    uint64_t* wide = workspace.wide_keys;
     for (uint32_t task = 0; task < plan_.tasks.size(); ++task) {
       if (!wide_.Has(task)) continue;
       RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, context_.stream()));
@@ -164,6 +186,7 @@ class GpuEvaluation final : public Evaluation {
     const uint32_t tiles = DivideUp(staged_rows_, kTileRows);
     cudaStream_t stream = context_.stream();
     RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(memory_.view(), tiles, stream));
+    RECMETER_RETURN_IF_ERROR(EnqueueSumEnteringRows(memory_.view(), tiles, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(memory_.view(), tiles, stream));
     RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueUpdate(tiles, stream));
     if (!plan_.NeedsWholeBatches()) return absl::OkStatus();
@@ -175,6 +198,7 @@ class GpuEvaluation final : public Evaluation {
 
   absl::StatusOr<Totals> Seal() {
     const TraceRange range("recmeter.evaluation");
+    RECMETER_RETURN_IF_ERROR(gatherer_.Flush());
     Totals totals = EmptyTotals(plan_);
     totals.rows = totals.window_rows = rows_;
     if (rows_ == 0) return totals;
@@ -189,7 +213,6 @@ class GpuEvaluation final : public Evaluation {
 
     cudaStream_t stream = context_.stream();
     RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace));
-    RECMETER_RETURN_IF_ERROR(memory_.EnqueueLendLevel(plan_, workspace.level_keys, workspace.level_mass, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueGroups(memory_, plan_, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(gatherer_.Send());  // The header alone, which describes the base.
@@ -213,6 +236,7 @@ class GpuEvaluation final : public Evaluation {
   uint32_t staged_rows_ = 0;
   Ledger ledger_;
   WideScores wide_;
+  std::vector<ColumnPlace> admitted_;  // By the last ReserveForOrder, if no Append has followed.
   RunMemory memory_;
   AccumulatorMemory accumulator_set_;
   DeviceBuffer workspace_;  // Of the last seal. Giving it back is slow, so the totals do not wait for that.

@@ -8,6 +8,9 @@
 
 namespace recmeter::gpu {
 
+// An evaluation has room for this many rows at first, and doubles that when it must.
+inline constexpr int64_t kFirstCapacityRows = int64_t{1} << 18;
+
 // Call it inside `runtime.Enter`.
 absl::StatusOr<std::unique_ptr<Evaluation>> OpenGpuEvaluation(DeviceContext& context, const Plan& plan);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu/accumulator_memory.h"
+#include "gpu/delta_replay.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/level_table.h"
 #include "gpu/lifetime_transfer.h"
@@ -49,7 +50,7 @@ class GpuWindow final : public Window {
     if (has_auc_) {
       const size_t last_bucket = BucketOf(std::min(gatherer_.max_tiles() * kTileRows, levels_.MaxDeltaRows()));
       for (size_t bucket = 0; bucket <= last_bucket; ++bucket) {
-        deltas_.emplace_back(context_, [this, bucket] { return EnqueueDeltaReplay(context_, memory_, 1U << bucket); });
+        deltas_.emplace_back(context_, plan_, memory_, 1U << bucket);
       }
       RECMETER_ASSIGN_OR_RETURN(const size_t lifetime_bytes, LifetimeScratchBytes());
       const auto task_count = static_cast<uint32_t>(plan_.tasks.size());
@@ -63,7 +64,7 @@ class GpuWindow final : public Window {
     RECMETER_RETURN_IF_ERROR(Allocate(scratch_bytes));
     RECMETER_RETURN_IF_ERROR(Clear());
     RECMETER_RETURN_IF_ERROR(WarmUp());
-    for (Pipeline& delta : deltas_) RECMETER_RETURN_IF_ERROR(delta.Capture());
+    for (DeltaReplay& delta : deltas_) RECMETER_RETURN_IF_ERROR(delta.Capture());
     for (Pipeline& update : updates_) RECMETER_RETURN_IF_ERROR(update.Capture());
     RECMETER_RETURN_IF_ERROR(rebuild_.Capture());
     return full_pass_.Capture();
@@ -218,6 +219,7 @@ class GpuWindow final : public Window {
       for (size_t bucket = deltas_.size(); bucket < updates_.size(); ++bucket) {
         RECMETER_RETURN_IF_ERROR(replay(kTileRows << bucket));
       }
+      RECMETER_RETURN_IF_ERROR(EnqueueMergeLevels(memory_.view(), {}, context_.stream()));
       rebuild_due_ = true;
       RECMETER_RETURN_IF_ERROR(replay(kTileRows));
       RECMETER_RETURN_IF_ERROR(Settle(Depth::kFull));
@@ -251,16 +253,17 @@ class GpuWindow final : public Window {
     rows_ += header.rows;
     next_update_ = accumulator_set_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
     if (has_auc_ && !rebuild_due_ && levels_.TryAddDelta(header.rows)) {
-      next_replay_ = &deltas_[BucketOf(header.rows)];
+      next_delta_ = &deltas_[BucketOf(header.rows)];
+      RECMETER_RETURN_IF_ERROR(next_delta_->EnqueuePrepare(gatherer_, levels_.merge()));
+      context_.counters().merges += levels_.merge().has_value() ? 1 : 0;
     } else {
-      next_replay_ = &rebuild_;
+      next_delta_ = nullptr;
       levels_.Rebuild(FilledRows());
       base_rows_ = rows_;
       rebuild_due_ = false;
       context_.counters().rebuilds += has_auc_ ? 1 : 0;
     }
     levels_.Describe(header);
-    context_.counters().merges += header.merge.target.entries > 0 ? 1 : 0;
     ++context_.counters().replays;
     return absl::OkStatus();
   }
@@ -273,7 +276,8 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(
           accumulator_set_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
     }
-    RECMETER_RETURN_IF_ERROR(next_replay_->Enqueue());
+    RECMETER_RETURN_IF_ERROR(next_delta_ != nullptr ? next_delta_->Enqueue(gatherer_, levels_.merge())
+                                                    : rebuild_.Enqueue());
     if (next_update_ != nullptr) RECMETER_RETURN_IF_ERROR(branch.EnqueueJoin());
     return results_.EnqueueDone(rows_, context_.stream());
   }
@@ -334,15 +338,24 @@ class GpuWindow final : public Window {
 
   // Brings `latest_` up to every row and to `depth`.
   absl::Status Settle(Depth depth) {
+    RECMETER_RETURN_IF_ERROR(gatherer_.Flush());
+    // Behind the replays in flight, the full pass takes no turn of its own on a device that other processes use.
+    if (depth == Depth::kFull && !results_.empty()) RECMETER_RETURN_IF_ERROR(WaitFullPass());
     RECMETER_RETURN_IF_ERROR(Drain());
     if (latest_.rows != LifetimeRows(rows_)) RECMETER_RETURN_IF_ERROR(Refresh());
     if (unread_sums_) latest_.accumulated = ledger_.Read(*unread_sums_, Depth::kStreaming);
     unread_sums_.reset();
-    if (depth <= latest_.depth) return absl::OkStatus();
+    return depth <= latest_.depth ? absl::OkStatus() : WaitFullPass();
+  }
+
+  // Leaves nothing in flight.
+  absl::Status WaitFullPass() {
     const TraceRange range("recmeter.full_pass");
+    if (results_.full()) RECMETER_RETURN_IF_ERROR(TakeResult(Depth::kStreaming));
     RECMETER_RETURN_IF_ERROR(full_pass_.Enqueue());
     RECMETER_RETURN_IF_ERROR(memory_.EnqueueReadStates(results_.Next(), context_.stream()));
     RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, context_.stream()));
+    while (results_.size() > 1) RECMETER_RETURN_IF_ERROR(TakeResult(Depth::kStreaming));
     return TakeResult(Depth::kFull);
   }
 
@@ -369,11 +382,11 @@ class GpuWindow final : public Window {
   AccumulatorMemory accumulator_set_;
   ResultSlots results_;
   RowGatherer gatherer_;
-  std::vector<Pipeline> deltas_;   // By bucket.
-  std::vector<Pipeline> updates_;  // Of the accumulator set, by bucket. They run beside the others.
+  std::vector<DeltaReplay> deltas_;  // By bucket.
+  std::vector<Pipeline> updates_;    // Of the accumulator set, by bucket. They run beside the others.
   Pipeline rebuild_;
   Pipeline full_pass_;
-  Pipeline* next_replay_ = nullptr;
+  DeltaReplay* next_delta_ = nullptr;  // Otherwise the next replay is a rebuild.
   Pipeline* next_update_ = nullptr;
 };
 

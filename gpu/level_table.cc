@@ -15,6 +15,8 @@ namespace {
 // error at under 4,000 roundings of gross positive times gross negative mass. At this ratio that is 5.7e-11 of AUC.
 constexpr double kMaxGrossRatio = 128.0;
 
+static_assert(NodesFor(2 * kMaxWindowRows) >> (kSampleBits * kSampleDepths) == 0);
+
 // Merging the levels of one tier gives a level of the next.
 int TierOf(Extent level) {
   static_assert(kMergeWays == 4);
@@ -24,12 +26,13 @@ int TierOf(Extent level) {
 }  // namespace
 
 bool LevelTable::TryAddDelta(uint32_t rows) {
-  SettleReplay();
+  if (rows > max_delta_rows_) return false;
+  Keep(std::exchange(newest_, {}));
+  PlanMerge();
   const std::optional<Extent> room = FindRoom(2 * rows);
   if (!room.has_value() || earlier_.size() > kMaxLevels || deltas_ == kMaxDeltas) return false;
   newest_ = *room;
   ++deltas_;
-  PlanMerge();
   return true;
 }
 
@@ -42,21 +45,17 @@ void LevelTable::Rebuild(uint32_t rows) {
 
 void LevelTable::Describe(ReplayHeader& header) const {
   header.level = newest_;
-  header.merge = merge_.value_or(LevelMerge{});
   header.earlier_count = static_cast<uint32_t>(earlier_.size());
   std::ranges::copy(earlier_, header.earlier);
 }
 
-void LevelTable::SettleReplay() {
-  if (const std::optional<LevelMerge> merge = std::exchange(merge_, std::nullopt)) {
-    for (const Extent& source : merge->sources) earlier_.erase(std::ranges::find(earlier_, source));
-    earlier_.push_back(merge->target);
-  }
-  if (newest_.entries > 0) earlier_.push_back(std::exchange(newest_, {}));
+void LevelTable::Keep(Extent kept) {
+  if (kept.entries > 0) earlier_.push_back(kept);
   std::ranges::sort(earlier_, std::greater(), [](Extent level) { return std::pair(level.entries, level.begin); });
 }
 
 void LevelTable::PlanMerge() {
+  merge_.reset();
   for (size_t end = earlier_.size(); end >= kMergeWays; --end) {
     const auto sources = std::span(earlier_).subspan(end - kMergeWays, kMergeWays);
     if (TierOf(sources.front()) != TierOf(sources.back())) continue;
@@ -65,6 +64,8 @@ void LevelTable::PlanMerge() {
     // Without room, a rebuild is near, and a merge would save few searches.
     if (const std::optional<Extent> room = FindRoom(entries)) {
       std::ranges::copy(sources, merge_.emplace(LevelMerge{.target = *room}).sources);
+      for (const Extent& source : merge_->sources) std::erase(earlier_, source);
+      Keep(*room);
     }
     return;
   }
@@ -72,13 +73,12 @@ void LevelTable::PlanMerge() {
 
 std::optional<Extent> LevelTable::FindRoom(uint32_t entries) const {
   absl::InlinedVector<Extent, kMaxLevels + 3> taken(earlier_.begin(), earlier_.end());
-  taken.push_back(newest_);
-  taken.push_back({capacity_, 0});
+  taken.push_back({capacity_nodes_, 0});
   std::ranges::sort(taken, {}, [](Extent level) { return std::pair(level.begin, level.entries); });
   uint32_t begin = 0;
   for (const Extent& level : taken) {
-    if (level.begin - begin >= entries) return Extent{begin, entries};
-    begin = level.begin + level.entries;
+    if (level.begin - begin >= NodesFor(entries)) return Extent{begin, entries};
+    begin = level.begin + level.Nodes();
   }
   return std::nullopt;
 }

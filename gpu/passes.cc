@@ -3,15 +3,23 @@
 #include <algorithm>
 
 #include "gpu/kernels/kernels.h"
+#include "gpu/level_table.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::gpu {
+namespace {
+
+// A rebuild has no use for the levels that it replaces, so its sort works in their memory.
+size_t LevelBytes(uint32_t ring_rows) { return size_t{LevelTable::CapacityNodes(ring_rows)} * sizeof(Node); }
+
+}  // namespace
 
 absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_rows) {
   size_t sort_bytes = 0;
   size_t group_bytes = 0;
   if (std::ranges::any_of(plan.tasks, &TaskPlan::auc)) {
-    RECMETER_ASSIGN_OR_RETURN(sort_bytes, RingSortScratchBytes(ring_rows));
+    RECMETER_ASSIGN_OR_RETURN(sort_bytes,
+                              RingSortScratchBytes(ring_rows, plan.is_evaluation ? 0 : LevelBytes(ring_rows)));
   }
   if (plan.HasGroupedAuc()) {
     RECMETER_ASSIGN_OR_RETURN(group_bytes, GroupScratchBytes(ring_rows));
@@ -19,28 +27,40 @@ absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_row
   return std::max(sort_bytes, group_bytes);
 }
 
-absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles) {
-  const RunView& run = memory.view();
-  std::byte* scratch = context.scratch().data();
+size_t DeltaScratchBytes(uint32_t task_count, uint32_t tiles) {
+  Carver carver;
+  CarveDelta(carver, task_count, tiles);
+  return carver.bytes();
+}
+
+absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles, TaskRange tasks) {
+  const RunView run = memory.view().Only(tasks);
+  Carver carver(context.scratch().data());
+  const DeltaScratch scratch = CarveDelta(carver, memory.view().task_count, tiles).From(tasks.first);
   cudaStream_t stream = context.stream();
   const Branch& sums = context.sums_branch();
   const Branch& levels = context.levels_branch();
   PairPartials partials;
 
-  // A merge needs nothing of this replay, and nothing here reads its target.
-  RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
-  RECMETER_RETURN_IF_ERROR(EnqueueExchangeRows(run, tiles, scratch, stream));
-  RECMETER_RETURN_IF_ERROR(EnqueueMergeLevels(run, levels.stream()));
+  RECMETER_RETURN_IF_ERROR(sums.EnqueueFork());
+  RECMETER_RETURN_IF_ERROR(EnqueueExchangeRows(run, scratch.tiles, stream));
+  RECMETER_RETURN_IF_ERROR(EnqueueSumEnteringRows(run, tiles, sums.stream()));
 
   RECMETER_RETURN_IF_ERROR(sums.EnqueueFork());
-  RECMETER_ASSIGN_OR_RETURN(const SortedRows delta, EnqueueMergeTiles(run, tiles, scratch, stream));
+  // One task leaves most of the device idle while its tiles are merged. The search of the longest level can use that
+  // time: hardly two entries meet the same node there, so it gains little from their order.
+  const uint32_t early = memory.view().task_count == 1 ? 1 : 0;
+  if (early > 0) RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
+  RECMETER_ASSIGN_OR_RETURN(const SortedRows delta, EnqueueMergeTiles(run, scratch, stream));
   RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, sums.stream()));
+  if (early > 0) {
+    RECMETER_RETURN_IF_ERROR(EnqueueCountCrossPairs(run, scratch.tiles, {0, early}, partials, levels.stream()));
+  }
 
   // From here both streams read the delta in the scratch memory.
   RECMETER_RETURN_IF_ERROR(levels.EnqueueFork());
-  RECMETER_ASSIGN_OR_RETURN(partials.cross, EnqueueCountCrossPairs(run, delta, stream));
-  RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(run, delta, delta.stride, levels.stream()));
-  RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueCountOwnPairs(run, delta.stride, levels.stream()));
+  RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueWriteLevel(run, delta, stream));
+  RECMETER_RETURN_IF_ERROR(EnqueueCountCrossPairs(run, delta, {early, kMaxLevels}, partials, levels.stream()));
 
   RECMETER_RETURN_IF_ERROR(sums.EnqueueJoin());
   RECMETER_RETURN_IF_ERROR(levels.EnqueueJoin());
@@ -50,6 +70,7 @@ absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory,
 absl::Status EnqueueRebuildReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles) {
   const RunView& run = memory.view();
   RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(run, tiles, context.stream()));
+  RECMETER_RETURN_IF_ERROR(EnqueueSumEnteringRows(run, tiles, context.stream()));
   RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, context.stream()));
   return EnqueueBase(memory, run.ring_rows, context.scratch().data(), context.stream());
 }
@@ -58,11 +79,10 @@ absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte*
   PairPartials partials;
   for (uint32_t i = 0; i < memory.view().task_count; ++i) {
     const TaskView task = memory.ToRank(i);
-    if (task.level_keys == nullptr) continue;
-    const RunView only = memory.view().Only(i);
-    RECMETER_ASSIGN_OR_RETURN(const SortedRows rows, EnqueueSortRing(task, ring_rows, scratch, stream));
-    RECMETER_RETURN_IF_ERROR(EnqueueWriteLevel(only, rows, ring_rows, stream));
-    RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueCountOwnPairs(only, ring_rows, stream));
+    if (!task.auc) continue;
+    const std::span spare(reinterpret_cast<std::byte*>(task.nodes), task.nodes == nullptr ? 0 : LevelBytes(ring_rows));
+    RECMETER_ASSIGN_OR_RETURN(const SortedRows rows, EnqueueSortRing(task, ring_rows, scratch, spare, stream));
+    RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueWriteLevel(memory.view().Only({i, 1}), rows, stream));
   }
   return EnqueuePublish(memory.view(), partials, stream);
 }

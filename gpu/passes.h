@@ -15,13 +15,15 @@ namespace recmeter::gpu {
 // The scratch memory for sorting and grouping `ring_rows` rows.
 absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_rows);
 
-// A replay of at most `tiles` tiles that adds a delta.
-absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles);
+size_t DeltaScratchBytes(uint32_t task_count, uint32_t tiles);
+
+// A replay of at most `tiles` tiles that adds a delta, for those tasks. Those of other tasks may run beside it.
+absl::Status EnqueueDeltaReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles, TaskRange tasks);
 
 // A replay of at most `tiles` tiles that sorts the whole ring into a new base.
 absl::Status EnqueueRebuildReplay(DeviceContext& context, const RunMemory& memory, uint32_t tiles);
 
-// Sorts the first `ring_rows` rows of each task's ring into a base, and publishes the state.
+// Sorts the first `ring_rows` rows of each task's ring, into a base if it has levels, and publishes the state.
 absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream);
 
 // The grouped metrics of the first `ring_rows` rows, for the tasks that have them.

@@ -26,8 +26,9 @@ class ResultSlots {
 
   ResultSlots() = default;
 
-  bool empty() const { return launched_ == taken_; }
-  bool full() const { return launched_ - taken_ == kSlots; }
+  size_t size() const { return launched_ - taken_; }
+  bool empty() const { return size() == 0; }
+  bool full() const { return size() == kSlots; }
 
   // Where the next launch must write. The queue must not be full.
   DeviceTask* Next() const { return States(launched_); }

@@ -12,8 +12,8 @@
 
 namespace recmeter::gpu {
 
-// Copies one run's batches into pinned tiles, joining and cutting them into replays. If the plan needs whole
-// batches, each is a replay of its own.
+// Takes in one run's batches, joining and cutting them into replays. If the plan needs whole batches, each is a replay
+// of its own. The device fetches the rows that it can, and the host copies the others into pinned tiles.
 class RowGatherer {
  public:
   // Fills in the header of a replay, whose `rows` is set.
@@ -27,7 +27,7 @@ class RowGatherer {
   RowGatherer(const RowGatherer&) = delete;
   RowGatherer& operator=(const RowGatherer&) = delete;
 
-  // Sends off each replay that fills up. The batch must have passed CheckShape.
+  // Sends off each replay that fills up. The batch must have passed CheckShape, and has been read on return.
   absl::Status Add(const BatchView& batch);
 
   // Sends off the rows gathered, if there are any.
@@ -38,6 +38,11 @@ class RowGatherer {
 
   void Discard();
 
+  // Describe may call the first, if the tiles hold nothing but the tasks' rows. Launch then calls the second for every
+  // task, before it enqueues work that reads that task's rows.
+  void CopyByTask() { contents_.by_task = contents_.columns == 0; }
+  absl::Status EnqueueCopy(TaskRange tasks) const;
+
   // The most tiles in a replay: a power of two.
   uint32_t max_tiles() const { return max_tiles_; }
   uint32_t tile_bytes() const { return layout_.bytes; }
@@ -46,7 +51,13 @@ class RowGatherer {
  private:
   absl::Status Open();
   Tiles OpenTiles() const;
-  // Notes in the open header the tasks of which float32 would round those rows. Only the host can fold them.
+  absl::Status AddParts(const BatchView& batch);
+  // These two put rows after those of the open replay. The first returns whether it could.
+  absl::StatusOr<bool> EnqueueFetch(const BatchView& batch, int64_t first_row, uint32_t rows);
+  void Stage(const BatchView& batch, int64_t first_row, uint32_t rows);
+  // From here on, a task's probabilities are folded before they reach the open replay's tiles.
+  void FoldEarly(size_t task);
+  // Notes in the open header the tasks of which float32 would round those rows.
   void NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows);
 
   DeviceContext& context_;
@@ -58,6 +69,16 @@ class RowGatherer {
   bool needs_whole_batches_;
   TaskSet probabilities_{};
   ReplayHeader* open_ = nullptr;
+
+  // How the rows of the open replay have come.
+  struct Contents {
+    uint32_t staged_end = 0;  // The host has written no row from here on.
+    uint32_t columns = 0;
+    uint32_t longest_column = 0;
+    size_t landed_bytes = 0;
+    bool by_task = false;
+  };
+  Contents contents_;
 };
 
 }  // namespace recmeter::gpu

@@ -18,6 +18,7 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
   for (size_t i = 0; i < task_count; ++i) {
     TaskView& task = tasks_[i];
     task.kind = plan.tasks[i].kind;
+    task.auc = plan.tasks[i].auc;
     task.state = states == nullptr ? nullptr : states + i;
     task.ring_outcomes = carver.Take<Outcome>(ring_rows);
     if (!is_window) continue;
@@ -34,13 +35,15 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
     task.partials = carver.Take<TaskPartials>(1);
     task.ring_keys = carver.Take<uint32_t>(ring_rows);
     if (!is_window || !plan.tasks[i].auc) continue;
-    uint32_t entries = LevelTable::CapacityEntries(ring_rows);
-    task.level_mass = carver.Take<Mass>(entries);
-    task.level_keys = carver.Take<uint32_t>(entries);
-    for (uint32_t*& samples : task.level_samples) {
-      entries /= kSampleStride;
-      samples = carver.Take<uint32_t>(entries);
+    uint32_t nodes = LevelTable::CapacityNodes(ring_rows);
+    task.nodes = carver.Take<Node>(nodes);
+    for (uint32_t*& samples : task.samples) {
+      samples = carver.Take<uint32_t>(nodes);
+      nodes /= kSampleStride;
     }
+    // A merge's target takes at most half of the nodes.
+    task.cuts = carver.Take<MergeCut>(LevelTable::CapacityNodes(ring_rows) * kNodeEntries / 2 /
+                                      (kSplitterStride * kCutSplitters));
   }
   view_.tasks = device_tasks_ = carver.Take<TaskView>(task_count);
   view_.task_count = static_cast<uint32_t>(task_count);
@@ -61,13 +64,10 @@ absl::StatusOr<RunMemory> RunMemory::Create(DeviceContext& context, const Plan& 
   memory.LayOut(carver, plan, use, ring_rows);
   memory.view_.header = context.staging().static_buffer();
   memory.view_.tile_bytes = tile_bytes;
-  RECMETER_RETURN_IF_ERROR(memory.EnqueueWriteTaskViews(context.stream()));
+  RECMETER_RETURN_IF_ERROR(
+      EnqueueCopy(memory.device_tasks_, memory.tasks_.data(), memory.tasks_.size(), context.stream()));
   RECMETER_RETURN_IF_ERROR(memory.EnqueueClear(context.stream()));
   return memory;
-}
-
-absl::Status RunMemory::EnqueueWriteTaskViews(cudaStream_t stream) const {
-  return EnqueueCopy(device_tasks_, tasks_.data(), tasks_.size(), stream);
 }
 
 absl::Status RunMemory::EnqueueClear(cudaStream_t stream) const {
@@ -87,15 +87,6 @@ absl::Status RunMemory::EnqueueCopyFrom(const RunMemory& old, size_t rows, cudaS
   }
   if (view_.ring_groups == nullptr) return absl::OkStatus();
   return EnqueueCopy(view_.ring_groups, old.view_.ring_groups, rows, stream);
-}
-
-absl::Status RunMemory::EnqueueLendLevel(const Plan& plan, uint32_t* keys, Mass* mass, cudaStream_t stream) {
-  for (size_t i = 0; i < tasks_.size(); ++i) {
-    if (!plan.tasks[i].auc) continue;
-    tasks_[i].level_keys = keys;
-    tasks_[i].level_mass = mass;
-  }
-  return EnqueueWriteTaskViews(stream);
 }
 
 WindowRows RunMemory::Rows(uint32_t places) const {

@@ -35,9 +35,6 @@ class RunMemory {
   // Takes over the state and the first `rows` rows of an evaluation that has outgrown `old`.
   absl::Status EnqueueCopyFrom(const RunMemory& old, size_t rows, cudaStream_t stream) const;
 
-  // Points every task that has AUC at the same level, for an evaluation to sort them in one after the other.
-  absl::Status EnqueueLendLevel(const Plan& plan, uint32_t* keys, Mass* mass, cudaStream_t stream);
-
   // Copies every task's state to pinned or device memory.
   absl::Status EnqueueReadStates(DeviceTask* out, cudaStream_t stream) const;
 
@@ -60,7 +57,6 @@ class RunMemory {
 
  private:
   void LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_rows);
-  absl::Status EnqueueWriteTaskViews(cudaStream_t stream) const;
 
   DeviceBuffer buffer_;
   size_t zeroed_bytes_ = 0;  // The arrays that start as zeros come first.

@@ -82,13 +82,18 @@ class Evaluation {
   virtual absl::Status Reserve(int64_t rows) = 0;
 
   // Makes the further room that it takes to keep the order of the batch's predictions, if float32 would round them.
+  // If the next Append is of the same batch, its values are taken to be unchanged.
   virtual absl::Status ReserveForOrder(const BatchView& batch) = 0;
 
   // Copies all of `batch` or, on error, none of it. Reserves room itself. Keeps no pointer into the batch.
   virtual absl::Status Append(const BatchView& batch) = 0;
 
-  // Exact totals at full depth, the same under both scopes.
+  // Exact totals at full depth, the same under both scopes. RESOURCE_EXHAUSTED harms nothing.
   virtual absl::StatusOr<Totals> Wait() = 0;
+
+  // Appends every row so far to an evaluation of the same plan on another engine, and takes no device memory for that.
+  // This one stays as it is. After an error `other` may have some of the rows. See gpu::CanMoveEvaluation.
+  virtual absl::Status MoveTo(Evaluation& /*other*/) { return absl::UnimplementedError("this evaluation cannot move"); }
 };
 
 // Keeps memory page-locked for an engine. Destroy it before the engine, and before the memory is unmapped.

@@ -14,12 +14,12 @@ struct alignas(8) SortItem {
   uint32_t value;
 };
 
-template <uint32_t kItems>
+template <uint32_t kSorters, uint32_t kItems>
 class BlockSort {
  public:
   using Items = SortItem[kItems];
 
-  // Called by a whole block of kThreads. Thread `t` ends with the items from rank `t * kItems` on. Equal keys come in
+  // Called by a whole block of kSorters. Thread `t` ends with the items from rank `t * kItems` on. Equal keys come in
   // no particular order, but in the same one every time.
   __device__ static void Sort(Items& items) {
 #pragma unroll
@@ -29,7 +29,7 @@ class BlockSort {
     }
     // Each round merges the runs of two groups of threads. The first stage meets the second run from its end.
 #pragma unroll 1
-    for (uint32_t threads = 2; threads <= kThreads; threads *= 2) {
+    for (uint32_t threads = 2; threads <= kSorters; threads *= 2) {
       Trade<kItems - 1>(items, threads - 1);
 #pragma unroll 1
       for (uint32_t distance = threads / 4; distance > 0; distance /= 2) Trade<0>(items, distance);
@@ -71,7 +71,7 @@ class BlockSort {
   }
 
   __device__ static void Fetch(const Items& items, uint32_t thread_mask, Items& theirs) {
-    __shared__ uint4 offered[kItems / 2][kThreads];
+    __shared__ uint4 offered[kItems / 2][kSorters];
 
     if (thread_mask < kWarpSize) {
 #pragma unroll

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "metrics/batch.h"
 #include "metrics/carver.h"
 #include "metrics/plan.h"
 #include "metrics/totals.h"
@@ -29,31 +30,60 @@ struct TileLayout {
 inline constexpr uint32_t kBlockRows = 1024;
 inline constexpr uint32_t kSpanBlocks = 256;
 
-// A level is a list of rank keys in order, with the running mass at each. The base holds the window as it was at the
-// last rebuild. Each replay since has added a delta: its entering rows, and its leaving rows with negative weight.
+// A level is a list of rows in the order of their rank keys. The base holds the window as it was at the last rebuild.
+// Each replay since has added a delta: its entering rows, and its leaving rows with negative weight.
 // Levels of like size are merged, kMergeWays at a time.
 inline constexpr uint32_t kMaxLevels = 64;
 inline constexpr uint32_t kMergeWays = 4;
 
-// For searching, every 16th key of a level is copied to its samples of depth 1, every 16th of those to depth 2, and so
+// A level's entries lie in nodes of one cache line, so a search reads one line for its key's rank and the mass below
+// it. Only one entry in nine has a running mass, from which no other is more than four away.
+inline constexpr uint32_t kHalfEntries = 4;
+inline constexpr uint32_t kNodeEntries = 2 * kHalfEntries + 1;
+
+struct Node {
+  Mass middle;  // Summed from the start of the level through this node's first kHalfEntries.
+  uint32_t keys[kNodeEntries];
+  uint32_t unused;
+  Outcome last_outcome;  // Apart, so that the others can be loaded 16 bytes at a time.
+  Outcome outcomes[kNodeEntries - 1];
+};
+static_assert(sizeof(Node) == 128);
+
+// A level ends with ignored entries, at least one.
+RECMETER_HOST_DEVICE constexpr uint32_t NodesFor(uint32_t entries) {
+  return entries == 0 ? 0 : entries / kNodeEntries + 1;
+}
+
+// For searching, the last key of each node is copied to the samples of depth 0, every 16th of those to depth 1, and so
 // on.
 inline constexpr uint32_t kSampleBits = 4;
 inline constexpr uint32_t kSampleStride = 1U << kSampleBits;
-inline constexpr uint32_t kSampleDepths = 31 / kSampleBits;
+inline constexpr uint32_t kSampleDepths = 28 / kSampleBits;
 
-// Where a level lies in each task's `level_keys` and `level_mass`.
+// Where a level lies in each task's `nodes`.
 struct Extent {
-  uint32_t begin;
+  uint32_t begin;  // Its first node.
   uint32_t entries;
 
+  RECMETER_HOST_DEVICE uint32_t Nodes() const { return NodesFor(entries); }
   bool operator==(const Extent&) const = default;
 };
 
-// Nothing is merged if the target has no entries. Otherwise every source has some.
+// Nothing is merged if the target has no entries, as in a warm-up. Otherwise every source has some.
 struct LevelMerge {
   Extent sources[kMergeWays];
   Extent target;
 };
+
+// A place in a merge's target: how many entries of each source come before it, and their mass. See merge_levels.cu.
+struct MergeCut {
+  uint32_t counts[kMergeWays];
+  Mass mass;
+};
+
+inline constexpr uint32_t kSplitterStride = 128;
+inline constexpr uint32_t kCutSplitters = 13;
 
 // The most blocks that share one task's reduction.
 inline constexpr uint32_t kMaxChunks = 1024;
@@ -80,11 +110,38 @@ struct alignas(256) ReplayHeader {
   uint32_t rows;
   uint32_t ring_position;  // Where the first row goes.
   Extent level;            // The one that this replay writes. It is a base if there is no earlier one.
-  LevelMerge merge;        // Of earlier levels. Later replays search its target in their place.
   TaskSet unfolded;        // Their probabilities are staged as they came, and the device folds them.
   TaskSet rounded;         // Some of their predictions have lost digits.
   uint32_t earlier_count;
   Extent earlier[kMaxLevels];
+};
+
+enum class ColumnUse : uint8_t {
+  kFloats,
+  kWidePredictions,  // Floats that keep the digits that folding can, and are noted if they lose any.
+  kKeys,
+  kReals,  // An input that is not of integers.
+};
+
+// Rows of one column that the device has fetched as they were sent, and where in the tiles they belong. A replay's lie
+// before its header, the first one nearest.
+struct FetchedColumn {
+  const std::byte* values;  // If null, each is 1.
+  uint32_t rows;
+  uint32_t place;        // Of the first, among the replay's rows.
+  uint32_t tile_offset;  // Where the column begins in each tile, in bytes.
+  Dtype dtype;
+  ColumnUse use;
+  bool is_probability;
+  uint8_t task;
+};
+static_assert(kMaxTasks <= 256);
+
+// Describes some rows: the mass of those with the highest key, and that of the others.
+struct RankedMass {
+  Mass below;
+  Mass top;
+  uint32_t top_key;
 };
 
 struct EnteringSums {
@@ -95,8 +152,8 @@ struct EnteringSums {
 // What the blocks of one kernel leave for the next to add up, in a fixed order.
 struct TaskPartials {
   EnteringSums entering[kMaxReplayTiles];
-  Mass chunks[kMaxChunks];
-  double own_pairs[kMaxPairBlocks];
+  RankedMass chunks[kMaxChunks];
+  double own_pairs[kMaxChunks];
   double cross_pairs[kMaxPairBlocks];
   HistogramSums histogram[kHistogramBlocks];
   GroupSums groups[kMaxChunks];
@@ -105,6 +162,7 @@ struct TaskPartials {
 // One task's device memory. What its plan does not need is null.
 struct TaskView {
   TaskKind kind;
+  bool auc;
   DeviceTask* state;
   TaskPartials* partials;
   // The rows. Ignored rows and unused places have kIgnoredKey and no weight.
@@ -112,11 +170,16 @@ struct TaskView {
   Outcome* ring_outcomes;
   BlockTotals* block_sums;
   BlockTotals* span_sums;
-  uint32_t* level_keys;
-  uint32_t* level_samples[kSampleDepths];  // An evaluation has none.
-  Mass* level_mass;                        // Summed from the start of the entry's level, the entry included.
+  Node* nodes;  // An evaluation has no levels.
+  uint32_t* samples[kSampleDepths];
+  MergeCut* cuts;
   Mass* bucket_mass;
   uint32_t* bucket_marks;
+};
+
+struct TaskRange {
+  uint32_t first;
+  uint32_t count;
 };
 
 // What a kernel needs to know of a run. The pointers are the device's.
@@ -125,14 +188,16 @@ struct RunView {
   uint32_t tile_bytes;
   const TaskView* tasks;
   uint32_t task_count;
+  uint32_t first_task;  // Its number in the header and the tiles.
   uint32_t ring_rows;
   uint64_t* ring_groups;
 
-  // Narrows the view to one task, for the kernels that do not read the tiles.
-  RunView Only(uint32_t task) const {
+  // Narrows the view to some tasks. It must not be used to read grouping keys from the tiles.
+  RunView Only(TaskRange range) const {
     RunView view = *this;
-    view.tasks += task;
-    view.task_count = 1;
+    view.tasks += range.first;
+    view.first_task += range.first;
+    view.task_count = range.count;
     return view;
   }
 };

@@ -11,13 +11,12 @@ __global__ void __launch_bounds__(kThreads) Publish(RunView run, PairPartials pa
   __shared__ DeviceTask published;
 
   const TaskView& task = run.tasks[blockIdx.x];
-  const bool has_auc = task.level_keys != nullptr;
-  const double pairs = BlockSum(has_auc ? ThreadSum(task.partials->own_pairs, partials.own) +
-                                              ThreadSum(task.partials->cross_pairs, partials.cross)
-                                        : 0.0);
+  const double pairs = BlockSum(task.auc ? ThreadSum(task.partials->own_pairs, partials.own) +
+                                               ThreadSum(task.partials->cross_pairs, partials.cross)
+                                         : 0.0);
   if (threadIdx.x == 0) {
     DeviceTask state = *task.state;
-    if (has_auc) {
+    if (task.auc) {
       const Mass mass = {state.totals.window.term[kPositiveMass], state.totals.window.term[kNegativeMass]};
       const bool is_base = run.header->earlier_count == 0;
       const double earlier = is_base ? 0.0 : state.totals.window_pairs.ordered;
@@ -31,7 +30,7 @@ __global__ void __launch_bounds__(kThreads) Publish(RunView run, PairPartials pa
 
   // Written by many threads, the state crosses the bus in a few large packets.
   constexpr uint32_t kWords = sizeof(DeviceTask) / sizeof(uint64_t);
-  auto* slot = reinterpret_cast<uint64_t*>(run.header->results + blockIdx.x);
+  auto* slot = reinterpret_cast<uint64_t*>(run.header->results + run.first_task + blockIdx.x);
   for (uint32_t i = threadIdx.x; i < kWords; i += kThreads) slot[i] = reinterpret_cast<const uint64_t*>(&published)[i];
 }
 

@@ -28,11 +28,21 @@ __global__ void __launch_bounds__(kThreads) StackBuckets(RunView run) {
   const TaskView task = run.tasks[blockIdx.y];
   if (task.bucket_mass == nullptr) return;
   const uint32_t first = (blockIdx.x * kThreads + threadIdx.x) * kThreadBuckets;
-  HistogramSums sums{};
-  for (uint32_t i = first; i < first + kThreadBuckets; ++i) {
-    sums = Stack(sums, BucketSums(task.bucket_mass[i], task.bucket_marks[i]));
+  // Few buckets hold rows, and their marks say which in a fifth of the bytes.
+  uint32_t any_marks = 0;
+#pragma unroll
+  for (uint32_t i = 0; i < kThreadBuckets; i += 4) {
+    const uint4 marks = *reinterpret_cast<const uint4*>(task.bucket_marks + first + i);
+    any_marks |= marks.x | marks.y | marks.z | marks.w;
   }
-  sums = BlockStack(sums);
+  HistogramSums sums{};
+  if (any_marks != 0) {
+#pragma unroll
+    for (uint32_t i = 0; i < kThreadBuckets; ++i) {
+      sums = Stack(sums, BucketSums(task.bucket_mass[first + i], task.bucket_marks[first + i]));
+    }
+  }
+  if (__syncthreads_or(any_marks != 0) != 0) sums = BlockStack(sums);
   if (threadIdx.x == 0) task.partials->histogram[blockIdx.x] = sums;
 }
 

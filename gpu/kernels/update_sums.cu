@@ -16,9 +16,9 @@ __device__ inline EnteringSums operator+(const EnteringSums& a, const EnteringSu
 
 namespace {
 
-// A replay can begin inside one block and, where the ring wraps, pass through a short last one. The same for spans.
+// A replay can begin inside one block and, where the ring wraps, pass through a short last one.
 constexpr uint32_t kExtraParts = 2;
-static_assert(kTileRows == kBlockRows && kMaxReplayTiles <= kSpanBlocks);
+static_assert(kTileRows == kBlockRows);
 
 // Called by whole warps. Lanes that share a bucket add up first, or tied scores would queue at one address.
 __device__ void AddToHistogram(const TaskView& task, Row row, bool counts, bool rounded) {
@@ -50,11 +50,11 @@ __global__ void __launch_bounds__(kThreads) SumEnteringRows(RunView run) {
   const uint32_t rows = run.header->rows;
   if (blockIdx.x * kTileRows >= rows) return;
   const TaskView task = run.tasks[blockIdx.y];
-  const bool rounded = run.header->rounded.Has(blockIdx.y);
+  const bool rounded = run.header->rounded.Has(run.first_task + blockIdx.y);
   EnteringSums sum{};
   for (uint32_t offset = threadIdx.x; offset < kTileRows; offset += kThreads) {
     const uint32_t index = blockIdx.x * kTileRows + offset;
-    const Row row = index < rows ? StagedRow(run, blockIdx.y, index) : Row{};
+    const Row row = index < rows ? StagedRow(run, run.first_task + blockIdx.y, index) : Row{};
     const RowState state = Classify(task.kind, row);
     sum.invalid_rows.Count(state);
     sum.totals.census.Add(StandingOf(task.kind, row));
@@ -99,8 +99,13 @@ __global__ void __launch_bounds__(kThreads) FoldSums(RunView run) {
 
   const uint32_t blocks = DivideUp(run.ring_rows, kBlockRows);
   const uint32_t spans = DivideUp(blocks, kSpanBlocks);
-  for (uint32_t i = 0; i < min(spans, 1 + kExtraParts); ++i) {
-    const uint32_t span = (run.header->ring_position / (kBlockRows * kSpanBlocks) + i) % spans;
+  constexpr uint32_t kSpanRows = kBlockRows * kSpanBlocks;
+  uint32_t position = run.header->ring_position;
+  for (uint32_t i = 0, covered = 0; i < spans && covered < run.header->rows; ++i) {
+    const uint32_t span = position / kSpanRows;
+    const uint32_t end = min((span + 1) * kSpanRows, run.ring_rows);
+    covered += end - position;
+    position = end % run.ring_rows;
     const BlockTotals sum =
         BlockSum(task.block_sums + span * kSpanBlocks, min(kSpanBlocks, blocks - span * kSpanBlocks));
     if (threadIdx.x == 0) task.span_sums[span] = sum;
@@ -115,9 +120,12 @@ __global__ void __launch_bounds__(kThreads) FoldSums(RunView run) {
 
 }  // namespace
 
-absl::Status EnqueueUpdateSums(const RunView& run, uint32_t tiles, cudaStream_t stream) {
+absl::Status EnqueueSumEnteringRows(const RunView& run, uint32_t tiles, cudaStream_t stream) {
   SumEnteringRows<<<dim3(tiles, run.task_count), kThreads, 0, stream>>>(run);
-  RECMETER_RETURN_IF_ERROR(Launched("SumEnteringRows"));
+  return Launched("SumEnteringRows");
+}
+
+absl::Status EnqueueUpdateSums(const RunView& run, uint32_t tiles, cudaStream_t stream) {
   SumChangedBlocks<<<dim3(tiles + kExtraParts, run.task_count), kThreads, 0, stream>>>(run);
   RECMETER_RETURN_IF_ERROR(Launched("SumChangedBlocks"));
   FoldSums<<<run.task_count, kThreads, 0, stream>>>(run);

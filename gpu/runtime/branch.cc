@@ -4,10 +4,10 @@
 
 namespace recmeter::gpu {
 
-absl::StatusOr<Branch> Branch::Create(cudaStream_t trunk) {
+absl::StatusOr<Branch> Branch::Create(cudaStream_t trunk, Priority priority) {
   Branch branch;
   branch.trunk_ = trunk;
-  RECMETER_ASSIGN_OR_RETURN(branch.stream_, CreateStream());
+  RECMETER_ASSIGN_OR_RETURN(branch.stream_, CreateStream(priority));
   RECMETER_ASSIGN_OR_RETURN(branch.forked_, CreateEvent());
   RECMETER_ASSIGN_OR_RETURN(branch.joined_, CreateEvent());
   return branch;
@@ -19,9 +19,9 @@ absl::Status Branch::EnqueueFork() const {
   return absl::OkStatus();
 }
 
-absl::Status Branch::EnqueueJoin() const {
+absl::Status Branch::EnqueueJoin(cudaStream_t waiter) const {
   RECMETER_CUDA(cudaEventRecord(joined_.get(), stream()));
-  RECMETER_CUDA(cudaStreamWaitEvent(trunk_, joined_.get()));
+  RECMETER_CUDA(cudaStreamWaitEvent(waiter, joined_.get()));
   return absl::OkStatus();
 }
 

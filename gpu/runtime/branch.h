@@ -8,15 +8,16 @@ namespace recmeter::gpu {
 // A stream whose work runs beside that of a trunk, from a fork to a join. Both can be captured.
 class Branch {
  public:
-  static absl::StatusOr<Branch> Create(cudaStream_t trunk);
+  static absl::StatusOr<Branch> Create(cudaStream_t trunk, Priority priority);
 
   Branch() = default;
 
   // The branch waits for what the trunk has been given so far. It may do so more than once before a join.
   absl::Status EnqueueFork() const;
 
-  // The trunk waits for the branch.
-  absl::Status EnqueueJoin() const;
+  // The trunk, or another stream, waits for the branch.
+  absl::Status EnqueueJoin() const { return EnqueueJoin(trunk_); }
+  absl::Status EnqueueJoin(cudaStream_t waiter) const;
 
   cudaStream_t stream() const { return stream_.get(); }
 

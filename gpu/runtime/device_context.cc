@@ -28,9 +28,14 @@ absl::StatusOr<std::unique_ptr<DeviceContext>> DeviceContext::Create(const GpuOp
 
 absl::Status DeviceContext::Initialise() {
   RECMETER_RETURN_IF_ERROR(CheckKernelsLoad());
-  RECMETER_ASSIGN_OR_RETURN(stream_, CreateStream());
-  RECMETER_ASSIGN_OR_RETURN(sums_branch_, Branch::Create(stream()));
-  RECMETER_ASSIGN_OR_RETURN(levels_branch_, Branch::Create(stream()));
+  RECMETER_ASSIGN_OR_RETURN(stream_, CreateStream(Priority::kHigh));
+  RECMETER_ASSIGN_OR_RETURN(sums_branch_, Branch::Create(stream(), Priority::kHigh));
+  // Its kernels fill the device, and the chains of short ones beside them must not wait for their end.
+  RECMETER_ASSIGN_OR_RETURN(levels_branch_, Branch::Create(stream(), Priority::kLow));
+  for (Branch& lane : lanes_) {
+    RECMETER_ASSIGN_OR_RETURN(lane, Branch::Create(stream(), Priority::kHigh));
+  }
+  RECMETER_ASSIGN_OR_RETURN(fetcher_, Fetcher::Create(stream()));
   RECMETER_ASSIGN_OR_RETURN(pool_, MemoryPool::Create(options_.device, counters_, stream()));
   scratch_ = std::make_unique<Scratch>(*pool_, counters_);
   RECMETER_ASSIGN_OR_RETURN(staging_, Staging::Create(*pool_));

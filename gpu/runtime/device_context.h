@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 
@@ -7,6 +8,7 @@
 #include "gpu/gpu_engine.h"
 #include "gpu/runtime/branch.h"
 #include "gpu/runtime/device_guard.h"
+#include "gpu/runtime/fetcher.h"
 #include "gpu/runtime/handles.h"
 #include "gpu/runtime/memory_pool.h"
 #include "gpu/runtime/scratch.h"
@@ -19,6 +21,8 @@ namespace recmeter::gpu {
 // that soon joins it, which is what lets them share the static input buffer and the scratch memory.
 class DeviceContext {
  public:
+  static constexpr uint32_t kMaxLanes = 4;
+
   static absl::StatusOr<std::unique_ptr<DeviceContext>> Create(const GpuOptions& options);
   ~DeviceContext() { BeginClosing(closing_guard_); }
 
@@ -42,6 +46,9 @@ class DeviceContext {
   cudaStream_t stream() const { return stream_.get(); }
   const Branch& sums_branch() const { return sums_branch_; }
   const Branch& levels_branch() const { return levels_branch_; }
+  // For the parts of a large replay, each with some of its tasks.
+  const Branch& lane(size_t index) const { return lanes_[index]; }
+  Fetcher& fetcher() { return fetcher_; }
   MemoryPool& pool() { return *pool_; }
   Scratch& scratch() { return *scratch_; }
   Staging& staging() { return *staging_; }
@@ -66,6 +73,8 @@ class DeviceContext {
   Stream stream_;
   Branch sums_branch_;
   Branch levels_branch_;
+  std::array<Branch, kMaxLanes> lanes_;
+  Fetcher fetcher_;
   std::unique_ptr<MemoryPool> pool_;
   std::unique_ptr<Scratch> scratch_;
   std::unique_ptr<Staging> staging_;

@@ -4,9 +4,9 @@
 
 namespace recmeter::gpu {
 
-absl::StatusOr<Stream> CreateStream() {
+absl::StatusOr<Stream> CreateStream(Priority priority) {
   cudaStream_t stream = nullptr;
-  RECMETER_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  RECMETER_CUDA(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority == Priority::kHigh ? -1 : 0));
   return Stream(stream);
 }
 

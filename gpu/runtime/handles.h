@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <type_traits>
 
@@ -32,8 +33,11 @@ using PoolHandle = Handle<cudaMemPool_t, cudaMemPoolDestroy>;
 // Kernels can use the host's pointer to it.
 using PinnedBuffer = Handle<std::byte*, cudaFreeHost>;
 
+// When kernels of several streams wait for the device, a low one's blocks start last.
+enum class Priority : uint8_t { kLow, kHigh };
+
 // Independent of the default stream, as capture requires.
-absl::StatusOr<Stream> CreateStream();
+absl::StatusOr<Stream> CreateStream(Priority priority);
 
 absl::StatusOr<Event> CreateEvent();
 

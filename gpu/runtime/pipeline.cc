@@ -19,21 +19,24 @@ absl::Status Pipeline::Capture() {
   RECMETER_RETURN_IF_ERROR(status);
 
   cudaGraphExec_t executable = nullptr;
-  RECMETER_CUDA(cudaGraphInstantiate(&executable, graph.get()));
+  RECMETER_CUDA(cudaGraphInstantiate(&executable, graph.get(), cudaGraphInstantiateFlagUseNodePriority));
   graph_.reset(executable);
   captured_scratch_ = context_->scratch().data();
   ++context_->counters().captures;
   return CudaStatus(cudaGraphUpload(executable, stream_), "cudaGraphUpload");
 }
 
-absl::Status Pipeline::Enqueue() {
+absl::Status Pipeline::Enqueue(const Branch* lane) {
   if (graph_ != nullptr && captured_scratch_ != context_->scratch().data()) {
     // If there is no memory for the new graph, the work can still be enqueued directly.
     if (absl::Status status = Capture(); !status.ok() && !absl::IsResourceExhausted(status)) return status;
   }
-  if (graph_ == nullptr) return enqueue_();
+  if (graph_ == nullptr) {
+    if (lane != nullptr) RECMETER_RETURN_IF_ERROR(lane->EnqueueJoin());
+    return enqueue_();
+  }
   ++context_->counters().graph_launches;
-  return CudaStatus(cudaGraphLaunch(graph_.get(), stream_), "cudaGraphLaunch");
+  return CudaStatus(cudaGraphLaunch(graph_.get(), lane != nullptr ? lane->stream() : stream_), "cudaGraphLaunch");
 }
 
 }  // namespace recmeter::gpu

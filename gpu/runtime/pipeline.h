@@ -21,7 +21,8 @@ class Pipeline {
   absl::Status Capture();
 
   // Captures again first if the runtime's scratch memory has moved.
-  absl::Status Enqueue();
+  // A graph goes to `lane` if there is one, a branch of the pipeline's stream. Direct work joins that instead.
+  absl::Status Enqueue(const Branch* lane = nullptr);
 
  private:
   DeviceContext* context_;

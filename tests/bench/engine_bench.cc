@@ -16,6 +16,7 @@
 #include "tests/bench/program.h"
 #include "tests/bench/timing.h"
 #include "tests/engine/compare.h"
+#include "tests/engine/pack_batch.h"
 #include "tests/engine/random_rows.h"
 #include "tests/engine/selections.h"
 
@@ -34,6 +35,7 @@ struct Settings {
   test::Scores scores = test::Scores::kSmooth;
   std::string metrics = "default";
   bool auc_only = false;
+  bool pinned = false;
   bool take_turn = false;
 };
 
@@ -62,6 +64,7 @@ class Benchmark {
     selection_.plan.window_rows = settings_.window_rows;
     report_["values"] = selection_.tasks[0].size();
     GenerateRows();
+    CutBatches();
     WaitForTurn("ready");
     RECMETER_ASSIGN_OR_RETURN(const Totals totals, Measure());
     WaitForTurn("measured");
@@ -96,6 +99,17 @@ class Benchmark {
     }
   }
 
+  // Those that are timed.
+  void CutBatches() {
+    const int64_t begin = settings_.work == "evaluation" ? 0 : settings_.window_rows;
+    if (settings_.pinned) ring_.resize((rows_.Count() - begin + settings_.batch_rows) * plan_.RowBytes());
+    std::span<std::byte> room = ring_;
+    for (int64_t first = begin; first < rows_.Count(); first += settings_.batch_rows) {
+      const BatchView batch = rows_.View(first, std::min(first + settings_.batch_rows, rows_.Count()));
+      batches_.push_back(settings_.pinned ? test::PackBatch(batch, room) : batch);
+    }
+  }
+
   Plan OneTaskPlan() const { return {{plan_.tasks[0]}, plan_.window_rows}; }
 
   absl::StatusOr<Totals> Measure() {
@@ -103,6 +117,10 @@ class Benchmark {
     if (settings_.backend == "gpu") {
       RECMETER_ASSIGN_OR_RETURN(engine,
                                 gpu::CreateGpuEngine({.cuda_graph = settings_.cuda_graph, .counters = &counters_}));
+    }
+    std::unique_ptr<Pin> pin;
+    if (settings_.pinned) {
+      RECMETER_ASSIGN_OR_RETURN(pin, engine->PinMemory(ring_));
     }
     return settings_.work == "evaluation" ? MeasureEvaluation(*engine) : MeasureWindow(*engine);
   }
@@ -116,17 +134,19 @@ class Benchmark {
     RECMETER_ASSIGN_OR_RETURN(Totals totals, window->Wait(Depth::kStreaming));
 
     const gpu::EngineCounters before = counters_;
+    const bool is_read = settings_.work == "read";
     Timings staging;
     Timings replay;
     Timings full_pass;
     Timings whole;
-    for (int64_t first = settings_.window_rows; first < rows_.Count(); first += settings_.batch_rows) {
-      const BatchView batch = rows_.View(first, first + settings_.batch_rows);
+    for (const BatchView& batch : batches_) {
       Stopwatch stopwatch;
       RECMETER_RETURN_IF_ERROR(window->Append(batch));
-      staging.Add(stopwatch.Lap());
-      RECMETER_ASSIGN_OR_RETURN(totals, window->Wait(Depth::kStreaming));
-      const double replay_us = stopwatch.Lap();
+      const double append_us = stopwatch.Lap();
+      staging.Add(append_us);
+      RECMETER_ASSIGN_OR_RETURN(totals, window->Wait(is_read ? Depth::kFull : Depth::kStreaming));
+      // From pinned memory, Append is the copy to the device.
+      const double replay_us = stopwatch.Lap() + (is_read || settings_.pinned ? append_us : 0.0);
       replay.Add(replay_us);
       if (settings_.work != "full") continue;
       RECMETER_ASSIGN_OR_RETURN(totals, window->Wait(Depth::kFull));
@@ -149,10 +169,7 @@ class Benchmark {
     for (int64_t i = 0; i < settings_.repeats; ++i) {
       Stopwatch from_start;
       RECMETER_ASSIGN_OR_RETURN(const auto evaluation, engine.OpenEvaluation(plan_));
-      for (int64_t first = 0; first < rows_.Count(); first += settings_.batch_rows) {
-        RECMETER_RETURN_IF_ERROR(
-            evaluation->Append(rows_.View(first, std::min(first + settings_.batch_rows, rows_.Count()))));
-      }
+      for (const BatchView& batch : batches_) RECMETER_RETURN_IF_ERROR(evaluation->Append(batch));
       Stopwatch stopwatch;
       RECMETER_ASSIGN_OR_RETURN(totals, evaluation->Wait());
       sealing.Add(stopwatch.Lap());
@@ -196,6 +213,8 @@ class Benchmark {
   Selection selection_;
   const Plan& plan_ = selection_.plan;
   test::Rows rows_;
+  std::vector<std::byte> ring_;
+  std::vector<BatchView> batches_;
   gpu::EngineCounters counters_;
   nlohmann::json report_;
 };
@@ -204,8 +223,9 @@ int Main(int argc, char** argv) {
   Settings settings;
   CLI::App app("Times an engine, and checks its totals against the oracle.");
   app.add_option("--backend", settings.backend)->check(CLI::IsMember({"gpu", "cpu"}));
-  app.add_option("--work", settings.work, "stream: a replay; full: the pass after it; evaluation: sealing one")
-      ->check(CLI::IsMember({"stream", "full", "evaluation"}));
+  app.add_option("--work", settings.work,
+                 "stream: a replay; full: the pass after it; read: from Append to both; evaluation: sealing one")
+      ->check(CLI::IsMember({"stream", "full", "read", "evaluation"}));
   app.add_option("--cuda-graph", settings.cuda_graph);
   app.add_option("--tasks", settings.tasks)->check(CLI::Range(1, kMaxTasks));
   app.add_option("--window-rows", settings.window_rows)->check(CLI::PositiveNumber);
@@ -215,6 +235,7 @@ int Main(int argc, char** argv) {
   app.add_option("--metrics", settings.metrics, "One selection, or additive");
   AddScoresOption(app, settings.scores);
   app.add_flag("--auc-only", settings.auc_only, "Make the tasks of kind score, which have no loss");
+  app.add_flag("--pinned", settings.pinned, "Lay the batches out in pinned memory, as in a trainer's ring");
   app.add_flag("--take-turn", settings.take_turn, "Print a line and read one before measuring, and again after");
   CLI11_PARSE(app, argc, argv);
   return PrintReport(Benchmark(settings).Run());

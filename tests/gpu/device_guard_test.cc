@@ -79,9 +79,13 @@ TEST_F(GpuGuardTest, EveryEntrySelectsTheDeviceAndRestoresTheCallers) {
   std::unique_ptr<Window> window;
   std::unique_ptr<Evaluation> evaluation;
   LifetimeState state;
+  std::vector<std::byte> ring(1 << 20);
+  std::unique_ptr<Pin> pin;
   const std::vector<std::pair<const char*, std::function<void()>>> entries = {
       {"create", [&] { engine = CreateEngine({.selector = &selector}); }},
       {"FreeBytes", [&] { Require(engine->FreeBytes()); }},
+      {"PinMemory", [&] { pin = Require(engine->PinMemory(ring)); }},
+      {"~Pin", [&] { pin.reset(); }},
       {"OpenWindow", [&] { window = Require(engine->OpenWindow(PlanOf(100))); }},
       {"Append", [&] { Require(window->Append(rows.View())); }},
       {"Flush", [&] { Require(window->Flush()); }},

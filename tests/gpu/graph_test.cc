@@ -84,5 +84,42 @@ TEST_F(GpuGraphTest, MergedLevelsGiveExactValues) {
   EXPECT_EQ(counters_.merges, 6);
 }
 
+TEST_F(GpuGraphTest, TheTasksOfALargeReplayKeepTheirRowsWhenTheyRunApart) {
+  constexpr int64_t kBatchRows = 33'000;
+  Plan plan = {std::vector<TaskPlan>(9), 200'000};
+  plan.tasks[3].auc = false;
+  plan.tasks[7].kind = TaskKind::kLogit;
+  const Rows rows = RandomRows(plan, {.rows = 7 * kBatchRows, .weights = Weights::kModerate, .ignored_share = 0.01});
+  for (const bool cuda_graph : {true, false}) {
+    counters_ = {};
+    const auto engine = CreateEngine({.cuda_graph = cuda_graph, .warmup_iterations = 0});
+    const auto window = Require(engine->OpenWindow(plan));
+    Stream(*window, rows, 0, rows.Count(), kBatchRows);
+    EXPECT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kFull)));
+    EXPECT_EQ(counters_.graph_launches > 2 * counters_.replays, cuda_graph);
+  }
+}
+
+TEST_F(GpuGraphTest, MergesThatManyBlocksShareGiveExactValues) {
+  const Plan plan = PlanOf(200'000);
+  const auto engine = CreateEngine({.warmup_iterations = 0});
+  const auto window = Require(engine->OpenWindow(plan));
+  // With 832 rows a cut falls on the very end of each merge.
+  for (const auto& [scores, batch_rows] :
+       {std::pair(Scores::kSmooth, 832), std::pair(Scores::kFewLevels, 1001), std::pair(Scores::kDrifting, 936)}) {
+    const Rows rows = RandomRows(plan, {.rows = 200'000 + 19 * batch_rows,
+                                        .scores = scores,
+                                        .weights = Weights::kModerate,
+                                        .soft_label_share = 0.1,
+                                        .ignored_share = 0.2});
+    const int64_t merges = counters_.merges;
+    Require(window->Reset());
+    Stream(*window, rows, 0, 200'000, 200'000);
+    Stream(*window, rows, 200'000, rows.Count(), batch_rows);
+    EXPECT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kStreaming)), Check::kWindowOnly) << batch_rows;
+    EXPECT_EQ(counters_.merges, merges + 5);
+  }
+}
+
 }  // namespace
 }  // namespace recmeter::test

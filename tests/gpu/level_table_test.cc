@@ -15,38 +15,47 @@ std::vector<Extent> EarlierOf(const ReplayHeader& header) {
   return {header.earlier, header.earlier + header.earlier_count};
 }
 
-// The headers of the replays from a full base up to the next rebuild.
-std::vector<ReplayHeader> DeltasUntilRebuild(uint32_t window_rows, const std::function<uint32_t()>& batch_rows) {
+struct Replay {
+  ReplayHeader header;
+  std::optional<LevelMerge> merge;
+};
+
+// The replays from a full base up to the next rebuild.
+std::vector<Replay> DeltasUntilRebuild(uint32_t window_rows, const std::function<uint32_t()>& batch_rows) {
   LevelTable table(window_rows);
   table.Rebuild(window_rows);
-  std::vector<ReplayHeader> headers;
-  while (table.TryAddDelta(batch_rows())) table.Describe(headers.emplace_back());
-  return headers;
+  std::vector<Replay> replays;
+  while (table.TryAddDelta(batch_rows())) table.Describe(replays.emplace_back(Replay{.merge = table.merge()}).header);
+  return replays;
 }
 
-std::vector<ReplayHeader> DeltasUntilRebuild(uint32_t window_rows, uint32_t batch_rows) {
+std::vector<Replay> DeltasUntilRebuild(uint32_t window_rows, uint32_t batch_rows) {
   return DeltasUntilRebuild(window_rows, [&] { return batch_rows; });
 }
 
-// The replay must search what `levels` holds, and write nowhere that it reads. Then `levels` is what it leaves.
-void ExpectSound(const ReplayHeader& header, uint32_t capacity, std::vector<Extent>& levels) {
-  ASSERT_LE(header.earlier_count, kMaxLevels);
-  ASSERT_TRUE(std::ranges::is_permutation(EarlierOf(header), levels));
-  if (header.level.entries > 0) levels.push_back(header.level);
-  const bool merges = header.merge.target.entries > 0;
-  if (merges) levels.push_back(header.merge.target);
+// Adds a level to `levels`, of which it must overlap none.
+void ExpectRoom(Extent level, uint32_t capacity, std::vector<Extent>& levels) {
+  if (level.entries > 0) levels.push_back(level);
   std::ranges::sort(levels, {}, &Extent::begin);
   for (size_t i = 0; i < levels.size(); ++i) {
-    ASSERT_LE(levels[i].begin + levels[i].entries, i + 1 < levels.size() ? levels[i + 1].begin : capacity);
+    ASSERT_LE(levels[i].begin + levels[i].Nodes(), i + 1 < levels.size() ? levels[i + 1].begin : capacity);
   }
-  if (!merges) return;
-  uint32_t entries = 0;
-  for (const Extent& source : header.merge.sources) {
-    ASSERT_NE(source, header.level);
-    ASSERT_EQ(std::erase(levels, source), 1);
-    entries += source.entries;
+}
+
+// The replay must search what `levels` holds, and write nowhere that it reads. Then `levels` is what it leaves.
+void ExpectSound(const Replay& replay, uint32_t capacity, std::vector<Extent>& levels) {
+  if (replay.merge.has_value()) {
+    ASSERT_NO_FATAL_FAILURE(ExpectRoom(replay.merge->target, capacity, levels));
+    uint32_t entries = 0;
+    for (const Extent& source : replay.merge->sources) {
+      ASSERT_EQ(std::erase(levels, source), 1);
+      entries += source.entries;
+    }
+    ASSERT_EQ(replay.merge->target.entries, entries);
   }
-  ASSERT_EQ(header.merge.target.entries, entries);
+  ASSERT_LE(replay.header.earlier_count, kMaxLevels);
+  ASSERT_TRUE(std::ranges::is_permutation(EarlierOf(replay.header), levels));
+  ExpectRoom(replay.header.level, capacity, levels);
 }
 
 TEST(LevelTableTest, DeltasFollowTheBase) {
@@ -56,9 +65,9 @@ TEST(LevelTableTest, DeltasFollowTheBase) {
   ASSERT_TRUE(table.TryAddDelta(5));
   ReplayHeader header{};
   table.Describe(header);
-  EXPECT_EQ(header.level, Extent(720, 10));
-  EXPECT_EQ(EarlierOf(header), std::vector<Extent>({{0, 700}, {700, 20}}));
-  EXPECT_EQ(header.merge.target.entries, 0);
+  EXPECT_EQ(header.level, Extent(81, 10));
+  EXPECT_EQ(EarlierOf(header), std::vector<Extent>({{0, 700}, {78, 20}}));
+  EXPECT_FALSE(table.merge().has_value());
 }
 
 TEST(LevelTableTest, ARebuildForgetsTheLevelsAndAPlannedMerge) {
@@ -66,30 +75,30 @@ TEST(LevelTableTest, ARebuildForgetsTheLevelsAndAPlannedMerge) {
   table.Rebuild(1000);
   ReplayHeader header{};
   for (int i = 0; i < 5; ++i) ASSERT_TRUE(table.TryAddDelta(5));
-  table.Describe(header);
-  ASSERT_EQ(header.merge.target.entries, 40);
+  ASSERT_EQ(table.merge().value().target.entries, 40);
   table.Rebuild(900);
   table.Describe(header);
   EXPECT_EQ(header.level, Extent(0, 900));
   EXPECT_EQ(header.earlier_count, 0);
-  EXPECT_EQ(header.merge.target.entries, 0);
+  EXPECT_FALSE(table.merge().has_value());
 }
 
 TEST(LevelTableTest, RebuildsWhenTheDeltasFillTheirMemory) {
   EXPECT_EQ(DeltasUntilRebuild(1000, 100).size(), 3);
   // Merging moves the levels about, but leaves no gap that such a delta cannot use.
-  EXPECT_EQ(DeltasUntilRebuild(10'000'000, 65'536).size(), 7'500'000 / 131'072);
-  EXPECT_EQ(DeltasUntilRebuild(1'000'000'000, 400'000).size(), 750'000'000 / 800'000);
+  EXPECT_EQ(DeltasUntilRebuild(10'000'000, 65'536).size(), 6'250'000 / 131'072);
+  EXPECT_EQ(DeltasUntilRebuild(1'000'000'000, 400'000).size(), 625'000'000 / 800'000);
 }
 
 TEST(LevelTableTest, RebuildsWhenTheHeaderIsFull) {
-  // Six deltas of each size, in room for eight, leave no room to merge, and room for eight of the next size.
-  constexpr uint32_t kWindowRows = 100'000'000;
-  constexpr uint32_t kFirstRows = 1U << 22;
+  // Six deltas of each size, in room for under eight, leave no room to merge, and as much room for the next size.
+  constexpr uint32_t kWindowRows = 1'000'000'000;
+  constexpr uint32_t kFirstNodes = 1U << 23;
+  const auto entries_of = [](uint32_t nodes) { return nodes * kNodeEntries - 1; };
   LevelTable table(kWindowRows);
-  table.Rebuild(LevelTable::CapacityEntries(kWindowRows) - 8 * 2 * kFirstRows);
+  table.Rebuild(entries_of(LevelTable::CapacityNodes(kWindowRows) - 8 * kFirstNodes + 1));
   uint32_t deltas = 0;
-  while (deltas <= kMaxLevels && table.TryAddDelta(kFirstRows >> (deltas / 6 * 2))) ++deltas;
+  while (deltas <= kMaxLevels && table.TryAddDelta(entries_of(kFirstNodes >> (deltas / 6 * 2)) / 2)) ++deltas;
   EXPECT_EQ(deltas, kMaxLevels);
 }
 
@@ -100,11 +109,11 @@ TEST(LevelTableTest, RebuildsBeforeRoundingAddsUp) {
 TEST(LevelTableTest, RebuildsForABatchThatIsMuchOfTheWindow) { EXPECT_TRUE(DeltasUntilRebuild(1000, 500).empty()); }
 
 TEST(LevelTableTest, MergingKeepsTheLevelsFew) {
-  const std::vector<ReplayHeader> headers = DeltasUntilRebuild(100'000'000, 65'536);
-  ASSERT_GT(headers.size(), 500);
+  const std::vector<Replay> replays = DeltasUntilRebuild(100'000'000, 65'536);
+  ASSERT_GT(replays.size(), 400);
   size_t searched = 0;
-  for (const ReplayHeader& header : headers) searched += header.earlier_count;
-  EXPECT_LT(searched, 16 * headers.size());  // Without merging, the mean would be half the number of deltas.
+  for (const Replay& replay : replays) searched += replay.header.earlier_count;
+  EXPECT_LT(searched, 16 * replays.size());  // Without merging, the mean would be half the number of deltas.
 }
 
 TEST(LevelTableTest, NoLevelIsLostOrOverwrittenWhateverTheBatches) {
@@ -115,10 +124,10 @@ TEST(LevelTableTest, NoLevelIsLostOrOverwrittenWhateverTheBatches) {
     const uint32_t most_bits = 1 + random() % 18;
     SCOPED_TRACE(testing::Message() << "trial " << trial);
     std::vector<Extent> levels = {{0, window_rows}};
-    for (const ReplayHeader& header :
+    for (const Replay& replay :
          DeltasUntilRebuild(window_rows, [&] { return random() % (2U << random() % most_bits); })) {
-      ASSERT_NO_FATAL_FAILURE(ExpectSound(header, LevelTable::CapacityEntries(window_rows), levels));
-      merges += header.merge.target.entries > 0 ? 1 : 0;
+      ASSERT_NO_FATAL_FAILURE(ExpectSound(replay, LevelTable::CapacityNodes(window_rows), levels));
+      merges += replay.merge.has_value() ? 1 : 0;
     }
   }
   EXPECT_GT(merges, 1000);

@@ -18,6 +18,7 @@
 #include "gpu/runtime/pipeline.h"
 #include "gpu/runtime/trace_range.h"
 #include "metrics/ledger.h"
+#include "metrics/precision.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "metrics/voiding.h"
@@ -27,6 +28,8 @@ namespace {
 
 // Bucket `b` serves replays of up to 2^b tiles.
 size_t BucketOf(uint32_t rows) { return std::bit_width(std::max(DivideUp(rows, kTileRows), 1U) - 1); }
+
+bool IsSpoilt(const DeviceTask& state) { return LostPrecision(state.gross, state.totals.window_pairs); }
 
 class GpuWindow final : public Window {
  public:
@@ -294,7 +297,7 @@ class GpuWindow final : public Window {
     RECMETER_ASSIGN_OR_RETURN(const ResultSlots::Result result, results_.WaitTake());
     const int64_t new_rows = result.rows - std::exchange(taken_rows_, result.rows);
     if (new_rows > 0) ledger_.NoteBatch(new_rows, result.sums);
-    if (std::ranges::any_of(result.states, LostPrecision)) {
+    if (std::ranges::any_of(result.states, IsSpoilt)) {
       rebuild_due_ = rebuild_due_ || result.rows > base_rows_;  // Otherwise a rebuild is already on its way.
       return absl::OkStatus();
     }

@@ -11,10 +11,6 @@
 namespace recmeter::gpu {
 namespace {
 
-// Every sum behind the ordered pairs is a tree, or a chain of a few thousand float64 additions at most. We estimate the
-// error at under 4,000 roundings of gross positive times gross negative mass. At this ratio that is 5.7e-11 of AUC.
-constexpr double kMaxGrossRatio = 128.0;
-
 static_assert(NodesFor(2 * kMaxWindowRows) >> (kSampleBits * kSampleDepths) == 0);
 
 // Merging the levels of one tier gives a level of the next.
@@ -81,12 +77,6 @@ std::optional<Extent> LevelTable::FindRoom(uint32_t entries) const {
     begin = level.begin + level.Nodes();
   }
   return std::nullopt;
-}
-
-bool LostPrecision(const DeviceTask& state) {
-  const PairSums& pairs = state.totals.window_pairs;
-  return HasBothClasses(pairs) &&
-         state.gross.positive * state.gross.negative > kMaxGrossRatio * pairs.positive * pairs.negative;
 }
 
 }  // namespace recmeter::gpu

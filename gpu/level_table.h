@@ -12,7 +12,8 @@ namespace recmeter::gpu {
 // merge, and where each lies.
 class LevelTable {
  public:
-  // Between rebuilds. Each adds one rounding to the ordered pairs.
+  // Between rebuilds. Each adds one rounding to the ordered pairs, whose other sums are trees or short chains. That
+  // keeps them within kMaxPairRoundings of metrics/precision.h.
   static constexpr int kMaxDeltas = 1024;
 
   // Starts with an empty base.
@@ -53,9 +54,5 @@ class LevelTable {
   std::optional<LevelMerge> merge_;
   int deltas_ = 0;
 };
-
-// Whether rounding may have taken the state's window AUC further than 1e-10 from the truth. That happens when rows
-// far heavier than the rest have left, and a rebuild cures it.
-bool LostPrecision(const DeviceTask& state);
 
 }  // namespace recmeter::gpu

@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "metrics/precision.h"
+
 namespace recmeter::gpu {
 namespace {
 
@@ -134,14 +136,9 @@ TEST(LevelTableTest, NoLevelIsLostOrOverwrittenWhateverTheBatches) {
 }
 
 TEST(LostPrecisionTest, NeedsBothClassesAndHeavyRowsThatLeft) {
-  DeviceTask state{};
-  state.totals.window_pairs = {2, 3, 4};
-  state.gross = {4, 6};
-  EXPECT_FALSE(LostPrecision(state));
-  state.gross = {4, 1e20};
-  EXPECT_TRUE(LostPrecision(state));
-  state.totals.window_pairs.positive = 0;
-  EXPECT_FALSE(LostPrecision(state));
+  EXPECT_FALSE(LostPrecision({4, 6}, {2, 3, 4}));
+  EXPECT_TRUE(LostPrecision({4, 1e20}, {2, 3, 4}));
+  EXPECT_FALSE(LostPrecision({4, 1e20}, {0, 3, 4}));
 }
 
 }  // namespace

@@ -19,16 +19,15 @@ def _case(sizes: Sizes, repeats: int, **options: Any) -> Options:
 
 def replays(sizes: Sizes) -> Results:
     window = sizes.window_rows
-    targeted = [(1, window, 10 * _CYCLE, 15), (8, window, 5 * _CYCLE, 15), (1, 10 * window, 5 * _LARGE_CYCLE, 60)]
+    large = [(1, window, 10 * _CYCLE), (8, window, 5 * _CYCLE), (1, 10 * window, 5 * _LARGE_CYCLE)]
     cases = [
         _case(sizes, repeats, tasks=tasks, window_rows=rows, scores=scores)
-        for tasks, rows, repeats, _ in targeted
+        for tasks, rows, repeats in large
         for scores in SCORES
     ]
     cases += [_case(sizes, 300, window_rows=max(window // divisor, sizes.batch_rows)) for divisor in (100, 10)]
     results = run_engine_cases(cases)
 
-    targets = {(tasks, rows): target for tasks, rows, _, target in targeted}
     for tasks, rows in sorted({(result["tasks"], result["window_rows"]) for result in results}):
         timings = {"torchrec_us": peers.time_torchrec(sizes.device, tasks, rows, sizes.batch_rows, sizes.repeats(100))}
         if tasks == 1:
@@ -37,7 +36,7 @@ def replays(sizes: Sizes) -> Results:
             )
         for result in results:
             if (result["tasks"], result["window_rows"]) == (tasks, rows):
-                result |= timings | {"target_ratio": targets.get((tasks, rows))}
+                result |= timings | {"is_large": rows >= window}
     return results
 
 
@@ -64,6 +63,13 @@ def catalogue(sizes: Sizes) -> Results:
     default, additive, auprc = run_engine_cases([*cases, _case(sizes, 30, work="full", metrics="auprc")])
     peer = peers.time_torchrec(sizes.device, 1, sizes.window_rows, sizes.batch_rows, sizes.repeats(30), auprc=True)
     return [default, additive, auprc | {"torchrec_us": peer}]
+
+
+def cpu_reads(sizes: Sizes) -> Results:
+    """A read after one batch, as the window grows."""
+    return run_engine_cases(
+        [_case(sizes, 150, backend="cpu", window_rows=sizes.window_rows * times) for times in (1, 10)]
+    )
 
 
 def cpu(sizes: Sizes) -> Results:

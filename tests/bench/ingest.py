@@ -4,7 +4,7 @@ import statistics
 from typing import Any
 
 from bench.programs import Options, copy_server, run_ingest_case
-from bench.sizes import SCORES, Results, Sizes
+from bench.sizes import Results, Sizes
 from support.daemon import Daemon
 
 MANY_RUNS = 64
@@ -24,7 +24,7 @@ def _take_turns(sides: dict[str, tuple[str, Options]], turns: int) -> dict[str, 
 
 
 def ingest(sizes: Sizes) -> Results:
-    """For each kind of score, the results by name."""
+    """The results by name."""
     wire = {
         "one_stream": _case(sizes, 120, streams=1),
         "eight_streams": _case(sizes, 80, streams=8),
@@ -33,30 +33,22 @@ def ingest(sizes: Sizes) -> Results:
     }
     with_keys = _case(sizes, 40, streams=8, groups=sizes.window_rows // 1000)
     cases = wire | {"keys": with_keys, "keys_and_pollers": {**with_keys, "pollers": 20}}
-    results = []
-    with Daemon(backend=sizes.backend) as daemon, copy_server() as floor:
+    result: dict[str, Any] = {}
+    with Daemon("--max-ring-bytes=0", backend=sizes.backend) as daemon, copy_server() as floor:
         # Not timed: on a virtual machine, memory is several times as slow the first time that it is touched.
         warm_up = {**wire["many_runs"], "laps": sizes.repeats(8)}
         run_ingest_case(daemon.address, warm_up)
         run_ingest_case(floor, {**warm_up, "copy_only": True})
-        for scores in SCORES:
-            result: dict[str, Any] = {"scores": scores}
-            for name, case in cases.items():
-                sides: dict[str, tuple[str, Options]] = {name: (daemon.address, {**case, "scores": scores})}
-                copied = {**case, "scores": scores, "copy_only": True}
-                if name == "round_trip":
-                    sides["round_trip_copied"] = (floor, {**copied, "acknowledged": True})
-                    sides["round_trip_copied_and_read"] = (floor, copied)
-                elif name in wire:
-                    sides[f"{name}_copied"] = (floor, copied)
-                result |= _take_turns(sides, _TURNS.get(name, 1))
-            results.append(result)
-    return results
-
-
-def runtimes(sizes: Sizes) -> Results:
-    results = []
-    for count in (1, 2, 4):
-        with Daemon(f"--num-runtimes={count}", backend=sizes.backend) as daemon:
-            results.append(run_ingest_case(daemon.address, _case(sizes, 50, runs=8, streams=8)) | {"runtimes": count})
-    return results
+        for name, case in cases.items():
+            sides: dict[str, tuple[str, Options]] = {name: (daemon.address, case)}
+            copied = {**case, "copy_only": True}
+            if name == "round_trip":
+                sides["round_trip_copied"] = (floor, {**copied, "acknowledged": True})
+                sides["round_trip_copied_and_read"] = (floor, copied)
+            elif name in wire:
+                sides[f"{name}_copied"] = (floor, copied)
+            result |= _take_turns(sides, _TURNS.get(name, 1))
+    with Daemon(backend=sizes.backend) as daemon:
+        for name in ("one_stream", "eight_streams"):
+            result[f"{name}_mapped"] = run_ingest_case(daemon.address, wire[name])
+    return [result]

@@ -5,6 +5,7 @@ A whole run on a GPU also rewrites the tables and the plot in docs/performance.m
 
 import argparse
 import json
+import os
 import sys
 import time
 from importlib import metadata
@@ -22,14 +23,16 @@ from bench.sizes import Sizes
 
 SECTIONS = {
     "caller": caller.caller,
+    "evaluations": caller.evaluations,
+    "many_tasks": caller.many_tasks,
+    "trainer": trainer.trainer,
     "replays": engines.replays,
     "graphs": engines.graphs,
     "passes": engines.passes,
     "catalogue": engines.catalogue,
     "ingest": ingest.ingest,
-    "runtimes": ingest.runtimes,
     "storage": storage.storage,
-    "trainer": trainer.trainer,
+    "cpu_reads": engines.cpu_reads,
     "cpu": engines.cpu,
     "files": files.files,
 }
@@ -56,6 +59,7 @@ def main() -> None:
     if arguments.publish:
         page.publish(json.loads(arguments.publish.read_text()))
         return
+    os.environ.pop("RECMETER_SERVER", None)
     on_gpu = arguments.device == "cuda"
     if on_gpu and not torch.cuda.is_available():
         parser.error("there is no CUDA device; try --device cpu --quick")

@@ -18,7 +18,7 @@ AUC = 1 / 2 + (1 / 24) / (0.35 * 0.65)
 _AUPRC = (0.035 + 0.2 / 2 + 0.125 / 3) / 0.35
 
 
-def _draw(shape: tuple[int, ...], device: torch.device, scores: str = "float32") -> Tensor:
+def draw(shape: tuple[int, ...], device: torch.device, scores: str = "float32") -> Tensor:
     """Fresh predictions, labels and weights."""
     quantile = torch.rand(shape, device=device)
     logits = torch.logit(quantile) - 1
@@ -29,13 +29,18 @@ def _draw(shape: tuple[int, ...], device: torch.device, scores: str = "float32")
     return torch.stack([predictions, labels, 0.1 + 2.9 * torch.rand_like(quantile)])
 
 
-def _check_area(area: float, truth: float, rows: int) -> None:
+def check_area(area: float, truth: float, rows: int) -> None:
     if not abs(area - truth) <= 4.5 / math.sqrt(rows):  # At least five standard errors.
         raise RuntimeError(f"a peer gives {area} for {truth}, so it did not do the work")
 
 
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+
+
 def time_batches(
-    update: Callable[[Tensor], None],
+    update: Callable[[tuple[Tensor, ...]], None],
     area_on_host: Callable[[], float],
     truth: float,
     device: torch.device,
@@ -46,18 +51,18 @@ def time_batches(
 ) -> dict[str, float]:
     """From a batch in pinned memory, or on the device, to values on the host, with a full window, in microseconds."""
     for _ in range(math.ceil(window_rows / shape[1])):
-        update(_draw(shape, device))
+        update(draw(shape, device).unbind())
     pinned = torch.empty((3, *shape), pin_memory=device.type == "cuda")
     warmup = 5
     timings = []
     for _ in range(warmup + repeats):
-        pinned.copy_(_draw(shape, device))  # A copy to the host, so the device is idle after it.
-        batch = pinned.to(device, copy=True) if on_device else None  # This copy waits too.
+        pinned.copy_(draw(shape, device))  # A copy to the host, so the device is idle after it.
+        batch = pinned.to(device, copy=True).unbind() if on_device else None  # This copy waits too.
         start = time.perf_counter()
-        update(pinned.to(device, non_blocking=True, copy=True) if batch is None else batch)
+        update(pinned.to(device, non_blocking=True, copy=True).unbind() if batch is None else batch)
         area = area_on_host()
         timings.append((time.perf_counter() - start) * 1e6)
-        _check_area(area, truth, window_rows)
+        check_area(area, truth, window_rows)
     torch.cuda.empty_cache()
     return summarise(timings[warmup:])
 
@@ -89,7 +94,7 @@ def time_torchrec(
     for metric in metrics:
         metric.to(device)
 
-    def update(batch: Tensor) -> None:
+    def update(batch: tuple[Tensor, ...]) -> None:
         predictions, labels, weights = (
             {info.name: row for info, row in zip(infos, column, strict=True)} for column in batch
         )
@@ -114,9 +119,9 @@ def time_torchmetrics(device_name: str, window_rows: int, batch_rows: int, repea
     labels = torch.zeros(window_rows, dtype=torch.int64, device=device)
     places = torch.arange(batch_rows, device=device)
 
-    def update(batch: Tensor) -> None:
-        predictions[places] = batch[0, 0]
-        labels[places] = batch[1, 0].long()
+    def update(batch: tuple[Tensor, ...]) -> None:
+        predictions[places] = batch[0][0]
+        labels[places] = batch[1][0].long()
         places.add_(batch_rows).remainder_(window_rows)
 
     def compute() -> float:
@@ -127,11 +132,11 @@ def time_torchmetrics(device_name: str, window_rows: int, batch_rows: int, repea
 
 def time_sklearn(rows: int, scores: str) -> float:
     """One call of its weighted AUC, in microseconds."""
-    predictions, labels, weights = _draw((rows,), torch.device("cpu"), scores).numpy()
+    predictions, labels, weights = draw((rows,), torch.device("cpu"), scores).numpy()
     labels = labels.astype(np.int8)
     start = time.perf_counter()
     auc = roc_auc_score(labels, predictions, sample_weight=weights)
     microseconds = (time.perf_counter() - start) * 1e6
     if scores != "drifting":
-        _check_area(auc, AUC, rows)
+        check_area(auc, AUC, rows)
     return microseconds

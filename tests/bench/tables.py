@@ -8,6 +8,13 @@ Results = Sequence[Result]
 
 HISTOGRAM_BYTES = 20 << 20
 
+# Some targets are shares of what release 0.1.0 took, on an H200 with 16 cores.
+RELEASED_REPLAY_US = {1: 122, 8: 598}
+RELEASED_CPU_READ_MS = 174
+RELEASED_CPU_EVALUATION_MS = 2540
+RELEASED_DICTS_MS = 5.9
+RELEASED_SUSTAINED_MS = 13
+
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     rule = ["---"] + ["--:"] * (len(header) - 1)
@@ -45,20 +52,60 @@ def machine(facts: Result) -> str:
     ).format_map(facts)
 
 
+def _way(result: Result) -> str:
+    ways = {"default": "default", "named": "named, same host", "tcp": "named, loopback TCP", "cpu": '`device="cpu"`'}
+    return f"{ways[result['way']]} ({result['backend'].upper()})"
+
+
 def caller(results: Results) -> str:
     def row(result: Result) -> list[str]:
-        cells = [_work(result), _spread(result["torchrec_us"], 1000, 2)]
-        for timing in (result["private_us"], result["named_us"]):
-            cells += [_spread(timing, 1000, 2), f"{result['torchrec_us']['mean'] / timing['mean']:.2f}x"]
-        return cells
+        mean = result["us"]["mean"]
+        ratio = result["torchrec_us"]["mean"] / mean
+        target = _at_least(ratio, 1.5 if result["way"] == "tcp" else 3 if result["tasks"] == 1 else 7, "{}x")
+        if result["way"] == "cpu":
+            target = _at_most(mean / 1000, RELEASED_CPU_READ_MS / 5, "{:.0f} ms") if result["tasks"] > 1 else ""
+        times = (_spread(result[name], 1000, 2) for name in ("us", "torchrec_us"))
+        return [_work(result), _way(result), *times, f"{ratio:.1f}x", target]
 
-    named = f"Named {results[0]['backend'].upper()} daemon, ms"
-    return _table(["Work", "TorchRec, ms", "Private daemon, ms", "Speed", named, "Speed"], map(row, results))
+    return _table(["Work", "Daemon", "recmeter, ms", "TorchRec, ms", "Speed", "Target"], map(row, results))
+
+
+def evaluations(results: Results) -> str:
+    def row(result: Result) -> list[str]:
+        mean, peer = result["us"]["mean"] / 1000, result["peer_us"]["mean"] / 1000
+        target = _at_least(peer / mean, 1, "{}x")
+        if result["way"] == "cpu":
+            target = _at_most(mean, RELEASED_CPU_EVALUATION_MS / 4, "{:.0f} ms")
+        return [count(result["rows"]), _way(result), f"{mean:,.0f}", f"{peer:,.0f}", f"{peer / mean:.2f}x", target]
+
+    return _table(["Rows", "Daemon", "recmeter, ms", "torchmetrics, ms", "Speed", "Target"], map(row, results))
+
+
+def many_tasks(results: Results) -> str:
+    (result,) = results
+    work = f"{result['tasks']} tasks of {result['rows']:,} rows"
+    cases = (
+        (f"`update` of {work}, as dicts", result["update_us"]["mean"] / 1000, RELEASED_DICTS_MS),
+        ("the same batches, sustained, each", result["sustained_us"] / 1000, RELEASED_SUSTAINED_MS),
+    )
+    rows = ([name, f"{ms:.2f}", _at_most(ms, released / 5, "{:.2f}")] for name, ms, released in cases)
+    return _table(["Work", "ms", "Target"], rows)
+
+
+def cpu_reads(results: Results) -> str:
+    small, large = results
+    ratio = large["us"]["mean"] / small["us"]["mean"]
+    rows = [
+        [_work(small), _spread(small["us"], 1000, 2), ""],
+        [_work(large), _spread(large["us"], 1000, 2), f"{ratio:.2f}x of that ({_at_most(ratio, 2, '{}x')})"],
+    ]
+    return _table(["Work", "ms", "Target"], rows)
 
 
 def replays(results: Results) -> str:
     def speed(result: Result) -> list[str]:
         ratio = result["torchrec_us"]["mean"] / result["us"]["mean"]
+        usual = result["scores"] == "float32" and result["window_rows"] == results[0]["window_rows"]
         return [
             f"{_work(result)}, {result['scores']}",
             _spread(result["us"]),
@@ -66,25 +113,25 @@ def replays(results: Results) -> str:
             f"{result['staging_us']['mean']:,.0f}",
             _spread(result["torchrec_us"]),
             f"{ratio:.1f}x",
-            _at_least(ratio, result["target_ratio"], "{}x") if result["target_ratio"] else "",
+            _at_most(result["us"]["mean"], RELEASED_REPLAY_US[result["tasks"]] / 1.3, "{:.0f} µs") if usual else "",
         ]
 
     def growth(scores: str) -> list[str]:
-        small, large = (r for r in results if r["scores"] == scores and r["tasks"] == 1 and r["target_ratio"])
+        small, large = (r for r in results if r["scores"] == scores and r["tasks"] == 1 and r["is_large"])
         ratio = large["us"]["mean"] / small["us"]["mean"]
         work = f"{count(large['window_rows'])} window over {count(small['window_rows'])}, {scores}"
         return [work, f"{ratio:.2f}x", _at_most(ratio, 2, "{}x")]
 
     def memory(result: Result) -> list[str]:
         per_row = (result["run_bytes"] / result["tasks"] - HISTOGRAM_BYTES) / result["window_rows"]
-        return [_work(result), f"{per_row:.1f}", _at_most(per_row, 48, "{}"), f"{result['scratch_bytes'] / 1e6:,.0f}"]
+        return [_work(result), f"{per_row:.1f}", _at_most(per_row, 36, "{}"), f"{result['scratch_bytes'] / 1e6:,.0f}"]
 
     header = ["Work", "recmeter, µs", "Rebuilds", "Staging, µs", "TorchRec, µs", "Ratio", "Target"]
     parts = [
         _table(header, map(speed, results)),
         _table(["Own time", "Ratio", "Target"], map(growth, dict.fromkeys(result["scores"] for result in results))),
     ]
-    if on_device := [r for r in results if r["scores"] == "float32" and r["run_bytes"] and r["target_ratio"]]:
+    if on_device := [r for r in results if r["scores"] == "float32" and r["run_bytes"] and r["is_large"]]:
         parts.append(_table(["Memory", "Bytes per row and task", "Target", "Scratch, MB"], map(memory, on_device)))
     return "\n\n".join(parts)
 
@@ -130,24 +177,25 @@ def ingest(results: Results) -> str:
         ("keys and 20 pollers, against keys and none", "keys_and_pollers", "keys", 0.8),
         ("64 runs, against 8 streams into one", "many_runs", "eight_streams", 0.8),
         ("64 runs, against copying 64 streams", "many_runs", "many_runs_copied", None),
+        ("1 mapped ring, against 1 stream", "one_stream_mapped", "one_stream", None),
+        ("8 mapped rings, against 8 streams", "eight_streams_mapped", "eight_streams", None),
     ]
 
     def rate(work: str, ours: Result, floor: Result, least: float | None) -> list[str]:
         share = ours["rows_per_second"] / floor["rows_per_second"]
         target = _at_least(share, least, "{:.0%}") if least else ""
         polls = f", {ours['polls']:,} answers" if "pollers" in ours else ""
-        return [f"{work}, {ours['scores']}{polls}", _millions(ours), _millions(floor), f"{share:.0%}", target]
+        return [work + polls, _millions(ours), _millions(floor), f"{share:.0%}", target]
 
     def round_trip(result: Result) -> list[str]:
         ours, floor = result["round_trip"]["us"], result["round_trip_copied"]["us"]
         ratio = ours["mean"] / floor["mean"]
         times = map(_spread, (ours, result["round_trip_copied_and_read"]["us"], floor))
-        return [result["scores"], *times, f"{ratio:.2f}x", _at_most(ratio, 1.5, "{}x")]
+        return [*times, f"{ratio:.2f}x", _at_most(ratio, 1.5, "{}x")]
 
     rates = (rate(work, r[ours], r[floor], least) for work, ours, floor, least in comparisons for r in results)
     header = [
-        "Round trip",
-        "Batch to snapshot, µs",
+        "Round trip: batch to snapshot, µs",
         "Copied and read, µs",
         "Copied and acknowledged, µs",
         "Ratio to that",
@@ -156,11 +204,6 @@ def ingest(results: Results) -> str:
     return "\n\n".join(
         [_table(["Ingest", "M rows/s", "Against", "Share", "Target"], rates), _table(header, map(round_trip, results))]
     )
-
-
-def runtimes(results: Results) -> str:
-    rows = ([str(result["runtimes"]), _millions(result)] for result in results)
-    return _table(["`--num-runtimes`", "8 streams into 8 runs, M rows/s"], rows)
 
 
 def storage(results: Results) -> str:
@@ -206,31 +249,23 @@ def files(results: Results) -> str:
 
 
 def trainer(results: Results) -> str:
-    fused, offloaded = (next(r for r in results if r["name"] == f"TorchRec, {way}") for way in ("fused", "offloaded"))
-
-    def behind(result: Result) -> str:
-        if (lag := result.get("lag_seconds")) is None:
-            return ""
-        return f"{lag:.2f} ({_at_most(lag, 1, '{}')})" if result["name"].startswith("recmeter") else f"{lag:.2f}"
-
-    def share(result: Result, peer: Result, target: float) -> str:
-        if result["name"].startswith(("none", "TorchRec")):
-            return ""
-        if peer["added_us"] <= 2 * peer["added_standard_error_us"]:
-            return "lost in the peer's noise"
-        ratio = result["added_us"] / peer["added_us"]
-        return f"{ratio:.1%}" + (f" ({_at_most(ratio, target, '{:.1%}')})" if result["has_target"] else "")
-
     def row(result: Result) -> list[str]:
+        peer = next(r for r in results if r["bound"] == result["bound"] and r["name"].startswith("TorchRec"))
+        cores = f"{result['cores']:.2f}" if result.get("backend") else ""
+        target = ""
+        if result["name"] == "drop-in":
+            target = _at_most(
+                result["added_us"], peer["added_us"] / (10 if result["bound"] == "launch" else 1), "{:.0f} µs"
+            )
+        elif cores:
+            target = _at_most(result["cores"], 1, "{} core")
+        name = f"{result['name']} ({result['backend'].upper()})" if cores else result["name"]
         added = f"{result['added_us']:,.0f} ± {result['added_standard_error_us']:,.0f}"
-        cells = [result["name"], _spread(result["step_us"]), added, f"{result['in_calls_us']:,.0f}", behind(result)]
-        return [*cells, share(result, fused, 1 / 12), share(result, offloaded, 1 / 3)]
+        step = f"{result['bound']}-bound, {result['steps']:,} times"
+        return [step, name, f"{result['step_us']:,.0f}", added, cores, target]
 
-    header = ["Metrics", "Step, µs", "Added, µs", "In its calls, µs", "Behind, s", "Of fused", "Of offloaded"]
-    return _table(header, map(row, results))
+    return _table(["Step", "Metrics", "Step, µs", "Added, µs", "Other cores", "Target"], map(row, results))
 
 
-SECTIONS: dict[str, Callable[[Any], str]] = {
-    table.__name__: table
-    for table in (machine, caller, replays, graphs, passes, catalogue, ingest, runtimes, storage, cpu, files, trainer)
-}
+_TABLES = (machine, caller, evaluations, many_tasks, trainer, replays, graphs, passes, catalogue, ingest, storage)
+SECTIONS: dict[str, Callable[[Any], str]] = {table.__name__: table for table in (*_TABLES, cpu_reads, cpu, files)}

@@ -9,25 +9,24 @@ from torch import Tensor, nn
 
 TASKS = [f"task{index}" for index in range(8)]
 BATCHES = 8
-_WIDTH = 64
 
 
 class Workload:
-    """A deep, narrow network, so that on a GPU launching the kernels takes longer than running them.
+    """A residual network. On a GPU, a deep and narrow one takes longer to launch than to run, and a wide one does not.
 
     Its learning rate is 0. The optimizer does all its work, but a batch always gets the same predictions, so the right
     values follow from the number of steps and the timed loop need keep nothing.
     """
 
-    def __init__(self, device: torch.device, rows: int, layers: int) -> None:
+    def __init__(self, device: torch.device, rows: int, layers: int, width: int) -> None:
         torch.manual_seed(0)
         self.device = device
         self.rows = rows
-        blocks = [nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU()) for _ in range(layers)]
+        blocks = [nn.Sequential(nn.Linear(width, width), nn.ReLU()) for _ in range(layers)]
         self._blocks = nn.ModuleList(blocks).to(device)
-        self._head = nn.Linear(_WIDTH, len(TASKS)).to(device)
+        self._head = nn.Linear(width, len(TASKS)).to(device)
         self._optimizer = torch.optim.Adam([*self._blocks.parameters(), *self._head.parameters()], lr=0.0)
-        self._features = [torch.randn(rows, _WIDTH, device=device) for _ in range(BATCHES)]
+        self._features = [torch.randn(rows, width, device=device) for _ in range(BATCHES)]
         self.weights = [torch.rand(len(TASKS), rows, device=device) + 0.5 for _ in range(BATCHES)]
         with torch.no_grad():
             self.labels = [torch.bernoulli(self._logits(batch).sigmoid()).contiguous() for batch in range(BATCHES)]
@@ -41,10 +40,6 @@ class Workload:
         torch.autograd.backward(loss)
         self._optimizer.step()
         return logits.detach().sigmoid()
-
-    def synchronize(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize()
 
     def expected(self, task: int, steps: int, last_rows: int) -> dict[str, float]:
         """Returns scikit-learn's values for the last rows of `steps` steps that cycled through the batches."""

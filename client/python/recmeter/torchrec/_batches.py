@@ -1,6 +1,7 @@
 """Shapes one update's tensors into a run's batch, without waiting for a GPU."""
 
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from recmeter.torchrec._config import RecMetricEnum
 from recmeter.torchrec._plan import RunPlan
 
 _GROUPING_KEYS = "grouping_keys"
+
+_shape = operator.attrgetter("shape")
 
 
 class Update(NamedTuple):
@@ -56,6 +59,8 @@ class BatchShaper:
         self._keys = _Column(_GROUPING_KEYS, grouped, True, True, False) if grouped else None
         self.has_keys = self._keys is not None
         self.input_names = [column.name for column in (*self._columns, self._keys) if column]
+        self._names = {task.name for task in plan.tasks}
+        self._is_plain = not self.input_names and all(task.kind != "multiclass" for task in plan.tasks)
         self.inputs_by_metric: dict[RecMetricEnum, set[str]] = defaultdict(set)
         for output, use in uses:
             self.inputs_by_metric[output.metric].add(use.name)
@@ -65,6 +70,8 @@ class BatchShaper:
 
     def shape(self, update: Update) -> dict[str, Any]:
         """Returns the arguments of `Run.update`."""
+        if self._is_ready(update):
+            return {"predictions": update.predictions, "labels": update.labels, "weights": update.weights}
         present = {task.name: _flatten(task, update) for task in self._tasks if task.name in update.predictions}
         counts = {name: labels.shape[0] for name, (_, labels, _) in present.items()}
         rows = max(counts.values(), default=0)
@@ -86,6 +93,13 @@ class BatchShaper:
             "grouping_keys": read(self._keys) if self._keys else None,
             "inputs": {column.name: read(column) for column in self._columns} or None,
         }
+
+    def _is_ready(self, update: Update) -> bool:
+        """Whether it has just this run's tasks, each with a value per row, as most do."""
+        if not self._names == update.predictions.keys() == update.labels.keys() == update.weights.keys():
+            return False
+        shapes = set(map(_shape, (*update.predictions.values(), *update.labels.values(), *update.weights.values())))
+        return len(shapes) == 1 and len(shapes.pop()) == 1 and self._is_plain
 
 
 def sessions_from_lengths(lengths: Tensor, rows: int) -> tuple[Tensor, Tensor]:

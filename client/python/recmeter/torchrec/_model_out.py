@@ -17,8 +17,16 @@ def parse_task_model_outputs(
 
     A task whose tensors are empty is left out. One without a `prediction_name` has labels only.
     """
-    labels, predictions, weights = {}, {}, {}
+    labels: dict[str, Tensor] = {}
+    predictions: dict[str, Tensor] = {}
+    weights: dict[str, Tensor] = {}
     for task in tasks:
+        label, prediction, weight = map(model_out.get, (task.label_name, task.prediction_name, task.weight_name))
+        if isinstance(label, Tensor) and isinstance(prediction, Tensor) and isinstance(weight, Tensor):
+            shape = label.shape  # The usual case comes first: each look at a tensor costs the step a microsecond.
+            if len(shape) == 1 and shape[0] and shape == prediction.shape == weight.shape and task.prediction_name:
+                labels[task.name], predictions[task.name], weights[task.name] = label, prediction, weight
+                continue
         label = _find(model_out, task.label_name, task)
         if not task.prediction_name:
             if task.weight_name:

@@ -110,15 +110,18 @@ class MetricsFuture(Future[DeferrableMetrics], MutableMapping[str, Any]):
 
 
 def to_tensors(readings: Iterable[Reading], device: torch.device, infix: str = "") -> DeferrableMetrics:
-    """Counts become int64, and the rest float64."""
-    return DeferrableMetrics(
-        (
-            head + infix + tail,
-            torch.tensor(
-                value if scalar else [value],
-                dtype=torch.int64 if isinstance(value, int) else torch.float64,
-                device=device,
-            ),
-        )
-        for head, tail, value, scalar, _ in readings
-    )
+    """Counts become int64, and the rest float64. Each of the two takes one copy to the device."""
+    results = DeferrableMetrics()
+    by_dtype: dict[torch.dtype, list[tuple[str, Reading]]] = {}
+    for reading in readings:
+        results[key := reading.head + infix + reading.tail] = None  # It keeps its place in the order.
+        by_dtype.setdefault(torch.int64 if isinstance(reading.value, int) else torch.float64, []).append((key, reading))
+    for dtype, group in by_dtype.items():
+        lists = [one.value if isinstance(one.value, list) else [one.value] for _, one in group]
+        whole = torch.tensor([value for values in lists for value in values], dtype=dtype, device=device)
+        for (key, one), part in zip(group, whole.split_with_sizes(list(map(len, lists))), strict=True):
+            if isinstance(one.value, list):
+                results[key] = part if one.scalar else part[None]
+            else:
+                results[key] = part[0] if one.scalar else part
+    return results

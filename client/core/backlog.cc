@@ -112,6 +112,7 @@ void Backlog::ForgetAcknowledgements() {
 
 void Backlog::GiveBack(const Held& record, Tally& fate) {
   if (record.is_training) fate.Add(record.rows);
+  if (record.position.end > shared().usual_end()) ring_.ForgetFrom(shared().usual_end());
   consumed_.freed = record.position;
   shared().consumed.Store(consumed_);
   shared().room.Ring();

@@ -91,8 +91,6 @@ void Sender::Work() {
   }
 }
 
-int64_t Sender::UsualBytes() const { return ring::kFirstOffset + ring::InPages(SharedState::Of(ring_).usual_bytes); }
-
 bool Sender::MustTurn() const {
   return calls_.is_closed() || monitor_.Read([](const SenderState& state) { return state.backlog.IsOutdated(); });
 }
@@ -140,7 +138,7 @@ absl::Status Sender::Connect(const Claim& claim) {
   if (claim.member.world_size > 0) *join.mutable_membership() = MembershipOf(claim.member, seat.attempt);
   if (offers_ring_) {
     join.mutable_ring_offer()->set_host(ring::HostId());
-    join.mutable_ring_offer()->set_bytes(UsualBytes());
+    join.mutable_ring_offer()->set_bytes(SharedState::Of(ring_).usual_end());
   }
   return calls_.WithContext([&](grpc::ClientContext& context) {
     connection().Label(settings_.run, context);
@@ -219,8 +217,8 @@ absl::Status Sender::Begin(const Claim& claim, const v1::Joined& joined) {
   const v1::RingDoor& door = joined.ring_door();
   const bool is_mapped = joined.has_ring_door() && ring::LeaveAtDoor(door.socket(), door.ticket(), ring_.file());
   monitor_.ChangeAsSender([&](SenderState& state) {
-    state.session.emplace(state.backlog, state.names, state.ending, joined, is_mapped ? UsualBytes() : 0);
-    state.backlog.shared().is_mapped = is_mapped;
+    state.session.emplace(state.backlog, state.names, state.ending, joined,
+                          is_mapped ? state.backlog.shared().usual_end() : 0);
   });
   listener_.OnConnected(claim.generation, claim.has_own_values() ? joined.run_id() : "");
   return absl::OkStatus();
@@ -264,8 +262,10 @@ absl::Status Sender::Exchange(Stream& stream, grpc::ClientContext& context, cons
 absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::atomic<bool>& has_ended) {
   RecordParts parts(ring_, settings_.schema, joined);
   ring::Time busy_at = ring::Clock::now();
-  while (true) {
-    const uint32_t seen = ring_.header().news.count();
+  for (uint32_t seen = 0;;) {
+    if (const uint32_t count = ring_.header().news.count(); std::exchange(seen, count) != count) {
+      busy_at = ring::Clock::now();
+    }
     if (has_ended) return absl::OkStatus();
     Session::Action action;
     monitor_.ChangeAsSender([&](SenderState& state) {
@@ -285,7 +285,6 @@ absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::a
       is_open = stream.Write(request);
     }
     if (!is_open) return absl::OkStatus();
-    busy_at = ring::Clock::now();
   }
 }
 

@@ -58,7 +58,6 @@ class Sender {
   using Stream = grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>;
 
   void Work();
-  int64_t UsualBytes() const;
   // Whether the claim is outdated, or the sender is to stop. That ends each of the waits below.
   bool MustTurn() const;
   void WaitFor(const std::function<bool(SenderState&)>& done, ring::Time deadline = ring::kNever);

@@ -60,6 +60,7 @@ Session::Action Session::Next() {
       progress.set_after_sequence(sent_.sequence);
       progress.set_read_ring_from(sent_.end);
       if (!std::exchange(daemon_reads_, true)) first_mapped_progress_ = confirmed_count_ + unconfirmed_.size();
+      backlog_.shared().is_mapped = true;
       Hold(*record);
       return progress;
     }
@@ -101,9 +102,9 @@ std::optional<v1::Progress> Session::DueProgress() {
 
 // Behind a backlog, the daemon's values would pass for complete until it had taken in the whole ring.
 std::optional<v1::Progress> Session::ReportAhead(const ring::Record& record, const Produced& produced) {
-  if (!record.form.target.is_training()) return std::nullopt;
   const ring::Time now = ring::Clock::now();
-  const bool lags = produced.last.sequence > record.sequence && now > backlog_told_at_ + kBacklogReportInterval;
+  const bool lags = record.form.target.is_training() && produced.last.sequence > record.sequence &&
+                    now > backlog_told_at_ + kBacklogReportInterval;
   if (!lags && Missing(produced, backlog_.claim(), backlog_.seat()).batches <= drops_told_) return std::nullopt;
   backlog_told_at_ = now;
   return Tell(Report{.produced = produced, .is_ahead = true}, /*sync=*/false);

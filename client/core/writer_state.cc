@@ -133,7 +133,6 @@ absl::Status WriterState::Close(Ending ending) {
 absl::StatusOr<uint64_t> WriterState::BeginEvaluation(const std::string& name) {
   CLIENT_RETURN_IF_ERROR(CheckRank("evaluate"));
   if (name.empty()) return absl::InvalidArgumentError("the evaluation's name is empty; give one such as \"valid\"");
-  if (std::ssize(name) > kMostHeaderBytes / 2) return absl::InvalidArgumentError("the evaluation's name is too long");
   CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", name));
   start_.Join();
   if (max_batch_bytes_ == 0) {

@@ -24,6 +24,9 @@ absl::StatusOr<Form> Form::Create(const Schema& schema, const std::vector<Dtype>
   if (std::ssize(dtypes) != schema.columns()) {
     return absl::InvalidArgumentError(absl::StrCat(dtypes.size(), " columns, where the run has ", schema.columns()));
   }
+  if (std::ssize(target.name) > kMostNameBytes) {
+    return absl::InvalidArgumentError(absl::StrCat("the evaluation's name has ", target.name.size(), " bytes"));
+  }
   Form form{.rows = rows, .target = std::move(target)};
   form.columns.reserve(dtypes.size());
   int64_t end = int64_t{sizeof(RecordHeader)} + schema.columns() + std::ssize(form.target.name);

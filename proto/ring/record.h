@@ -11,6 +11,7 @@
 namespace recmeter::ring {
 
 inline constexpr int64_t kAlignment = 64;
+inline constexpr int64_t kMostNameBytes = 1 << 16;
 
 // With the numbers of recmeter.v1.Dtype.
 enum class Dtype : uint8_t { kAbsent, kFloat32, kFloat16, kBfloat16, kFloat64, kUint8, kInt32, kInt64 };

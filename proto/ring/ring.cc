@@ -105,6 +105,10 @@ void Ring::Release() {
   if (mremap(copy, bytes_, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED) munmap(copy, bytes_);
 }
 
+void Ring::ForgetFrom(int64_t offset) const {
+  madvise(data_ + offset, bytes_ - offset, file_ < 0 ? MADV_DONTNEED : MADV_REMOVE);
+}
+
 void Ring::SetLanded(int64_t offset, bool landed) const { Store<uint64_t>(HeaderAt(offset).landed, landed ? 1 : 0); }
 
 void Ring::Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step_updates, bool waits_for_news,
@@ -140,8 +144,9 @@ absl::StatusOr<Record> Ring::ReadAfter(Position previous, const Schema& schema) 
   RecordHeader& header = HeaderAt(offset);
   if (Load(header.sequence) != sequence) return Damaged(sequence, "it is not in its place");
   const int64_t name_bytes = Load(header.name_bytes);
-  if (name_bytes < 0 || name_bytes > bytes_ - offset - int64_t{sizeof(RecordHeader)} - schema.columns()) {
-    return Damaged(sequence, "its header ends outside the ring");
+  if (name_bytes < 0 || name_bytes > kMostNameBytes ||
+      name_bytes > bytes_ - offset - int64_t{sizeof(RecordHeader)} - schema.columns()) {
+    return Damaged(sequence, "its header is too long");
   }
   const auto* const dtypes = reinterpret_cast<const Dtype*>(&header + 1);
   const auto* const name = reinterpret_cast<const char*>(dtypes + schema.columns());

@@ -88,6 +88,8 @@ class Ring {
   void CloseFile();
   // Gives the memory back, but for a private copy of the header. Every address stays valid.
   void Release();
+  // Gives back only the memory from that page on, which must hold no record.
+  void ForgetFrom(int64_t offset) const;
 
   std::byte* data() const { return data_; }
   int64_t bytes() const { return bytes_; }

@@ -32,6 +32,16 @@ std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts) {
   return kept;
 }
 
+absl::Status CheckBatchBytes(int64_t column_bytes, const Limits& limits) {
+  if (column_bytes <= limits.batch_bytes) return absl::OkStatus();
+  return LimitError(absl::StrCat("the batch has at least ", column_bytes, " bytes"), "batch_bytes", limits.batch_bytes);
+}
+
+absl::Status HoldLargeBatch(Quota::Lease& lease, int64_t more_bytes, const Limits& limits) {
+  if (lease.Grow(more_bytes)) return absl::OkStatus();
+  return LimitError("too many large batches are arriving at once", "split_batch_bytes", limits.split_batch_bytes);
+}
+
 void Batch::Add(BatchPart part) {
   if (!begun_) evaluation_ = part.evaluation;
   is_from_ring_ = part.is_from_ring;
@@ -65,14 +75,8 @@ absl::Status Batch::Admit(const BatchPart& part) {
     if (!segment.name.empty()) RECMETER_RETURN_IF_ERROR(CheckName("a segment's name", segment.name, limits_));
   }
   column_bytes_ += ColumnBytes(part.view);
-  if (column_bytes_ > limits_.batch_bytes) {
-    return LimitError(absl::StrCat("the batch has at least ", column_bytes_, " bytes"), "batch_bytes",
-                      limits_.batch_bytes);
-  }
-  if ((begun_ || part.continued) && !lease_.Grow(part.storage_bytes)) {
-    return LimitError("too many large batches are arriving at once", "split_batch_bytes", limits_.split_batch_bytes);
-  }
-  return absl::OkStatus();
+  RECMETER_RETURN_IF_ERROR(CheckBatchBytes(column_bytes_, limits_));
+  return begun_ || part.continued ? HoldLargeBatch(lease_, part.storage_bytes, limits_) : absl::OkStatus();
 }
 
 bool Batch::HasKeys() const {

@@ -47,6 +47,10 @@ inline uint32_t SourceOf(std::optional<uint32_t> rank) { return rank ? *rank + 1
 // The parts that have rows, each saying whether another follows.
 std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts);
 
+// These two refuse a batch that passes a limit. `lease` is of the quota of split batches.
+absl::Status CheckBatchBytes(int64_t column_bytes, const Limits& limits);
+absl::Status HoldLargeBatch(Quota::Lease& lease, int64_t more_bytes, const Limits& limits);
+
 // The parts of one batch, gathered by one thread and then handed to another.
 class Batch {
  public:

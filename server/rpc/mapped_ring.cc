@@ -14,7 +14,10 @@ static_assert(static_cast<int>(ring::Dtype::kFloat32) == static_cast<int>(Dtype:
               static_cast<int>(ring::Dtype::kInt64) == static_cast<int>(Dtype::kInt64) + 1);
 
 struct Copy {
+  Copy(std::shared_ptr<const MappedRing> source, Quota& quota) : ring(std::move(source)), lease(quota) {}
+
   std::shared_ptr<const MappedRing> ring;  // It has the inputs' names.
+  Quota::Lease lease;
   std::unique_ptr<std::byte[]> bytes;
 };
 
@@ -27,17 +30,15 @@ bool IsUtf8(const std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<MappedRing>> MappedRing::Open(int file, int64_t bytes, const RunSchema& schema,
-                                                             bool logs, std::unique_ptr<Quota::Lease> lease) {
-  std::shared_ptr<MappedRing> mapped(new MappedRing());
-  mapped->lease_ = std::move(lease);
-  RECMETER_ASSIGN_OR_RETURN(mapped->ring_, ring::Ring::Open(file, bytes));
+absl::StatusOr<std::shared_ptr<MappedRing>> MappedRing::Open(int file, const RunSchema& schema, Terms terms) {
+  std::shared_ptr<MappedRing> mapped(new MappedRing(std::move(terms)));
+  RECMETER_ASSIGN_OR_RETURN(mapped->ring_, ring::Ring::Open(file, mapped->terms_.bytes));
   std::vector<std::string>& inputs = mapped->schema_.inputs;
   for (const InputPlan& input : schema.plan().inputs) {
     if (inputs.empty() || inputs.back() != input.name) inputs.push_back(input.name);
   }
   // A value that is checked before it is used, or that is used as an index, must not change in between.
-  mapped->is_read_in_place_ = !logs && !schema.config().reject_invalid && inputs.empty();
+  mapped->is_read_in_place_ = !mapped->terms_.logs && !schema.config().reject_invalid && inputs.empty();
   for (const TaskConfig& task : schema.config().tasks) {
     mapped->schema_.scores.push_back(task.kind == TaskKind::kMulticlass ? task.classes : 1);
     if (task.classes > 0) mapped->is_read_in_place_ = false;
@@ -63,12 +64,9 @@ absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const 
         absl::StrCat("record ", record.sequence, " names an evaluation that is not UTF-8"));
   }
   const std::byte* start = ring_->data() + record.offset;
-  if (!is_read_in_place_) {
-    auto copy =
-        std::make_shared<Copy>(Copy{shared_from_this(), std::make_unique_for_overwrite<std::byte[]>(form.bytes)});
-    start = static_cast<const std::byte*>(std::memcpy(copy->bytes.get(), start, form.bytes));
-    part.storage = std::move(copy);
-  }
+  position = record.position();
+  part.defect = Store(form, start, part);
+  if (!part.defect.ok()) return part;
   const auto view = [&](int index) -> std::optional<ColumnView> {
     const ring::Column& column = form.columns[index];
     if (column.dtype == ring::Dtype::kAbsent) return std::nullopt;
@@ -86,8 +84,19 @@ absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const 
   for (int input = 0; input < std::ssize(schema_.inputs); ++input) {
     part.view.inputs.push_back({schema_.inputs[input], required(schema_.input_column(input))});
   }
-  position = record.position();
   return part;
+}
+
+absl::Status MappedRing::Store(const ring::Form& form, const std::byte*& start, BatchPart& part) const {
+  RECMETER_RETURN_IF_ERROR(CheckBatchBytes(form.rows * form.row_bytes, terms_.limits));
+  if (is_read_in_place_) return absl::OkStatus();
+  auto copy = std::make_shared<Copy>(shared_from_this(), terms_.split_batch_bytes);
+  if (form.bytes > terms_.limits.message_bytes)
+    RECMETER_RETURN_IF_ERROR(HoldLargeBatch(copy->lease, form.bytes, terms_.limits));
+  copy->bytes = std::make_unique_for_overwrite<std::byte[]>(form.bytes);
+  start = static_cast<const std::byte*>(std::memcpy(copy->bytes.get(), start, form.bytes));
+  part.storage = std::move(copy);
+  return absl::OkStatus();
 }
 
 }  // namespace recmeter::server

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "proto/ring/ring.h"
@@ -15,10 +15,17 @@ namespace recmeter::server {
 // of its own rows. Each batch keeps the mapping alive.
 class MappedRing : public std::enable_shared_from_this<MappedRing> {
  public:
-  // It owns `file`, and maps the first `bytes`. A daemon that `logs` computes from a copy of each batch, so that what
-  // it logs is what it computed.
-  static absl::StatusOr<std::shared_ptr<MappedRing>> Open(int file, int64_t bytes, const RunSchema& schema, bool logs,
-                                                          std::unique_ptr<Quota::Lease> lease);
+  struct Terms {
+    int64_t bytes = 0;  // How many to map.
+    // A daemon that logs computes from a copy of each batch, so that what it logs is what it computed.
+    bool logs = false;
+    const Limits& limits;
+    Quota& split_batch_bytes;  // A copy that is larger than a message draws on it.
+    std::unique_ptr<Quota::Lease> lease;
+  };
+
+  // It owns `file`.
+  static absl::StatusOr<std::shared_ptr<MappedRing>> Open(int file, const RunSchema& schema, Terms terms);
 
   const ring::Ring& ring() const { return *ring_; }
   // Whether batches point into the ring.
@@ -28,9 +35,12 @@ class MappedRing : public std::enable_shared_from_this<MappedRing> {
   absl::StatusOr<BatchPart> TakeBatch(ring::Position& position) const;
 
  private:
-  MappedRing() = default;
+  explicit MappedRing(Terms terms) : terms_(std::move(terms)) {}
 
-  std::unique_ptr<Quota::Lease> lease_;
+  // Points `start` at the columns that `part` is to use.
+  absl::Status Store(const ring::Form& form, const std::byte*& start, BatchPart& part) const;
+
+  const Terms terms_;
   std::unique_ptr<ring::Ring> ring_;
   ring::Schema schema_;
   bool is_read_in_place_ = false;

@@ -39,9 +39,9 @@ void Rings::StartThread(std::function<void()> work) {
 
 void StreamInput::Read() {
   const std::lock_guard lock(mu_);
-  if (!mapped_) return start_read_();
+  if (!has_thread_) return start_read_();
   may_deliver_ = true;
-  if (is_held_back_) mapped_->ring().header().news.Ring();
+  if (is_held_back_) WakeThread();
 }
 
 void StreamInput::OnJoined(const Joined& joined, v1::Joined& out) {
@@ -62,27 +62,36 @@ void StreamInput::OnJoined(const Joined& joined, v1::Joined& out) {
 void StreamInput::OnClosing() {
   const std::lock_guard lock(mu_);
   is_closing_ = true;
-  if (mapped_) mapped_->ring().header().news.Ring();
+  WakeThread();
 }
 
 void StreamInput::OnMessage(std::shared_ptr<Message> message, bool is_last) {
   const Arrival arrival{.message = std::move(message), .is_last = is_last};
   const v1::StreamBatchesRequest& request = arrival.message->message;
   std::unique_lock lock(mu_);
-  if (mapped_) {
-    waiting_ = arrival;
-    return mapped_->ring().header().news.Ring();
+  if (!has_thread_ && (is_last || !request.progress().has_read_ring_from())) {
+    if (request.has_join() && join_.run().empty()) join_ = request.join();
+    lock.unlock();
+    return Deliver(arrival);
   }
-  if (request.has_join() && join_.run().empty()) join_ = request.join();
-  lock.unlock();
-  if (is_last || !request.progress().has_read_ring_from()) return Deliver(arrival);
-  if (const absl::Status status = TakeRing(arrival); !status.ok()) stream_->OnLastMessage(status);
+  if (!has_thread_ && !door_) {
+    lock.unlock();
+    return stream_->OnLastMessage(
+        absl::InvalidArgumentError("Progress has read_ring_from, but the stream has no door"));
+  }
+  waiting_ = arrival;
+  WakeThread();
+  if (!std::exchange(has_thread_, true)) rings_.StartThread([self = shared_from_this()] { self->Work(); });
+}
+
+void StreamInput::WakeThread() {
+  if (mapped_) mapped_->ring().header().news.Ring();
 }
 
 void StreamInput::OnClosed() {
   std::unique_lock lock(mu_);
   is_closed_ = true;
-  if (mapped_) return closed_.notify_one();
+  if (has_thread_) return closed_.notify_one();
   lock.unlock();
   stream_->OnClosed();
 }
@@ -106,37 +115,45 @@ void StreamInput::Deliver(const Arrival& arrival) {
   }
 }
 
-absl::Status StreamInput::TakeRing(const Arrival& first) {
-  const std::lock_guard lock(mu_);
-  if (!door_) return absl::InvalidArgumentError("Progress has read_ring_from, but the stream has no door for a ring");
-  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, registry_.Find(join_.run(), joined_.run_id));
-  RECMETER_ASSIGN_OR_RETURN(const int file, std::exchange(door_, nullptr)->TakeFile());
-  const std::shared_ptr<const RunSchema> schema = run->snapshots().Now()->progress().schema;
-  auto opened = MappedRing::Open(file, join_.ring_offer().bytes(), *schema, joined_.stored, std::move(lease_));
-  if (!opened.ok()) return absl::UnavailableError(opened.status().message());  // The writer may try without it.
-  mapped_ = *std::move(opened);
-  waiting_ = first;
-  StepWait asker{.attempt = joined_.attempt};
-  if (join_.has_membership()) asker.rank = join_.membership().rank();
-  rings_.StartThread([self = shared_from_this(), mapped = mapped_, run, asker] {
-    {
-      RingReader reader(mapped, run, asker);
-      self->Feed(reader);
-    }
-    std::unique_lock closing(self->mu_);
-    self->closed_.wait(closing, [&] { return self->is_closed_; });
-    closing.unlock();
-    self->stream_->OnClosed();
-  });
-  return absl::OkStatus();
+void StreamInput::Work() {
+  if (const absl::Status fault = ReadRing(); !fault.ok()) stream_->OnLastMessage(fault);
+  std::unique_lock lock(mu_);
+  closed_.wait(lock, [&] { return is_closed_; });
+  lock.unlock();
+  stream_->OnClosed();
 }
 
-void StreamInput::Feed(RingReader& reader) {
+absl::Status StreamInput::ReadRing() {
+  std::unique_lock lock(mu_);
+  std::unique_ptr<ring::Door> door = std::move(door_);
+  MappedRing::Terms terms{.bytes = join_.ring_offer().bytes(),
+                          .logs = joined_.stored,
+                          .limits = registry_.limits(),
+                          .split_batch_bytes = registry_.split_batch_bytes(),
+                          .lease = std::move(lease_)};
+  StepWait asker{.attempt = joined_.attempt};
+  if (join_.has_membership()) asker.rank = join_.membership().rank();
+  const std::string name = join_.run();
+  const std::string id = joined_.run_id;
+  lock.unlock();  // Closing a descriptor that the writer has chosen may block.
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<Run> run, registry_.Find(name, id));
+  RECMETER_ASSIGN_OR_RETURN(const int file, door->TakeFile());
+  door.reset();
+  const auto mapped = MappedRing::Open(file, *run->snapshots().Now()->progress().schema, std::move(terms));
+  if (!mapped.ok()) return absl::UnavailableError(mapped.status().message());  // The writer may try without it.
+  lock.lock();
+  mapped_ = *mapped;
+  lock.unlock();
+  RingReader reader(*mapped, run, asker);
+  return Feed(reader);
+}
+
+absl::Status StreamInput::Feed(RingReader& reader) {
   while (true) {
     const uint32_t seen = reader.bell().count();
     reader.LookAhead();
     std::unique_lock lock(mu_);
-    if (is_closing_) return;
+    if (is_closing_) return absl::OkStatus();
     // A message waits only for the batches before it, so no flood of those starves it.
     std::optional<Arrival> arrival;
     if (may_deliver_ && waiting_ && (waiting_->is_last || reader.HasPassed(PlaceOf(waiting_->message->message)))) {
@@ -147,11 +164,8 @@ void StreamInput::Feed(RingReader& reader) {
     is_held_back_ = !may_deliver_;
     if (delivers) may_deliver_ = false;
     lock.unlock();
-    const absl::Status fault = !delivers ? absl::OkStatus()
-                               : arrival ? Deliver(*arrival, reader)
-                                         : DeliverBatch(reader);
-    if (!fault.ok()) return stream_->OnLastMessage(fault);
-    if (arrival && arrival->is_last) return;
+    absl::Status fault = !delivers ? absl::OkStatus() : arrival ? Deliver(*arrival, reader) : DeliverBatch(reader);
+    if (!fault.ok() || (arrival && arrival->is_last)) return fault;
     reader.PassQuestionOn();
     if (!delivers) reader.Wait(seen);
   }

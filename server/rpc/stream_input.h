@@ -60,9 +60,11 @@ class StreamInput : public std::enable_shared_from_this<StreamInput> {
   };
 
   void Deliver(const Arrival& arrival);
-  absl::Status TakeRing(const Arrival& first);
+  void WakeThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // These are for the thread.
-  void Feed(RingReader& reader);
+  void Work();
+  absl::Status ReadRing();
+  absl::Status Feed(RingReader& reader);
   absl::Status Deliver(const Arrival& arrival, RingReader& reader);
   absl::Status DeliverBatch(RingReader& reader);
 
@@ -77,7 +79,8 @@ class StreamInput : public std::enable_shared_from_this<StreamInput> {
   Joined joined_ ABSL_GUARDED_BY(mu_);
   std::unique_ptr<Quota::Lease> lease_ ABSL_GUARDED_BY(mu_);
   std::unique_ptr<ring::Door> door_ ABSL_GUARDED_BY(mu_);
-  std::shared_ptr<MappedRing> mapped_ ABSL_GUARDED_BY(mu_);  // Set when the thread takes over.
+  std::shared_ptr<MappedRing> mapped_ ABSL_GUARDED_BY(mu_);
+  bool has_thread_ ABSL_GUARDED_BY(mu_) = false;
   std::optional<Arrival> waiting_ ABSL_GUARDED_BY(mu_);
   bool may_deliver_ ABSL_GUARDED_BY(mu_) = true;
   bool is_held_back_ ABSL_GUARDED_BY(mu_) = false;  // The thread waits for that.

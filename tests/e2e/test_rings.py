@@ -121,6 +121,17 @@ def test_writer_that_scribbles_or_punches_holes_harms_no_other_run(raw):
             writer.close()
 
 
+def test_batch_past_the_limit_is_refused():
+    with Daemon("--max-batch-bytes=100000") as daemon, Raw(daemon.address) as raw:
+        raw.open()
+        writer = RingWriter(raw)
+        writer.write(1)
+        answer = writer.let_read()
+        while not answer.acknowledgement.refusals:
+            answer = writer.send()
+        assert "--max-batch-bytes" in answer.acknowledgement.refusals[0].message
+
+
 def test_no_door_for_another_host_or_past_the_limit():
     with Daemon(f"--max-ring-bytes={20 << 20}") as daemon, Raw(daemon.address) as raw:
         raw.open()

@@ -91,6 +91,37 @@ def test_daemon_that_maps_the_ring_needs_no_sender_for_batches_or_values(open_ru
     assert_daemon_agrees(run, 25)
 
 
+def test_drop_between_evaluation_batches_is_told_before_any_later_values(open_run, start_daemon):
+    daemon = start_daemon()
+    run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)
+    for step in range(2, 12, 2):
+        run.update(P, Y)
+        run.compute(PATIENCE)
+        evaluation = run.evaluation("valid", on_full="drop")
+        freeze(daemon.process.pid)
+        for _ in range(2):
+            for _ in range(20):
+                evaluation.update(P, Y)
+            if run.stats().batches.dropped < step // 2:
+                run.update(np.tile(P, 3000), np.tile(Y, 3000), step=step)
+        run.update(P, Y, step=step)
+        os.kill(daemon.process.pid, signal.SIGCONT)
+        assert run.compute(PATIENCE).dropped_rows == run.stats().rows.dropped == step // 2 * 12_000
+        evaluation.finish()
+
+
+def test_refusals_are_counted_although_the_sender_dies_far_behind(open_run, start_either):
+    run = open_run(server=start_either().address, on_invalid="reject")
+    run.update(P, Y)
+    run.compute(PATIENCE)
+    freeze(sender := sender_of())
+    for _ in range(600):
+        run.update(P + 1, Y)
+    run.compute(timeout=0.1)
+    os.kill(sender, signal.SIGKILL)
+    assert run.compute(PATIENCE).refused_batches == run.stats().batches.refused == 600
+
+
 def test_frozen_daemon_that_maps_the_ring(open_run, start_daemon):
     daemon = start_daemon()
     run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)

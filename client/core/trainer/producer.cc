@@ -13,6 +13,8 @@ namespace {
 // Less than this is left for the reader to find, since waking it would cost a training step a system call.
 constexpr int64_t kWorthWakingBytes = 512 << 10;
 constexpr int64_t kWorthWakingShare = 32;  // Of the ring.
+// A daemon repeats only so many refusals on a new stream, so it may not read far ahead of a sender that is frozen.
+constexpr uint64_t kLongestUnwatched = 128;
 // A caller whose signals wait for its return is not kept longer.
 constexpr ring::Duration kLongestSpin = std::chrono::milliseconds(50);
 constexpr ring::Duration kLongestSpinForAnswer = std::chrono::milliseconds(2);
@@ -68,8 +70,9 @@ int64_t Producer::Publish(int64_t offset, const ring::Form& form, const Update& 
     produced.last = {.sequence = produced.last.sequence + 1, .end = offset + form.bytes};
     if (form.target.is_training()) produced.queued.Add(form.rows);
     // The daemon maps only the usual part, so a larger record goes on the stream.
-    const bool is_larger = produced.last.end > ring::kFirstOffset + ring::InPages(state().usual_bytes);
-    const bool waits_for_news = std::exchange(produced.has_news, is_larger) || is_larger;
+    const bool is_larger = produced.last.end > state().usual_end();
+    const bool waits_for_news =
+        std::exchange(produced.has_news, is_larger) || is_larger || produced.last.sequence % kLongestUnwatched == 0;
     ring_->Publish(produced.last.sequence, offset, step, step_updates, waits_for_news, form);
     unannounced_bytes_ += form.bytes;
     is_worth_waking = unannounced_bytes_ >= state().usual_bytes / kWorthWakingShare ||

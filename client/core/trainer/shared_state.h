@@ -122,6 +122,8 @@ struct SharedState {
     return given.writer_id == wanted.writer_id ? given : Seat{.writer_id = wanted.writer_id};
   }
 
+  int64_t usual_end() const { return ring::kFirstOffset + ring::InPages(usual_bytes); }
+
   // Somebody waits for the records up to this one, so their sync should not wait for its interval.
   void Hurry(uint64_t sequence) {
     uint64_t asked = hurry_through;

@@ -57,8 +57,9 @@ class Latest:
 
     def take_own(self, body: bytes, generation: int) -> Snapshot:
         """For one that did not come through the sender."""
-        snapshot = from_snapshot(json.loads(body))
-        self._keep(_Received(body, generation, own=True), snapshot.run_id, snapshot.sequence)
+        received = _Received(body, generation, own=True)
+        snapshot = received.parsed
+        self._keep(received, snapshot.run_id, snapshot.sequence)
         self.warn_of_invalid_rows(snapshot)
         return snapshot
 

@@ -147,6 +147,7 @@ class Run:
     def server(self) -> str:
         """The daemon's address, also if it is a private one."""
         if not self._start.server:
+            self._writer.check_open()
             self._start.join()
         return self._start.server
 

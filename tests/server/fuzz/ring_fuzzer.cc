@@ -31,11 +31,12 @@ void Ingest(const uint8_t* data, size_t size) {
   const std::shared_ptr<const RunSchema> schema = RunSchema::Create(ConfigFor(data[0])).value();
   const std::unique_ptr<ring::Ring> ring = ring::Ring::Create(ring::kPageBytes).value();
   std::memcpy(ring->data() + ring::kFirstOffset, data + 1, std::min<size_t>(size - 1, ring::kPageBytes));
-  const std::shared_ptr<MappedRing> mapped =
-      MappedRing::Open(dup(ring->file()), ring->bytes(), *schema, /*logs=*/(data[0] & 32) != 0, nullptr).value();
-
   const Limits limits;
   Quota split_bytes(limits.split_batch_bytes);
+  MappedRing::Terms terms{
+      .bytes = ring->bytes(), .logs = (data[0] & 32) != 0, .limits = limits, .split_batch_bytes = split_bytes};
+  const std::shared_ptr<MappedRing> mapped = MappedRing::Open(dup(ring->file()), *schema, std::move(terms)).value();
+
   static const std::unique_ptr<Engine> engine = CreateCpuEngine({.threads = 1});
   const std::unique_ptr<Window> window = engine->OpenWindow(schema->plan()).value();
   int64_t rows = 0;

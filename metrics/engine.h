@@ -38,7 +38,7 @@ class Window {
   // If the plan needs whole batches, the batch has passed CheckBatchRows, and no other call comes between its parts.
   virtual absl::Status Append(const BatchView& batch) = 0;
 
-  // Starts work on the rows gathered so far. Call it before turning to anything else of the same engine.
+  // Starts work on the rows gathered so far. Using another window or evaluation of the engine does so too.
   virtual absl::Status Flush() = 0;
 
   // The newest streaming totals that have become ready since the last Poll or Wait, if any. Never waits. They may end

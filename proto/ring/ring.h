@@ -3,6 +3,7 @@
 // The shared memory that holds a writer's batches until the daemon has made them durable. docs/protocol.md describes
 // it.
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -49,6 +50,8 @@ struct Header {
   alignas(kAlignment) std::atomic<uint64_t> published;
   // For whoever reads the records.
   Bell news;
+  // The UUID of the GPU that the records come from, once any has.
+  std::array<std::atomic<uint64_t>, 2> gpu;
   alignas(kAlignment) Desk desk;
   // For what the writer's own processes tell each other.
   alignas(kAlignment) std::byte writers_part[kWritersBytes];

@@ -1,7 +1,7 @@
 find_package(OpenSSL REQUIRED)
 
 recmeter_folder(recmeter_app
-  backend.cc daemon.cc private_folder.cc serve.cc shares.cc stop_watcher.cc)
+  backend.cc daemon.cc following_engine.cc private_folder.cc serve.cc shares.cc stop_watcher.cc)
 target_link_libraries(recmeter_app
   PUBLIC recmeter_access recmeter_gpu recmeter_history
   PRIVATE recmeter_exporter recmeter_rpc OpenSSL::Crypto)

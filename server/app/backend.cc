@@ -11,6 +11,7 @@
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu_engine.h"
 #include "metrics/status_macros.h"
+#include "server/app/following_engine.h"
 #include "server/base/log.h"
 
 namespace recmeter::server {
@@ -69,7 +70,14 @@ absl::StatusOr<Runtimes> StartOnGpus(const BackendOptions& options, const FaultH
 }
 
 absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHandler& on_fault) {
-  const EngineFactory create = [] { return CreateCpuEngine(); };
+  const auto create_on_gpu = [options](int device) {
+    return gpu::CreateGpuEngine(
+        {.device = device, .cuda_graph = options.cuda_graph, .warmup_iterations = options.warmup_iterations});
+  };
+  const EngineFactory create = [&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
+    if (options.backend != Backend::kFollow) return CreateCpuEngine();
+    return std::make_unique<FollowingEngine>(CreateCpuEngine(), FollowingEngine::Gpus{.create_engine = create_on_gpu});
+  };
   // The CPU engines draw on one budget, so the first reports for all.
   const MemoryProbe held_bytes = [budget = cpu::UnpromisedBytes()] { return budget - cpu::UnpromisedBytes(); };
   Runtimes runtimes;
@@ -83,7 +91,7 @@ absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHa
 }  // namespace
 
 absl::StatusOr<Runtimes> StartRuntimes(const BackendOptions& options, const FaultHandler& on_fault, const Gpus& gpus) {
-  if (options.backend == Backend::kCpu) {
+  if (options.backend == Backend::kCpu || options.backend == Backend::kFollow) {
     Log(LogLevel::kInfo, "using the cpu engine, as --backend asks");
     return StartOnCpu(options, on_fault);
   }

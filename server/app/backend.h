@@ -13,7 +13,7 @@
 
 namespace recmeter::server {
 
-enum class Backend : uint8_t { kAuto, kGpu, kCpu };
+enum class Backend : uint8_t { kAuto, kGpu, kCpu, kFollow };
 
 struct BackendOptions {
   Backend backend = Backend::kAuto;

@@ -110,6 +110,14 @@ struct RunProgress {
     time = std::chrono::system_clock::now();
   }
 
+  // An engine may choose its processor once it has rows.
+  void NoteBackend(std::string_view backend) {
+    if (run->backend == backend) return;
+    RunIdentity moved = *run;
+    moved.backend = backend;
+    run = std::make_shared<RunIdentity>(std::move(moved));
+  }
+
   // Whether the window lacks rows that were meant for it.
   bool LacksRows() const;
 

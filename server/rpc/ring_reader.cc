@@ -1,6 +1,8 @@
 #include "server/rpc/ring_reader.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <thread>
 #include <utility>
 
@@ -45,8 +47,21 @@ void RingReader::LookAhead() {
 absl::StatusOr<BatchPart> RingReader::TakeBatch() {
   last_work_ = Clock::now();
   absl::StatusOr<BatchPart> part = mapped_->TakeBatch(position_);
-  if (part.ok()) PinOnce(*part);
+  if (!part.ok()) return part;
+  NameGpuOnce();
+  PinOnce(*part);
   return part;
+}
+
+void RingReader::NameGpuOnce() {
+  if (has_named_gpu_) return;
+  const std::array<uint64_t, 2> words = {ring_.header().gpu[0], ring_.header().gpu[1]};
+  has_named_gpu_ = words != std::array<uint64_t, 2>{};
+  if (!has_named_gpu_) return;
+  Runtime& runtime = run_->runtime();
+  runtime.Call([&] {
+    if (runtime.follower() != nullptr) runtime.follower()->Follow(std::bit_cast<std::array<uint8_t, 16>>(words));
+  });
 }
 
 void RingReader::PinOnce(const BatchPart& part) {

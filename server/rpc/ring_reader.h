@@ -41,6 +41,7 @@ class RingReader {
  private:
   enum class Next : uint8_t { kNone, kLanding, kLanded };
 
+  void NameGpuOnce();
   void PinOnce(const BatchPart& part);
 
   const std::shared_ptr<MappedRing> mapped_;
@@ -54,6 +55,7 @@ class RingReader {
   Time last_work_ = Clock::now();
   Time spin_until_;
   uint64_t question_seen_ = 0;
+  bool has_named_gpu_ = false;
   bool has_tried_to_pin_ = false;
   std::unique_ptr<Pin> pin_;  // The worker's.
 };

@@ -181,6 +181,7 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
   if (open.store) {
     RECMETER_ASSIGN_OR_RETURN(Totals totals, runtime_.NoteFault(open.store->Wait()));
     result->snapshot.totals = std::make_shared<Totals>(std::move(totals));
+    progress.NoteBackend(runtime_.engine().Backend());
   } else {
     RECMETER_ASSIGN_OR_RETURN(progress.schema, MakeSchema(/*has_keys=*/false));
     result->snapshot.totals = EmptyTotals(*progress.schema);

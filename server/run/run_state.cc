@@ -204,6 +204,10 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
   if (fate.ok()) progress_.last_batch = Clock::now();
   shares_host_ = batch.is_from_ring();
+  if (Follower* const follower = context_.runtime.follower()) {
+    for (const std::string& notice : follower->TakeNotices()) roster_.Notify(notice);
+    if (!target && batch.rows() > 0) progress_.NoteBackend(context_.runtime.engine().Backend());
+  }
 
   Record record = roster_.Store(*writer, refusals);
   if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);

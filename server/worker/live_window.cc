@@ -30,7 +30,6 @@ absl::Status LiveWindow::Open(const Plan& plan) {
 }
 
 void LiveWindow::Close() {
-  if (needs_flush_) runtime_.BeforeOtherWork(nullptr);
   borders_.clear();
   needs_flush_ = false;
   append_time_ = {};
@@ -89,7 +88,6 @@ void LiveWindow::Note(const std::shared_ptr<const Revision>& revision) {
 
 absl::Status LiveWindow::Flush() {
   if (!std::exchange(needs_flush_, false)) return absl::OkStatus();
-  runtime_.BeforeOtherWork(nullptr);
   if (!borders_.empty()) borders_.back().flushed = true;
   last_flush_ = Clock::now();
   const absl::Status status = window_->Flush();
@@ -97,11 +95,9 @@ absl::Status LiveWindow::Flush() {
   return Require(status);
 }
 
-Time LiveWindow::FlushLater() {
+Time LiveWindow::FlushLater() const {
   const Time due = first_unflushed_ + kLongestUnflushed;
-  if (!needs_flush_ || Clock::now() >= due) return kNever;
-  runtime_.BeforeOtherWork([this] { Flush().IgnoreError(); });
-  return due;
+  return needs_flush_ && Clock::now() < due ? due : kNever;
 }
 
 Time LiveWindow::Poll() {
@@ -139,7 +135,7 @@ absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
 absl::Status LiveWindow::Reset() {
   ForgetRevisions(0);
   parked_.reset();
-  if (std::exchange(needs_flush_, false)) runtime_.BeforeOtherWork(nullptr);
+  needs_flush_ = false;
   return window_ ? Require(window_->Reset()) : absl::OkStatus();
 }
 

@@ -47,8 +47,8 @@ class LiveWindow {
   absl::Status Flush();
 
   // Puts that off, since each launch takes a GPU from a trainer that shares it. Returns when to ask again, or kNever if
-  // it is time to flush. The runtime flushes before it turns to anything else.
-  Time FlushLater();
+  // it is time to flush.
+  Time FlushLater() const;
 
   // Publishes what the engine has finished, without waiting. Returns when to look again.
   Time Poll();

@@ -25,6 +25,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(std::optional<int> devi
     absl::StatusOr<std::unique_ptr<Engine>> engine = create_engine();
     status = engine.status();
     if (engine.ok()) runtime->engine_ = *std::move(engine);
+    runtime->follower_ = dynamic_cast<Follower*>(runtime->engine_.get());
   });
   if (!status.ok()) return status;
   return runtime;
@@ -113,15 +114,10 @@ void Runtime::Work() {
   engine_.reset();
 }
 
-void Runtime::TurnTo(const Tenant* tenant) {
-  if (std::exchange(present_, tenant) != tenant && before_other_work_) std::exchange(before_other_work_, nullptr)();
-}
-
 bool Runtime::RunCall(Lock& lock) {
   if (calls_.empty()) return false;
   std::packaged_task<void()> call = PopFront(calls_);
   lock.unlock();
-  TurnTo(nullptr);
   call();
   lock.lock();
   return true;
@@ -132,7 +128,6 @@ bool Runtime::RunTurn(Lock& lock) {
   const std::shared_ptr<Tenant> tenant = PopFront(turns_);
   tenant->awaits_turn_ = false;
   lock.unlock();
-  TurnTo(tenant.get());
   const Needs needs = tenant->TakeTurn();
   lock.lock();
   if (needs.pass && !std::exchange(tenant->awaits_pass_, true)) passes_.push_back(tenant);
@@ -153,7 +148,6 @@ bool Runtime::RunPass(Lock& lock) {
   const std::shared_ptr<Tenant> tenant = PopFront(passes_);
   tenant->awaits_pass_ = false;
   lock.unlock();
-  TurnTo(tenant.get());
   tenant->TakePass();
   pacer_.PassEnded(start, Clock::now());
   lock.lock();

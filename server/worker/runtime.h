@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -24,6 +25,18 @@ using EngineFactory = std::function<absl::StatusOr<std::unique_ptr<Engine>>()>;
 
 // Told of a runtime's first device fault, on its worker thread. It must not block.
 using FaultHandler = std::function<void(const absl::Status&)>;
+
+// What an engine also is if it chooses its processor by where its writers train.
+class Follower {
+ public:
+  // Comes before the first batch from the GPU of that UUID.
+  virtual void Follow(const std::array<uint8_t, 16>& gpu) = 0;
+  // What it has decided since the last call, for the writers.
+  virtual std::vector<std::string> TakeNotices() = 0;
+
+ protected:
+  ~Follower() = default;
+};
 
 // What a tenant wants of the worker, if nobody wakes it first.
 struct Needs {
@@ -76,6 +89,8 @@ class Runtime {
   // The rest is for the worker thread.
 
   Engine& engine() { return *engine_; }
+  // Null unless the engine is one.
+  Follower* follower() { return follower_; }
   int64_t HeldBytes() const { return held_bytes_ ? held_bytes_() : 0; }
 
   // Every status from the engine goes through here. A device fault is recorded and comes back as fault().
@@ -99,9 +114,6 @@ class Runtime {
   // `give_back` frees the memory of `owner` if that can spare it, and says whether it did. Null withdraws the offer.
   void OfferMemory(const void* owner, std::function<bool()> give_back);
 
-  // Has `work` done before the worker turns from the present tenant to anything else. Null withdraws it.
-  void BeforeOtherWork(std::function<void()> work) { before_other_work_ = std::move(work); }
-
   // UNAVAILABLE from the first device fault on.
   const absl::Status& fault() const { return fault_; }
 
@@ -120,8 +132,6 @@ class Runtime {
   bool Reclaim();
 
   void Work();
-  // Null for a call.
-  void TurnTo(const Tenant* tenant);
   // Each of these releases `lock` while it works, and says whether there was anything to do.
   bool RunCall(Lock& lock);
   bool RunTurn(Lock& lock);
@@ -134,10 +144,9 @@ class Runtime {
   Pacer pacer_;
   RuntimeCounters counters_;
   std::unique_ptr<Engine> engine_;
+  Follower* follower_ = nullptr;
   absl::Status fault_;
   std::map<const void*, std::function<bool()>> offers_;
-  const Tenant* present_ = nullptr;
-  std::function<void()> before_other_work_;
 
   std::mutex mu_;
   std::condition_variable wake_;

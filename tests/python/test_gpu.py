@@ -279,3 +279,43 @@ def test_a_shape_mistake_raises_after_good_batches_too(open_run):
     with pytest.raises(ValueError, match="labels has 3 rows"):
         run.update(predictions, labels[:3])
     assert_known_values(run.compute(PATIENCE), rows=8)
+
+
+@pytest.mark.parametrize(
+    ("options", "backend", "notice"),
+    [
+        ({}, "gpu", "computed on cuda:0"),
+        ({"window": 400_000_000}, "cpu", "over 5% of the memory"),
+        ({"device": "cpu"}, "cpu", None),
+        ({"device": torch.device("cuda", 0)}, "gpu", None),
+    ],
+)
+def test_where_a_private_daemon_computes(options, backend, notice, logged):
+    p, y, w = random_rows(2, 50_000)
+    with recmeter.Run("private", **options) as run:
+        run.update(*on_gpu(p, y, w))
+        snapshot = run.compute(PATIENCE)
+        assert snapshot.backend == backend
+        assert_equals_sklearn(snapshot.tasks["default"].window, p, y, w)
+    assert logged(notice or "computed on") == (notice is not None)
+
+
+def test_tensors_on_the_host_keep_a_private_daemon_off_the_gpu():
+    torch.ones(1, device="cuda")
+    with recmeter.Run("private") as run:
+        run.update(torch.tensor(P), torch.tensor(Y))
+        assert run.compute(PATIENCE).backend == "cpu"
+
+
+def test_evaluation_that_outgrows_its_share_goes_on_in_host_memory(logged):
+    p, y, w = random_rows(3, 1_000_000)
+    batch = on_gpu(p, y, w)
+    share = torch.cuda.get_device_properties(0).total_memory // 20
+    with recmeter.Run("private", window=1) as run:
+        for times, backend in ((2, "gpu"), (share // 20 // len(p), "cpu")):  # Sealing takes over 20 bytes a row.
+            with run.evaluation("valid") as evaluation:
+                for _ in range(times):
+                    evaluation.update(*batch)
+            assert (evaluation.result.backend, evaluation.result.rows) == (backend, times * len(p))
+            assert_equals_sklearn(evaluation.result.tasks["default"].window, p, y, w)
+    assert logged("outgrown its share") == 1

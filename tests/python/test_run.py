@@ -198,3 +198,10 @@ def test_evaluation_logs_its_invalid_rows(open_run, logged, on_invalid, text):
         evaluation.update([2, 0.8, 0.3, -1, 0.6, -3], [1, 0, 1, 0, 0, 0])
     assert math.isnan(evaluation.result.tasks["default"].window["auc"]) == (on_invalid == "void")
     assert logged(f"of evaluation 'valid' {text}") == logged('kind="logit"') == 1
+
+
+def test_device_is_checked():
+    with pytest.raises(ValueError, match='device must be "auto", "cpu"'):
+        recmeter.Run("run", device="gpu")
+    with pytest.raises(recmeter.RecmeterError, match="did not start"):
+        recmeter.Run("run", device="cuda:999")

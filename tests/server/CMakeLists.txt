@@ -8,8 +8,8 @@ recmeter_test(server_storage_test
   LIBRARIES recmeter_server_fakes)
 
 recmeter_test(server_test
-  SOURCES allocator_test.cc backend_test.cc concurrency_test.cc cores_test.cc evaluation_test.cc health_test.cc
-          program_test.cc service_fixture.cc service_test.cc stored_service_test.cc
+  SOURCES allocator_test.cc backend_test.cc concurrency_test.cc cores_test.cc evaluation_test.cc
+          following_engine_test.cc health_test.cc program_test.cc service_fixture.cc service_test.cc stored_service_test.cc
   LIBRARIES recmeter_server_fakes recmeter_app recmeter_gpu recmeter_standard_proto recmeter_proto)
 target_compile_definitions(server_test PRIVATE RECMETERD="$<TARGET_FILE:recmeterd>")
 add_dependencies(server_test recmeterd)

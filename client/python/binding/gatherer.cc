@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
 
@@ -37,6 +38,7 @@ class DriverCall {
 
 struct Driver {
   DriverCall<int*, int> get_device{"cuDeviceGet"};
+  DriverCall<uint64_t*, int> get_uuid{"cuDeviceGetUuid"};
   DriverCall<void**, int> retain_context{"cuDevicePrimaryCtxRetain"};
   DriverCall<void*> push_context{"cuCtxPushCurrent_v2"};
   DriverCall<void**> pop_context{"cuCtxPopCurrent_v2"};
@@ -86,6 +88,9 @@ absl::StatusOr<std::unique_ptr<Gatherer>> Gatherer::Create(const ring::Ring& rin
     driver.pop_context(&module);
   }
   if (error != 0) return absl::UnavailableError(absl::StrCat("CUDA driver error ", error));
+  if (std::array<uint64_t, 2> uuid{}; driver.get_uuid(uuid.data(), device) == 0) {
+    std::ranges::copy(uuid, ring.header().gpu.begin());
+  }
   return gatherer;
 }
 

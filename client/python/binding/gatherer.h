@@ -16,7 +16,7 @@ namespace recmeter::client {
 // from one thread at a time.
 class Gatherer {
  public:
-  // The ring is page-locked and mapped.
+  // The ring is page-locked and mapped. It notes the GPU there, for a daemon that follows it.
   static absl::StatusOr<std::unique_ptr<Gatherer>> Create(const ring::Ring& ring, int gpu);
 
   // Copies `arrays`, each from its entry of `sources`, to the record at `offset`, and marks that as landed. False if

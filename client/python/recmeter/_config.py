@@ -4,9 +4,11 @@ import math
 import numbers
 import operator
 import os
+import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -88,6 +90,18 @@ def check_timeout(what: str, seconds: float) -> float:
 def named_server(server: str | None) -> str | None:
     """Returns the address that the caller or the environment gives, if either does."""
     return (os.environ.get(SERVER_VARIABLE) or None) if server is None else check_text("server", server)
+
+
+def daemon_flags(device: object) -> list[str]:
+    """For a private daemon. A `torch.device` will do too."""
+    chosen = re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", str(device))
+    if chosen is None:
+        raise ValueError(f'device must be "auto", "cpu", "cuda" or such as "cuda:1", not {device!r}')
+    if chosen[0] in ("auto", "cpu"):
+        return ["--backend", "follow" if chosen[0] == "auto" else "cpu"]
+    cuda: Any = sys.modules.get("torch.cuda")
+    current = cuda.current_device() if cuda is not None and cuda.is_initialized() else 0
+    return ["--backend", "gpu", "--devices", chosen[1] or str(current)]
 
 
 def resolve_tasks(

@@ -46,6 +46,8 @@ class Run:
         server: "HOST:PORT" or "unix:PATH". Defaults to RECMETER_SERVER; without that, the ranks of one host
             share a private recmeterd. The daemon need not be up yet.
         credentials: A token and TLS settings. Default to the environment's. A private daemon needs none.
+        device: Where a private daemon computes: "cpu", such as "cuda:1", or "auto". That takes the GPU of the first
+            tensors if the run needs at most 5% of its memory and twice as much is free, and otherwise the CPU.
         window: How many of the latest rows the window holds.
         kind: What the predictions are, for tasks that do not say.
         metrics: The metrics of tasks that do not say, by name or from `metric`. None selects the defaults.
@@ -74,6 +76,7 @@ class Run:
         *,
         server: str | None = None,
         credentials: Credentials | None = None,
+        device: Any = "auto",
         window: int = 10_000_000,
         kind: Kind = "probability",
         metrics: Sequence[str] | None = None,
@@ -95,6 +98,7 @@ class Run:
         name = _config.check_text("the run's name", name)
         _config.check_choice("on_invalid", on_invalid, OnInvalid)
         server = _config.named_server(server)
+        daemon_flags = _config.daemon_flags(device)
         if on_full is None:
             on_full = "drop" if server else "block"
         _config.check_choice("on_full", on_full, OnFull)
@@ -132,7 +136,7 @@ class Run:
             }
             self._writer = Writer(self._ring, block_timeout, self._reporter)
             latest = _latest.Latest(name, config, self._reporter)
-            self._start = Start(settings, self._launch, self._ring, self._writer, latest, self._reporter)
+            self._start = Start(settings, daemon_flags, self._launch, self._ring, self._writer, latest, self._reporter)
             resources.callback(self._start.stop)
             self._start.open()
             self._resources = resources.pop_all()

@@ -23,7 +23,7 @@ from recmeter._writer import Writer
 
 class Start:
     def __init__(
-        self, settings: Fields, launch: Launch, ring: Ring, writer: Writer, latest: Latest, reporter: Reporter
+        self, settings: Fields, daemon_flags: list[str], launch: Launch, ring: Ring, writer: Writer, latest: Latest, reporter: Reporter
     ) -> None:
         """The sender's `settings` have no server if the daemon is to be a private one."""
         self.server: str = settings["server"] or ""
@@ -31,6 +31,7 @@ class Start:
         self.latest = latest
         self._reads_latest = False
         self._settings = settings
+        self._daemon_flags = daemon_flags
         self._launch = launch
         self._ring = ring
         self._writer = writer
@@ -134,7 +135,7 @@ class Start:
 
     def _connect(self, membership: Membership) -> None:
         if self.is_private:
-            daemon = _join_private_daemon(membership)
+            daemon = _join_private_daemon(membership, list(map(str.encode, self._daemon_flags)))
             self.server = last_text()
             self.stop()
             self._daemon, self._daemon_is_shared = daemon, membership.world_size > 1
@@ -147,10 +148,8 @@ class Start:
         self.latest.take(head, body)
 
 
-def _join_private_daemon(membership: Membership) -> int:
-    """It computes on the CPU, to keep off the training GPU."""
+def _join_private_daemon(membership: Membership, flags: list[bytes]) -> int:
     membership.require_one_host()
-    flags = [b"--backend", b"cpu"]
     daemon: int | None = library().join_daemon(
         os.fsencode(_programs.path("recmeterd")),
         (ctypes.c_char_p * len(flags))(*flags),

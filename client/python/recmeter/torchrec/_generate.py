@@ -98,6 +98,7 @@ def generate_metric_module(
     with contextlib.ExitStack() as on_error:
         feeds: list[Feed] = []
         options |= {"rank": my_rank, "world_size": world_size}
+        options.setdefault("device", "auto" if torch.device(device).type == "cuda" else "cpu")
         for plan in plans:
             feeds.append(Feed(f"{name}.window-{plan.window}" if feeds else name, plan, options, context))
             on_error.callback(feeds[-1].run.close, timeout=0)

@@ -131,7 +131,8 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.add_option("--metrics-listen", flags.daemon.metrics_listen, "Serve Prometheus' /metrics at HOST:PORT")
       ->type_name("ADDRESS")
       ->check([](const std::string& text) { return std::string(text.empty() ? "the address is empty" : ""); });
-  AddChoice(app, "--backend", backend.backend, BackendNames(), "The engine. auto takes the GPU if one is usable, and follow a small share of a local writer's");
+  AddChoice(app, "--backend", backend.backend, BackendNames(),
+            "The engine. auto takes the GPU if one is usable, and follow a small share of a local writer's");
   app.add_option("--devices", backend.devices, "The CUDA devices to use, such as 0,1. All visible ones by default")
       ->delimiter(',')
       ->check(CLI::Range(0, 1023).description(""));

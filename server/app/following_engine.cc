@@ -168,7 +168,9 @@ class FollowingEngine::FollowingEvaluation final : public Evaluation {
     return work(*on_cpu_);
   }
 
-  absl::Status Grow(int64_t more_rows) { return share_.GrowTo(engine_.gpus_.evaluation_bytes(plan_, rows_ + more_rows)); }
+  absl::Status Grow(int64_t more_rows) {
+    return share_.GrowTo(engine_.gpus_.evaluation_bytes(plan_, rows_ + more_rows));
+  }
 
   absl::Status MoveToCpu() {
     RECMETER_ASSIGN_OR_RETURN(on_cpu_, engine_.cpu_->OpenEvaluation(plan_));  // A failed move leaves some rows behind.
@@ -209,8 +211,7 @@ absl::Status FollowingEngine::MakeRoom(int64_t more_bytes, bool looks_at_free_me
   if (used_bytes_ + need > device_.total_bytes / kShareOfMemory) {
     return absl::ResourceExhaustedError(absl::StrFormat(
         "they need %s, which is over 5%% of the memory of cuda:%d; pass device=\"cuda:%d\" to use it all the same",
-        Gigabytes(used_bytes_ + need), device_.device,
-        device_.device));
+        Gigabytes(used_bytes_ + need), device_.device, device_.device));
   }
   if (looks_at_free_memory && 2 * need > device_.free_bytes) {
     return absl::ResourceExhaustedError(absl::StrFormat("they need %s, and cuda:%d has only %s free", Gigabytes(need),

@@ -14,9 +14,10 @@
 
 namespace recmeter::server {
 
-// The engine of a daemon that is a guest beside a trainer. A window or an evaluation goes to the GPU that its first rows
-// come from, if all that it has there then takes at most a twentieth of the GPU's memory and twice its need is free.
-// Otherwise it goes to the CPU, as does an evaluation that outgrows that share. No CUDA context is made before then.
+// The engine of a daemon that is a guest beside a trainer. A window or an evaluation goes to the GPU that its first
+// rows come from, if all that it has there then takes at most a twentieth of the GPU's memory and twice its need is
+// free. Otherwise it goes to the CPU, as does an evaluation that outgrows that share. No CUDA context is made before
+// then.
 class FollowingEngine final : public Engine, public Follower {
  public:
   // The way to a GPU, for which a test can stand in.

@@ -16,7 +16,7 @@ from bench.sizes import Results, Sizes
 from support.daemon import Daemon
 from support.waiting import PATIENCE
 
-_REPEATS = 100  # About two of the GPU engine's cycles of rebuilds.
+_REPEATS = 96  # Two of the GPU engine's cycles of rebuilds.
 _MANY_TASKS = 256
 
 

@@ -7,9 +7,9 @@ from bench.programs import Options, on_cores, run_engine_cases, usable_cores
 from bench.sizes import SCORES, Results, Sizes
 
 # Replays from one rebuild to the next. A case runs whole cycles, so that its mean has its share of rebuilds.
-_CYCLE = 58
-_LARGE_CYCLE = 573  # With ten times the window.
-_SMALL_BATCH_CYCLE = 458  # With an eighth of the batch.
+_CYCLE = 48
+_LARGE_CYCLE = 477  # With ten times the window.
+_SMALL_BATCH_CYCLE = 382  # With an eighth of the batch.
 
 
 def _case(sizes: Sizes, repeats: int, **options: Any) -> Options:

@@ -93,20 +93,20 @@ def test_daemon_that_maps_the_ring_needs_no_sender_for_batches_or_values(open_ru
 
 def test_drop_between_evaluation_batches_is_told_before_any_later_values(open_run, start_daemon):
     daemon = start_daemon()
-    run = open_run(server=daemon.address, buffer_bytes=RING_BYTES)
+    run = open_run(server=daemon.address, buffer_bytes=4 * RING_BYTES)
+    large = [np.tile(np.float32(column), 10_000) for column in (P, Y)]  # It fits only a ring that is nearly empty.
     for step in range(2, 12, 2):
         run.update(P, Y)
         run.compute(PATIENCE)
         evaluation = run.evaluation("valid", on_full="drop")
         freeze(daemon.process.pid)
-        for _ in range(2):
-            for _ in range(20):
-                evaluation.update(P, Y)
-            if run.stats().batches.dropped < step // 2:
-                run.update(np.tile(P, 3000), np.tile(Y, 3000), step=step)
+        for _ in range(4):
+            evaluation.update(*(column[:4000] for column in large))
+        run.update(*large, step=step)
+        evaluation.update(P, Y)
         run.update(P, Y, step=step)
         os.kill(daemon.process.pid, signal.SIGCONT)
-        assert run.compute(PATIENCE).dropped_rows == run.stats().rows.dropped == step // 2 * 12_000
+        assert run.compute(PATIENCE).dropped_rows == run.stats().rows.dropped == step // 2 * 40_000
         evaluation.finish()
 
 

@@ -33,14 +33,14 @@ absl::StatusOr<int64_t> FreeBytesOf(const DeviceUuid& uuid) {
     const auto function = reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(library, name));
     return function != nullptr && function(arguments...) == 0;
   };
-  if (!succeeds("nvmlInit_v2")) return absl::UnavailableError("the NVIDIA driver's management library did not start");
+  static const bool has_started = succeeds("nvmlInit_v2");  // For good, since that takes longer than many batches.
+  if (!has_started) return absl::UnavailableError("the NVIDIA driver's management library did not start");
   Memory memory{};
   const bool found = std::ranges::any_of(std::array{"GPU-", "MIG-"}, [&](const char* prefix) {
     void* device = nullptr;
     return succeeds("nvmlDeviceGetHandleByUUID", (prefix + TextOf(uuid)).c_str(), &device) &&
            succeeds("nvmlDeviceGetMemoryInfo", device, &memory);
   });
-  succeeds("nvmlShutdown");
   if (!found) return absl::UnavailableError("the driver does not tell the free memory of device " + TextOf(uuid));
   return static_cast<int64_t>(memory.free);
 }
@@ -48,9 +48,10 @@ absl::StatusOr<int64_t> FreeBytesOf(const DeviceUuid& uuid) {
 }  // namespace
 
 absl::StatusOr<FoundDevice> FindDevice(const DeviceUuid& uuid) {
-  RECMETER_ASSIGN_OR_RETURN(const std::vector<DeviceInfo> devices, ListDevices());
-  const auto found = std::ranges::find(devices, uuid, &DeviceInfo::uuid);
-  if (found == devices.end()) return absl::NotFoundError("no visible device has the UUID " + TextOf(uuid));
+  static const auto& devices = *new absl::StatusOr<std::vector<DeviceInfo>>(ListDevices());
+  RECMETER_RETURN_IF_ERROR(devices.status());
+  const auto found = std::ranges::find(*devices, uuid, &DeviceInfo::uuid);
+  if (found == devices->end()) return absl::NotFoundError("no visible device has the UUID " + TextOf(uuid));
   RECMETER_ASSIGN_OR_RETURN(const int64_t free_bytes, FreeBytesOf(uuid));
   return FoundDevice{found->device, found->total_bytes, free_bytes};
 }

@@ -157,9 +157,9 @@ class FollowingEngine::FollowingEvaluation final : public Evaluation {
     }
     if (on_gpu_) {
       engine_.latest_ = engine_.gpu_.get();
-      absl::Status status = Grow(more_rows);
-      if (status.ok()) status = work(*on_gpu_);
-      if (!absl::IsResourceExhausted(status)) return status;
+      if (Grow(more_rows).ok()) {
+        if (absl::Status status = work(*on_gpu_); !absl::IsResourceExhausted(status)) return status;
+      }
       RECMETER_RETURN_IF_ERROR(MoveToCpu());
       engine_.Tell("an evaluation has outgrown its share of the GPU, and goes on in the host's memory");
     }
@@ -202,10 +202,18 @@ absl::StatusOr<std::unique_ptr<Evaluation>> FollowingEngine::OpenEvaluation(cons
   return std::make_unique<FollowingEvaluation>(*this, plan, std::move(evaluation));
 }
 
+absl::StatusOr<gpu::FoundDevice> FollowingEngine::FindFollowed() const {
+  absl::StatusOr<gpu::FoundDevice> found = gpus_.find(followed_.value_or(gpu::DeviceUuid()));
+  if (!absl::IsNotFound(found.status())) return found;
+  // Where each rank sees only its own GPU, this daemon sees that of the rank that started it.
+  const absl::StatusOr<std::vector<gpu::DeviceInfo>> visible = gpus_.list();
+  return visible.ok() && visible->size() == 1 ? gpus_.find(visible->front().uuid) : found;
+}
+
 absl::Status FollowingEngine::MakeRoom(int64_t more_bytes, bool looks_at_free_memory) {
   RECMETER_RETURN_IF_ERROR(failure_);
   if (looks_at_free_memory || !gpu_) {
-    RECMETER_ASSIGN_OR_RETURN(device_, gpus_.find(followed_.value_or(gpu::DeviceUuid())));
+    RECMETER_ASSIGN_OR_RETURN(device_, FindFollowed());
   }
   const int64_t need = more_bytes + (gpu_ ? 0 : kEngineBytes);
   if (used_bytes_ + need > device_.total_bytes / kShareOfMemory) {

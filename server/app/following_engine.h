@@ -23,6 +23,7 @@ class FollowingEngine final : public Engine, public Follower {
   // The way to a GPU, for which a test can stand in.
   struct Gpus {
     std::function<decltype(gpu::FindDevice)> find = gpu::FindDevice;
+    std::function<decltype(gpu::ListDevices)> list = gpu::ListDevices;
     std::function<absl::StatusOr<std::unique_ptr<Engine>>(int device)> create_engine;
     std::function<decltype(gpu::EstimateWindowBytes)> window_bytes = gpu::EstimateWindowBytes;
     std::function<decltype(gpu::EstimateEvaluationBytes)> evaluation_bytes = gpu::EstimateEvaluationBytes;
@@ -46,6 +47,7 @@ class FollowingEngine final : public Engine, public Follower {
   class FollowingWindow;
   class FollowingEvaluation;
 
+  absl::StatusOr<gpu::FoundDevice> FindFollowed() const;
   // Makes the GPU's engine if it is the first to be needed. An error says why `more_bytes` are not to be had.
   absl::Status MakeRoom(int64_t more_bytes, bool looks_at_free_memory);
   // Each text is told once.

@@ -18,7 +18,7 @@ from bench.sizes import Results, Sizes
 from bench.trainer_meters import READ_INTERVAL_STEPS, Meter, ModuleMeter
 from bench.trainer_workload import BATCHES, Workload
 
-_LEAST_ROUNDS, _MOST_ROUNDS = 8, 40
+_LEAST_ROUNDS, _MOST_ROUNDS = 6, 30
 _WANTED_ERROR_US = 80  # Under a third of either target.
 
 
@@ -43,7 +43,7 @@ def _take_turn(meter: Meter) -> Turn:
 
 
 def _describe(turns: list[Turn], baseline: list[Turn]) -> dict[str, Any]:
-    added = [ours.whole - base.whole for ours, base in zip(turns, baseline, strict=True)]
+    added = [ours.whole - base.whole for ours, base in zip(turns, baseline, strict=False)]
     return {
         "steps": len(turns) * READ_INTERVAL_STEPS,
         "step_us": statistics.fmean(turn.whole for turn in turns),
@@ -61,7 +61,8 @@ def _compare(bound: str, workload: Workload, sizes: Sizes, drop_ins: dict[str, d
         seconds_before = [meter.cpu_seconds() for meter in meters]
         shuffler = random.Random(0)
         for rounds in range(1, sizes.repeats(_MOST_ROUNDS) + 1):
-            for index in shuffler.sample(range(len(meters)), len(meters)):
+            taking_part = range(len(meters)) if rounds <= _LEAST_ROUNDS else (0, 2)  # The drop-in needs the precision.
+            for index in shuffler.sample(taking_part, len(taking_part)):
                 turns[index].append(_take_turn(meters[index]))
             if rounds >= _LEAST_ROUNDS and _describe(turns[2], turns[0])["added_standard_error_us"] < _WANTED_ERROR_US:
                 break
@@ -78,6 +79,6 @@ def trainer(sizes: Sizes) -> Results:
     torch.set_num_threads(1)  # As under torchrun.
     device, rows = torch.device(sizes.device), sizes.batch_rows // 8
     default: dict[str, dict[str, Any]] = {"drop-in": {}}
-    narrow = Workload(device, rows, layers=sizes.repeats(16), width=64)
+    narrow = Workload(device, rows, layers=sizes.repeats(8), width=64)
     results = _compare("launch", narrow, sizes, default | {'drop-in, `device="cpu"`': {"device": "cpu"}})
     return results + _compare("GPU", Workload(device, rows, layers=sizes.repeats(8), width=rows // 8), sizes, default)

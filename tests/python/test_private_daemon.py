@@ -32,8 +32,8 @@ def open_rank():
     addresses = set()
     with contextlib.ExitStack() as stack:
 
-        def open_rank(rank=0, world_size=1, launch_id=launch_id):
-            run = recmeter.Run("private", window=100, rank=rank, world_size=world_size, launch_id=launch_id)
+        def open_rank(rank=0, world_size=1, launch_id=launch_id, **options):
+            run = recmeter.Run("private", window=100, rank=rank, world_size=world_size, launch_id=launch_id, **options)
             stack.enter_context(run).update(P, Y)
             addresses.add(run.server)
             return run
@@ -112,9 +112,10 @@ def test_a_folder_of_another_user_is_not_joined(open_rank):
     os.chown(folder_of(first.server), 0, 0)
 
 
-def test_lone_runs_and_other_launches_have_their_own(open_rank):
+def test_lone_runs_other_launches_and_other_devices_have_their_own(open_rank):
     runs = [open_rank(), open_rank(), open_rank(0, 2), open_rank(0, 2, launch_id=uuid.uuid4().hex)]
-    assert len({run.server for run in runs}) == 4
+    runs.append(open_rank(0, 2, device="cpu"))
+    assert len({run.server for run in runs}) == 5
 
 
 def test_ranks_that_come_together_share_one(open_rank):

@@ -65,16 +65,20 @@ class FollowingEngineTest : public testing::Test {
   int64_t free_bytes_ = 100 * kGigabyte;
   absl::Status creation_;
   int engines_ = 0;
-  FollowingEngine engine_{
-      CreateCpuEngine(),
-      {.find = [this](const gpu::DeviceUuid&) { return gpu::FoundDevice{3, 100 * kGigabyte, free_bytes_}; },
-       .create_engine = [this](int) -> absl::StatusOr<std::unique_ptr<Engine>> {
-         ++engines_;
-         RECMETER_RETURN_IF_ERROR(creation_);
-         return std::make_unique<StandInGpu>();
-       },
-       .window_bytes = [](const Plan& plan) { return plan.window_rows * kGigabyte / 10; },
-       .evaluation_bytes = [](const Plan&, int64_t rows) { return rows * kGigabyte / 10; }}};
+  std::vector<gpu::DeviceInfo> visible_ = {{.uuid = {1}}, {.uuid = {2}}};
+  FollowingEngine engine_{CreateCpuEngine(),
+                          {.find = [this](const gpu::DeviceUuid& uuid) -> absl::StatusOr<gpu::FoundDevice> {
+                             if (uuid != gpu::DeviceUuid{1}) return absl::NotFoundError("no such device");
+                             return gpu::FoundDevice{3, 100 * kGigabyte, free_bytes_};
+                           },
+                           .list = [this] { return visible_; },
+                           .create_engine = [this](int) -> absl::StatusOr<std::unique_ptr<Engine>> {
+                             ++engines_;
+                             RECMETER_RETURN_IF_ERROR(creation_);
+                             return std::make_unique<StandInGpu>();
+                           },
+                           .window_bytes = [](const Plan& plan) { return plan.window_rows * kGigabyte / 10; },
+                           .evaluation_bytes = [](const Plan&, int64_t rows) { return rows * kGigabyte / 10; }}};
 };
 
 TEST_F(FollowingEngineTest, RowsFromTheHostLeaveTheGpuAlone) {
@@ -93,6 +97,15 @@ TEST_F(FollowingEngineTest, WindowsShareATwentiethOfTheGpu) {
   EXPECT_THAT(engine_.TakeNotices(), ElementsAre(HasSubstr("on cuda:3, in about 3.7 GB"), HasSubstr("over 5%")));
   first.reset();
   WindowWithRows(30);
+  EXPECT_EQ(engine_.Backend(), "gpu");
+}
+
+TEST_F(FollowingEngineTest, OnlyVisibleGpuStandsInForThatOfAnotherRank) {
+  engine_.Follow({7});
+  WindowWithRows(10);
+  EXPECT_EQ(engine_.Backend(), "cpu");
+  visible_.pop_back();
+  WindowWithRows(10);
   EXPECT_EQ(engine_.Backend(), "gpu");
 }
 

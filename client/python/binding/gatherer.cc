@@ -38,7 +38,7 @@ class DriverCall {
 
 struct Driver {
   DriverCall<int*, int> get_device{"cuDeviceGet"};
-  DriverCall<uint64_t*, int> get_uuid{"cuDeviceGetUuid"};
+  DriverCall<uint64_t*, int> get_uuid{"cuDeviceGetUuid_v2"};
   DriverCall<void**, int> retain_context{"cuDevicePrimaryCtxRetain"};
   DriverCall<void*> push_context{"cuCtxPushCurrent_v2"};
   DriverCall<void**> pop_context{"cuCtxPopCurrent_v2"};

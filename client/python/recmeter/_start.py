@@ -154,7 +154,8 @@ def _join_private_daemon(membership: Membership, flags: list[bytes]) -> int:
         os.fsencode(_programs.path("recmeterd")),
         (ctypes.c_char_p * len(flags))(*flags),
         len(flags),
-        membership.launch_id.encode().hex().encode(),
+        # Runs share a daemon only if they want the same backend.
+        (membership.launch_id.encode() + flags[1]).hex().encode(),
         membership.rank,
         membership.world_size,
     )

@@ -102,7 +102,7 @@ def evaluations(sizes: Sizes) -> Results:
     results = []
     for way in ("default", "named", "cpu"):
         with _options_for(way, sizes) as options, recmeter.Run("evaluations", **options) as run:
-            sealed = []
+            sealed: list[recmeter.Snapshot] = []
 
             def own_pass(run: recmeter.Run = run, sealed: list[recmeter.Snapshot] = sealed) -> float:
                 with run.evaluation("valid") as evaluation:

@@ -60,7 +60,7 @@ def to_config(config: RunConfig) -> Fields:
 
 def from_snapshot(message: Fields) -> Snapshot:
     # Until its first batch a run does not know whether it has grouped metrics.
-    mapping = dict if message["rows"] else NoValues
+    mapping: type[dict[str, float]] = dict if message["rows"] else NoValues
     return _make(
         Snapshot,
         message,
@@ -155,7 +155,7 @@ def _slice(message: Fields) -> Slice:
 
 
 def _rank(message: Fields) -> RankState:
-    return RankState(**message | {"idle": message["idle"] or 0.0})
+    return _make(RankState, message, idle=message["idle"] or 0.0)
 
 
 def _numbers(values: Fields) -> dict[str, float]:

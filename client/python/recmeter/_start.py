@@ -23,7 +23,14 @@ from recmeter._writer import Writer
 
 class Start:
     def __init__(
-        self, settings: Fields, daemon_flags: list[str], launch: Launch, ring: Ring, writer: Writer, latest: Latest, reporter: Reporter
+        self,
+        settings: Fields,
+        daemon_flags: list[str],
+        launch: Launch,
+        ring: Ring,
+        writer: Writer,
+        latest: Latest,
+        reporter: Reporter,
     ) -> None:
         """The sender's `settings` have no server if the daemon is to be a private one."""
         self.server: str = settings["server"] or ""

@@ -43,7 +43,7 @@ class Supervisor:
         self._settings = settings
         self._files = files
         self._on_news = on_news
-        self._command = [_programs.path("recmeter-sender"), str(os.getpid())]
+        self._command = [str(_programs.path("recmeter-sender")), str(os.getpid())]
         self._environment = {"GRPC_VERBOSITY": "NONE", **os.environ}
         self._ids = itertools.count()
         self._waiting: dict[int, tuple[Fields, queue.SimpleQueue[Reply]]] = {}

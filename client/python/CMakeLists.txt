@@ -9,13 +9,13 @@ add_dependencies(recmeter_python recmeter-sender recmeterd)
 
 if(RECMETER_HAS_CUDA)
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/binding)
+  set(nvcc ${CMAKE_CUDA_COMPILER} $<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>)
   add_custom_command(
     OUTPUT gather_ptx.inc
     BYPRODUCTS gather.ptx gather.cubin
-    COMMAND ${CMAKE_CUDA_COMPILER} "$<$<BOOL:${CMAKE_CUDA_HOST_COMPILER}>:-ccbin=${CMAKE_CUDA_HOST_COMPILER}>" -std=c++20
-            -ptx -arch=compute_75 ${source}/gather.cu -o gather.ptx
+    COMMAND ${nvcc} -std=c++20 -ptx -arch=compute_75 ${source}/gather.cu -o gather.ptx
     COMMAND ${CMAKE_COMMAND} -D PTX=gather.ptx -D OUTPUT=gather_ptx.inc -P ${source}/EmbedKernel.cmake
-    COMMAND ${CUDAToolkit_BIN_DIR}/ptxas -arch=sm_75 gather.ptx -o gather.cubin
+    COMMAND ${nvcc} -cubin -arch=sm_75 gather.ptx -o gather.cubin
     DEPENDS binding/gather.cu binding/gather.h binding/EmbedKernel.cmake
     COMMAND_EXPAND_LISTS)
   add_custom_target(recmeter_gather_ptx DEPENDS gather_ptx.inc)

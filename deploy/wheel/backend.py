@@ -65,6 +65,8 @@ def _build(hook: Hook, output: str, settings: Settings) -> str:
             cuda = cuda or toolchains.choose_cuda("cmake", portable=False)
             say("compiling with this system's compiler and libraries, which takes a few minutes")
             return _compile(hook, output, settings, cuda.definitions)
+        except conda_forge.Unavailable:
+            raise  # The other toolchain would need nvcc too.
         except (SystemExit, ScikitBuildError, subprocess.CalledProcessError):
             say("this system's compiler and libraries cannot build it; `pip install -v` shows why")
 

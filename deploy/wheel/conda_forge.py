@@ -14,6 +14,10 @@ from pins import CONSTRAINTS, Pins
 from terminal import say
 
 
+class Unavailable(SystemExit):
+    """Ends the build with its message, and no traceback."""
+
+
 def licences(prefix: Path) -> Path:
     """Has a folder for each shipped package of an environment."""
     return prefix / "shipped-licences"
@@ -22,11 +26,18 @@ def licences(prefix: Path) -> Path:
 def environment(pins: Pins) -> Path:
     """Returns a prefix that has the packages. Only the first call downloads, and calls may run side by side."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "recmeter").resolve()
-    cache.mkdir(parents=True, exist_ok=True)
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        lock = (cache / f"{pins.name}.lock").open("w")
+    except OSError as error:
+        raise Unavailable(
+            f"recmeter: cannot keep {pins.contents} in {cache}: {error.strerror}\n"
+            "Set XDG_CACHE_HOME to a folder that you may write to and that has 2 GB free."
+        ) from error
     digest = hashlib.sha256(repr((pins, CONSTRAINTS, os.uname().machine)).encode()).hexdigest()
     prefix = cache / f"{pins.name}-{digest[:12]}"
     complete = prefix / "complete"
-    with (cache / f"{pins.name}.lock").open("w") as lock:
+    with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if complete.exists():
             say(f"using {pins.contents} from {prefix}")
@@ -37,7 +48,7 @@ def environment(pins: Pins) -> Path:
             with tempfile.TemporaryDirectory(dir=cache) as downloads:
                 asyncio.run(_install(pins, prefix, Path(downloads)))
         except Exception as error:  # The exceptions of rattler have no base class of their own.
-            raise SystemExit(
+            raise Unavailable(
                 f"recmeter: cannot get {pins.contents} from conda-forge: {error}\n"
                 "Set RECMETER_CONDA_CHANNEL to the URL of a mirror, or install a wheel that was built elsewhere."
             ) from error

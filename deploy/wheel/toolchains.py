@@ -13,8 +13,9 @@ from terminal import say
 _OLDEST_GPU = 7.5  # That CUDA 13 compiles for.
 
 # Through these, the system's headers and libraries, or those of an active conda environment, would get into the build.
+# LD_LIBRARY_PATH stays, since Python and nvidia-smi may need it. The tools' RPATH and -rpath-link come before it.
 _FOREIGN_VARIABLES = re.compile(
-    r"(C|CPP|CXX|CUDA|LD)FLAGS|CPATH|(C|CPLUS)_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_RUN_PATH|NVCC_\w+|PKG_CONFIG\w*"
+    r"(C|CPP|CXX|CUDA|LD)FLAGS|CPATH|(C|CPLUS)_INCLUDE_PATH|LIBRARY_PATH|LD_RUN_PATH|NVCC_\w+|PKG_CONFIG\w*"
     r"|CMAKE_(ARGS|PREFIX_PATH|TOOLCHAIN_FILE)"
 )
 
@@ -52,7 +53,7 @@ def enter_conda(prefix: Path) -> dict[str, str]:
 def choose_cuda(cmake: str, *, portable: bool) -> Cuda:
     """The system's nvcc if it serves, or else conda-forge's if there is a GPU to build for."""
     script = Path(__file__).with_name("find_cuda.cmake")
-    found = subprocess.run([cmake, "-P", script], capture_output=True, text=True, check=True).stdout
+    found = subprocess.run([cmake, "-P", script], stdout=subprocess.PIPE, text=True, check=True).stdout
     nvcc = None if portable else re.search("^-- nvcc=(.*)", found, re.MULTILINE)
     gpus = [] if portable else [float(each) for each in re.findall("^-- gpu=(.*)", found, re.MULTILINE)]
     targeted = bool(os.environ.get("CUDAARCHS")) or any(gpu >= _OLDEST_GPU for gpu in gpus)

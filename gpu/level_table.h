@@ -41,7 +41,7 @@ class LevelTable {
 
  private:
   // Makes a level part of `earlier_`, unless it is empty.
-  void Keep(Extent level);
+  void Keep(Extent kept);
   // Merges the shortest levels of which there are kMergeWays of like size.
   void PlanMerge();
   // A place for `entries` that overlaps none of `earlier_`.

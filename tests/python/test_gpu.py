@@ -209,7 +209,7 @@ def test_the_kernel_writes_what_pytorch_writes(open_run, monkeypatch, arrange, r
             assert got.tasks[task].window == pytest.approx(dict(expected.tasks[task].window), abs=1e-12, nan_ok=True)
 
 
-@pytest.mark.parametrize("arrays", [32, 34, 512])
+@pytest.mark.parametrize("arrays", [64, 66, 512])
 def test_as_many_arrays_as_one_launch_takes_and_more(open_run, monkeypatch, arrays):
     tasks = [f"task{index}" for index in range(arrays // 2)]
     run = open_run(tasks, window=300)

@@ -19,7 +19,7 @@ struct GatherArray {
 
 // Launches on different streams may overlap, so each stream has a counter.
 inline constexpr uint32_t kGatherCounters = 1024;
-inline constexpr int kGatherArrays = 32;
+inline constexpr int kGatherArrays = 64;  // A launch takes at most 4 KiB of arguments.
 inline constexpr int kGatherThreads = 256;
 
 struct GatherArguments {

@@ -24,7 +24,13 @@ _ARRAY = struct.Struct("7q")  # GatherArray of binding/gather.h.
 _current_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
 )
-_attributes = operator.attrgetter("shape", "dtype", "device")
+# Each is mapped over the tensors by itself, which makes the fewest objects.
+_TRAITS: tuple[Callable[[Tensor], object], ...] = (
+    operator.attrgetter("shape"),
+    operator.attrgetter("dtype"),
+    Tensor.get_device,
+    Tensor.stride,
+)
 
 
 class _Plan(NamedTuple):
@@ -52,31 +58,32 @@ class DirectCopier:
 
     def prepare(self, given: Arguments, target: Target) -> Launch | None:
         """Returns None if the inputs cannot go this way. Raises what `Batch` raises."""
-        names: list[Any] = [target]
+        key: list[Any] = [target]
         tensors: list[Any] = []
         for value in given:
             if type(value) is dict:
-                names.append(tuple(value))
+                key.append(tuple(value))
                 tensors += value.values()
             else:
-                names.append(value is None)
+                key.append(value is None)
                 if value is not None:
                     tensors.append(value)
         if set(map(type, tensors)) != _ONLY_PLAIN:
             return None
         try:
             sources = list(map(Tensor.data_ptr, tensors))
-            key = (*names, *map(_attributes, tensors), *map(Tensor.stride, tensors))
+            for trait in _TRAITS:
+                key += map(trait, tensors)
         except RuntimeError:  # A sparse tensor has no address, and a nested one no shape. `Batch` says so.
             return None
         if 0 in sources or any(map(Tensor.is_neg, tensors)):
             return None
         try:
-            plan = self._plans[key]
+            plan = self._plans[tuple(key)]
         except KeyError:
             if len(self._plans) >= _MAX_FORMS:
                 self._plans.clear()
-            plan = self._plans[key] = self._describe(given, target)
+            plan = self._plans[tuple(key)] = self._describe(given, target)
         return plan and Launch(plan.form, plan.arrays, len(sources), plan.pack_sources(*sources))
 
     def enqueue(self, launch: Launch, step: int) -> int:

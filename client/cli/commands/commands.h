@@ -66,7 +66,7 @@ absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& nam
                                     const std::vector<std::string>& tasks = {});
 
 // Prints the values, and fails if a fault of the files has left any undefined.
-absl::StatusOr<ExitCode> Eval(const Arguments& arguments);
+absl::StatusOr<ExitCode> Eval(const Arguments& given);
 absl::StatusOr<std::string> Send(const Arguments& arguments);
 // Without an address, it asks a private daemon.
 absl::StatusOr<std::string> Metrics(const Arguments& arguments);

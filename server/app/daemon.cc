@@ -132,6 +132,7 @@ absl::Status Daemon::Listen(const std::string& address, const std::shared_ptr<gr
     transport_memory_->MakeRoomForConnections(connection);
     Acceptor::NewConnectionParameters parameters;
     parameters.fd = connection;
+    parameters.listener_fd = connection;  // Newer releases of gRPC refuse a negative one, but only pass it on.
     acceptor->HandleNewConnection(&parameters);
   };
   absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Start(free_address, kSpareSixteenths, accept);

@@ -51,5 +51,4 @@ if(RECMETER_HAS_CUDA)
   add_dependencies(recmeter_generated recmeter_gather_ptx)
 endif()
 
-include(cmake/Precompile.cmake)
 include(cmake/Install.cmake)

@@ -6,7 +6,6 @@ A file that passed is checked again only once it, something it includes, its fla
 import hashlib
 import json
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -14,11 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-
-
-def without_precompiled_header(entry: dict[str, str]) -> dict[str, str]:
-    """clang-tidy cannot read GCC's, and so it also proves that each file includes what it uses."""
-    return {**entry, "command": re.sub(r' -Winvalid-pch -include ("[^"]*"|\S+)', "", entry["command"])}
 
 
 def fingerprint(entry: dict[str, str], checker: bytes) -> str:
@@ -29,14 +23,12 @@ def fingerprint(entry: dict[str, str], checker: bytes) -> str:
     rule = subprocess.run([*command, "-M"], cwd=entry["directory"], check=True, capture_output=True, text=True).stdout
     digest = hashlib.sha256(checker + entry["command"].replace(str(ROOT), "").encode())
     for name in shlex.split(rule.replace("\\\n", ""))[1:]:
-        digest.update(Path(entry["directory"], name).read_bytes())
+        digest.update(Path(entry["directory"], name).read_bytes().replace(bytes(ROOT), b""))
     return digest.hexdigest()
 
 
 def main() -> int:
     program, build = sys.argv[1], Path(sys.argv[2]).resolve()
-    plain = build / "clang-tidy"
-    plain.mkdir(exist_ok=True)
     passed = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "recmeter", "clang-tidy")
     passed.mkdir(parents=True, exist_ok=True)
     checker = subprocess.check_output([program, "--version"]) + (ROOT / ".clang-tidy").read_bytes()
@@ -45,7 +37,7 @@ def main() -> int:
         stamp = passed / fingerprint(entry, checker)
         if stamp.exists():
             return True
-        result = subprocess.run([program, "--quiet", "-p", plain, entry["file"]], capture_output=True, text=True)
+        result = subprocess.run([program, "--quiet", "-p", build, entry["file"]], capture_output=True, text=True)
         if result.returncode == 0:
             stamp.touch()
         else:
@@ -53,12 +45,13 @@ def main() -> int:
         return result.returncode == 0
 
     database = json.loads((build / "compile_commands.json").read_text())
+    # A ".cxx" file is the joined sources of a target, and the ".cc" files in the build folder come from protoc.
     entries = [
-        without_precompiled_header(entry)
+        entry
         for entry in database
-        if entry["file"].endswith(".cc") and build not in Path(entry["file"]).parents
+        if entry["file"].endswith(".cxx")
+        or (entry["file"].endswith(".cc") and build not in Path(entry["file"]).parents)
     ]
-    (plain / "compile_commands.json").write_text(json.dumps(entries))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(check, entries)).count(False)
     print(f"clang-tidy: findings in {failures} of {len(entries)} files")

@@ -1,5 +1,6 @@
 add_library(recmeter_gpu STATIC)
 recmeter_expose_folder(recmeter_gpu gpu)
+recmeter_join_sources(recmeter_gpu)
 target_link_libraries(recmeter_gpu PUBLIC recmeter_metrics)
 
 if(NOT RECMETER_HAS_CUDA)
@@ -16,7 +17,6 @@ target_sources(recmeter_gpu PRIVATE
   gpu_engine.cc
   gpu_evaluation.cc
   gpu_window.cc
-  kernels/accumulator_kernels.cu
   level_table.cc
   lifetime_transfer.cc
   move_rows.cc
@@ -45,8 +45,10 @@ function(recmeter_join_kernels name)
   string(JOIN "" content ${lines})
   file(CONFIGURE OUTPUT ${name} CONTENT "${content}")
   target_sources(recmeter_gpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${name} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
+recmeter_join_kernels(accumulator_kernels.cu accumulator_kernels.cu)
 recmeter_join_kernels(replay_kernels.cu
   convert_columns.cu count_pairs.cu ingest.cu merge_levels.cu merge_tiles.cu publish.cu sum_histogram.cu update_sums.cu
   write_level.cu)

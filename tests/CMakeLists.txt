@@ -8,7 +8,7 @@ function(recmeter_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   recmeter_expose_folder(${name} tests)
-  set_property(GLOBAL APPEND PROPERTY RECMETER_TEST_PROGRAMS ${name})  # For cmake/Precompile.cmake.
+  recmeter_join_sources(${name})
   target_compile_options(${name} PRIVATE -O1)  # Compiles much faster, and the time is spent in the libraries.
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

@@ -1,9 +1,7 @@
 find_package(OpenSSL REQUIRED)
 add_subdirectory(trainer)
 
-recmeter_folder(recmeter_client
-  backlog.cc channel.cc client.cc connection.cc credentials.cc daemon_watch.cc packing.cc record_parts.cc requests.cc
-  route.cc seating.cc sender.cc session.cc watch_call.cc writer.cc writer_state.cc)
+recmeter_folder(recmeter_client)
 target_link_libraries(recmeter_client
   PUBLIC recmeter_proto recmeter_trainer absl::status absl::statusor absl::time
   PRIVATE absl::str_format absl::strings OpenSSL::Crypto Threads::Threads)

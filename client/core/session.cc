@@ -14,7 +14,7 @@ constexpr ring::Duration kBacklogReportInterval = std::chrono::milliseconds(500)
 // Of the ring. With more than this waiting for the daemon's disk, the sender asks for a sync.
 constexpr int64_t kUnsyncedShare = 4;
 // More than the tags and lengths around a segment's name, or around the rest of a message.
-constexpr int64_t kFramingBytes = 32;
+constexpr int64_t kNameFramingBytes = 32;
 
 }  // namespace
 
@@ -73,8 +73,8 @@ Session::Action Session::Next() {
 std::optional<v1::Progress> Session::DueProgress() {
   if (names_sent_ < names_.size()) {
     v1::Progress progress = Tell(std::nullopt, /*sync=*/false);
-    const auto bytes_of = [](const v1::SegmentName& name) { return kFramingBytes + std::ssize(name.name()); };
-    int64_t room = joined_.max_message_bytes() - kFramingBytes;
+    const auto bytes_of = [](const v1::SegmentName& name) { return kNameFramingBytes + std::ssize(name.name()); };
+    int64_t room = joined_.max_message_bytes() - kNameFramingBytes;
     do {  // One that fits in no message is left out.
       room -= bytes_of(names_[names_sent_]);
       if (room >= 0) *progress.add_segment_names() = names_[names_sent_];

@@ -8,9 +8,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS parquet_columns.p
 file(READ parquet_columns.py script)
 file(CONFIGURE OUTPUT generated/parquet_columns.inc CONTENT "R\"script(@script@)script\"\n" @ONLY)
 
-recmeter_folder(recmeter_files
-  batch_reader.cc byte_source.cc cells.cc column_roles.cc data_set.cc decoding.cc delimited_table.cc json_record.cc
-  json_table.cc label_reader.cc parquet_table.cc progress.cc record_reader.cc row_reader.cc text_buffer.cc totals.cc)
+recmeter_folder(recmeter_files)
 target_include_directories(recmeter_files PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(recmeter_files
   PUBLIC recmeter_trainer absl::flat_hash_set absl::str_format

@@ -19,14 +19,13 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "server/access/last_error.h"
 #include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {
 
 constexpr std::string_view kUnixPrefix = "unix:";
-
-absl::Status LastError() { return absl::UnavailableError(std::generic_category().message(errno)); }
 
 bool IsLoopback(const addrinfo& address) {
   if (address.ai_family == AF_INET6) {

@@ -13,14 +13,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
+#include "server/access/last_error.h"
 #include "server/base/log.h"
 
 namespace recmeter::server {
 namespace {
 
 constexpr const char* kRemedy = "raise the hard limit on open files (ulimit -Hn, or LimitNOFILE under systemd)";
-
-absl::Status LastError() { return absl::UnavailableError(std::generic_category().message(errno)); }
 
 void SetOption(const Descriptor& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof(value));

@@ -1,11 +1,10 @@
 find_package(OpenSSL REQUIRED)
 
-recmeter_folder(recmeter_app
-  backend.cc daemon.cc following_engine.cc private_folder.cc serve.cc shares.cc stop_watcher.cc)
+recmeter_folder(recmeter_app)
 target_link_libraries(recmeter_app
   PUBLIC recmeter_access recmeter_gpu recmeter_history
-  PRIVATE recmeter_exporter recmeter_rpc OpenSSL::Crypto)
+  PRIVATE recmeter_exporter recmeter_rpc CLI11::CLI11 OpenSSL::Crypto)
 
-add_executable(recmeterd flags.cc main.cc)
+add_executable(recmeterd main.cc)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.
-target_link_libraries(recmeterd PRIVATE recmeter_app CLI11::CLI11)
+target_link_libraries(recmeterd PRIVATE recmeter_app)

@@ -1,3 +1,2 @@
-recmeter_folder(recmeter_base
-  allocator.cc log.cc names.cc)
+recmeter_folder(recmeter_base)
 target_link_libraries(recmeter_base PUBLIC recmeter_metrics PRIVATE spdlog::spdlog)

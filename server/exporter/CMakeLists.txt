@@ -5,8 +5,7 @@ find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 # The Prometheus endpoint. It uses neither gRPC nor Protobuf.
-recmeter_folder(recmeter_exporter
-  daemon_series.cc endpoint.cc exporter.cc http.cc page.cc peer.cc run_series.cc sampler.cc)
+recmeter_folder(recmeter_exporter)
 target_include_directories(recmeter_exporter SYSTEM PRIVATE ${PROMETHEUS_INCLUDE_DIR} ${HTTPLIB_INCLUDE_DIR})
 target_link_libraries(recmeter_exporter PUBLIC recmeter_access recmeter_run PRIVATE ${PROMETHEUS_LIBRARY} OpenSSL::SSL)
 set_source_files_properties(http.cc PROPERTIES COMPILE_OPTIONS -O1)  # cpp-httplib is slow to optimise.

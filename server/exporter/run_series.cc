@@ -10,8 +10,8 @@ namespace {
 constexpr Series kInfo{"recmeter_run_info", "Always 1. The labels give the run's id and where it is computed."};
 constexpr Series kOutOfService{"recmeter_run_out_of_service", "1 if the run's stored data is damaged."};
 constexpr Series kLoaded{"recmeter_run_loaded", "1 while the run's window is in memory, 0 while it is idle."};
-constexpr Series kStartTime{"recmeter_run_start_time_seconds", "When the run was created, since the Unix epoch."};
-constexpr Series kRows{"recmeter_run_rows", "Rows accepted. A reset or a rewind lowers it."};
+constexpr Series kRunStartTime{"recmeter_run_start_time_seconds", "When the run was created, since the Unix epoch."};
+constexpr Series kRunRows{"recmeter_run_rows", "Rows accepted. A reset or a rewind lowers it."};
 constexpr Series kLastBatchAge{"recmeter_run_last_batch_age_seconds", "Time since the last accepted batch."};
 constexpr Series kDroppedRows{"recmeter_run_dropped_rows_total", "Rows that writers dropped instead of sending."};
 constexpr Series kRefusedRows{"recmeter_run_refused_rows_total", "Rows in batches that the daemon refused."};
@@ -99,8 +99,8 @@ void AddRunSeries(const Run& run, Page& page) {
   if (damaged) return;
 
   page.Add(kLoaded, labels, snapshots.Loaded());
-  page.Add(kStartTime, labels, identity.create_time.time_since_epoch());
-  page.Add(kRows, labels, progress.rows);
+  page.Add(kRunStartTime, labels, identity.create_time.time_since_epoch());
+  page.Add(kRunRows, labels, progress.rows);
   if (progress.last_batch) page.Add(kLastBatchAge, labels, Clock::now() - *progress.last_batch);
   page.Add(kDroppedRows, labels, progress.dropped.rows);
   page.Add(kRefusedRows, labels, progress.refused.rows);

@@ -1,3 +1,2 @@
-recmeter_folder(recmeter_history
-  history.cc history_store.cc recorder.cc)
+recmeter_folder(recmeter_history)
 target_link_libraries(recmeter_history PUBLIC recmeter_run)

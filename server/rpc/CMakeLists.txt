@@ -9,7 +9,5 @@ target_compile_options(recmeter_standard_proto PRIVATE -w)
 target_include_directories(recmeter_standard_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(recmeter_standard_proto PUBLIC protobuf::libprotobuf)
 
-recmeter_folder(recmeter_rpc
-  analysis_codec.cc config_codec.cc decode.cc encode.cc health.cc history_codec.cc mapped_ring.cc received.cc reflection.cc
-  ring_reader.cc service.cc stream_input.cc transport_memory.cc)
+recmeter_folder(recmeter_rpc)
 target_link_libraries(recmeter_rpc PUBLIC recmeter_history recmeter_json recmeter_proto recmeter_ring recmeter_standard_proto)

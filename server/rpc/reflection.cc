@@ -43,7 +43,7 @@ void SetFiles(const FileDescriptor* file, Response& response) {
 }
 
 // No message of the daemon's has extensions.
-void Answer(const Request& request, Response& response) {
+void Reflect(const Request& request, Response& response) {
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
   response.set_valid_host(request.host());
   *response.mutable_original_request() = request;
@@ -85,7 +85,7 @@ class Reflection final : public GuardedService {
       }
       if (!request_.status.ok()) return Finish(service_.Refusal(request_.status));
       response_.Clear();
-      Answer(request_.message, response_);
+      Reflect(request_.message, response_);
       StartWrite(&response_);
     }
 

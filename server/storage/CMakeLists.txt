@@ -1,7 +1,6 @@
 find_package(SQLite3 REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-recmeter_folder(recmeter_storage
-  data_folder.cc database.cc file_system.cc permissions.cc run_catalogue.cc segment.cc segment_log.cc syncer.cc)
+recmeter_folder(recmeter_storage)
 target_link_libraries(recmeter_storage PUBLIC recmeter_base PRIVATE SQLite::SQLite3)
 target_include_directories(recmeter_storage SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

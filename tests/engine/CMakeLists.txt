@@ -4,6 +4,7 @@ recmeter_expose_folder(recmeter_oracle tests)
 
 # Free of GoogleTest, so that benchmarks can use it too.
 add_library(recmeter_engine_testing STATIC compare.cc every_metric.cc random_rows.cc rows.cc selections.cc)
+recmeter_join_sources(recmeter_engine_testing)
 target_link_libraries(recmeter_engine_testing PUBLIC recmeter_metrics recmeter_oracle)
 
 add_library(recmeter_engine_fixture STATIC engine_fixture.cc)

@@ -38,8 +38,8 @@ Totals Evaluate(const Rows& rows, int threads, int64_t batch_rows) {
 float AnyFloat(uint32_t bits) { return std::bit_cast<float>(bits); }
 
 float Extreme(uint32_t bits) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  constexpr std::array kScores = {-kInfinity, -FLT_MAX, -FLT_TRUE_MIN, -0.0F, 0.0F, FLT_TRUE_MIN, FLT_MAX, kInfinity};
+  constexpr float kEndless = std::numeric_limits<float>::infinity();
+  constexpr std::array kScores = {-kEndless, -FLT_MAX, -FLT_TRUE_MIN, -0.0F, 0.0F, FLT_TRUE_MIN, FLT_MAX, kEndless};
   return kScores[bits % kScores.size()];
 }
 

@@ -1,4 +1,5 @@
 add_library(recmeter_server_fakes STATIC fake_engine.cc fake_files.cc status_for_tsan.cc)
+recmeter_join_sources(recmeter_server_fakes)
 target_link_libraries(recmeter_server_fakes PUBLIC recmeter_run recmeter_engine_testing GTest::gmock)
 
 # Free of gRPC, so it can run under ThreadSanitizer.

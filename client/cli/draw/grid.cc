@@ -6,7 +6,7 @@
 namespace recmeter::client {
 namespace {
 
-constexpr int kGap = 2;  // The marker before the first column is as wide.
+constexpr int kColumnGap = 2;  // The marker before the first column is as wide.
 constexpr int kReadableNameWidth = 15;
 constexpr int kLeastNameWidth = 5;
 
@@ -31,7 +31,7 @@ std::vector<int> Grid::Widths(int width) const {
   for (const Column& column : columns_) {
     widths.push_back(column.kind == Kind::kName ? std::min(column.least_width, kReadableNameWidth)
                                                 : column.least_width);
-    room -= kGap + widths.back();
+    room -= kColumnGap + widths.back();
   }
   while (room < 0) {
     size_t sparest = 0;
@@ -40,7 +40,7 @@ std::vector<int> Grid::Widths(int width) const {
       if (spare(column) >= spare(sparest)) sparest = column;
     }
     if (spare(sparest) == 0) break;
-    room += kGap + std::exchange(widths[sparest], 0);
+    room += kColumnGap + std::exchange(widths[sparest], 0);
   }
   // Names take what is left, or give what is lacking.
   for (size_t column = 0; column < widths.size(); ++column) {
@@ -54,7 +54,7 @@ std::vector<int> Grid::Widths(int width) const {
 Line Grid::DrawRow(Line line, const std::vector<Cell>& cells, const std::vector<int>& widths) const {
   for (size_t column = 0; column < widths.size(); ++column) {
     if (widths[column] == 0) continue;
-    if (column > 0) line.Add(Repeated(" ", kGap));
+    if (column > 0) line.Add(Repeated(" ", kColumnGap));
     const Line cell(Abbreviated(cells[column].text, widths[column]), cells[column].style);
     if (columns_[column].kind == Kind::kNumber) {
       line.Add(Repeated(" ", widths[column] - cell.width())).Add(cell);

@@ -15,7 +15,7 @@ namespace recmeter::client {
 namespace {
 
 // One of each scope and metric that the newest point has, with a metric's scopes side by side.
-std::vector<const Value*> Columns(const Readings& history) {
+std::vector<const Value*> ValueColumns(const Readings& history) {
   std::vector<const Value*> columns;
   if (history.empty()) return columns;
   std::set<std::string> seen;
@@ -68,7 +68,7 @@ Plot CurvesOf(const Readings& history, const std::string& task, const std::strin
 }
 
 std::string HistoryText(const Readings& history) {
-  const std::vector<const Value*> columns = Columns(history);
+  const std::vector<const Value*> columns = ValueColumns(history);
   std::vector<std::string> headings = {"task", "time", "step", "rows"};
   for (const Value* column : columns) headings.push_back(column->Name());
   Table table(headings, /*text_columns=*/2);
@@ -103,7 +103,7 @@ std::string HistoryPlots(const Readings& history, Size terminal, const Appearanc
 }
 
 std::string HistoryCsv(const Readings& history) {
-  const std::vector<const Value*> columns = Columns(history);
+  const std::vector<const Value*> columns = ValueColumns(history);
   // The name comes first, where its quotes also hold for a spreadsheet that splits at semicolons.
   std::string text = "task,time,attempt,step,rows,invalid_rows,dropped_rows";
   for (const Value* column : columns) {

@@ -17,10 +17,10 @@ namespace {
 
 constexpr std::string_view kBeforeCure = "; ";
 
-using Key = std::pair<std::string_view, std::string_view>;
+using MetricAndScope = std::pair<std::string_view, std::string_view>;
 
 auto KeysOf(const std::vector<Value>& values) {
-  return [&values](uint32_t place) { return Key(values[place].metric, values[place].scope); };
+  return [&values](uint32_t place) { return MetricAndScope(values[place].metric, values[place].scope); };
 }
 
 std::vector<uint32_t> MissingRanks(const Reading& reading) {
@@ -45,7 +45,7 @@ TaskReading::TaskReading(std::string task, std::vector<Value> values, int64_t in
 }
 
 const Value* TaskReading::Find(std::string_view scope, std::string_view metric) const {
-  const Key key(metric, scope);
+  const MetricAndScope key(metric, scope);
   const auto found = std::ranges::lower_bound(sorted_, key, {}, KeysOf(values_));
   return found == sorted_.end() || KeysOf(values_)(*found) != key ? nullptr : &values_[*found];
 }

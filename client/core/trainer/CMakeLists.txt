@@ -1,5 +1,5 @@
 # What runs inside a trainer's process. It links neither gRPC nor Protobuf, so forking stays safe and nothing clashes.
-recmeter_folder(recmeter_trainer private_daemon.cc producer.cc start.cc text.cc token.cc)
+recmeter_folder(recmeter_trainer)
 set_target_properties(recmeter_trainer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(recmeter_trainer
   PUBLIC recmeter_ring absl::status absl::statusor absl::time

@@ -252,3 +252,25 @@ def test_interrupted_update_leaves_no_trace(open_run, device):
         run.update(torch.tensor(1 - P, device=device), labels)
     run.update(P, Y)
     assert_known_values(run.compute(PATIENCE))
+
+
+@on_each_device
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_labels_in_the_place_of_predictions_are_refused(daemon, device, as_dict):
+    predictions, labels = torch.rand(3, ROWS, device=device), torch.rand(3, ROWS, device=device) < 0.5
+    if as_dict:
+        predictions, labels = (dict(zip(TASKS, each, strict=True)) for each in (predictions, labels))
+    with recmeter.Run(f"swapped {device} {as_dict}", TASKS, server=daemon.address, window=ROWS) as run:
+        with pytest.raises(ValueError, match="look swapped"):
+            run.update(labels, predictions)
+        run.update(predictions, labels)
+        with run.evaluation("valid") as evaluation, pytest.raises(ValueError, match="look swapped"):
+            evaluation.update(labels, predictions)
+        assert run.compute(PATIENCE).rows == ROWS
+
+
+@pytest.mark.parametrize(("kind", "labels"), [("score", [0.9, 0.6, 0.4, 0.1]), ("probability", [0.9, 0.1, 0.9, 0.1])])
+def test_decisions_may_have_soft_labels(daemon, kind, labels):
+    with recmeter.Run(f"decisions {kind}", kind=kind, server=daemon.address, window=4) as run:
+        run.update([1, 0, 1, 0], labels)
+        assert run.compute(PATIENCE).tasks["default"].window["auc"] > 0.5

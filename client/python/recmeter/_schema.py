@@ -28,6 +28,8 @@ class Schema:
         self.widths = (*scores, *[1] * (2 * len(self.tasks) + 1 + len(self.inputs)))
         """How many values each column has per row."""
         self.has_classes = max(scores) > 1
+        calibrated = (index for index, task in enumerate(config.tasks) if task.kind in ("probability", "logit"))
+        self.first_calibrated = next(calibrated, None)
         self.positive_texts = {
             len(self.tasks) + index: task.positive_label
             for index, task in enumerate(config.tasks)

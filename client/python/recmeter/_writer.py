@@ -15,6 +15,7 @@ from recmeter._config import OnFull, check_integer
 from recmeter._core import DEFAULT_STEP, FULL, REFUSED, TRAINING, Form, Ring, Target, library
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Arguments, Batch
+from recmeter._swaps import refuse_swapped
 
 if TYPE_CHECKING:
     from recmeter._direct import Launch
@@ -39,6 +40,7 @@ class Writer:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._copier: TensorCopier | None = None
+        self._evaluations_are_checked = self._training_is_checked = False
 
     def is_forked(self) -> bool:
         return os.getpid() != self._pid
@@ -66,7 +68,8 @@ class Writer:
             step = DEFAULT_STEP
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
-        direct = self._copier.direct if self._copier else None
+        is_checked = self._training_is_checked if target is TRAINING else self._evaluations_are_checked
+        direct = self._copier.direct if self._copier and is_checked else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:
             if self.before_training is not None and target is TRAINING:
@@ -78,6 +81,10 @@ class Writer:
             self._tensors().refuse_stream_capture()
         batch = Batch(self._ring.schema, *arguments)
         pieces = self._cut(batch, target)
+        if not is_checked and batch.rows > 0:
+            refuse_swapped(batch, self._ring.schema)
+            self._training_is_checked |= target is TRAINING
+            self._evaluations_are_checked |= target is not TRAINING
         if self.before_training is not None and target is TRAINING:
             self.before_training()
         if len(pieces) > 1:

@@ -13,11 +13,9 @@ _DURATION_PART = r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)(ms|s|m|h|d)"
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog=_PROGRAM, **_help("What the recmeter command leaves to Python.", "tensorboard k --logdir logs")
+        prog=_PROGRAM, **_help("Takes every command of `recmeter`, and one more.", "tensorboard k --logdir logs")
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    commands.add_parser("send", help="Run `recmeter send`, which adds a file's rows to a run")
 
     summary = "Write a run's history as TensorBoard events"
     board = commands.add_parser("tensorboard", help=summary, **_help(summary, "tensorboard k --logdir logs --follow"))

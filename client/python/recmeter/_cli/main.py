@@ -26,7 +26,7 @@ _ENDINGS = {
 def main(command_line: list[str] | None = None) -> int:
     words = sys.argv[1:] if command_line is None else command_line
     try:
-        if words[:1] == ["send"]:
+        if words and words[0] != "tensorboard" and not words[0].startswith("-"):
             become(str(_programs.path("recmeter")), words)
         print(_tensorboard(make_parser().parse_args(words)), flush=True)
     except (RecmeterError, ValueError, OSError, ImportError) as error:

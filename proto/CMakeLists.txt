@@ -1,7 +1,7 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
-set(names analysis batch run service snapshot)
+set(names analysis batch explain run service snapshot)
 list(TRANSFORM names REPLACE "(.+)" "${CMAKE_CURRENT_SOURCE_DIR}/recmeter/v1/\\1.proto" OUTPUT_VARIABLE protos)
 list(TRANSFORM names REPLACE "(.+)" "${generated}/recmeter/v1/\\1.pb.cc" OUTPUT_VARIABLE sources)
 list(APPEND sources ${generated}/recmeter/v1/service.grpc.pb.cc)

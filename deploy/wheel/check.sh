@@ -24,7 +24,7 @@ cp /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs"
 
 mkdir "$root/given" "$root/torch"
 git clone --quiet --bare --no-local "$checkout" "$root/given/recmeter.git"
-cp "$checkout"/{README.md,examples/train_recommender.py,deploy/wheel/first_steps.sh} "$root/given"
+cp "$checkout"/{README.md,examples/train_recommender.py,deploy/wheel/{first_steps,readme_example}.sh} "$root/given"
 for name in trusted unknown; do
   openssl req -x509 -newkey rsa:2048 -noenc -subj "/CN=$name" -addext subjectAltName=IP:127.0.0.1 \
     -keyout "$root/given/$name.key" -out "$root/given/$name.pem" 2>/dev/null

@@ -3,12 +3,9 @@
 set -euxo pipefail
 cd "$(mktemp -d)"
 
-python3 -m venv env
-env/bin/pip install "$1"
+bash /given/readme_example.sh "$1" /given/README.md
 rm -rf ~/.cache
 
-awk '/^```/ { if (inside) exit; inside = /python/; next } inside' /given/README.md >readme.py
-env/bin/python readme.py | grep '[0-9]\.[0-9]'
 printf 'prediction,label\n0.9,1\n0.6,0\n0.4,1\n0.1,0\n' >rows.csv
 env/bin/recmeter eval rows.csv | grep '0\.75'
 

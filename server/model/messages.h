@@ -18,6 +18,7 @@ struct Membership {
   uint32_t world_size = 0;
   std::string launch_id;
   uint64_t attempt = 0;
+  uint64_t start_stamp = 0;  // The rank's state keeps it, for readers.
 };
 
 struct Join {

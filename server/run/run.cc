@@ -55,7 +55,7 @@ absl::Status Run::Create(const Listing& listing) {
   const std::string& id = description_.id;
   if (log_) RECMETER_RETURN_IF_ERROR(context_.folder->BeginRun({id, listing, EncodeStored(description_)}));
   absl::Status status;
-  runtime().Call([&] {
+  runtime().Call(*this, [&] {
     auto state = RunState::Create(description_, context_, snapshots_, log_.get());
     status = state.status();
     if (!state.ok()) return;
@@ -77,7 +77,7 @@ absl::StatusOr<std::shared_ptr<Run>> Run::Recover(const CatalogueEntry& entry, c
       described ? *std::move(description) : RunDescription{entry.listing.name, entry.id}, entry.listing.name, context);
   const absl::Status status = described ? run->Load() : absl::DataLossError("its entry in the catalogue is damaged");
   absl::Status fault;
-  context.runtime.Call([&] {
+  context.runtime.Call(*run, [&] {
     fault = context.runtime.fault();
     if (!fault.ok()) return run->Shut(fault);
     if (!status.ok()) run->TakeOutOfService(status);
@@ -105,7 +105,7 @@ absl::Status Run::Load() {
   };
   absl::Status status;
   bool faulted = false;
-  runtime().Call([&] {
+  runtime().Call(*this, [&] {
     status = load();
     faulted = !runtime().fault().ok();
   });
@@ -116,7 +116,7 @@ absl::Status Run::Load() {
 }
 
 void Run::Close(const absl::Status& reason) {
-  runtime().Call([&] { Shut(reason); });
+  runtime().Call(*this, [&] { Shut(reason); });
   if (log_) log_->Close();
   // One more turn makes the runtime drop its timer for the run.
   runtime().Wake(shared_from_this());

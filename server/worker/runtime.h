@@ -1,29 +1,21 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <future>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <thread>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "metrics/engine.h"
-#include "server/base/clock.h"
-#include "server/base/counters.h"
 #include "server/worker/memory_limit.h"
-#include "server/worker/pacer.h"
+#include "server/worker/worker.h"
 
 namespace recmeter::server {
 
 using EngineFactory = std::function<absl::StatusOr<std::unique_ptr<Engine>>()>;
 
-// Told of a runtime's first device fault, on its worker thread. It must not block.
+// Told of a runtime's first device fault, on its worker. It must not block.
 using FaultHandler = std::function<void(const absl::Status&)>;
 
 // What an engine also is if it chooses its processor by where its writers train.
@@ -38,35 +30,9 @@ class Follower {
   ~Follower() = default;
 };
 
-// What a tenant wants of the worker, if nobody wakes it first.
-struct Needs {
-  Time turn_at = kNever;
-  bool pass = false;
-};
-
-// One worker thread and the engine that only it touches, from creation to destruction.
-class Runtime {
+// A worker and the engine that only it touches.
+class Runtime final : public Worker {
  public:
-  // A user of the worker. Tenants take turns in order, and so do their passes.
-  class Tenant {
-   public:
-    virtual ~Tenant() = default;
-
-    // A short stretch of work.
-    virtual Needs TakeTurn() = 0;
-
-    // Work for readers, which may be long. A turn follows it.
-    virtual void TakePass() = 0;
-
-   private:
-    friend class Runtime;
-
-    // Guarded by the runtime's mutex.
-    bool awaits_turn_ = false;
-    bool awaits_pass_ = false;
-    std::optional<std::multimap<Time, std::shared_ptr<Tenant>>::iterator> timer_;
-  };
-
   static absl::StatusOr<std::unique_ptr<Runtime>> Create(std::optional<int> device, const EngineFactory& create_engine,
                                                          FaultHandler on_fault, MemoryProbe held_bytes = {});
 
@@ -74,19 +40,11 @@ class Runtime {
   ~Runtime();
 
   std::optional<int> device() const { return device_; }
-  Pacer& pacer() { return pacer_; }
-  RuntimeCounters& counters() { return counters_; }
-
-  // Gives `tenant` a turn soon.
-  void Wake(const std::shared_ptr<Tenant>& tenant);
-
-  // Runs `work` on the worker, between turns, and waits for it.
-  void Call(std::function<void()> work);
 
   // Comes before anything is opened in the engine.
   void LimitMemory(std::shared_ptr<MemoryBudget> budget);
 
-  // The rest is for the worker thread.
+  // The rest is for the worker.
 
   Engine& engine() { return *engine_; }
   // Null unless the engine is one.
@@ -112,13 +70,17 @@ class Runtime {
   }
 
   // `give_back` frees the memory of `owner` if that can spare it, and says whether it did. Null withdraws the offer.
+  // It is called as a piece of the work of the tenant that offers, and never while that is busy with another.
   void OfferMemory(const void* owner, std::function<bool()> give_back);
 
   // UNAVAILABLE from the first device fault on.
   const absl::Status& fault() const { return fault_; }
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  struct Offer {
+    Tenant* tenant;
+    std::function<bool()> give_back;
+  };
 
   Runtime(std::optional<int> device, FaultHandler on_fault, MemoryProbe held_bytes);
 
@@ -131,31 +93,13 @@ class Runtime {
   // Takes up one offer, if it can.
   bool Reclaim();
 
-  void Work();
-  // Each of these releases `lock` while it works, and says whether there was anything to do.
-  bool RunCall(Lock& lock);
-  bool RunTurn(Lock& lock);
-  bool RunPass(Lock& lock);
-  void QueueTurn(std::shared_ptr<Tenant> tenant);
-
   const std::optional<int> device_;
   const FaultHandler on_fault_;
   const MemoryProbe held_bytes_;
-  Pacer pacer_;
-  RuntimeCounters counters_;
   std::unique_ptr<Engine> engine_;
   Follower* follower_ = nullptr;
   absl::Status fault_;
-  std::map<const void*, std::function<bool()>> offers_;
-
-  std::mutex mu_;
-  std::condition_variable wake_;
-  bool stopping_ ABSL_GUARDED_BY(mu_) = false;
-  std::deque<std::packaged_task<void()>> calls_ ABSL_GUARDED_BY(mu_);
-  std::deque<std::shared_ptr<Tenant>> turns_ ABSL_GUARDED_BY(mu_);
-  std::deque<std::shared_ptr<Tenant>> passes_ ABSL_GUARDED_BY(mu_);
-  std::multimap<Time, std::shared_ptr<Tenant>> timers_ ABSL_GUARDED_BY(mu_);
-  std::thread worker_;
+  std::map<const void*, Offer> offers_;
 };
 
 }  // namespace recmeter::server

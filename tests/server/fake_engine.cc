@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "metrics/cpu_engine.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::server {
@@ -35,16 +36,17 @@ struct Origin {
   FakeDevice* device;
   int engine;
   int64_t window_rows = 0;
-  std::thread::id thread = std::this_thread::get_id();
+  Sharing* worker = Sharing::OfThread();
 
-  void CheckThread() const { EXPECT_EQ(std::this_thread::get_id(), thread) << "an engine was used off its worker"; }
+  void CheckThread() const { EXPECT_EQ(Sharing::OfThread(), worker) << "an engine was used off its worker"; }
 
   absl::Status Enter(const std::string& name) const {
     CheckThread();
-    return device->Enter({name, engine, window_rows});
+    const auto enter = [&] { return device->Enter({name, engine, window_rows}); };
+    return device->aside.contains(name) ? Aside(enter) : enter();
   }
 
-  Origin Of(const Plan& plan) const { return {device, engine, plan.window_rows, thread}; }
+  Origin Of(const Plan& plan) const { return {device, engine, plan.window_rows, worker}; }
 };
 
 class FakeWindow final : public Window {
@@ -143,7 +145,6 @@ class FakeEvaluation final : public Evaluation {
 class FakeEngine final : public Engine {
  public:
   explicit FakeEngine(Origin origin) : origin_(origin) {}
-  ~FakeEngine() override { origin_.CheckThread(); }
 
   std::string_view Backend() const override { return real_->Backend(); }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,8 +32,9 @@ class FakeDevice {
   int64_t free_rows = 1'000'000;  // Each open window takes its rows, and FreeBytes reports the rest.
   // If set, Poll reports totals from the middle and the end of each batch, but holds back this many of the newest.
   std::optional<size_t> poll_lag;
+  std::set<std::string> aside;  // The calls that are held aside, as an engine's long ones are.
 
-  // Each use of the engine from a thread other than its creator's fails the test.
+  // Each use of the engine off its worker fails the test.
   std::unique_ptr<Runtime> StartRuntime(std::optional<int> device, FaultHandler on_fault);
 
   // Calls of this name wait, once recorded, until they are released.

@@ -188,30 +188,32 @@ TEST_F(CoreTest, AfterALongQuestionWaitingBatchesGoBeforeTheNextOne) {
 TEST(PacerTest, SpacesOnlyPassesThatHeldUpABatch) {
   const auto at = [](int ms) { return Time(milliseconds(ms)); };
   Pacer pacer;
-  pacer.PassEnded(at(0), at(100));
-  EXPECT_LE(pacer.NextPass(), at(100));
+  EXPECT_LE(pacer.NextPass(pacer.PauseAfter(at(0), at(100), 1), true), at(100));
   pacer.BatchQueued();
-  pacer.PassEnded(at(100), at(200));
-  EXPECT_EQ(pacer.NextPass(), at(1000));
+  const Pacer::Pause pause = pacer.PauseAfter(at(100), at(200), 1);
+  EXPECT_EQ(pacer.NextPass(pause, true), at(1000));
+  EXPECT_EQ(pacer.NextPass(pacer.PauseAfter(at(100), at(200), 2), true), at(1800)) << "two runs divide the time";
+  EXPECT_LE(pacer.NextPass({}, true), at(0)) << "another run owes nothing";
   pacer.BatchDone(at(210));
-  EXPECT_EQ(pacer.NextPass(), at(260)) << "ingest has fallen quiet";
+  EXPECT_EQ(pacer.NextPass(pause, true), at(260)) << "ingest has fallen quiet";
   pacer.BatchQueued();
-  EXPECT_EQ(pacer.NextPass(), at(1000));
+  EXPECT_EQ(pacer.NextPass(pause, true), at(1000));
+  EXPECT_EQ(pacer.NextPass(pause, false), at(260)) << "the batch waits for a busy run";
 }
 
 TEST(PacerTest, TimeToSpareEndsALongWaitThoughBatchesKeepComing) {
   const auto at = [](int ms) { return Time(milliseconds(ms)); };
   Pacer pacer;
   pacer.BatchQueued();
-  pacer.PassEnded(at(0), at(300));
+  Pacer::Pause pause = pacer.PauseAfter(at(0), at(300), 1);
   pacer.Idled(milliseconds(100));
-  EXPECT_EQ(pacer.NextPass(), at(2700));
+  EXPECT_EQ(pacer.NextPass(pause, true), at(2700));
   pacer.Idled(milliseconds(50));
-  EXPECT_LE(pacer.NextPass(), at(300));
+  EXPECT_LE(pacer.NextPass(pause, true), at(300));
 
-  pacer.PassEnded(at(1000), at(1020));
+  pause = pacer.PauseAfter(at(1000), at(1020), 1);
   pacer.Idled(milliseconds(99));
-  EXPECT_EQ(pacer.NextPass(), at(1180)) << "a short pass waits for more than its half";
+  EXPECT_EQ(pacer.NextPass(pause, true), at(1180)) << "a short pass waits for more than its half";
 }
 
 TEST_F(CoreTest, OneAcknowledgementStandsForSeveralBatchesOfABacklog) {

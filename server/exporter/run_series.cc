@@ -15,6 +15,7 @@ constexpr Series kRunRows{"recmeter_run_rows", "Rows accepted. A reset or a rewi
 constexpr Series kLastBatchAge{"recmeter_run_last_batch_age_seconds", "Time since the last accepted batch."};
 constexpr Series kDroppedRows{"recmeter_run_dropped_rows_total", "Rows that writers dropped instead of sending."};
 constexpr Series kRefusedRows{"recmeter_run_refused_rows_total", "Rows in batches that the daemon refused."};
+constexpr Series kLateRows{"recmeter_run_late_rows_total", "Rows that entered the window out of the order of steps."};
 constexpr Series kIncomplete{"recmeter_run_incomplete", "1 while the window lacks rows that were meant for it."};
 constexpr Series kAttempt{"recmeter_run_attempt", "The current start of the job, counted from 1."};
 constexpr Series kWorldSize{"recmeter_run_world_size", "The ranks that the current attempt should have."};
@@ -104,6 +105,7 @@ void AddRunSeries(const Run& run, Page& page) {
   if (progress.last_batch) page.Add(kLastBatchAge, labels, Clock::now() - *progress.last_batch);
   page.Add(kDroppedRows, labels, progress.dropped.rows);
   page.Add(kRefusedRows, labels, progress.refused.rows);
+  page.Add(kLateRows, labels, progress.late_rows);
   page.Add(kIncomplete, labels, progress.LacksRows());
   AddRanks(labels, progress, page);
   AddSnapshot(labels, snapshots.Latest(Depth::kFull), page);

@@ -37,7 +37,7 @@ void Describe(auto& f, Refusal& v) { InOrder(f, v.sequence, v.reason, v.rows); }
 void Describe(auto& f, Gaps::Span& v) { InOrder(f, v.first, v.last, v.from); }
 void Describe(auto& f, RankState& v) {
   InOrder(f, v.rank, v.closed, v.step, v.rows, v.dropped_rows, v.step_updates, v.reported_dropped_rows, v.gap_ahead,
-          v.has_backlog);
+          v.has_backlog, v.late_rows);
 }
 void Describe(auto& f, RankShare& v) { InOrder(f, v.rank, v.rows, v.step, v.submitted_rows); }
 
@@ -55,7 +55,7 @@ void Describe(auto& f, SegmentBorder& v) { InOrder(f, v.run, v.history, v.oldest
 
 void Describe(auto& f, StoredAttempt& v) { InOrder(f, v.number, v.world_size, v.launch_id); }
 void Describe(auto& f, StoredCounts& v) {
-  InOrder(f, v.sequence, v.time, v.last_batch, v.grouping_keys, v.rows, v.dropped, v.refused, v.gaps);
+  InOrder(f, v.sequence, v.time, v.last_batch, v.grouping_keys, v.rows, v.dropped, v.refused, v.gaps, v.late_rows);
 }
 void Describe(auto& f, StoredWriter& v) {
   InOrder(f, v.id, v.membership, v.settled_through, v.dropped, v.refused, v.new_refusals);

@@ -83,7 +83,8 @@ StoredCounts StoreCounts(const RunProgress& progress) {
                       .rows = progress.rows,
                       .dropped = progress.dropped,
                       .refused = progress.refused,
-                      .gaps = progress.gaps.spans};
+                      .gaps = progress.gaps.spans,
+                      .late_rows = progress.late_rows};
   if (progress.last_batch) counts.last_batch = system_clock::now() - (Clock::now() - *progress.last_batch);
   return counts;
 }
@@ -97,6 +98,7 @@ absl::Status RestoreCounts(const StoredCounts& counts, RunProgress& progress) {
   progress.rows = counts.rows;
   progress.dropped = counts.dropped;
   progress.refused = counts.refused;
+  progress.late_rows = counts.late_rows;
   for (const Gaps::Span& span : counts.gaps) {
     if (span.first < 0 || span.last < span.first) return MalformedRecord("a gap is out of place");
   }

@@ -111,6 +111,7 @@ struct StoredCounts {
   Tally dropped;
   Tally refused;
   std::vector<Gaps::Span> gaps;
+  int64_t late_rows = 0;
 };
 
 struct StoredWriter {

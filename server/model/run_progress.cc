@@ -1,5 +1,7 @@
 #include "server/model/run_progress.h"
 
+#include <tuple>
+
 #include "absl/strings/str_cat.h"
 #include "server/base/names.h"
 
@@ -13,32 +15,55 @@ void RankState::Reach(int64_t reached, std::optional<int64_t> updates) {
   step_updates = updates ? std::max(step_updates, *updates) : SaturatingAdd(step_updates, 1);
 }
 
-bool RunProgress::LacksRows() const {
-  if (gaps.InWindow(rows, schema->config().window_rows)) return true;
-  std::optional<int64_t> furthest;  // Of the ranks that have rows.
-  for (const RankState& rank : ranks) {
-    if (rank.rows > 0) furthest = std::max(furthest, rank.step);
+void Attempt::NoteRead(uint32_t rank, const StepPoint& point) {
+  last_read[rank] = point;
+  const auto place = [](const StepPoint& one) { return std::tuple(one.step, one.updates, ~one.reads); };
+  if (!furthest_read || place(point) > place(*furthest_read)) furthest_read = point;
+}
+
+const RankState* RunProgress::FindRank(uint32_t rank) const {
+  if (rank < ranks.size() && ranks[rank].rank == rank) return &ranks[rank];
+  const auto found = std::ranges::lower_bound(ranks, rank, {}, &RankState::rank);
+  return found != ranks.end() && found->rank == rank ? &*found : nullptr;
+}
+
+std::vector<uint32_t> RunProgress::AbsentRanks() const {
+  std::optional<int64_t> furthest;
+  for (const RankState& rank : ranks) furthest = std::max(furthest, rank.step);
+  std::vector<uint32_t> absent;
+  for (uint32_t number = 0; number < attempt->world_size; ++number) {
+    const RankState* const rank = FindRank(number);
+    if (rank == nullptr || (!rank->connected && !rank->closed && rank->step < furthest)) absent.push_back(number);
   }
-  if (furthest && ranks.size() < attempt->world_size) return true;
-  return std::ranges::any_of(ranks, [&](const RankState& rank) {
-    return rank.gap_ahead || (!rank.connected && (rank.has_backlog || (!rank.closed && rank.step < furthest)));
-  });
+  return absent;
+}
+
+bool RunProgress::LacksRows() const {
+  const auto has_lost_rows = [](const RankState& rank) {
+    return rank.gap_ahead || (!rank.connected && rank.has_backlog);
+  };
+  const auto has_rows = [](const RankState& rank) { return rank.rows > 0; };
+  return gaps.InWindow(rows, schema->config().window_rows) || std::ranges::any_of(ranks, has_lost_rows) ||
+         (std::ranges::any_of(ranks, has_rows) && !AbsentRanks().empty());
+}
+
+bool RunProgress::HasReached(uint32_t number, const StepPoint& point) const {
+  const RankState* const rank = FindRank(number);
+  if (rank == nullptr) return false;
+  if (rank->closed || rank->step > point.step) return true;
+  if (number < attempt->held_steps.size() && attempt->held_steps[number] > point.step) return true;
+  if (rank->step != point.step) return false;
+  if (rank->step_updates >= point.updates) return true;
+  // It has had fewer updates, and shows that they were all by asking for the same values.
+  const auto read = attempt->last_read.find(number);
+  if (read == attempt->last_read.end() || read->second.step != point.step) return false;
+  return rank->step_updates == read->second.updates && point.reads > 0 && read->second.reads >= point.reads;
 }
 
 std::vector<uint32_t> RunProgress::RanksBefore(const StepPoint& point) const {
-  const auto has_arrived = [&](const RankState& rank) {
-    if (rank.closed || rank.step != point.step) return rank.closed || rank.step > point.step;
-    if (rank.step_updates >= point.updates) return true;
-    // It has had fewer updates, and shows that they were all by asking for the same values.
-    const auto read = attempt->last_read.find(rank.rank);
-    if (read == attempt->last_read.end() || read->second.step != point.step) return false;
-    return rank.step_updates == read->second.updates && point.reads > 0 && read->second.reads >= point.reads;
-  };
   std::vector<uint32_t> missing;
-  auto joined = ranks.begin();
   for (uint32_t rank = 0; rank < attempt->world_size; ++rank) {
-    const bool has_joined = joined != ranks.end() && joined->rank == rank;
-    if (!has_joined || !has_arrived(*joined++)) missing.push_back(rank);
+    if (!HasReached(rank, point)) missing.push_back(rank);
   }
   return missing;
 }

@@ -45,8 +45,14 @@ struct Attempt {
   std::vector<std::atomic<Time>> last_message;
   Time began{};  // The epoch for one that was loaded.
 
-  // By rank, for the worker thread only.
-  std::map<uint32_t, StepPoint> last_read;
+  // The rest is for the worker thread only.
+
+  void NoteRead(uint32_t rank, const StepPoint& point);
+
+  std::map<uint32_t, StepPoint> last_read;  // By rank.
+  std::optional<StepPoint> furthest_read;   // Of those.
+  // By rank, the step of a batch that is next and waits for its turn, or kBeforeAnyStep. Empty if none ever waits.
+  std::vector<int64_t> held_steps;
 };
 
 struct RankState {
@@ -60,6 +66,10 @@ struct RankState {
   int64_t reported_dropped_rows = 0;
   bool gap_ahead = false;    // It has dropped rows after batches that are still on their way.
   bool has_backlog = false;  // It has announced batches that have not arrived.
+  int64_t late_rows = 0;
+
+  // That of a batch that names none.
+  int64_t NextStep() const { return SaturatingAdd(step.value_or(0), 1); }
 
   // Its step never decreases. Without `updates`, this is one update.
   void Reach(int64_t reached, std::optional<int64_t> updates);
@@ -103,6 +113,7 @@ struct RunProgress {
   std::shared_ptr<const Checkpoints> checkpoints = std::make_shared<Checkpoints>();
   std::optional<PastRewind> last_rewind;
   SliceNames slice_names;
+  int64_t late_rows = 0;  // Those that entered the window after rows that should have followed them.
 
   // Notes that the run has changed.
   void Stamp() {
@@ -118,13 +129,21 @@ struct RunProgress {
     run = std::make_shared<RunIdentity>(std::move(moved));
   }
 
+  // Null if it has not joined.
+  const RankState* FindRank(uint32_t rank) const;
+
+  // Those that have not joined, or that went away behind the others without closing.
+  std::vector<uint32_t> AbsentRanks() const;
+
   // Whether the window lacks rows that were meant for it.
   bool LacksRows() const;
 
   // Notes that rows of the step `from`, or of later ones, are missing after those so far.
   void AddGap(const Checkpoint& from) { gaps.Add(rows, from, schema->config().window_rows); }
 
-  // The attempt's ranks that have neither reached `point` nor closed. For the worker thread only.
+  // Whether the rank has no more rows up to `point`, and which of the attempt's ranks may have. These two are for the
+  // run's current progress, on the worker thread.
+  bool HasReached(uint32_t rank, const StepPoint& point) const;
   std::vector<uint32_t> RanksBefore(const StepPoint& point) const;
 
   // Where the slowest rank that has not closed is or, if all have, the fastest.

@@ -62,13 +62,20 @@ async def _install(pins: Pins, prefix: Path, downloads: Path) -> None:
         for specs in (pins.tools, pins.shipped)
     )
     client = rattler.Client.default_client()
+    channels = [os.environ.get("RECMETER_CONDA_CHANNEL") or "conda-forge"]
+    gateway = rattler.Gateway(cache_dir=downloads / "index", client=client)
     records = await rattler.solve(
-        [os.environ.get("RECMETER_CONDA_CHANNEL") or "conda-forge"],
+        channels,
         [*tools, *shipped],
-        gateway=rattler.Gateway(cache_dir=downloads / "index", client=client),
+        gateway=gateway,
         virtual_packages=rattler.VirtualPackage.detect(),
         constraints=CONSTRAINTS,
     )
+    for spec in map(rattler.MatchSpec, pins.files):
+        builds = await gateway.query(channels, ["noarch"], [spec], recursive=False)
+        if not (matching := [build for source in builds for build in source if spec.matches(build)]):
+            raise LookupError(f"it has no {spec}")
+        records.append(matching[0])
     await rattler.install(records, prefix, cache_dir=downloads, show_progress=False, client=client)
     unpacked = {
         each.name.normalized: downloads / f"{each.name.normalized}-{each.version}-{each.build}" for each in records

@@ -8,6 +8,7 @@ class Pins(NamedTuple):
     contents: str  # For messages.
     tools: tuple[str, ...]
     shipped: tuple[str, ...]  # The wheel holds code of each of these, and so its licence.
+    files: tuple[str, ...] = ()  # Packages that are unpacked without what they depend on.
 
 
 TOOLCHAIN = Pins(
@@ -47,6 +48,7 @@ TOOLCHAIN = Pins(
         "xxhash 0.8.3",
         "zstd 1.5.7",
     ),
+    files=("r-dygraphs 1.1.1.6 r44hc72bb7e_1007",),  # For the JavaScript in it, which needs no R.
 )
 
 # What a later release compiles may need a later driver.

@@ -54,6 +54,7 @@ std::optional<Fetch> PlanFetch(const Plan& plan, const BatchPart& part, std::spa
                                std::span<std::byte> landing) {
   const auto needs_host = [](const TaskPlan& task) { return task.Scores() > 0 || task.positive_label.has_value(); };
   if (locked.size() < kLeastCopyBytes || std::ranges::any_of(plan.tasks, needs_host)) return std::nullopt;
+  if (!plan.crosses.empty()) return std::nullopt;  // The host derives them.
   const std::byte* locked_end = locked.data() + locked.size();
 
   Fetch fetch = {.columns = ListColumns(plan, part)};

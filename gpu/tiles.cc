@@ -31,12 +31,6 @@ void WriteTask(const TaskPlan& plan, bool unfolded, const TaskColumnsView& task,
   for (size_t i = 0; i < columns.size(); ++i) StreamCopy(out + i * kTileRows, columns[i], rows * sizeof(float));
 }
 
-void WriteShared(const ColumnView& column, bool integer, int64_t first, int64_t rows, uint64_t* out) {
-  uint64_t converted[kTileRows];
-  ReadInput(column, integer, first, rows, converted);
-  StreamCopy(out, converted, rows * sizeof(uint64_t));
-}
-
 // Writes rows from `offset` on in one tile.
 void WriteTile(const BatchView& batch, int64_t first_row, uint32_t rows, Tiles tiles, std::byte* tile,
                uint32_t offset) {
@@ -50,12 +44,15 @@ void WriteTile(const BatchView& batch, int64_t first_row, uint32_t rows, Tiles t
     scores += kTileRows * width;
   }
   auto* shared = reinterpret_cast<uint64_t*>(columns) + offset;
+  uint64_t converted[kTileRows];
   if (tiles.plan.NeedsKeys()) {
-    WriteShared(*batch.grouping_keys, /*integer=*/true, first_row, rows, shared);
+    ReadKeys(*batch.grouping_keys, first_row, rows, converted);
+    StreamCopy(shared, converted, rows * sizeof(uint64_t));
     shared += kTileRows;
   }
-  for (const InputPlan& input : tiles.plan.inputs) {
-    WriteShared(*batch.Input(input.name), input.integer, first_row, rows, shared);
+  for (size_t i = 0; i < tiles.plan.SharedColumns(); ++i) {
+    ReadShared(tiles.plan, i, batch, first_row, rows, converted);
+    StreamCopy(shared, converted, rows * sizeof(uint64_t));
     shared += kTileRows;
   }
 }
@@ -76,7 +73,7 @@ void WriteShare(const BatchView& batch, int64_t first_row, Tiles tiles, uint32_t
 
 TileLayout LayOutTiles(const Plan& plan) {
   const size_t inputs = plan.tasks.size() * kTaskTileBytes + (plan.NeedsKeys() ? kKeyTileBytes : 0);
-  const size_t scores = inputs + plan.inputs.size() * kKeyTileBytes;
+  const size_t scores = inputs + plan.SharedColumns() * kKeyTileBytes;
   size_t bytes = scores;
   for (const TaskPlan& task : plan.tasks) bytes += size_t{task.Scores()} * kTileRows * sizeof(float);
   return {static_cast<uint32_t>(bytes), static_cast<uint32_t>(inputs), static_cast<uint32_t>(scores)};

@@ -26,6 +26,23 @@ Difference Subtract(std::string_view name, const Value& a, const Value& b, const
   return {name, a, b, difference, *error, difference - kNormalQuantile * *error, difference + kNormalQuantile * *error};
 }
 
+// `all` is what SumSlices wrote.
+void AddSlices(const Accumulator& accumulator, std::span<const Sums> all, Slices& slices) {
+  slices.omitted += static_cast<int64_t>(all[0].term[0]);
+  for (size_t i = 1; i < all.size() && all[i + 1].term[1] > 0.0; i += 2, --slices.omitted) {
+    const Sums& sums = all[i];
+    const auto [ordered, rows, upper, lower] = all[i + 1].term;
+    Slice& slice = slices.largest.emplace_back(
+        Slice{.value = static_cast<int64_t>(static_cast<uint64_t>(upper) << 32 | static_cast<uint64_t>(lower)),
+              .rows = static_cast<int64_t>(rows),
+              .values = {{"auc", Auc({sums.term[kPositiveMass], sums.term[kNegativeMass], ordered})}},
+              .column = static_cast<size_t>(accumulator.count)});
+    if (!HasLoss(accumulator.kind)) continue;
+    slice.values.push_back({"ne", NormalizedEntropy(sums)});
+    slice.values.push_back({"calibration", Calibration(sums)});
+  }
+}
+
 }  // namespace
 
 std::vector<CurveBucket> ReadCurves(TaskKind kind, std::span<const Sums> answer) {
@@ -68,28 +85,16 @@ Comparison ReadComparison(const Plan& plan, const Question& question, std::span<
 }
 
 Slices ReadSlices(const Plan& plan, const Totals& totals, size_t task) {
-  const auto found = std::ranges::find_if(
-      plan.accumulators, [&](const Accumulator& one) { return one.task == task && one.recipe == Recipe::kSlices; });
-  if (found == plan.accumulators.end()) return {};
-  const std::vector<Sums>& all = totals.accumulated[found - plan.accumulators.begin()].window;
   Slices slices;
-  for (size_t i = 1; i < all.size() && all[i + 1].term[1] > 0.0; i += 2) {
-    const Sums& sums = all[i];
-    const auto [ordered, rows, upper, lower] = all[i + 1].term;
-    Slice& slice = slices.largest.emplace_back(
-        Slice{static_cast<int64_t>(static_cast<uint64_t>(upper) << 32 | static_cast<uint64_t>(lower)),
-              static_cast<int64_t>(rows),
-              {{"auc", Auc({sums.term[kPositiveMass], sums.term[kNegativeMass], ordered})}}});
-    if (!HasLoss(found->kind)) continue;
-    slice.values.push_back({"ne", NormalizedEntropy(sums)});
-    slice.values.push_back({"calibration", Calibration(sums)});
+  for (size_t i = 0; i < plan.accumulators.size(); ++i) {
+    const Accumulator& one = plan.accumulators[i];
+    if (one.task == task && one.recipe == Recipe::kSlices) AddSlices(one, totals.accumulated[i].window, slices);
   }
   if (const std::optional<Undefined> why = WhyVoid(plan, task, totals.tasks[task].window_census)) {
     for (Slice& slice : slices.largest) {
       for (NamedValue& named : slice.values) named.value = *why;
     }
   }
-  slices.omitted = static_cast<int64_t>(all[0].term[0]) - std::ssize(slices.largest);
   return slices;
 }
 

@@ -63,10 +63,11 @@ struct Slice {
   int64_t value;
   int64_t rows;
   std::vector<NamedValue> values;
+  size_t column = 0;  // Of the plan's slice columns.
 };
 
 struct Slices {
-  std::vector<Slice> largest;
+  std::vector<Slice> largest;  // Of each column in turn.
   int64_t omitted = 0;
 };
 

@@ -205,8 +205,39 @@ void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t*
   Convert<uint64_t>(keys, first_row, rows, out);
 }
 
-void ReadInput(const ColumnView& column, bool integer, int64_t first_row, int64_t rows, uint64_t* out) {
-  if (integer) return ReadKeys(column, first_row, rows, out);
+namespace {
+
+// Histories store the values of crosses, so this may never change. It is SplitMix64's step.
+uint64_t Scrambled(uint64_t bits) {
+  bits += 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+void ReadCross(const Plan& plan, std::span<const int32_t> inputs, const BatchView& batch, int64_t first_row,
+               int64_t rows, uint64_t* out) {
+  ReadKeys(*batch.Input(plan.inputs[inputs.front()].name), first_row, rows, out);
+  for (const int32_t input : inputs.subspan(1)) {
+    const ColumnView& column = *batch.Input(plan.inputs[input].name);
+    for (int64_t done = 0; done < rows; done += kChunkRows) {
+      uint64_t values[kChunkRows];
+      const int64_t count = std::min(kChunkRows, rows - done);
+      ReadKeys(column, first_row + done, count, values);
+      for (int64_t i = 0; i < count; ++i) out[done + i] = Scrambled(out[done + i]) + values[i];
+    }
+  }
+}
+
+}  // namespace
+
+void ReadShared(const Plan& plan, size_t index, const BatchView& batch, int64_t first_row, int64_t rows,
+                uint64_t* out) {
+  if (index >= plan.inputs.size()) {
+    return ReadCross(plan, plan.crosses[index - plan.inputs.size()], batch, first_row, rows, out);
+  }
+  const ColumnView& column = *batch.Input(plan.inputs[index].name);
+  if (plan.inputs[index].integer) return ReadKeys(column, first_row, rows, out);
   for (int64_t done = 0; done < rows; done += kChunkRows) {
     float values[kChunkRows];
     const int64_t count = std::min(kChunkRows, rows - done);

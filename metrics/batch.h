@@ -11,6 +11,7 @@
 
 namespace recmeter {
 
+struct Plan;
 struct Row;
 struct TaskPlan;
 
@@ -40,8 +41,9 @@ struct BatchView {
   std::vector<TaskColumnsView> tasks;
   std::optional<ColumnView> grouping_keys;
   std::vector<NamedColumnView> inputs;
-  bool continued = false;  // The next view has further rows of the same batch.
-  uint32_t source = 0;     // Who sent it: 1 more than a rank, or 0 for a writer that is none.
+  bool continued = false;                 // The next view has further rows of the same batch.
+  uint32_t source = 0;                    // Who sent it: 1 more than a rank, or 0 for a writer that is none.
+  std::optional<ColumnView> example_ids;  // An engine disregards them.
 
   // Null if there is none.
   const ColumnView* Input(std::string_view name) const;
@@ -80,7 +82,8 @@ bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t fi
 // The same for grouping keys. Narrow signed integers keep their value.
 void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t* out);
 
-// The same for an input: as keys if it is `integer`, and otherwise as the bits of doubles that are exact in float32.
-void ReadInput(const ColumnView& column, bool integer, int64_t first_row, int64_t rows, uint64_t* out);
+// The same for one of the plan's SharedColumns(): a cross or an integer input as keys, and any other input as the bits
+// of doubles that are exact in float32.
+void ReadShared(const Plan& plan, size_t index, const BatchView& batch, int64_t first_row, int64_t rows, uint64_t* out);
 
 }  // namespace recmeter

@@ -55,6 +55,13 @@ struct Plan {
   std::vector<InputPlan> inputs;  // One name may come several times, for different uses.
   bool voids_invalid = false;     // See voiding.h.
   bool is_evaluation = false;
+  // Further integer columns, each a hash of these inputs' values. No batch has them; ReadShared derives them.
+  std::vector<std::vector<int32_t>> crosses;
+  // The shared columns that the run is sliced by. A slice is a place in this list and a value of that column.
+  std::vector<int32_t> slice_columns;
+
+  // The inputs and then the crosses, as an accumulator numbers them.
+  size_t SharedColumns() const { return inputs.size() + crosses.size(); }
 
   // What an engine opens an evaluation with.
   Plan ForEvaluation() const {
@@ -85,7 +92,7 @@ struct Plan {
 
   // As an engine holds it, with room for a grouping key.
   size_t RowBytes() const {
-    size_t bytes = (1 + inputs.size()) * sizeof(uint64_t);
+    size_t bytes = (1 + SharedColumns()) * sizeof(uint64_t);
     for (const TaskPlan& task : tasks) bytes += sizeof(Row) + task.Scores() * sizeof(float);
     return bytes;
   }

@@ -145,17 +145,30 @@ class TaskSelector {
 };
 
 // Puts the accumulators and their inputs in the plan, in an order that does not depend on how they were listed.
-void Number(std::map<Requirement, int32_t>& requirements, Plan& plan) {
+void Number(std::map<Requirement, int32_t>& requirements, std::span<const SliceColumn> slice_columns, Plan& plan) {
   std::set<InputPlan> inputs;
+  for (const SliceColumn& column : slice_columns) {
+    for (const std::string& name : column.inputs) inputs.insert({name, /*integer=*/true});
+  }
   for (const auto& entry : requirements) {
     if (!entry.first.input.name.empty()) inputs.insert(entry.first.input);
   }
   plan.inputs.assign(inputs.begin(), inputs.end());
+  for (const SliceColumn& column : slice_columns) {
+    std::vector<int32_t> own;
+    for (const std::string& name : column.inputs) {
+      const auto input = std::ranges::find(plan.inputs, InputPlan{name, /*integer=*/true});
+      own.push_back(static_cast<int32_t>(input - plan.inputs.begin()));
+    }
+    plan.slice_columns.push_back(own.size() == 1 ? own.front() : static_cast<int32_t>(plan.SharedColumns()));
+    if (own.size() > 1) plan.crosses.push_back(std::move(own));
+  }
   for (auto& [requirement, number] : requirements) {
     number = static_cast<int32_t>(plan.accumulators.size());
     Accumulator& accumulator = plan.accumulators.emplace_back(requirement.accumulator);
     const auto input = std::ranges::find(plan.inputs, requirement.input);
     if (input != plan.inputs.end()) accumulator.input = static_cast<int32_t>(input - plan.inputs.begin());
+    if (accumulator.recipe == Recipe::kSlices) accumulator.input = plan.slice_columns[accumulator.count];
   }
 }
 
@@ -190,7 +203,8 @@ Value Selected::Evaluate(const Plan& plan, const Totals& totals, size_t task) co
   return metric->formula({own, scope, plan.accumulators[accumulator], all, all[bin]});
 }
 
-absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys, const std::string& segment_by) {
+absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys,
+                                 const std::vector<SliceColumn>& slice_columns) {
   Selection selection{.plan = {.keeps_keys = keys == Keys::kPresent}};
   std::vector<std::vector<TaskSelector::Pending>> pending;
   std::map<Requirement, int32_t> requirements;
@@ -207,7 +221,7 @@ absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys, c
     }
     TaskPlan& plan = selection.plan.tasks.emplace_back(
         TaskPlan{.kind = task.kind, .auc = false, .classes = task.classes, .positive_label = task.positive_label});
-    plan.graded = segment_by.empty();
+    plan.graded = slice_columns.empty();
     for (const auto& [value, requirement] : pending.emplace_back(selector.Take())) {
       plan.graded &= (requirement.accumulator.flags & kBounded) != 0;
       plan.auc |= value.metric->recipe == Recipe::kTaskAuc;
@@ -216,11 +230,11 @@ absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys, c
     }
     plan.graded &= !pending.back().empty();
     room -= pending.back().size();
-    if (!segment_by.empty() && (kRanked & KindBit(task.kind)) != 0) {
-      requirements.emplace(Requirement{{index, Recipe::kSlices, task.kind}, {segment_by, /*integer=*/true}}, 0);
+    for (int32_t column = 0; (kRanked & KindBit(task.kind)) != 0 && column < std::ssize(slice_columns); ++column) {
+      requirements.emplace(Requirement{{index, Recipe::kSlices, task.kind, column}, {}}, 0);
     }
   }
-  Number(requirements, selection.plan);
+  Number(requirements, slice_columns, selection.plan);
   for (auto& values : pending) {
     std::vector<Selected>& selected = selection.tasks.emplace_back();
     for (auto& [value, requirement] : values) {

@@ -23,6 +23,12 @@ struct TaskConfig {
   std::optional<double> positive_label;
 };
 
+// What a run is sliced by: one integer input, or a cross of several.
+struct SliceColumn {
+  std::string name;  // Such as "country*device".
+  std::vector<std::string> inputs;
+};
+
 // One value of a task's snapshots.
 struct Selected {
   const Metric* metric;
@@ -56,7 +62,8 @@ struct Selection {
 };
 
 // INVALID_ARGUMENT, naming the task, for a metric that is unknown, has wrong arguments or does not suit it.
-absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys, const std::string& segment_by = "");
+absl::StatusOr<Selection> Select(std::span<const TaskConfig> tasks, Keys keys,
+                                 const std::vector<SliceColumn>& slice_columns = {});
 
 // Whether the task names a metric that needs grouping keys.
 bool NamesGroupedMetric(const TaskConfig& task);

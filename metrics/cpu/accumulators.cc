@@ -52,8 +52,7 @@ void Accumulators::Gather(const BatchView& batch, int64_t first_row, uint32_t ro
       ReadWholeRows(plan_.tasks[feed.source], batch.tasks[feed.source], first_row, rows,
                     feed.batch_rows + gathered_rows_);
     } else {
-      const InputPlan& input = plan_.inputs[feed.source];
-      ReadInput(*batch.Input(input.name), input.integer, first_row, rows, feed.batch_values + gathered_rows_);
+      ReadShared(plan_, feed.source, batch, first_row, rows, feed.batch_values + gathered_rows_);
     }
   }
   gathered_rows_ += rows;

@@ -42,7 +42,7 @@ void Describe(auto& f, RankState& v) {
 void Describe(auto& f, RankShare& v) { InOrder(f, v.rank, v.rows, v.step, v.submitted_rows); }
 
 void Describe(auto& f, StoredColumn& v) { InOrder(f, v.role, v.task, v.dtype, v.bytes, v.name); }
-void Describe(auto& f, SliceName& v) { InOrder(f, v.value, v.name); }
+void Describe(auto& f, SliceName& v) { InOrder(f, v.value, v.name, v.input, v.parts); }
 void Describe(auto& f, StoredPart& v) { InOrder(f, v.rows, v.columns); }
 void Describe(auto& f, EntryOrigin& v) { InOrder(f, v.place, v.world_size, v.rank); }
 void Describe(auto& f, Entry& v) { InOrder(f, v.origin, v.reset, v.evaluation, v.parts, v.source); }

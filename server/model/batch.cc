@@ -59,7 +59,7 @@ void Batch::Add(BatchPart part) {
   }
   storage_bytes_ += part.storage_bytes;
   for (SliceName& name : part.slice_names) {
-    if (slice_names_.size() < kMaxSliceNames) slice_names_.push_back(std::move(name));
+    if (slice_names_.size() < kMaxOfferedSliceNames) slice_names_.push_back(std::move(name));
   }
   parts_.push_back(std::move(part.view));
   storage_.push_back(std::move(part.storage));

@@ -13,11 +13,13 @@
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "server/base/names.h"
+#include "server/model/slice_names.h"
 
 namespace recmeter::server {
 namespace {
 
 constexpr size_t kMaxSelections = 1024;  // Per task.
+constexpr size_t kMaxCrossedInputs = 4;
 
 absl::Status CheckMetrics(const TaskConfig& task, const Limits& limits) {
   if (task.metrics.size() > kMaxSelections) {
@@ -39,6 +41,40 @@ absl::Status CheckMetrics(const TaskConfig& task, const Limits& limits) {
   return absl::OkStatus();
 }
 
+absl::Status CheckSliceColumns(const RunConfig& config, const Limits& limits) {
+  if (!config.segment_by.empty() && !config.segment_columns.empty()) {
+    return absl::InvalidArgumentError("segment_by and segment_columns are both set; list all in segment_columns");
+  }
+  const auto too_many = [](size_t count, const char* what) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("segment_by has ", count, " ", what, "; a run is sliced by at most ", kMaxSliceColumns));
+  };
+  if (config.segment_columns.size() > kMaxSliceColumns) return too_many(config.segment_columns.size(), "columns");
+  for (const std::string& name : config.segment_columns) {
+    RECMETER_RETURN_IF_ERROR(CheckName("segment_by", name, limits));
+  }
+  if (!config.segment_by.empty()) return CheckName("segment_by", config.segment_by, limits);
+  std::set<std::set<std::string>> columns;
+  std::set<std::string> inputs;
+  for (const SliceColumn& column : SliceColumnsOf(config)) {
+    const std::set<std::string> own(column.inputs.begin(), column.inputs.end());
+    if (own.contains("") || own.size() < column.inputs.size() || own.size() > kMaxCrossedInputs) {
+      return absl::InvalidArgumentError(absl::StrCat("segment_by has ", Quote(column.name), "; a cross joins 2 to ",
+                                                     kMaxCrossedInputs, " different inputs, as in \"country*device\""));
+    }
+    if (!columns.insert(own).second)
+      return absl::InvalidArgumentError("segment_by has " + Quote(column.name) + " twice");
+    inputs.insert(own.begin(), own.end());
+  }
+  return inputs.size() > kMaxSliceColumns ? too_many(inputs.size(), "inputs") : absl::OkStatus();
+}
+
+std::string SliceColumnNames(const RunConfig& config) {
+  if (config.segment_columns.empty()) return Quote(config.segment_by);
+  const auto quote = [](std::string* out, const std::string& name) { *out += Quote(name); };
+  return absl::StrCat("[", absl::StrJoin(config.segment_columns, ", ", quote), "]");
+}
+
 // Whether an engine can compute what the tasks select.
 absl::Status CheckSelection(const RunConfig& config) {
   std::vector<std::string> names;
@@ -49,9 +85,9 @@ absl::Status CheckSelection(const RunConfig& config) {
   }
   RECMETER_RETURN_IF_ERROR(CheckPlan(bare, names));  // First, since a metric may have a value per class.
   const Keys keys = config.grouping_keys.value_or(true) ? Keys::kPresent : Keys::kAbsent;
-  RECMETER_ASSIGN_OR_RETURN(Selection selection, Select(config.tasks, keys, config.segment_by));
+  RECMETER_ASSIGN_OR_RETURN(Selection selection, Select(config.tasks, keys, SliceColumnsOf(config)));
   const auto is_slices = [](const Accumulator& one) { return one.recipe == Recipe::kSlices; };
-  if (!config.segment_by.empty() && std::ranges::none_of(selection.plan.accumulators, is_slices)) {
+  if (!selection.plan.slice_columns.empty() && std::ranges::none_of(selection.plan.accumulators, is_slices)) {
     return absl::InvalidArgumentError("segment_by needs a task of the kind probability, logit or score");
   }
   selection.plan.window_rows = config.window_rows;
@@ -131,8 +167,8 @@ absl::Status CheckSameFields(const std::string& run, const RunConfig& existing, 
     return *existing.grouping_keys ? differs("grouping_keys", "true", "false")
                                    : differs("grouping_keys", "false", "true");
   }
-  if (existing.segment_by != wanted.segment_by) {
-    return differs("segment_by", Quote(existing.segment_by), Quote(wanted.segment_by));
+  if (existing.segment_by != wanted.segment_by || existing.segment_columns != wanted.segment_columns) {
+    return differs("segment_by", SliceColumnNames(existing), SliceColumnNames(wanted));
   }
   if (existing.reject_invalid != wanted.reject_invalid || existing.void_invalid != wanted.void_invalid) {
     return differs("on_invalid", OnInvalid(existing), OnInvalid(wanted));
@@ -141,6 +177,16 @@ absl::Status CheckSameFields(const std::string& run, const RunConfig& existing, 
 }
 
 }  // namespace
+
+std::vector<SliceColumn> SliceColumnsOf(const RunConfig& config) {
+  if (!config.segment_by.empty()) return {{.name = config.segment_by, .inputs = {config.segment_by}}};
+  std::vector<SliceColumn> columns;
+  for (const std::string& name : config.segment_columns) {
+    const std::vector<std::string> inputs = absl::StrSplit(name, '*');
+    columns.push_back({.name = name, .inputs = inputs});
+  }
+  return columns;
+}
 
 RunConfig SpellOutOldDefaults(RunConfig config) {
   if (config.current_defaults) return config;
@@ -173,7 +219,11 @@ absl::StatusOr<RunConfig> CompleteConfig(RunConfig config, const Limits& limits)
       return absl::Status(status.code(), absl::StrCat("task ", Quote(task.name), ": ", status.message()));
     }
   }
-  if (!config.segment_by.empty()) RECMETER_RETURN_IF_ERROR(CheckName("segment_by", config.segment_by, limits));
+  RECMETER_RETURN_IF_ERROR(CheckSliceColumns(config, limits));
+  if (const auto columns = SliceColumnsOf(config); columns.size() == 1 && columns[0].inputs.size() == 1) {
+    config.segment_by = columns[0].name;
+    config.segment_columns.clear();
+  }
   RECMETER_RETURN_IF_ERROR(CheckSelection(config));
   if (std::ranges::any_of(config.tasks, NamesGroupedMetric)) config.grouping_keys = true;
   config.current_defaults = true;

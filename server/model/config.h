@@ -24,7 +24,12 @@ struct RunConfig {
   bool void_invalid = false;
   // False only in a run that release 0.1.0 stored. That keeps the defaults of its time, and rounds scores to float32.
   bool current_defaults = false;
+  // Inputs and crosses, instead of `segment_by`. A complete configuration has a single input there.
+  std::vector<std::string> segment_columns;
 };
+
+// From whichever of `segment_by` and `segment_columns` is set.
+std::vector<SliceColumn> SliceColumnsOf(const RunConfig& config);
 
 // The same run, with the metrics' arguments spelled out wherever their defaults have changed since it was made.
 RunConfig SpellOutOldDefaults(RunConfig config);

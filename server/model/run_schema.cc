@@ -30,7 +30,7 @@ std::string ListNames(const auto& names) {
 absl::StatusOr<std::shared_ptr<const RunSchema>> RunSchema::Create(RunConfig config) {
   config = SpellOutOldDefaults(std::move(config));
   const auto select = [&](bool has_keys) {
-    return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, config.segment_by);
+    return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, SliceColumnsOf(config));
   };
   RECMETER_ASSIGN_OR_RETURN(Selection selection, select(config.grouping_keys.value_or(false)));
   RECMETER_ASSIGN_OR_RETURN(const Selection possible, select(config.grouping_keys.value_or(true)));
@@ -47,8 +47,14 @@ absl::StatusOr<std::shared_ptr<const RunSchema>> RunSchema::Create(RunConfig con
       if (seen.emplace(value.metric, value.scope, value.name).second) schema->readable_.push_back(value);
     }
   }
+  schema->slice_columns_ = SliceColumnsOf(config);
   schema->config_ = std::move(config);
   return schema;
+}
+
+bool RunSchema::IsSlicedBy(const std::string& input) const {
+  return std::ranges::any_of(slice_columns_,
+                             [&](const SliceColumn& column) { return std::ranges::count(column.inputs, input) > 0; });
 }
 
 absl::Status RunSchema::Check(const Batch& batch) const {
@@ -80,7 +86,7 @@ absl::Status RunSchema::CheckKeys(const BatchView& part) const {
 }
 
 absl::StatusOr<Depth> RunSchema::DepthFor(std::span<const std::string> wanted) const {
-  const bool has_slices = !config_.segment_by.empty();
+  const bool has_slices = !slice_columns_.empty();
   Depth depth = wanted.empty() && has_slices ? Depth::kFull : Depth::kStreaming;
   if (wanted.empty()) {
     for (const Selected& value : readable_) depth = std::max(depth, value.depth());

@@ -25,6 +25,11 @@ class RunSchema {
   const RunConfig& config() const { return config_; }
   const Plan& plan() const { return plan_; }
   const std::vector<Selected>& metrics(size_t task) const { return metrics_[task]; }
+  // In the order of the plan's.
+  const std::vector<SliceColumn>& slice_columns() const { return slice_columns_; }
+
+  // Whether any of those has the input.
+  bool IsSlicedBy(const std::string& input) const;
 
   // Every reason to refuse `batch` that does not depend on what came before it.
   absl::Status Check(const Batch& batch) const;
@@ -44,6 +49,7 @@ class RunSchema {
 
   RunConfig config_;
   Plan plan_;
+  std::vector<SliceColumn> slice_columns_;
   std::vector<std::string> task_names_;
   std::vector<std::vector<Selected>> metrics_;
   std::vector<Selected> readable_;  // What any task has or may come to have, once each.

@@ -27,18 +27,21 @@ void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
   out.set_window_rows(config.window_rows);
   if (config.grouping_keys) out.set_grouping_keys(*config.grouping_keys);
   out.set_segment_by(config.segment_by);
+  for (const std::string& column : config.segment_columns) out.add_segment_columns(column);
   out.set_on_invalid(config.reject_invalid ? v1::ON_INVALID_REJECT
                      : config.void_invalid ? v1::ON_INVALID_VOID
                                            : v1::ON_INVALID_IGNORE);
 }
 
-void EncodeInputs(const Plan& plan, v1::RunInfo& out) {
+void EncodeInputs(const RunSchema& schema, v1::RunInfo& out) {
+  const Plan& plan = schema.plan();
   v1::InputInfo* added = nullptr;
   for (const InputPlan& input : plan.inputs) {
     if (added == nullptr || added->name() != input.name) added = out.add_inputs();
     added->set_name(input.name);
     added->set_integer(added->integer() || input.integer);
     added->set_session(added->session() || input.session);
+    added->set_segment(schema.IsSlicedBy(input.name));
   }
   if (plan.LimitsBatches()) out.set_max_batch_rows(plan.ReplayRows());
 }
@@ -55,6 +58,7 @@ absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
       .reject_invalid = config.on_invalid() == v1::ON_INVALID_REJECT,
       .segment_by = config.segment_by(),
       .void_invalid = config.on_invalid() == v1::ON_INVALID_VOID || config.on_invalid() == v1::ON_INVALID_UNSPECIFIED};
+  decoded.segment_columns.assign(config.segment_columns().begin(), config.segment_columns().end());
   if (config.has_grouping_keys()) decoded.grouping_keys = config.grouping_keys();
   for (const v1::TaskConfig& task : config.tasks()) {
     TaskConfig& added = decoded.tasks.emplace_back();
@@ -71,7 +75,7 @@ v1::TaskKind Encode(TaskKind kind) { return static_cast<v1::TaskKind>(static_cas
 
 void Encode(const RunSchema& schema, v1::RunInfo& out) {
   EncodeConfig(schema.config(), *out.mutable_config());
-  EncodeInputs(schema.plan(), out);
+  EncodeInputs(schema, out);
 }
 
 }  // namespace recmeter::server

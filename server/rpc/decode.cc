@@ -93,7 +93,7 @@ Membership DecodeMembership(const v1::Membership& membership) {
 std::vector<SliceName> DecodeSliceNames(const google::protobuf::RepeatedPtrField<v1::SegmentName>& segments) {
   std::vector<SliceName> names;
   for (const v1::SegmentName& segment : segments) {
-    if (names.size() < kMaxSliceNames) names.push_back({segment.value(), segment.name()});
+    if (names.size() < kMaxOfferedSliceNames) names.push_back({segment.value(), segment.name(), segment.input()});
   }
   return names;
 }

@@ -41,11 +41,12 @@ void EncodeValues(const std::vector<NamedValue>& values, google::protobuf::Repea
   for (const NamedValue& value : values) Encode(value, *out.Add());
 }
 
-void EncodeSlices(const Slices& slices, const SliceNames& names, v1::TaskSnapshot& out) {
+void EncodeSlices(const Slices& slices, const RunProgress& progress, v1::TaskSnapshot& out) {
   for (const Slice& slice : slices.largest) {
     v1::Slice& added = *out.add_slices();
     added.set_value(slice.value);
-    added.set_name(names.Of(slice.value));
+    added.set_name(progress.slice_names.Of(*progress.schema, slice.column, slice.value));
+    added.set_column(progress.schema->slice_columns()[slice.column].name);
     added.set_rows(slice.rows);
     EncodeValues(slice.values, *added.mutable_window());
   }
@@ -56,7 +57,7 @@ void EncodeTask(const Reading& reading, size_t task, v1::TaskSnapshot& out) {
   out.set_name(reading.snapshot.progress().schema->config().tasks[task].name);
   EncodeValues(reading.Values(task, Scope::kWindow), *out.mutable_window());
   EncodeValues(reading.Values(task, Scope::kLifetime), *out.mutable_lifetime());
-  EncodeSlices(reading.SlicesOf(task), reading.snapshot.progress().slice_names, out);
+  EncodeSlices(reading.SlicesOf(task), reading.snapshot.progress(), out);
   const InvalidRows& invalid = reading.snapshot.totals->tasks[task].invalid_rows;
   out.mutable_invalid_rows()->set_weight(invalid.weight);
   out.mutable_invalid_rows()->set_prediction(invalid.prediction);

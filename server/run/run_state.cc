@@ -211,7 +211,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
 
   Record record = roster_.Store(*writer, refusals);
   if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);
-  if (fate.ok()) record.slice_names = TakeSliceNames(batch.slice_names());
+  if (fate.ok()) record.slice_names = TakeSliceNames(batch.slice_names(), batch.parts());
   std::vector<std::string_view> payload;
   if (fate.ok() && journal_.stored()) {
     Entry& entry = record.entry.emplace(Entry{});
@@ -259,7 +259,7 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
       kept |= journal_.timeline().Keep({writer->membership->attempt, step});
     }
   }
-  std::vector<SliceName> names = TakeSliceNames(report.slice_names);
+  std::vector<SliceName> names = TakeSliceNames(report.slice_names, {});
   if (roster_.Apply(*writer, report) || kept || !names.empty()) {
     Record record = roster_.Store(*writer);
     record.slice_names = std::move(names);
@@ -274,16 +274,10 @@ std::optional<Acknowledgement> RunState::Report(const Stream& stream, const Prog
   return writer->Acknowledge();
 }
 
-std::vector<SliceName> RunState::TakeSliceNames(std::vector<SliceName> offered) {
-  if (progress_.schema->config().segment_by.empty()) return {};
-  absl::Status fault;
-  std::erase_if(offered, [&](const SliceName& slice) {
-    const absl::Status status = CheckName("a segment's name", slice.name, context_.limits);
-    if (!slice.name.empty()) fault.Update(status);
-    return !status.ok();
-  });
+std::vector<SliceName> RunState::TakeSliceNames(std::vector<SliceName> offered, std::span<const BatchView> parts) {
+  auto [names, fault] = progress_.slice_names.Learn(*progress_.schema, context_.limits, std::move(offered), parts);
   if (!fault.ok()) roster_.Notify(absl::StrCat(fault.message(), ", so its slice goes by its value"));
-  return progress_.slice_names.Add(offered);
+  return std::move(names);
 }
 
 void RunState::Reset(const Reply<Done>& reply) {

@@ -105,7 +105,7 @@ class RunState {
   absl::Status Evaluate(const Writer& writer, const EvaluationTarget& target, const Batch& batch);
   void AwaitDurability(Writer& writer);
   // Returns those that the run has taken.
-  std::vector<SliceName> TakeSliceNames(std::vector<SliceName> offered);
+  std::vector<SliceName> TakeSliceNames(std::vector<SliceName> offered, std::span<const BatchView> parts);
   // Logs `record` with the counts of `progress_`, and makes that the run's next revision. Says whether it worked.
   bool Commit(Record record, std::vector<std::string_view> payload = {});
   void Show();

@@ -44,7 +44,9 @@ EveryMetric::EveryMetric() {
     tasks.push_back({std::string(KindName(kind)), kind, Selections(kind)});
   }
   tasks.push_back({"class", TaskKind::kMulticlass, {}, kClasses});
-  selection = Select(tasks, Keys::kPresent, "segment").value();
+  const std::vector<SliceColumn> slice_columns = {{"segment", {"segment"}},
+                                                  {"segment*session_id", {"segment", "session_id"}}};
+  selection = Select(tasks, Keys::kPresent, slice_columns).value();
   selection.plan.window_rows = kWindowRows;
 
   rows_ = RandomRows({{{}, {.kind = TaskKind::kLogit}, {}}, kWindowRows}, {.rows = kRows,

@@ -31,9 +31,11 @@ class GpuCatalogueTest : public GpuTest, public testing::WithParamInterface<bool
   void ExpectSameSlices(const Totals& expected, const Totals& actual) const {
     const Slices wanted = ReadSlices(selection_.plan, expected, 0);
     const Slices got = ReadSlices(selection_.plan, actual, 0);
-    ASSERT_EQ(wanted.largest.size(), 5);
-    ASSERT_EQ(got.largest.size(), 5);
-    for (size_t i = 0; i < 5; ++i) {
+    ASSERT_GT(wanted.largest.size(), 5);  // The segments, and then those of their cross.
+    ASSERT_EQ(got.largest.size(), wanted.largest.size());
+    EXPECT_EQ(got.omitted, wanted.omitted);
+    for (size_t i = 0; i < wanted.largest.size(); ++i) {
+      EXPECT_EQ(got.largest[i].value, wanted.largest[i].value);
       EXPECT_EQ(got.largest[i].rows, wanted.largest[i].rows);
       for (size_t j = 0; j < wanted.largest[i].values.size(); ++j) {
         EXPECT_TRUE(Agree(wanted.largest[i].values[j].value, got.largest[i].values[j].value)) << i << " " << j;

@@ -96,7 +96,7 @@ def from_run_info(message: Fields) -> RunInfo:
         older_checkpoints=tuple(Checkpoint(**one) for one in message["older_checkpoints"]),
         damage=message["damage"] or None,
         segment_by=config.get("segment_by") or None,
-        inputs=tuple(InputInfo(**one) for one in message["inputs"]),
+        inputs=tuple(InputInfo(one["name"], one["integer"], one["session"]) for one in message["inputs"]),
         max_batch_rows=message["max_batch_rows"] or None,
     )
 

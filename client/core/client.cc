@@ -31,6 +31,14 @@ absl::StatusOr<Request> ReadRequestFor(std::string_view run, const std::vector<s
   return request;
 }
 
+template <typename Choice>
+absl::Status Choose(const EvaluationQuery& query, Choice& choice) {
+  choice.set_name(query.name);
+  if (query.attempt) choice.set_attempt(*query.attempt);
+  if (query.ordinal) choice.set_ordinal(*query.ordinal);
+  return CheckUtf8("evaluation name", query.name);
+}
+
 google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   return google::protobuf::util::TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(std::max(time, absl::UnixEpoch())));
 }
@@ -103,13 +111,24 @@ absl::StatusOr<v1::Snapshot> Client::GetSnapshot(std::string_view run, const Rea
 }
 
 absl::StatusOr<v1::Snapshot> Client::GetEvaluation(std::string_view run, const EvaluationQuery& query) const {
-  CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", query.name));
   auto request = RequestFor<v1::GetEvaluationRequest>(run);
-  request.set_name(query.name);
-  if (query.attempt) request.set_attempt(*query.attempt);
-  if (query.ordinal) request.set_ordinal(*query.ordinal);
+  CLIENT_RETURN_IF_ERROR(Choose(query, request));
   CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::GetEvaluation, run, request));
   return std::move(*response.mutable_snapshot());
+}
+
+absl::StatusOr<std::vector<v1::Snapshot>> Client::ListEvaluations(std::string_view run,
+                                                                  const EvaluationsQuery& query) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", query.name));
+  CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::ListEvaluationsRequest>(run, query.metrics));
+  request.set_name(query.name);
+  request.set_latest(query.latest);
+  for (std::vector<v1::Snapshot> all;;) {
+    CLIENT_ASSIGN_OR_RETURN(page, connection_->Read(&Stub::ListEvaluations, run, request));
+    all.insert(all.end(), page.evaluations().begin(), page.evaluations().end());
+    if (page.next_page_token().empty()) return all;
+    request.set_page_token(page.next_page_token());
+  }
 }
 
 absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_view run,
@@ -136,16 +155,29 @@ absl::StatusOr<v1::GetCurvesResponse> Client::GetCurves(std::string_view run, co
   auto request = RequestFor<v1::GetCurvesRequest>(run);
   request.set_task(query.task);
   request.set_buckets(query.buckets);
+  if (query.evaluation) CLIENT_RETURN_IF_ERROR(Choose(*query.evaluation, *request.mutable_evaluation()));
   return connection_->Read(&Stub::GetCurves, run, request);
 }
 
 absl::StatusOr<v1::CompareTasksResponse> Client::CompareTasks(std::string_view run, std::string_view task_a,
-                                                              std::string_view task_b) const {
+                                                              std::string_view task_b,
+                                                              const std::optional<EvaluationQuery>& evaluation) const {
   for (const std::string_view task : {task_a, task_b}) CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task));
   auto request = RequestFor<v1::CompareTasksRequest>(run);
   request.set_task_a(std::string(task_a));
   request.set_task_b(std::string(task_b));
+  if (evaluation) CLIENT_RETURN_IF_ERROR(Choose(*evaluation, *request.mutable_evaluation()));
   return connection_->Read(&Stub::CompareTasks, run, request);
+}
+
+absl::StatusOr<v1::CompareEvaluationsResponse> Client::CompareEvaluations(const v1::CompareEvaluationsRequest& request,
+                                                                          absl::Duration wait) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("run name", request.other_run()));
+  for (const std::string& task : request.tasks()) CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task));
+  for (const auto* choice : {&request.evaluation(), &request.other_evaluation()}) {
+    CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", choice->name()));
+  }
+  return connection_->Read(&Stub::CompareEvaluations, request.run(), request, wait);
 }
 
 absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {

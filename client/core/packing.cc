@@ -100,7 +100,11 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Create(const Batch& batch, const v1::
   checked.columns_.resize(schema.input_column(0));
   if (batch.grouping_keys) {
     CLIENT_RETURN_IF_ERROR(CheckColumn(*batch.grouping_keys, "grouping keys", rows, 1));
-    checked.columns_.back() = &*batch.grouping_keys;
+    checked.columns_[schema.keys_column()] = &*batch.grouping_keys;
+  }
+  if (batch.example_ids) {
+    CLIENT_RETURN_IF_ERROR(CheckColumn(*batch.example_ids, "example ids", rows, 1));
+    checked.columns_[schema.ids_column()] = &*batch.example_ids;
   }
   std::vector<std::string> inputs;
   for (const auto& [name, column] : batch.inputs) {

@@ -66,6 +66,7 @@ bool RecordParts::ForEach(const ring::Record& record, absl::FunctionRef<bool(con
     }
     has(schema_.keys_column()) ? fill(schema_.keys_column(), batch.mutable_grouping_keys())
                                : batch.clear_grouping_keys();
+    has(schema_.ids_column()) ? fill(schema_.ids_column(), batch.mutable_example_ids()) : batch.clear_example_ids();
     for (int input = 0; input < batch.inputs_size(); ++input) {
       fill(schema_.input_column(input), batch.mutable_inputs(input)->mutable_column());
     }

@@ -112,7 +112,7 @@ absl::StatusOr<Computed> Requests::Reset(const Asking& asking) {
 }
 
 absl::StatusOr<v1::Snapshot> Requests::FinishEvaluation(const Asking& asking, const ring::Target& target,
-                                                        int64_t submitted_rows) {
+                                                        int64_t submitted_rows, std::optional<int64_t> step) {
   return Ask<v1::Snapshot>(asking, [&](const Standing& standing) -> absl::StatusOr<v1::Snapshot> {
     const absl::Duration left = TimeUntil(asking.deadline);
     v1::FinishEvaluationRequest request;
@@ -122,6 +122,7 @@ absl::StatusOr<v1::Snapshot> Requests::FinishEvaluation(const Asking& asking, co
     request.mutable_evaluation()->set_ordinal(target.ordinal);
     request.set_rank(standing.rank);
     request.set_submitted_rows(submitted_rows);
+    if (step) request.set_step(*step);
     *request.mutable_timeout() = ToProto(left);
     CLIENT_ASSIGN_OR_RETURN(sealed, calls_.Call(&Stub::FinishEvaluation, std::move(request), left + asking.grace));
     return std::move(*sealed.mutable_snapshot());

@@ -38,7 +38,7 @@ class Requests {
   // Returns the values afterwards, if they could be read.
   absl::StatusOr<Computed> Reset(const Asking& asking);
   absl::StatusOr<v1::Snapshot> FinishEvaluation(const Asking& asking, const ring::Target& target,
-                                                int64_t submitted_rows);
+                                                int64_t submitted_rows, std::optional<int64_t> step);
 
   // Has no value if there is no answer yet. The rewind then happens once the daemon is back.
   std::optional<absl::StatusOr<v1::RewindRunResponse>> WaitForRewind(const Asking& asking);

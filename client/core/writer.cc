@@ -6,8 +6,9 @@
 
 namespace recmeter::client {
 
-Evaluation::Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal)
-    : state_(std::move(state)), name_(name), ordinal_(ordinal) {}
+Evaluation::Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal,
+                       std::optional<int64_t> step)
+    : state_(std::move(state)), name_(name), ordinal_(ordinal), step_(step) {}
 
 absl::Status Evaluation::Write(const Batch& batch) {
   // Rows that fail to go out count too, so that the result is marked incomplete.
@@ -18,7 +19,7 @@ absl::Status Evaluation::Write(const Batch& batch) {
 }
 
 absl::StatusOr<v1::Snapshot> Evaluation::Finish(absl::Duration timeout) {
-  return state_->FinishEvaluation({.name = name_, .ordinal = ordinal_}, submitted_rows_, timeout);
+  return state_->FinishEvaluation({.name = name_, .ordinal = ordinal_}, submitted_rows_, step_, timeout);
 }
 
 Writer::Writer(std::shared_ptr<WriterState> state) : state_(std::move(state)) {}
@@ -39,9 +40,9 @@ absl::Status Writer::Flush() { return state_->Flush(); }
 
 absl::Status Writer::Close() { return state_->Close(Ending::kClean); }
 
-absl::StatusOr<Evaluation> Writer::BeginEvaluation(std::string_view name) {
+absl::StatusOr<Evaluation> Writer::BeginEvaluation(std::string_view name, std::optional<int64_t> step) {
   CLIENT_ASSIGN_OR_RETURN(ordinal, state_->BeginEvaluation(std::string(name)));
-  return Evaluation(state_, name, ordinal);
+  return Evaluation(state_, name, ordinal, step);
 }
 
 absl::StatusOr<std::string> Writer::Checkpoint() { return state_->Checkpoint(); }

@@ -142,14 +142,14 @@ absl::StatusOr<uint64_t> WriterState::BeginEvaluation(const std::string& name) {
 }
 
 absl::StatusOr<v1::Snapshot> WriterState::FinishEvaluation(const ring::Target& target, int64_t submitted_rows,
-                                                           absl::Duration timeout) {
+                                                           std::optional<int64_t> step, absl::Duration timeout) {
   CLIENT_RETURN_IF_ERROR(CheckOpen());
   CLIENT_RETURN_IF_ERROR(WaitUntilSettled());
   CLIENT_RETURN_IF_ERROR(WaitForSeat());
   const Asking asking{.produced = producer_->state().produced.Load(),
                       .deadline = TimeAfter(timeout),
                       .grace = connection_->options().timeout};
-  return requests_->FinishEvaluation(asking, target, submitted_rows);
+  return requests_->FinishEvaluation(asking, target, submitted_rows, step);
 }
 
 absl::StatusOr<std::string> WriterState::Checkpoint() {

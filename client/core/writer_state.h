@@ -30,7 +30,7 @@ class WriterState final : private SenderListener {
 
   absl::StatusOr<uint64_t> BeginEvaluation(const std::string& name);
   absl::StatusOr<v1::Snapshot> FinishEvaluation(const ring::Target& target, int64_t submitted_rows,
-                                                absl::Duration timeout);
+                                                std::optional<int64_t> step, absl::Duration timeout);
 
   absl::StatusOr<std::string> Checkpoint();
   absl::StatusOr<Resumed> Resume(std::string_view text);

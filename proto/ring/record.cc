@@ -32,7 +32,7 @@ absl::StatusOr<Form> Form::Create(const Schema& schema, const std::vector<Dtype>
   int64_t end = int64_t{sizeof(RecordHeader)} + schema.columns() + std::ssize(form.target.name);
   for (int index = 0; index < schema.columns(); ++index) {
     const Dtype dtype = dtypes[index];
-    const bool is_optional = index >= schema.weights_column(0) && index <= schema.keys_column();
+    const bool is_optional = index >= schema.weights_column(0) && index <= schema.ids_column();
     if (BytesOf(dtype) == 0 && !(is_optional && dtype == Dtype::kAbsent)) {
       return absl::InvalidArgumentError(absl::StrCat("column ", index, " has no known dtype"));
     }

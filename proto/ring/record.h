@@ -19,14 +19,15 @@ enum class Dtype : uint8_t { kAbsent, kFloat32, kFloat16, kBfloat16, kFloat64, k
 // 0 for a column that is absent, and for a number that is no dtype.
 int64_t BytesOf(Dtype dtype);
 
-// The columns of a run's records: every task's predictions, then labels, then weights, then the grouping keys, then the
-// inputs in the order of their names.
+// The columns of a run's records: every task's predictions, then labels, then weights, then the grouping keys, the
+// example ids, and the inputs in the order of their names.
 struct Schema {
   int tasks() const { return static_cast<int>(scores.size()); }
   int labels_column(int task) const { return tasks() + task; }
   int weights_column(int task) const { return 2 * tasks() + task; }
   int keys_column() const { return 3 * tasks(); }
-  int input_column(int input) const { return keys_column() + 1 + input; }
+  int ids_column() const { return keys_column() + 1; }
+  int input_column(int input) const { return ids_column() + 1 + input; }
   int columns() const { return input_column(static_cast<int>(inputs.size())); }
 
   std::vector<int64_t> scores;  // Each task's predictions per row.

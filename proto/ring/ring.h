@@ -16,7 +16,7 @@
 
 namespace recmeter::ring {
 
-inline constexpr uint64_t kVersion = 1;
+inline constexpr uint64_t kVersion = 2;
 inline constexpr int64_t kWritersBytes = 12 << 10;
 inline constexpr int64_t kAnswerOffset = 16 << 10;
 inline constexpr int64_t kFirstOffset = kAnswerOffset + (1 << 20);

@@ -60,7 +60,9 @@ Answer RankService::Serve(const Json& request) {
   if (call == "close") return requests_.Close(asking, request.at("clean") ? Ending::kClean : Ending::kQuiet);
   if (call == "finish") {
     const ring::Target target{.name = request.at("name"), .ordinal = request.at("ordinal")};
-    CLIENT_ASSIGN_OR_RETURN(sealed, requests_.FinishEvaluation(asking, target, request.at("submitted_rows")));
+    std::optional<int64_t> step;
+    if (!request.at("step").is_null()) step = request.at("step").get<int64_t>();
+    CLIENT_ASSIGN_OR_RETURN(sealed, requests_.FinishEvaluation(asking, target, request.at("submitted_rows"), step));
     return Answer(sealed);
   }
   if (const auto rewound = requests_.WaitForRewind(asking))

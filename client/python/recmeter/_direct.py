@@ -96,7 +96,7 @@ class DirectCopier:
         schema = self._ring.schema
         batch = Batch(schema, *given)
         converted = any(block.arrays[0].dtype is not getattr(torch, block.stored_as) for block in batch.blocks)
-        *by_position, named = given
+        *by_position, named, ids = given
         places = {task: index for index, task in enumerate(schema.tasks)}
         tensors: dict[int, Any] = {}  # By first column, in the order in which `prepare` lists the sources.
         for index, value in enumerate(by_position):
@@ -106,6 +106,8 @@ class DirectCopier:
             elif value is not None:
                 tensors[first] = value
         tensors |= {schema.input_columns[name]: tensor for name, tensor in (named or {}).items()}
+        if ids is not None:
+            tensors[schema.id_column] = ids
         if converted or batch.rows == 0 or batch.gpu != self.gpu or not all(one.is_cuda for one in tensors.values()):
             return None
         if any(schema.widths[column] > 1 and tensor.ndim > 2 for column, tensor in tensors.items()):

@@ -23,9 +23,12 @@ class Evaluation:
     Leaving its `with` block waits for the other ranks and never raises; `result` does, if there is none.
     """
 
-    def __init__(self, name: str, on_full: OnFull, timeout: float, ring: Ring, writer: Writer, start: Start) -> None:
+    def __init__(
+        self, name: str, step: int | None, on_full: OnFull, timeout: float, ring: Ring, writer: Writer, start: Start
+    ) -> None:
         start.join()
         self._name = name
+        self._step = step
         self._target = Target(text := name.encode(), library().begin_evaluation(ring.handle, text, len(text)))
         writer.unfinished_evaluations.add(self._target)
         self._on_full = on_full
@@ -46,11 +49,16 @@ class Evaluation:
         *,
         grouping_keys: Array | None = None,
         inputs: Mapping[str, Array] | None = None,
+        example_ids: Array | None = None,
     ) -> None:
-        """Adds rows, which are given as to `Run.update`."""
+        """Adds rows, which are given as to `Run.update`.
+
+        With `example_ids`, integers or text, an id counts once however often any rank sends it, and the daemon keeps
+        the rows for comparing with another run's. Give them in every call of an evaluation, or in none.
+        """
         if self._reply is not None:
             raise RecmeterError(f"evaluation {self._name!r} has ended; begin another with Run.evaluation")
-        arguments = (predictions, labels, weights, grouping_keys, inputs)
+        arguments = (predictions, labels, weights, grouping_keys, inputs, example_ids)
         rows = self._writer.submit(arguments, None, self._target, self._on_full)
         with self._lock:
             self._submitted_rows += rows
@@ -70,6 +78,7 @@ class Evaluation:
             name=self._name,
             ordinal=self._target.ordinal,
             submitted_rows=self._submitted_rows,
+            step=self._step,
         )
         if reply.body:
             self._result = from_snapshot(json.loads(reply.body))

@@ -14,8 +14,8 @@ from recmeter._schema import Dtype, Schema
 Array: TypeAlias = Any
 """A PyTorch tensor, a NumPy array, a DLPack object, a pandas, Polars or Arrow column, or a list."""
 Columns: TypeAlias = Array | Mapping[str, Array]
-Arguments: TypeAlias = tuple[Columns, Columns, Columns | None, Array | None, Mapping[str, Array] | None]
-"""Predictions, labels, weights, grouping keys and named inputs."""
+Arguments: TypeAlias = tuple[Columns, Columns, Columns | None, Array | None, Mapping[str, Array] | None, Array | None]
+"""Predictions, labels, weights, grouping keys, named inputs and example ids."""
 
 # For each NumPy or PyTorch dtype: the dtype on the wire, and the one in which to write it there.
 _INTEGERS = {
@@ -60,6 +60,7 @@ class Batch:
         weights: Columns | None,
         grouping_keys: Array | None,
         inputs: Mapping[str, Array] | None,
+        example_ids: Array | None = None,
     ) -> None:
         self.rows = -1
         self.blocks: list[Block] = []
@@ -80,6 +81,8 @@ class Batch:
             self._add_by_task("weights", weights, 2 * len(tasks))
         if grouping_keys is not None:
             self.blocks.append(self._block("grouping_keys", grouping_keys, schema.key_column, 1, is_key=True))
+        if example_ids is not None:
+            self.blocks.append(self._block("example_ids", example_ids, schema.id_column, 1, is_key=True))
         if inputs is not None or schema.inputs:
             self._add_named(schema, {} if inputs is None else inputs)
         if self._masks:

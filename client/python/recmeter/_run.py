@@ -182,7 +182,7 @@ class Run:
 
         The arrays are neither modified nor kept. GPU tensors are read on the current stream, like by any operation.
         """
-        self._writer.submit((predictions, labels, weights, grouping_keys, inputs), step, TRAINING, self._on_full)
+        self._writer.submit((predictions, labels, weights, grouping_keys, inputs, None), step, TRAINING, self._on_full)
 
     def latest(self) -> Snapshot | None:
         """Returns the newest snapshot received, or None before the first. Never waits."""
@@ -231,17 +231,21 @@ class Run:
         if reply.error is not None:
             raise RecmeterError(f"cannot reset run {self.name!r}: {reply.error}", reply.code)
 
-    def evaluation(self, name: str, *, timeout: float = 600.0, on_full: OnFull = "block") -> Evaluation:
+    def evaluation(
+        self, name: str, *, step: int | None = None, timeout: float = 600.0, on_full: OnFull = "block"
+    ) -> Evaluation:
         """Begins an evaluation. Every rank must begin it, even one without rows. A name may return each epoch.
 
+        It is filed under the ranks' step, unless `step` gives another, as for a checkpoint that is evaluated later.
         `timeout` is how long its end waits for the other ranks before the result is sealed as incomplete.
         """
         self._writer.check_open()
         name = _config.check_text("the evaluation's name", name)
         _config.check_choice("on_full", on_full, OnFull)
         timeout = _config.check_timeout("timeout", timeout)
+        step = None if step is None else _config.check_integer("step", step, least=0)
         self._start.check()
-        return Evaluation(name, on_full, timeout, self._ring, self._writer, self._start)
+        return Evaluation(name, step, on_full, timeout, self._ring, self._writer, self._start)
 
     def state_dict(self) -> dict[str, Any]:
         """Marks this rank's step as a checkpoint, and returns a token of plain values to save with the model.

@@ -23,9 +23,10 @@ class Schema:
         self.tasks = tuple(task.name for task in config.tasks)
         self.inputs = inputs_of((text for task in config.tasks for text in task.metrics or ()), config.segment_by)
         self.key_column = 3 * len(self.tasks)
-        self.input_columns = {info.name: self.key_column + 1 + index for index, info in enumerate(self.inputs)}
+        self.id_column = self.key_column + 1
+        self.input_columns = {info.name: self.id_column + 1 + index for index, info in enumerate(self.inputs)}
         scores = [task.classes or 1 if task.kind == "multiclass" else 1 for task in config.tasks]
-        self.widths = (*scores, *[1] * (2 * len(self.tasks) + 1 + len(self.inputs)))
+        self.widths = (*scores, *[1] * (2 * len(self.tasks) + 2 + len(self.inputs)))
         """How many values each column has per row."""
         self.has_classes = max(scores) > 1
         calibrated = (index for index, task in enumerate(config.tasks) if task.kind in ("probability", "logit"))

@@ -84,12 +84,14 @@ struct Batch {
   Columns labels;
   Columns weights;  // Empty means 1 for every row.
   std::optional<ColumnView> grouping_keys;
-  // A rank's step. Unset means one more than before, starting at 1. Evaluations have no steps.
+  // A rank's step. Unset means one more than before, starting at 1. An evaluation disregards it.
   std::optional<int64_t> step;
   // Exactly those of RunInfo's `inputs`, by name.
   std::map<std::string, ColumnView> inputs;
   // What to call values of the run's `segment_by` input. A value keeps its first name, so once is enough.
   std::map<int64_t, std::string> segment_names;
+  // Integers, for an evaluation only. A repeated id counts once, and the daemon keeps the rows for comparisons.
+  std::optional<ColumnView> example_ids;
 };
 
 }  // namespace recmeter::client

@@ -76,6 +76,12 @@ struct EvaluationQuery {
   std::optional<uint64_t> ordinal;
 };
 
+struct EvaluationsQuery {
+  std::string name;                  // Empty means every name.
+  std::vector<std::string> metrics;  // As in ReadOptions.
+  bool latest = false;               // Only the latest of each name.
+};
+
 // Picks the points that match every field given. Bounds are inclusive.
 struct HistoryQuery {
   std::vector<std::string> metrics;  // As in ReadOptions.
@@ -92,6 +98,8 @@ struct CurvesQuery {
   std::string task;
   // At most 10,000. Equal scores share a bucket, so there may be fewer.
   uint32_t buckets = 100;
+  // Reads this evaluation instead of the window.
+  std::optional<EvaluationQuery> evaluation;
 };
 
 // Safe to use from many threads. Copies share one connection, which its writers and watchers keep alive.
@@ -120,15 +128,22 @@ class Client {
 
   absl::StatusOr<v1::Snapshot> GetSnapshot(std::string_view run, const ReadOptions& options = {}) const;
   absl::StatusOr<v1::Snapshot> GetEvaluation(std::string_view run, const EvaluationQuery& query) const;
+  // The results of the sealed evaluations, oldest first, without their ranks and slices.
+  absl::StatusOr<std::vector<v1::Snapshot>> ListEvaluations(std::string_view run,
+                                                            const EvaluationsQuery& query = {}) const;
   // The snapshots that the daemon has recorded, oldest first.
   absl::StatusOr<std::vector<v1::HistoryPoint>> GetHistory(std::string_view run, const HistoryQuery& query = {}) const;
   // The daemon's objections, an unknown run among them, come from the watcher's first Next.
   absl::StatusOr<Watcher> Watch(std::string_view run, const WatchOptions& options = {}) const;
 
-  // These are over the window, and for tasks of kind probability, logit or score. Differences are B less A.
+  // These are for tasks of kind probability, logit or score. Differences are B less A.
   absl::StatusOr<v1::GetCurvesResponse> GetCurves(std::string_view run, const CurvesQuery& query = {}) const;
-  absl::StatusOr<v1::CompareTasksResponse> CompareTasks(std::string_view run, std::string_view task_a,
-                                                        std::string_view task_b) const;
+  absl::StatusOr<v1::CompareTasksResponse> CompareTasks(
+      std::string_view run, std::string_view task_a, std::string_view task_b,
+      const std::optional<EvaluationQuery>& evaluation = std::nullopt) const;
+  // Joins two evaluations by example id. The daemon may take `wait` longer than the connection's timeout.
+  absl::StatusOr<v1::CompareEvaluationsResponse> CompareEvaluations(const v1::CompareEvaluationsRequest& request,
+                                                                    absl::Duration wait = absl::Minutes(10)) const;
 
   // Without a membership, joins the run that OpenRun or DescribeRun returned, and no later one of the same name. With
   // one, takes its name and configuration for a start.

@@ -78,11 +78,12 @@ class Evaluation {
 
  private:
   friend class Writer;
-  Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal);
+  Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal, std::optional<int64_t> step);
 
   std::shared_ptr<WriterState> state_;
   std::string name_;
   uint64_t ordinal_;
+  std::optional<int64_t> step_;
   int64_t submitted_rows_ = 0;
 };
 
@@ -117,8 +118,9 @@ class Writer {
   // call returns again.
   absl::Status Close();
 
-  // Needs a membership. Every rank begins the same evaluations in the same order; a name may return.
-  absl::StatusOr<Evaluation> BeginEvaluation(std::string_view name);
+  // Needs a membership. Every rank begins the same evaluations in the same order; a name may return. The result
+  // has the ranks' step, unless `step` gives another.
+  absl::StatusOr<Evaluation> BeginEvaluation(std::string_view name, std::optional<int64_t> step = std::nullopt);
 
   // Has the daemon keep a checkpoint at this rank's step, and returns a token to store with the model. It never waits.
   // Every rank calls it at the same step, and later batches have higher steps. Needs a membership.

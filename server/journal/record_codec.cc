@@ -37,7 +37,7 @@ void Describe(auto& f, Refusal& v) { InOrder(f, v.sequence, v.reason, v.rows); }
 void Describe(auto& f, Gaps::Span& v) { InOrder(f, v.first, v.last, v.from); }
 void Describe(auto& f, RankState& v) {
   InOrder(f, v.rank, v.closed, v.step, v.rows, v.dropped_rows, v.step_updates, v.reported_dropped_rows, v.gap_ahead,
-          v.has_backlog, v.late_rows);
+          v.has_backlog, v.late_rows, v.start_stamp);
 }
 void Describe(auto& f, RankShare& v) { InOrder(f, v.rank, v.rows, v.step, v.submitted_rows); }
 

@@ -67,6 +67,7 @@ struct RankState {
   bool gap_ahead = false;    // It has dropped rows after batches that are still on their way.
   bool has_backlog = false;  // It has announced batches that have not arrived.
   int64_t late_rows = 0;
+  std::optional<uint64_t> start_stamp;  // As in Membership.
 
   // That of a batch that names none.
   int64_t NextStep() const { return SaturatingAdd(step.value_or(0), 1); }

@@ -7,6 +7,7 @@
 #include "client/cli/commands/file_flags.h"
 #include "client/cli/commands/parse_flags.h"
 #include "client/cli/commands/run_flags.h"
+#include "client/cli/commands/sweep_flags.h"
 
 namespace recmeter::client {
 namespace {
@@ -18,7 +19,7 @@ int Main(int argc, char** argv) {
   app.footer("Example:\n  recmeter eval predictions.csv --group-by user_id");
   Action command;
   for (const auto add : {AddEval, AddSend, AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddCurves, AddCompare,
-                         AddCheck, AddResetAndDelete, AddHealth}) {
+                         AddCheck, AddReset, AddDelete, AddHealth}) {
     add(app, command);
   }
   if (const std::optional<ExitCode> code = ParseFlags(app, argc, argv)) return *code;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "client/core/connection.h"
+#include "client/core/run_list.h"
 #include "client/core/watch_call.h"
 #include "client/core/writer_state.h"
 #include "google/protobuf/util/time_util.h"
@@ -39,6 +40,11 @@ absl::Status Choose(const EvaluationQuery& query, Choice& choice) {
   return CheckUtf8("evaluation name", query.name);
 }
 
+absl::Status CheckTags(const google::protobuf::RepeatedPtrField<v1::Tag>& tags) {
+  for (const v1::Tag& tag : tags) CLIENT_RETURN_IF_ERROR(CheckUtf8("tag", tag.name() + "=" + tag.text()));
+  return absl::OkStatus();
+}
+
 google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   return google::protobuf::util::TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(std::max(time, absl::UnixEpoch())));
 }
@@ -68,6 +74,7 @@ absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunC
       CLIENT_RETURN_IF_ERROR(CheckUtf8("metric name", metric.name()));
     }
   }
+  CLIENT_RETURN_IF_ERROR(CheckTags(config.tags()));
   auto request = RequestFor<v1::OpenRunRequest>(run);
   *request.mutable_config() = config;
   request.set_for_start(true);
@@ -75,8 +82,15 @@ absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunC
   return std::move(*response.mutable_run());
 }
 
-absl::StatusOr<std::vector<v1::RunInfo>> Client::ListRuns() const {
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::ListRuns, "", v1::ListRunsRequest()));
+absl::StatusOr<std::vector<v1::RunInfo>> Client::ListRuns(const RunQuery& query) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("pattern", query.pattern));
+  for (const std::string& name : query.values) CLIENT_RETURN_IF_ERROR(CheckUtf8("value name", name));
+  v1::ListRunsRequest request;
+  request.set_pattern(query.pattern);
+  request.mutable_tags()->Add(query.tags.begin(), query.tags.end());
+  request.mutable_values()->Add(query.values.begin(), query.values.end());
+  CLIENT_RETURN_IF_ERROR(CheckTags(request.tags()));
+  CLIENT_ASSIGN_OR_RETURN(response, ListAllPages(*connection_, request));
   return std::vector<v1::RunInfo>(response.runs().begin(), response.runs().end());
 }
 
@@ -90,8 +104,10 @@ absl::Status Client::ResetRun(std::string_view run) const {
   return connection_->Call(&Stub::ResetRun, run, RequestFor<v1::ResetRunRequest>(run)).status();
 }
 
-absl::Status Client::DeleteRun(std::string_view run) const {
-  return connection_->Call(&Stub::DeleteRun, run, RequestFor<v1::DeleteRunRequest>(run)).status();
+absl::Status Client::DeleteRun(std::string_view run, const std::string& run_id) const {
+  auto request = RequestFor<v1::DeleteRunRequest>(run);
+  request.set_run_id(run_id);
+  return connection_->Call(&Stub::DeleteRun, run, request).status();
 }
 
 absl::StatusOr<v1::Snapshot> Client::GetSnapshot(std::string_view run, const ReadOptions& options) const {
@@ -182,6 +198,11 @@ absl::StatusOr<v1::CompareEvaluationsResponse> Client::CompareEvaluations(const 
 
 absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {
   CLIENT_ASSIGN_OR_RETURN(state, WriterState::Create(connection_, run, options));
+  if (!options.membership && !run.requested_config().tags().empty()) {  // A rank's go with its start.
+    auto request = RequestFor<v1::OpenRunRequest>(run.name());
+    *request.mutable_config() = run.requested_config();
+    CLIENT_RETURN_IF_ERROR(connection_->Read(&Stub::OpenRun, run.name(), request).status());
+  }
   return Writer(std::move(state));
 }
 

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "server/rpc/codec.h"
+#include "server/rpc/tags.h"
 
 namespace recmeter::server {
 namespace {
@@ -69,6 +70,7 @@ void EncodeInfo(const RunProgress& progress, v1::RunInfo& out) {
   out.set_name(run.name->Get());
   out.set_run_id(run.id);
   Encode(*progress.schema, out);
+  EncodeTags(*run.name->tags(), *out.mutable_config()->mutable_tags());
   out.set_backend(run.backend);
   if (run.device) out.set_device(*run.device);
   EncodeTime(run.create_time.time_since_epoch(), *out.mutable_create_time());

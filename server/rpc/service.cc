@@ -7,6 +7,8 @@
 #include "server/history/history.h"
 #include "server/rpc/guarded_service.h"
 #include "server/rpc/reactors.h"
+#include "server/rpc/run_list.h"
+#include "server/rpc/tags.h"
 
 namespace recmeter::server {
 namespace {
@@ -41,7 +43,8 @@ class Service final : public GuardedService {
     return AnswerLater<OpenedRun>(
         [&](const Reply<OpenedRun>& reply) {
           RECMETER_ASSIGN_OR_RETURN(RunConfig config, Decode(request->config()));
-          registry_.Open(request->run(), std::move(config), reply, request->for_start());
+          RECMETER_ASSIGN_OR_RETURN(Tags tags, DecodeTags(request->config().tags(), registry_.limits()));
+          registry_.Open(request->run(), std::move(config), reply, request->for_start(), std::move(tags));
           return absl::OkStatus();
         },
         [request, response](const OpenedRun& opened) { Encode(*request, opened, *response); });
@@ -51,18 +54,17 @@ class Service final : public GuardedService {
     return AnswerLater<Started>(
         [&](const Reply<Started>& reply) {
           RECMETER_ASSIGN_OR_RETURN(StartRequest decoded, Decode(*request));
+          RECMETER_ASSIGN_OR_RETURN(decoded.tags, DecodeTags(request->config().tags(), registry_.limits()));
           registry_.Start(std::move(decoded), reply);
           return absl::OkStatus();
         },
         [response](const Started& started) { Encode(started, *response); });
   }
 
-  Unary* ListRuns(Context* context, const v1::ListRunsRequest* /*request*/, v1::ListRunsResponse* response) {
-    return AnswerNow(context, [&] {
-      RECMETER_ASSIGN_OR_RETURN(const auto runs, registry_.List());
-      for (const std::shared_ptr<Run>& run : runs) EncodeSummary(*run, *response->add_runs());
-      return absl::OkStatus();
-    });
+  Unary* ListRuns(Context* /*context*/, const v1::ListRunsRequest* request, v1::ListRunsResponse* response) {
+    return AnswerLater<RunPage>(
+        [&](const Reply<RunPage>& reply) { return ListPage(registry_, history_, *request, reply); },
+        [response](const RunPage& page) { response->Swap(page.get()); });
   }
 
   Unary* DescribeRun(Context* context, const v1::DescribeRunRequest* request, v1::DescribeRunResponse* response) {
@@ -85,7 +87,7 @@ class Service final : public GuardedService {
 
   Unary* DeleteRun(Context* /*context*/, const v1::DeleteRunRequest* request, v1::DeleteRunResponse* /*response*/) {
     auto* const reactor = new UnaryReactor<Done>(registry_, [](Done) {});
-    registry_.Delete(request->run(), reactor->reply());
+    registry_.Delete(request->run(), reactor->reply(), request->run_id());
     return reactor;
   }
 

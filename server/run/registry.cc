@@ -46,26 +46,35 @@ Registry::Registry(std::vector<std::unique_ptr<Runtime>> runtimes, const Limits&
 
 absl::Status Registry::Recover() { return keeper_.Recover(counters_); }
 
-void Registry::Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start) {
+void Registry::Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start,
+                    Tags tags) {
   if (absl::Status status = CheckName("the run's name", name, limits_); !status.ok()) return reply.Send(status);
   absl::StatusOr<RunConfig> complete = CompleteConfig(std::move(config), limits_);
   if (!complete.ok()) return reply.Send(complete.status());
-  if (const auto listed = FindListed(name); listed.ok()) return reply.Send(Reopen(*listed, *complete, for_start));
-  Queue<OpenedRun>(reply, [this, name, for_start, wanted = *std::move(complete)]() -> absl::StatusOr<OpenedRun> {
-    if (const auto listed = directory_.ByName(name)) return Reopen(*listed, wanted, for_start);
-    RECMETER_ASSIGN_OR_RETURN(ListedRun created, keeper_.Create({.name = name}, wanted));
-    return OpenedRun{.run = std::move(created.run), .created = true};
-  });
+  if (const auto listed = FindListed(name); listed.ok() && (for_start || tags.empty())) {
+    return reply.Send(Reopen(*listed, *complete, for_start));
+  }
+  Queue<OpenedRun>(reply,
+                   [=, this, wanted = *std::move(complete), given = std::move(tags)]() -> absl::StatusOr<OpenedRun> {
+                     if (const auto listed = directory_.ByName(name)) {
+                       RECMETER_ASSIGN_OR_RETURN(OpenedRun opened, Reopen(*listed, wanted, for_start));
+                       if (!for_start) RECMETER_RETURN_IF_ERROR(keeper_.Tag(*opened.run, given));
+                       return opened;
+                     }
+                     RECMETER_ASSIGN_OR_RETURN(ListedRun created, keeper_.Create({.name = name}, wanted));
+                     RECMETER_RETURN_IF_ERROR(keeper_.Tag(*created.run, given));
+                     return OpenedRun{.run = std::move(created.run), .created = true};
+                   });
 }
 
 void Registry::Start(StartRequest request, const Reply<Started>& reply) {
   Queue<Started>(reply, [this, request = std::move(request)] { return server::Start(request, keeper_); });
 }
 
-void Registry::Delete(const std::string& name, const Reply<Done>& reply) {
-  if (const auto listed = FindListed(name); !listed.ok()) return reply.Send(listed.status());
-  Queue<Done>(reply, [this, name]() -> absl::StatusOr<Done> {
-    RECMETER_ASSIGN_OR_RETURN(const ListedRun listed, FindListed(name));
+void Registry::Delete(const std::string& name, const Reply<Done>& reply, const std::string& id) {
+  if (const auto listed = FindListed(name, id); !listed.ok()) return reply.Send(listed.status());
+  Queue<Done>(reply, [this, name, id]() -> absl::StatusOr<Done> {
+    RECMETER_ASSIGN_OR_RETURN(const ListedRun listed, FindListed(name, id));
     RECMETER_RETURN_IF_ERROR(keeper_.Remove(listed));
     return Done{};
   });

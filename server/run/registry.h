@@ -44,10 +44,11 @@ class Registry {
   // cannot be loaded is listed with its damage, and is no error here.
   absl::Status Recover();
 
-  // A conflict is the reply's error, unless the caller opens the run `for_start`.
-  void Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start = false);
+  // A conflict is the reply's error, unless the caller opens the run `for_start`. Then only a new run gets the tags.
+  void Open(const std::string& name, RunConfig config, const Reply<OpenedRun>& reply, bool for_start = false,
+            Tags tags = {});
   void Start(StartRequest request, const Reply<Started>& reply);
-  void Delete(const std::string& name, const Reply<Done>& reply);
+  void Delete(const std::string& name, const Reply<Done>& reply, const std::string& id = "");
   // With an id, it is that run, if it has or had the name. DATA_LOSS for a run that is out of service.
   absl::StatusOr<std::shared_ptr<Run>> Find(const std::string& name, const std::string& id = "") const;
   absl::StatusOr<std::shared_ptr<Run>> FindEvenIfDamaged(const std::string& name, const std::string& id = "") const;

@@ -25,6 +25,7 @@ absl::Status RunKeeper::Recover(DaemonCounters& counters) {
           absl::StrCat("recovered run ", Quote(entry.listing.name), ": rows=", run->snapshots().Now()->progress().rows,
                        " seconds=", std::chrono::duration<double>(took).count()));
     }
+    run->name().SetTags(entry.tags);
     directory_.Add({std::move(run), entry.listing});
   }
   return absl::OkStatus();
@@ -54,6 +55,19 @@ absl::Status RunKeeper::CheckRoomForName(const std::string& name) const {
 absl::Status RunKeeper::Relist(const Listings& listings) {
   if (folder_ != nullptr) RECMETER_RETURN_IF_ERROR(folder_->Relist(listings));
   directory_.Relist(listings);
+  return absl::OkStatus();
+}
+
+absl::Status RunKeeper::Tag(const Run& run, Tags tags, bool alone) {
+  const std::shared_ptr<const Tags> before = run.name().tags();
+  if (!alone) tags.insert(before->begin(), before->end());
+  if (tags == *before) return absl::OkStatus();
+  if (tags.size() > kMostTags) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("run ", Quote(run.name().Get()), " would have ", tags.size(), " tags, and may have ", kMostTags));
+  }
+  if (folder_ != nullptr) RECMETER_RETURN_IF_ERROR(folder_->SetTags(run.id(), tags));
+  run.name().SetTags(std::move(tags));
   return absl::OkStatus();
 }
 

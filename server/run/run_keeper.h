@@ -35,6 +35,9 @@ class RunKeeper {
 
   absl::Status Relist(const Listings& listings);
 
+  // Gives the run these tags, and keeps its others unless `alone`.
+  absl::Status Tag(const Run& run, Tags tags, bool alone = false);
+
   // With its guests.
   absl::Status Remove(const ListedRun& run);
 

@@ -165,6 +165,8 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
   const std::optional<ListedRun> holder = directory.ByName(request.run);
   if (holder && IsBlank(*holder) && ProgressOf(*holder)->schema->config().current_defaults &&
       CheckFits(*holder, request.config).ok()) {
+    RECMETER_RETURN_IF_ERROR(
+        keeper.Tag(*holder->run, request.tags, /*alone=*/true));  // Another job may have opened it.
     return Seat(*holder, request, NextAttempt(*holder, directory));
   }
   Listing listing{.name = request.run, .trains = trains && !holder};
@@ -222,6 +224,7 @@ absl::StatusOr<Started> Start(StartRequest request, RunKeeper& keeper) {
   RECMETER_RETURN_IF_ERROR(found.status());
 
   const Place& place = *found;
+  RECMETER_RETURN_IF_ERROR(keeper.Tag(*place.run.run, std::move(request.tags)));
   const Listing& listing = place.run.listing;
   const bool claims = request.purpose != Purpose::kEvaluate;
   if (claims && (!listing.trains || (resumes && listing.name != request.run))) {

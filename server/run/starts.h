@@ -29,6 +29,7 @@ struct StartRequest {
   std::string run_id;
   CheckpointOrigin origin;
   std::optional<Time> process_start;
+  Tags tags;
 };
 
 struct Started {

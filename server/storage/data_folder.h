@@ -54,6 +54,7 @@ class DataFolder {
   // The one step that creates or deletes a run.
   absl::Status SetExists(const std::string& id, bool exists);
   absl::Status Relist(const Listings& listings) { return catalogue_->Relist(listings); }
+  absl::Status SetTags(const std::string& id, const Tags& tags) { return catalogue_->SetTags(id, tags); }
 
   // Removes what there is of a run that does not exist. A failure is logged.
   void ClearAway(const std::string& id);

@@ -34,6 +34,9 @@ absl::StatusOr<std::unique_ptr<RunCatalogue>> RunCatalogue::Open(const std::stri
   RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA journal_mode = PERSIST"));
   RECMETER_RETURN_IF_ERROR(database.Execute("PRAGMA synchronous = FULL"));
   if (version != kCatalogueVersion) RECMETER_RETURN_IF_ERROR(Upgrade(database, version));
+  RECMETER_RETURN_IF_ERROR(
+      database.Execute("CREATE TABLE IF NOT EXISTS tags (run_id TEXT NOT NULL, name BLOB NOT NULL, tag BLOB NOT NULL, "
+                       "PRIMARY KEY (run_id, name)) WITHOUT ROWID"));
   return std::unique_ptr<RunCatalogue>(new RunCatalogue(std::move(database)));
 }
 
@@ -47,6 +50,11 @@ absl::StatusOr<std::vector<CatalogueEntry>> RunCatalogue::List() {
   };
   RECMETER_RETURN_IF_ERROR(
       database_.Execute("SELECT id, name, description, present, host, trains FROM runs ORDER BY rowid", {}, add));
+  for (CatalogueEntry& run : runs) {
+    RECMETER_RETURN_IF_ERROR(
+        database_.Execute("SELECT name, tag FROM tags WHERE run_id = CAST(? AS TEXT)", {run.id},
+                          [&](const Database::Row& row) { run.tags[row.Bytes(0)] = row.Bytes(1); }));
+  }
   return runs;
 }
 
@@ -71,7 +79,18 @@ absl::Status RunCatalogue::Relist(const Listings& listings) {
   });
 }
 
+absl::Status RunCatalogue::SetTags(const std::string& id, const Tags& tags) {
+  return database_.Transact([&] {
+    RECMETER_RETURN_IF_ERROR(database_.Execute("DELETE FROM tags WHERE run_id = CAST(? AS TEXT)", {id}));
+    for (const auto& [name, tag] : tags) {
+      RECMETER_RETURN_IF_ERROR(database_.Execute("INSERT INTO tags VALUES (CAST(? AS TEXT), ?, ?)", {id, name, tag}));
+    }
+    return absl::OkStatus();
+  });
+}
+
 absl::Status RunCatalogue::Erase(const std::string& id) {
+  RECMETER_RETURN_IF_ERROR(SetTags(id, {}));
   return database_.Execute("DELETE FROM runs WHERE id = CAST(? AS TEXT)", {id});
 }
 

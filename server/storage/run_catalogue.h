@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/base/tags.h"
 #include "server/storage/database.h"
 
 namespace recmeter::server {
@@ -26,6 +27,7 @@ struct CatalogueEntry {
   Listing listing;
   std::string description;  // What is fixed when the run is created, encoded.
   bool exists = false;      // False while it is being created or deleted.
+  Tags tags;                // Add leaves them to SetTags.
 };
 
 // The SQLite table of runs. A change is on disk when its call returns. For one thread at a time.
@@ -38,6 +40,7 @@ class RunCatalogue {
   absl::Status SetExists(const std::string& id, bool exists);
   // All of them or none.
   absl::Status Relist(const Listings& listings);
+  absl::Status SetTags(const std::string& id, const Tags& tags);
   absl::Status Erase(const std::string& id);
 
  private:

@@ -36,6 +36,13 @@ struct Arguments {
   // get
   absl::Duration max_age;
 
+  // list and delete, whose `run` may be a pattern
+  std::vector<v1::Tag> tags;  // Also those that `send` gives.
+  std::vector<std::string> show;
+  std::vector<std::string> sort;
+  bool descending = false;
+  bool yes = false;
+
   // history: a table, unless one of these or `json` is set
   bool plot = false;
   bool csv = false;
@@ -58,6 +65,9 @@ struct Arguments {
   bool plain = false;
   bool once = false;
 };
+
+// NAME=VALUE, where a value that JSON would read as a number, a bool or a string is that, and any other is text.
+v1::Tag ParseTag(const std::string& text);
 
 // DATA_LOSS, with the reason, for a damaged run.
 absl::Status CheckInService(const v1::RunInfo& run);

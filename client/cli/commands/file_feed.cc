@@ -61,6 +61,7 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
     if (task_by_name_.contains(NormalName(task.name()))) matched.insert(NormalName(task.name()));
   }
   v1::RunConfig config = existing;
+  *config.mutable_tags() = {arguments_.tags.begin(), arguments_.tags.end()};
   if (matched.size() != task_by_name_.size() || std::ssize(matched) != existing.tasks_size()) {
     config.clear_tasks();
     for (const TaskRoles& task : roles().tasks) config.add_tasks()->set_name(task.name);

@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/common_flags.h"
+#include "client/cli/commands/sweep_flags.h"
 #include "client/cli/report/kinds.h"
 
 namespace recmeter::client {
@@ -114,6 +115,7 @@ inline void AddSend(CLI::App& app, Action& chosen) {
                  std::string(kFileHelp) + "Example:\n  recmeter send predictions.csv --run k --window 50000", chosen);
   send.add_option("--run", arguments.run, "The run's name")->required()->type_name("NAME");
   AddInput(send, arguments, "the run's own, or 10000000");
+  AddTags(send, arguments.tags, "Give the run this tag, such as lr=0.01");
   AddJson(send, arguments.json);
   AddServer(send, arguments.connection);
 }

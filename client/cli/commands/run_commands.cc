@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/servers.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
 #include "client/core/trainer/status_macros.h"
@@ -47,23 +46,6 @@ absl::StatusOr<std::string> Get(const Arguments& arguments) {
   return SnapshotText(snapshot, "run " + Quoted(run.name())) + EvaluationsText(run);
 }
 
-absl::StatusOr<ExitCode> List(const Arguments& arguments) {
-  CLIENT_ASSIGN_OR_RETURN(servers, ConnectToEach(arguments.connection));
-  const std::vector<Listing> listings = ListEach(servers);
-  std::vector<absl::Status> failures;
-  bool any_run = false;
-  for (const Listing& listing : listings) {
-    if (!listing.status.ok()) failures.push_back(listing.status);
-    any_run = any_run || !listing.runs.empty();
-  }
-  if (failures.empty() && !any_run && !arguments.json)
-    Note("no runs yet; start one with `recmeter send FILE --run NAME`");
-  if (failures.size() < listings.size() && (any_run || arguments.json)) {
-    CLIENT_RETURN_IF_ERROR(Print(arguments.json ? RunsJson(listings) : RunsText(listings)));
-  }
-  return ConcludeAll(failures);
-}
-
 absl::StatusOr<std::string> Health(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   CLIENT_RETURN_IF_ERROR(client.CheckHealth());
@@ -74,13 +56,6 @@ absl::StatusOr<std::string> Reset(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   CLIENT_RETURN_IF_ERROR(client.ResetRun(arguments.run));
   Note("reset run " + Quoted(arguments.run));
-  return "";
-}
-
-absl::StatusOr<std::string> Delete(const Arguments& arguments) {
-  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
-  CLIENT_RETURN_IF_ERROR(client.DeleteRun(arguments.run));
-  Note("deleted run " + Quoted(arguments.run));
   return "";
 }
 

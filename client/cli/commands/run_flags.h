@@ -31,15 +31,6 @@ inline void AddGet(CLI::App& app, Action& chosen) {
   AddServer(get, arguments.connection);
 }
 
-inline void AddList(CLI::App& app, Action& chosen) {
-  const auto [list, arguments] =
-      AddCommand(app, "list", List, "List the runs of one daemon or several",
-                 "Example:\n  recmeter list --server metrics-0:50551,metrics-1:50551", chosen);
-  arguments.connection.timeout = absl::Seconds(10);
-  AddJson(list, arguments.json);
-  AddServers(list, arguments.connection);
-}
-
 inline void AddWatch(CLI::App& app, Action& chosen) {
   const auto [watch, arguments] = AddCommand(app, "watch", Watch, "Follow runs in a live dashboard",
                                              "The arrows switch run and task, m the metric, ? lists all keys and q "
@@ -150,14 +141,11 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
   AddServer(check, arguments.connection);
 }
 
-inline void AddResetAndDelete(CLI::App& app, Action& chosen) {
-  for (const auto& [command, arguments] : {AddCommand(app, "reset", Reset, "Empty a run and keep its configuration",
-                                                      "Example:\n  recmeter reset k", chosen),
-                                           AddCommand(app, "delete", Delete, "Remove a run and free its memory",
-                                                      "Example:\n  recmeter delete k", chosen)}) {
-    AddRun(command, arguments.run);
-    AddServer(command, arguments.connection);
-  }
+inline void AddReset(CLI::App& app, Action& chosen) {
+  const auto [reset, arguments] =
+      AddCommand(app, "reset", Reset, "Empty a run and keep its configuration", "Example:\n  recmeter reset k", chosen);
+  AddRun(reset, arguments.run);
+  AddServer(reset, arguments.connection);
 }
 
 inline void AddHealth(CLI::App& app, Action& chosen) {

@@ -25,12 +25,12 @@ absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& optio
   return servers;
 }
 
-std::vector<Listing> ListEach(std::span<const Server> servers) {
+std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& query) {
   std::vector<Listing> listings(servers.size());
   std::vector<std::jthread> threads;
   for (size_t index = 0; index < servers.size(); ++index) {
-    threads.emplace_back([&server = servers[index], &listing = listings[index]] {
-      absl::StatusOr<std::vector<v1::RunInfo>> runs = server.client.ListRuns();
+    threads.emplace_back([&server = servers[index], &listing = listings[index], &query] {
+      absl::StatusOr<std::vector<v1::RunInfo>> runs = server.client.ListRuns(query);
       listing = {.server = server.address, .status = Naming(server.address, runs.status())};
       if (runs.ok()) listing.runs = *std::move(runs);
     });

@@ -21,7 +21,7 @@ struct Server {
 absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& options);
 
 // Asks them in parallel, so it takes as long as the slowest. Every error names its daemon.
-std::vector<Listing> ListEach(std::span<const Server> servers);
+std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& query = {});
 
 // `error`, with `address` in front unless it has it already.
 absl::Status Naming(const std::string& address, const absl::Status& error);

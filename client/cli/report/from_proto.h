@@ -19,6 +19,12 @@ struct Listing {
   std::vector<v1::RunInfo> runs;
 };
 
+// A run of a Listing, and that listing's `server`.
+struct ServedRun {
+  const v1::RunInfo* run = nullptr;
+  const std::string* server = nullptr;
+};
+
 // Such as "cpu" or "gpu:0".
 std::string BackendName(const v1::RunInfo& run);
 

@@ -1,5 +1,6 @@
 #include "client/cli/report/json_report.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <vector>
@@ -98,6 +99,19 @@ Json ToJson(const v1::RankState& rank) {
 
 Json ToJson(const v1::EvaluationId& id) {
   return {{"name", id.name()}, {"attempt", id.attempt()}, {"ordinal", id.ordinal()}};
+}
+
+Json ValueOf(const v1::Tag& tag) {
+  if (tag.has_text()) return tag.text();
+  if (tag.has_number()) return tag.number();
+  if (tag.has_integer()) return tag.integer();
+  return tag.has_flag() ? Json(tag.flag()) : Json();
+}
+
+Json ByName(const google::protobuf::RepeatedPtrField<v1::Tag>& tags) {
+  Json json = Json::object();
+  for (const v1::Tag& tag : tags) Append(json, tag.name(), ValueOf(tag));
+  return json;
 }
 
 Json ToJson(const v1::RunInfo& run) {
@@ -246,16 +260,27 @@ std::string DeliveryJson(int64_t sent_rows, const v1::Snapshot& snapshot) {
   return Dump({{"run", snapshot.run()}, {"sent_rows", sent_rows}, {"rows", snapshot.rows()}, {"tasks", tasks}}) + "\n";
 }
 
-std::string RunsJson(std::span<const Listing> listings) {
+std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing> listings) {
   Json runs = Json::array();
+  for (const auto& [run, server] : listed) {
+    Json& json = runs.emplace_back(ToJson(*run));
+    json["server"] = *server;
+    json["tags"] = ByName(run->config().tags());
+    json["values"] = Json::object();
+    json["incomplete"] = std::ranges::any_of(run->values(), &v1::ListedValue::incomplete);
+    for (const v1::ListedValue& one : run->values()) json["values"][one.value().name()] = ValueOf(one.value());
+    json["evaluations"] = Json::object();
+    for (const v1::EvaluationSummary& one : run->latest_evaluations()) {
+      json["evaluations"][one.name()] = {{"step", one.has_step() ? Json(one.step()) : Json()},
+                                         {"rows", one.rows()},
+                                         {"incomplete", one.incomplete()},
+                                         {"values", ByName(one.values())}};
+    }
+  }
   Json failed = Json::array();
   for (const Listing& listing : listings) {
     if (!listing.status.ok()) {
       failed.push_back({{"server", listing.server}, {"error", std::string(listing.status.message())}});
-    }
-    for (const v1::RunInfo& run : listing.runs) {
-      runs.push_back(ToJson(run));
-      runs.back()["server"] = listing.server;
     }
   }
   Json json = {{"runs", runs}};

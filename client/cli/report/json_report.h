@@ -17,7 +17,8 @@ std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run = 
 // What `send` delivered, and the counts of the run afterwards.
 std::string DeliveryJson(int64_t sent_rows, const v1::Snapshot& snapshot);
 
-std::string RunsJson(std::span<const Listing> listings);
+// The runs in the order given, and which of the `listings` failed.
+std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing> listings);
 
 std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points);
 

@@ -15,11 +15,6 @@
 namespace recmeter::client {
 namespace {
 
-std::string DurationText(const google::protobuf::Duration& duration) {
-  const absl::Duration exact = FromProto(duration);
-  return absl::FormatDuration(absl::Trunc(exact, exact < absl::Seconds(1) ? absl::Milliseconds(1) : absl::Seconds(1)));
-}
-
 std::string CellText(const Value* value) {
   if (value == nullptr) return "";
   if (value->number) return NumberText(*value);
@@ -105,21 +100,12 @@ std::string RanksText(const v1::Snapshot& snapshot) {
                          Counted(snapshot.world_size(), "rank"), table.Render());
 }
 
-std::vector<std::string> RunCells(const v1::RunInfo& run) {
-  if (!run.damage().empty()) return {run.name(), "(out of service)", "-", "-", "-", "-", "-"};
-  constexpr int kMostTasksShown = 4;
-  const auto& tasks = run.config().tasks();
-  const auto name = [](std::string* out, const v1::TaskConfig& task) { *out += task.name(); };
-  return {run.name(),
-          tasks.size() > kMostTasksShown ? Counted(tasks.size(), "task") : absl::StrJoin(tasks, ",", name),
-          BackendName(run),
-          WithCommas(run.rows()),
-          WithCommas(run.config().window_rows()),
-          run.world_size() > 0 ? WithCommas(run.world_size()) : "-",
-          run.has_idle() ? DurationText(run.idle()) : "-"};
-}
-
 }  // namespace
+
+std::string DurationText(const google::protobuf::Duration& duration) {
+  const absl::Duration exact = FromProto(duration);
+  return absl::FormatDuration(absl::Trunc(exact, exact < absl::Seconds(1) ? absl::Milliseconds(1) : absl::Seconds(1)));
+}
 
 std::string ValueText(const v1::MetricValue& value) {
   const Value plain = FromProto(value, /*scope=*/"");
@@ -174,24 +160,6 @@ std::string EvaluationsText(const v1::RunInfo& run) {
   std::set<std::string> names;
   for (const v1::EvaluationId& evaluation : run.evaluations()) names.insert(Quoted(evaluation.name()));
   return absl::StrCat("\nevaluations: ", absl::StrJoin(names, ", "), "; add --evaluation NAME to read one\n");
-}
-
-std::string RunsText(std::span<const Listing> listings) {
-  const bool several = listings.size() > 1;
-  const auto with_server = [several](std::vector<std::string> cells, const std::string& server) {
-    if (several) cells.insert(cells.begin() + 1, server);
-    return cells;
-  };
-  Table table(with_server({"run", "tasks", "backend", "rows", "window", "ranks", "idle"}, "server"),
-              /*text_columns=*/several ? 4 : 3);
-  std::string damage;
-  for (const Listing& listing : listings) {
-    for (const v1::RunInfo& run : listing.runs) {
-      table.AddRow(with_server(RunCells(run), listing.server));
-      if (!run.damage().empty()) absl::StrAppend(&damage, Printable(run.damage()), "\n");
-    }
-  }
-  return damage.empty() ? table.Render() : table.Render() + "\n" + damage;
 }
 
 }  // namespace recmeter::client

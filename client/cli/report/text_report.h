@@ -2,13 +2,15 @@
 
 // Results as people read them.
 
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "client/cli/report/from_proto.h"
 
 namespace recmeter::client {
+
+// In whole seconds or, below one, milliseconds.
+std::string DurationText(const google::protobuf::Duration& duration);
 
 // Six decimals, a count, or in short why there is no value.
 std::string ValueText(const v1::MetricValue& value);
@@ -28,8 +30,5 @@ std::string SnapshotText(const v1::Snapshot& snapshot, std::string_view subject,
 
 // Names the run's sealed evaluations and how to read them. Empty if it has none.
 std::string EvaluationsText(const v1::RunInfo& run);
-
-// Names each run's daemon if there are several.
-std::string RunsText(std::span<const Listing> listings);
 
 }  // namespace recmeter::client

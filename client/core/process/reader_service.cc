@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "client/core/run_list.h"
+
 namespace recmeter::client {
 namespace {
 
@@ -18,6 +20,20 @@ Forwarder To(Connection::Method<Request, Response> method) {
   };
 }
 
+// Beside the request's own fields come those of a RunOrder.
+Answer SortedRuns(const Connection& connection, Json fields, absl::Duration /*wait*/) {
+  const RunOrder order{.by = fields.at("by"), .descending = fields.at("descending")};
+  for (const char* name : {"by", "descending"}) fields.erase(name);
+  v1::ListRunsRequest request;
+  CLIENT_RETURN_IF_ERROR(FromJson(fields, request));
+  CLIENT_ASSIGN_OR_RETURN(listed, ListAllPages(connection, request));
+  std::vector<const v1::RunInfo*> runs(listed.runs().pointer_begin(), listed.runs().pointer_end());
+  CLIENT_RETURN_IF_ERROR(SortRuns(fields.at("values").get<std::vector<std::string>>(), order, runs));
+  v1::ListRunsResponse sorted;
+  for (const v1::RunInfo* run : runs) *sorted.add_runs() = *run;
+  return Answer(sorted);
+}
+
 }  // namespace
 
 Answer ForwardCall(const Connection& connection, const Json& request) {
@@ -30,7 +46,8 @@ Answer ForwardCall(const Connection& connection, const Json& request) {
                                                           {"GetHistory", To(&Stub::GetHistory)},
                                                           {"GetSnapshot", To(&Stub::GetSnapshot)},
                                                           {"ListMetrics", To(&Stub::ListMetrics)},
-                                                          {"ListRuns", To(&Stub::ListRuns)}};
+                                                          {"ListRuns", SortedRuns},
+                                                          {"DeleteRun", To(&Stub::DeleteRun)}};
   return kCalls.at(request.at("call"))(connection, request.at("request"), absl::Seconds(request.value("wait", 0.0)));
 }
 

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +18,7 @@ from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, require_extra
 from recmeter._results import HistoryPoint, RunInfo, Snapshot
 from recmeter._supervisor import Supervisor
+from recmeter._tags import to_tags
 
 _LEAST_TIMEOUT_SECONDS = 0.001
 _RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
@@ -39,9 +40,47 @@ class Client:
         self._supervisor = Supervisor(settings, (), on_news=lambda *_: None)
         self._stop = weakref.finalize(self, self._supervisor.stop)
 
-    def list_runs(self) -> list[RunInfo]:
-        """Returns the runs by name, without their ranks, evaluations and checkpoints."""
-        return [_convert.from_run_info(run) for run in self._call("ListRuns")["runs"]]
+    def list_runs(
+        self,
+        pattern: str | None = None,
+        *,
+        tags: Mapping[str, object] | None = None,
+        show: str | Sequence[str] = (),
+        sort: str | Sequence[str] = (),
+        descending: bool = False,
+    ) -> list[RunInfo]:
+        """Returns the runs that match a pattern such as "sweep-*" and have the tags, without ranks and checkpoints.
+
+        They come by name, or in the order of `sort`. That and `show` name `RunInfo.values`, such as "auc",
+        "click.lifetime.ne", "valid.auc" or "lr". A tag of None matches any value.
+        """
+        shown = _config.check_names("show", [show] if isinstance(show, str) else show)
+        by = _config.check_names("sort", [sort] if isinstance(sort, str) else sort)
+        pattern = "" if pattern is None else _config.check_text("pattern", pattern)
+        query = {"pattern": pattern, "tags": to_tags(tags), "values": list(dict.fromkeys(shown + by))}
+        response = self._call("ListRuns", **query, by=by, descending=bool(descending))
+        return [_convert.from_run_info(run) for run in response["runs"]]
+
+    def delete(self, run: str) -> None:
+        """Removes the run of exactly this name."""
+        self._call("DeleteRun", run=run)
+
+    def delete_runs(
+        self, pattern: str, *, tags: Mapping[str, object] | None = None, confirm: bool | Callable[[list[RunInfo]], bool]
+    ) -> list[str]:
+        """Removes the runs that `list_runs` gives, if `confirm` is True or says so of them. Returns their names."""
+        runs = self.list_runs(_config.check_text("pattern", pattern), tags=tags)
+        if not runs or not (confirm(runs) if callable(confirm) else confirm):
+            return []
+        deleted = []
+        for run in runs:
+            try:
+                self._call("DeleteRun", run=run.name, run_id=run.run_id)
+                deleted.append(run.name)
+            except RecmeterError as error:
+                if error.code != "NOT_FOUND":
+                    raise
+        return deleted
 
     def describe(self, run: str) -> RunInfo:
         """Returns a run's configuration, ranks, evaluations and checkpoints."""

@@ -11,6 +11,7 @@ from recmeter._config import RunConfig, Task
 from recmeter._results import (
     Checkpoint,
     EvaluationId,
+    EvaluationSummary,
     HistoryPoint,
     NoValues,
     RankState,
@@ -22,6 +23,7 @@ from recmeter._results import (
 )
 from recmeter._selections import InputInfo
 from recmeter._supervisor import Fields
+from recmeter._tags import from_tags
 
 Result = TypeVar("Result")
 
@@ -98,6 +100,13 @@ def from_run_info(message: Fields) -> RunInfo:
         segment_by=config.get("segment_by") or None,
         inputs=tuple(InputInfo(one["name"], one["integer"], one["session"]) for one in message["inputs"]),
         max_batch_rows=message["max_batch_rows"] or None,
+        tags=from_tags(config.get("tags", ())),
+        latest_evaluations={
+            one["name"]: _make(EvaluationSummary, one, values=from_tags(one["values"]))
+            for one in message["latest_evaluations"]
+        },
+        values=from_tags(one["value"] for one in message["values"]),
+        incomplete=any(one["incomplete"] for one in message["values"]),
     )
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from recmeter._config import Task
 from recmeter._selections import InputInfo
+from recmeter._tags import TagValue
 
 
 class NoValues(dict[str, float]):
@@ -152,6 +153,17 @@ class Rewind:
 
 
 @dataclass(frozen=True, kw_only=True)
+class EvaluationSummary:
+    """An evaluation's result in short."""
+
+    step: int | None
+    rows: int
+    incomplete: bool
+    values: Mapping[str, TagValue]
+    """Such as "click.auc": the first metric of each of the first 4 tasks."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunInfo:
     """A run's configuration and how much it has seen. `idle` is the seconds since its last batch."""
 
@@ -179,6 +191,13 @@ class RunInfo:
     inputs: tuple[InputInfo, ...] = ()
     max_batch_rows: int | None = None
     """The most rows in one batch, if a metric is defined per batch."""
+    tags: Mapping[str, TagValue] = field(default_factory=dict)
+    latest_evaluations: Mapping[str, EvaluationSummary] = field(default_factory=dict)
+    """By name. This and the next two come only from `Client.list_runs`."""
+    values: Mapping[str, TagValue] = field(default_factory=dict)
+    """Those shown or sorted by, under full names such as "click.window.auc". One that is undefined is None."""
+    incomplete: bool = False
+    """One of the `values` lacks rows."""
 
 
 @dataclass(frozen=True, kw_only=True)

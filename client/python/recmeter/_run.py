@@ -21,6 +21,7 @@ from recmeter._launch import Launch
 from recmeter._results import Rewind, Snapshot, Stats
 from recmeter._schema import Schema
 from recmeter._start import Start
+from recmeter._tags import to_tags
 from recmeter._token import Token
 from recmeter._writer import Writer
 
@@ -55,6 +56,7 @@ class Run:
         grouping_keys: Whether batches carry grouping keys. None lets the first batch decide.
         segment_by: The name of an integer input. Snapshots then have a slice for each of its values.
         segment_names: What to call those values. A value keeps the first name that any rank gives it.
+        tags: What tells this run from the others of a sweep, such as {"lr": 0.01}. They need not match on a resume.
         positive_label: The label that counts as 1, such as 1 of ±1 or a text, for tasks that do not say.
         on_invalid: Invalid rows are left out and counted. With "void", values are undefined if there are many; with
             "ignore" they never are; "reject" refuses the whole batch.
@@ -84,6 +86,7 @@ class Run:
         grouping_keys: bool | None = None,
         segment_by: str | None = None,
         segment_names: Mapping[int, str] | None = None,
+        tags: Mapping[str, object] | None = None,
         positive_label: Label | None = None,
         on_invalid: OnInvalid = "void",
         resume: bool = False,
@@ -129,7 +132,7 @@ class Run:
             resources.callback(self._ring.close_file)
             settings["run"] = {
                 "name": name,
-                "config": _convert.to_config(config),
+                "config": _convert.to_config(config) | {"tags": to_tags(tags)},
                 "inputs": list(self._ring.schema.input_columns),
                 "segment_names": list(segment_names.items()),
                 "ring": self._ring.file,

@@ -64,6 +64,13 @@ struct ReadOptions {
   std::string run_id;
 };
 
+// Picks the runs that match every field given. ListRunsRequest says more.
+struct RunQuery {
+  std::string pattern;  // Such as "sweep-*".
+  std::vector<v1::Tag> tags;
+  std::vector<std::string> values;  // For each run's `values`, such as "auc", "valid.auc" or "lr".
+};
+
 struct WatchOptions {
   std::vector<std::string> metrics;  // As in ReadOptions.
   absl::Duration interval = absl::Seconds(1);
@@ -120,11 +127,13 @@ class Client {
   // Creates the run, or returns it if it exists with this configuration. If it has another, the answer has `conflict`
   // set, and serves only for opening the ranks of a new start.
   absl::StatusOr<v1::RunInfo> OpenRun(std::string_view run, const v1::RunConfig& config) const;
-  absl::StatusOr<std::vector<v1::RunInfo>> ListRuns() const;
+  // By name. It loads no idle run.
+  absl::StatusOr<std::vector<v1::RunInfo>> ListRuns(const RunQuery& query = {}) const;
   absl::StatusOr<v1::RunInfo> DescribeRun(std::string_view run) const;
   // Empties the window, the lifetime values and the counts.
   absl::Status ResetRun(std::string_view run) const;
-  absl::Status DeleteRun(std::string_view run) const;
+  // With an id, it deletes that run or none, even if another has taken its name.
+  absl::Status DeleteRun(std::string_view run, const std::string& run_id = "") const;
 
   absl::StatusOr<v1::Snapshot> GetSnapshot(std::string_view run, const ReadOptions& options = {}) const;
   absl::StatusOr<v1::Snapshot> GetEvaluation(std::string_view run, const EvaluationQuery& query) const;

@@ -102,6 +102,8 @@ void AddLimits(CLI::App& app, Limits& limits) {
   }
   AddTime<std::chrono::seconds>(app, "--max-evaluation-idle-seconds", limits.evaluation_idle, 0.001,
                                 "An open evaluation that is unused this long is freed");
+  AddTime<std::chrono::seconds>(app, "--max-rank-wait-seconds", limits.rank_wait, 0,
+                                "How long a batch waits for slower ranks; 0 takes batches in order of arrival");
 }
 
 // The options from the `first` on that the command line gave.

@@ -43,6 +43,9 @@ struct Limits {
   int64_t stream_queue_bytes = int64_t{4} << 20;  // A deeper queue is slower: its batches leave the caches.
   int64_t stream_queue_messages = 256;
   int64_t unsent_refusals = 1'024;
+
+  // Past it, a batch stops waiting for the ranks whose batches would come first. With zero, none waits.
+  Duration rank_wait = std::chrono::seconds(5);
 };
 
 // `found` says what was asked for, and `limit` is the name of a field above. The message gives it as its flag.

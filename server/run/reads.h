@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "server/base/limits.h"
@@ -43,6 +45,7 @@ struct ReadRequest {
 // A run's reads that the snapshot cache could not answer at once. Used from the worker thread only.
 //
 // A read is due once its waits are over, and from then on any snapshot of that revision or a later one answers it.
+// Every rank may have reads here, so a turn looks only at those whose wait it can have ended.
 class Reads {
  public:
   Reads(const SnapshotCache& snapshots, const Limits& limits) : snapshots_(snapshots), limits_(limits) {}
@@ -69,7 +72,15 @@ class Reads {
     ReadRequest request;
     Depth depth;
     Reply<Reading> reply;
-    std::optional<uint64_t> due_sequence;
+    uint64_t due_sequence = 0;
+    std::vector<uint32_t> missing_ranks;  // When it fell due.
+  };
+
+  // The reads that wait for the same point of the same attempt.
+  using Goal = std::tuple<uint64_t, int64_t, int64_t, int64_t>;
+  struct StepReads {
+    uint32_t arrived = 0;  // The ranks below it have.
+    std::multimap<Time, Read> by_deadline;
   };
 
   struct Asked {
@@ -80,15 +91,24 @@ class Reads {
   // Refuses the call if there is none.
   template <typename T>
   bool HasRoomFor(const Reply<T>& reply);
-  // Makes `read` due, or fails it, or returns when its wait ends at the latest.
-  Time Advance(Read& read, const RunProgress& progress, Time now) const;
+  // Each of these puts `read` where it has to wait next, or makes it due.
+  void AwaitStep(Read read, const RunProgress& progress);
+  void AwaitChange(Read read, const RunProgress& progress, Time now);
+  // Ends the waits that are over, and returns the next deadline.
+  Time Advance(StepReads& reads, const RunProgress& progress, Time now);
+  int64_t Count() const;
   // Says whether the snapshot cache had what the read needs.
   bool TryAnswer(const Read& read) const;
   void ForgetAnswered();
 
   const SnapshotCache& snapshots_;
   const Limits& limits_;
-  std::vector<Read> reads_;
+  std::map<Goal, StepReads> at_steps_;
+  std::multimap<Time, Read> too_early_;
+  std::vector<Read> unchanged_;
+  uint64_t seen_sequence_ = 0;  // By `unchanged_`.
+  std::vector<Read> due_;
+  int64_t forget_at_ = 0;  // The count at which to look for reads that were cancelled.
   std::deque<Asked> questions_;
 };
 

@@ -20,9 +20,7 @@ StoredWriter StoreWriter(const Writer& writer, std::vector<Refusal> new_refusals
           writer.dropped, writer.refused,    std::move(new_refusals)};
 }
 
-bool HasJoined(const RunProgress& progress, uint32_t rank) {
-  return std::ranges::binary_search(progress.ranks, rank, {}, &RankState::rank);
-}
+bool HasJoined(const RunProgress& progress, uint32_t rank) { return progress.FindRank(rank) != nullptr; }
 
 }  // namespace
 
@@ -64,6 +62,7 @@ absl::StatusOr<Writer*> Roster::Seat(const SeatRequest& request) {
     Dismiss(*predecessor, absl::AbortedError("another writer has taken the rank's place"));
     predecessor->undecided = false;
   }
+  if (membership.start_stamp > 0) PlaceOf(membership.rank)->start_stamp = membership.start_stamp;
   progress_.attempt->last_message[membership.rank] = Clock::now();
   when_empty_ = Attendance::kAwaited;
   return &(writers_[request.writer_id] = {
@@ -91,11 +90,14 @@ absl::StatusOr<Writer*> Roster::Connect(const Join& join, const std::shared_ptr<
   return HearFrom(*stream);
 }
 
-Writer* Roster::HearFrom(const Stream& stream) {
+Writer* Roster::WriterOf(const Stream& stream) {
   const auto found = connected_.find(&stream);
-  if (found == connected_.end()) return nullptr;
-  Writer* writer = found->second;
-  if (writer->membership) progress_.attempt->last_message[writer->membership->rank] = Clock::now();
+  return found == connected_.end() ? nullptr : found->second;
+}
+
+Writer* Roster::HearFrom(const Stream& stream) {
+  Writer* const writer = WriterOf(stream);
+  if (writer != nullptr && writer->membership) progress_.attempt->last_message[writer->membership->rank] = Clock::now();
   return writer;
 }
 
@@ -104,15 +106,19 @@ Writer* Roster::Find(const std::string& id) {
   return found == writers_.end() ? nullptr : &found->second;
 }
 
+void Roster::NoteLeaving(const Writer& writer) {
+  if (RankState* rank = RankOf(writer)) rank->connected = false;
+}
+
 void Roster::Disconnect(Writer& writer) {
   connected_.erase(writer.stream.get());
   writer.stream.reset();
   writer.left = Clock::now();
   when_empty_ = writer.closed ? Attendance::kFinished : Attendance::kDeserted;
-  if (RankState* rank = RankOf(writer)) rank->connected = false;
+  NoteLeaving(writer);
 }
 
-std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const absl::Status& fate) {
+std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const absl::Status& fate, bool is_late) {
   writer.settled_through = batch.sequence();
   RankState* const rank = RankOf(writer);
   Checkpoint place = NextStep(rank);
@@ -121,6 +127,10 @@ std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const ab
       place.step = batch.step().value_or(place.step);
       rank->Reach(place.step, batch.step_updates());
       if (fate.ok()) rank->rows += batch.rows();
+      if (fate.ok() && is_late) {
+        rank->late_rows += batch.rows();
+        progress_.late_rows += batch.rows();
+      }
     }
     NoteBacklog(writer, *rank);
   }
@@ -170,7 +180,7 @@ bool Roster::Apply(Writer& writer, const ProgressReport& report) {
 
 Checkpoint Roster::NextStep(const RankState* rank) const {
   if (rank == nullptr) return progress_.Slowest();
-  return {progress_.attempt->number, SaturatingAdd(rank->step.value_or(0), 1)};
+  return {progress_.attempt->number, rank->NextStep()};
 }
 
 bool Roster::NoteBacklog(const Writer& writer, RankState& rank) {
@@ -205,7 +215,8 @@ Attendance Roster::attendance() const {
 void Roster::ResetCounts() {
   progress_.dropped = progress_.refused = {};
   progress_.gaps = {};
-  for (RankState& rank : progress_.ranks) rank.rows = rank.dropped_rows = 0;
+  progress_.late_rows = 0;
+  for (RankState& rank : progress_.ranks) rank.rows = rank.dropped_rows = rank.late_rows = 0;
 }
 
 void Roster::EndStreams(const absl::Status& reason) {
@@ -304,6 +315,7 @@ bool Roster::HasPlaceFor(const SeatRequest& request) {
 }
 
 void Roster::StartAttempt(const Membership& membership, uint64_t number) {
+  end_attempt_();
   const uint64_t previous = progress_.attempt->number;
   for (const RankState& rank : progress_.ranks) {
     if (rank.gap_ahead || rank.has_backlog) progress_.AddGap(NextStep(&rank));
@@ -336,7 +348,7 @@ std::vector<RankState>::iterator Roster::PlaceOf(uint32_t rank) {
 
 RankState* Roster::RankOf(const Writer& writer) {
   if (!writer.membership || writer.membership->attempt != progress_.attempt->number) return nullptr;
-  return &*PlaceOf(writer.membership->rank);
+  return &progress_.ranks[progress_.FindRank(writer.membership->rank) - progress_.ranks.data()];
 }
 
 }  // namespace recmeter::server

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -60,7 +62,9 @@ enum class Attendance : uint8_t {
 // that lose their place. Used from the worker thread only.
 class Roster {
  public:
-  Roster(RunProgress& progress, const Limits& limits) : progress_(progress), limits_(limits) {}
+  // It calls `end_attempt` before it begins the next.
+  Roster(RunProgress& progress, const Limits& limits, std::function<void()> end_attempt)
+      : progress_(progress), limits_(limits), end_attempt_(std::move(end_attempt)) {}
 
   // Gives a rank its place, or finds the one that it has. Null if there is none for it. On error nothing changes.
   absl::StatusOr<Writer*> Seat(const SeatRequest& request);
@@ -68,19 +72,23 @@ class Roster {
   // Connects `stream` as the writer that `join` names, starting a new attempt if need be. On error nothing changes.
   absl::StatusOr<Writer*> Connect(const Join& join, const std::shared_ptr<Stream>& stream);
 
-  // The writer that has just been heard from on `stream`, or null if the stream has no place any more.
+  // Null if the stream has no place any more.
+  Writer* WriterOf(const Stream& stream);
+  // The same, for a message that has just arrived.
   Writer* HearFrom(const Stream& stream);
 
   // Null if it has been forgotten.
   Writer* Find(const std::string& id);
 
+  // Its stream is over, though the messages are still to take effect. Disconnect follows them.
+  void NoteLeaving(const Writer& writer);
   void Disconnect(Writer& writer);
 
   // Ends the writer's stream, if it has one.
   void Dismiss(Writer& writer, const absl::Status& reason);
 
   // Records the fate of a batch. Returns the refusal, if it is one.
-  std::vector<Refusal> Settle(Writer& writer, const Batch& batch, const absl::Status& fate);
+  std::vector<Refusal> Settle(Writer& writer, const Batch& batch, const absl::Status& fate, bool is_late);
 
   // Says whether it was news.
   bool Apply(Writer& writer, const ProgressReport& report);
@@ -117,6 +125,7 @@ class Roster {
 
   RunProgress& progress_;
   const Limits& limits_;
+  const std::function<void()> end_attempt_;
   std::unordered_map<std::string, Writer> writers_;
   std::unordered_map<const Stream*, Writer*> connected_;
   Attendance when_empty_ = Attendance::kAwaited;

@@ -147,6 +147,10 @@ void Run::Ask(const Question& question, const Reply<Answer>& reply) {
   PostCall(reply, [question, reply](RunState& state) { state.reads().Add(question, reply); });
 }
 
+void Run::Release(const StepWait& wait, const Reply<Done>& reply) {
+  PostCall(reply, [wait, reply](RunState& state) { reply.SendUnless(state.intake().Release(wait), Done{}); });
+}
+
 void Run::Reset(const Reply<Done>& reply) {
   PostCall(reply, [reply](RunState& state) { state.Reset(reply); });
 }
@@ -264,8 +268,10 @@ Needs Run::TakeTurn() {
   const Time end = Clock::now() + kTurn;
   bool drained = false;
   while (state_->healthy() && !drained && Clock::now() < end) {
+    if (state_->intake().AdmitNext()) continue;
     const std::optional<Task> task = NextTask();
     drained = !task;
+    if (task && !task->is_for_intake) state_->intake().Conclude();
     if (task) task->work(*state_);
   }
   Needs needs = state_->healthy() ? state_->EndTurn() : Needs{};

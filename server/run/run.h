@@ -31,6 +31,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   struct Task {
     std::function<void(RunState&)> work;
     std::function<void(const absl::Status&)> fail;
+    bool is_for_intake = false;
   };
 
   // `config` is complete. With a data folder, the run is on disk once this returns. One that is made for a start takes
@@ -55,6 +56,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
 
   void Read(ReadRequest request, const Reply<Reading>& reply);
   void Ask(const Question& question, const Reply<Answer>& reply);
+  void Release(const StepWait& wait, const Reply<Done>& reply);
   void Reset(const Reply<Done>& reply);
   void Rewind(RewindRequest request, const Reply<Rewound>& reply);
   void FinishEvaluation(FinishRequest request, const Reply<Reading>& reply);

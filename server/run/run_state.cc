@@ -80,7 +80,11 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Snapsho
       snapshots_(snapshots),
       progress_{.run = IdentityOn(context, run)},
       journal_(run, context.folder, log, context.limits),
-      roster_(progress_, context.limits),
+      roster_(progress_, context.limits,
+              [this] {
+                intake_.AdmitAll();
+                if (healthy()) window_.Flush().IgnoreError();  // The runtime keeps its fault.
+              }),
       window_(context.runtime, snapshots),
       evaluations_(progress_, context.runtime, snapshots, journal_, context.limits),
       reads_(snapshots, context.limits),
@@ -88,7 +92,8 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Snapsho
       retention_(progress_, context.runtime, window_, journal_,
                  {.first_needed_segment = [this] { return evaluations_.FirstSegment(); },
                   .rotate = [this] { Rotate(); },
-                  .notify = [this](const std::string& notice) { roster_.Notify(notice); }}) {
+                  .notify = [this](const std::string& notice) { roster_.Notify(notice); }}),
+      intake_(*this, progress_, roster_, context.runtime, context.limits) {
   context.runtime.OfferMemory(this, [this] {
     const Attendance attendance = roster_.attendance();
     return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && residence_.Sleep();
@@ -164,6 +169,7 @@ void RunState::Announce(const std::string& notice) {
 absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr<Stream>& stream) {
   RECMETER_ASSIGN_OR_RETURN(Writer* const writer, Admit([&] { return roster_.Connect(join, stream); }));
   RECMETER_RETURN_IF_ERROR(failure());
+  intake_.NoteConnection(*writer);
   Joined joined{.run_id = progress_.run->id,
                 .attempt = AttemptOf(writer->id),
                 .acknowledgement = writer->Acknowledge(writer->latest_refusals),
@@ -172,8 +178,13 @@ absl::StatusOr<Joined> RunState::Connect(const Join& join, const std::shared_ptr
   return joined;
 }
 
+void RunState::NoteLeaving(const Writer& writer) {
+  roster_.NoteLeaving(writer);
+  Commit({});
+}
+
 void RunState::Disconnect(const std::shared_ptr<Stream>& stream, const absl::Status& status) {
-  Writer* const writer = roster_.HearFrom(*stream);
+  Writer* const writer = roster_.WriterOf(*stream);
   if (writer == nullptr) return stream->End(status);
   roster_.Disconnect(*writer);
   residence_.NoteUse();
@@ -187,8 +198,8 @@ void RunState::Disconnect(const std::shared_ptr<Stream>& stream, const absl::Sta
   });
 }
 
-std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batch& batch) {
-  Writer* const writer = roster_.HearFrom(stream);
+std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batch& batch, bool is_late) {
+  Writer* const writer = roster_.WriterOf(stream);
   if (writer == nullptr) return std::nullopt;
   if (batch.sequence() <= writer->settled_through) return writer->Acknowledge();
   if (const absl::Status status = Prepare(batch); !status.ok()) {
@@ -201,7 +212,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   absl::Status fate = CheckUncut(batch, progress_.schema->plan());
   if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
   if (!context_.runtime.fault().ok()) return std::nullopt;
-  std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate);
+  std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate, is_late);
   if (fate.ok()) progress_.last_batch = Clock::now();
   shares_host_ = batch.is_from_ring();
   if (Follower* const follower = context_.runtime.follower()) {
@@ -225,7 +236,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
       entry.origin = {{attempt.number, rank.step.value_or(0)}, attempt.world_size, rank.rank};
     }
   }
-  if (!Commit(std::move(record), std::move(payload))) return std::nullopt;
+  if (!LogChange(std::move(record), std::move(payload))) return std::nullopt;
   AwaitDurability(*writer);
   return writer->Acknowledge(std::move(refusals));
 }
@@ -251,7 +262,7 @@ void RunState::AwaitDurability(Writer& writer) {
 }
 
 std::optional<Acknowledgement> RunState::Report(const Stream& stream, const ProgressReport& report) {
-  Writer* const writer = roster_.HearFrom(stream);
+  Writer* const writer = roster_.WriterOf(stream);
   if (writer == nullptr) return std::nullopt;
   bool kept = false;
   if (writer->membership && journal_.stored()) {
@@ -300,6 +311,7 @@ void RunState::Reset(const Reply<Done>& reply) {
 void RunState::FinishEvaluation(const FinishRequest& request, const Reply<Reading>& reply) {
   if (const absl::Status status = window_.Flush(); !status.ok()) return reply.Send(status);
   evaluations_.Finish(request, reply);
+  intake_.NoteFinishing(request.evaluation.attempt, request.rank, reply);
 }
 
 void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply) {
@@ -325,6 +337,7 @@ void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply)
 }
 
 Needs RunState::EndTurn() {
+  const Time next_admission = intake_.EndTurn();
   const bool can_wait = shares_host_ && !evaluations_.HasOpen() && roster_.attendance() == Attendance::kPresent;
   const Time next_flush = can_wait ? window_.FlushLater() : kNever;
   if (next_flush == kNever && !window_.Flush().ok()) return {};
@@ -336,7 +349,7 @@ Needs RunState::EndTurn() {
   }
   const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
-  needs.turn_at = std::min({needs.turn_at, next_flush, next_poll, next_evaluation, next_sleep});
+  needs.turn_at = std::min({needs.turn_at, next_admission, next_flush, next_poll, next_evaluation, next_sleep});
   return needs;
 }
 
@@ -353,6 +366,7 @@ void RunState::ServeReads() {
 }
 
 void RunState::Close(const absl::Status& reason) {
+  intake_.Close(reason);
   roster_.EndStreams(reason);
   evaluations_.Abandon(reason);
   reads_.Fail(reason);
@@ -386,16 +400,27 @@ absl::Status RunState::Evaluate(const Writer& writer, const EvaluationTarget& ta
   return evaluations_.Append(target, writer.membership->rank, batch);
 }
 
-bool RunState::Commit(Record record, std::vector<std::string_view> payload) {
+bool RunState::LogChange(Record record, std::vector<std::string_view> payload) {
   progress_.Stamp();
   record.counts = StoreCounts(progress_);
   if (!journal_.Write(record, std::move(payload))) return false;
-  Show();
+  has_unshown_changes_ = true;
   if (journal_.stored() && journal_.SegmentIsFull()) Rotate();
   return true;
 }
 
+bool RunState::Commit(Record record) {
+  const bool is_logged = LogChange(std::move(record));
+  if (is_logged) ShowChanges();
+  return is_logged;
+}
+
+void RunState::ShowChanges() {
+  if (has_unshown_changes_) Show();
+}
+
 void RunState::Show() {
+  has_unshown_changes_ = false;
   const auto revision = std::make_shared<Revision>(progress_);
   snapshots_.Begin(revision);
   window_.Note(revision);
@@ -413,6 +438,7 @@ absl::Status RunState::BeginSegment(Timeline timeline) {
 }
 
 void RunState::Rotate() {
+  ShowChanges();
   const bool had_entries = journal_.SegmentHasEntries();
   if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
     return Log(LogLevel::kDebug,

@@ -14,6 +14,7 @@
 #include "server/model/observer.h"
 #include "server/model/snapshot_cache.h"
 #include "server/run/evaluations.h"
+#include "server/run/intake.h"
 #include "server/run/reads.h"
 #include "server/run/roster.h"
 #include "server/worker/live_window.h"
@@ -68,12 +69,20 @@ class RunState {
   void Announce(const std::string& notice);
 
   absl::StatusOr<Joined> Connect(const Join& join, const std::shared_ptr<Stream>& stream);
+
+  // The streams' other messages go through it, and it makes the next five calls.
+  Intake& intake() { return intake_; }
+
+  // As in Roster.
+  void NoteLeaving(const Writer& writer);
   // Ends the stream with `status`, once it has been told that its batches are synced.
   void Disconnect(const std::shared_ptr<Stream>& stream, const absl::Status& status);
 
   // These give no answer to a stream that has lost its place, or after a device fault or a failure.
-  std::optional<Acknowledgement> Ingest(const Stream& stream, const Batch& batch);
+  std::optional<Acknowledgement> Ingest(const Stream& stream, const Batch& batch, bool is_late);
   std::optional<Acknowledgement> Report(const Stream& stream, const ProgressReport& report);
+  // Makes what Ingest has changed the run's next revision. Until then nobody may be told of it.
+  void ShowChanges();
 
   // These reply once the change is synced.
   void Reset(const Reply<Done>& reply);
@@ -106,8 +115,10 @@ class RunState {
   void AwaitDurability(Writer& writer);
   // Returns those that the run has taken.
   std::vector<SliceName> TakeSliceNames(std::vector<SliceName> offered, std::span<const BatchView> parts);
-  // Logs `record` with the counts of `progress_`, and makes that the run's next revision. Says whether it worked.
-  bool Commit(Record record, std::vector<std::string_view> payload = {});
+  // Logs `record` with the counts of `progress_`. Says whether it worked.
+  bool LogChange(Record record, std::vector<std::string_view> payload = {});
+  // The same, and makes that the run's next revision.
+  bool Commit(Record record);
   void Show();
   void ShowEmpty();
 
@@ -129,6 +140,8 @@ class RunState {
   Reads reads_;
   Residence residence_;
   Retention retention_;
+  Intake intake_;
+  bool has_unshown_changes_ = false;
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.
   bool shares_host_ = false;                   // With the writer of the latest batch.
 };

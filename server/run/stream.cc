@@ -1,5 +1,6 @@
 #include "server/run/stream.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -8,15 +9,13 @@
 namespace recmeter::server {
 namespace {
 
-// Writing an acknowledgement is a system call on the worker, so under a backlog one stands for several batches.
-constexpr int kMostPostponed = 3;
+// Writing an acknowledgement is a system call on the worker, so under a backlog one stands for several batches: for a
+// share of those that wait, within these bounds.
+constexpr int64_t kPostponedShare = 4;
+constexpr int64_t kPostponedAlways = 3;
+constexpr int64_t kMostPostponed = 31;
 
 absl::Status NotJoined() { return absl::InvalidArgumentError("the first message of a stream must be Join"); }
-
-void CountQueued(Runtime& runtime, int64_t batches, int64_t bytes) {
-  runtime.counters().queued_batches.Add(batches);
-  runtime.counters().queued_bytes.Add(bytes);
-}
 
 }  // namespace
 
@@ -38,6 +37,7 @@ void Stream::OnJoin(Join join) {
   absl::StatusOr<std::shared_ptr<Run>> run = registry_.Find(join.run, join.run_id);
   if (!run.ok()) return End(run.status());
   run_ = *std::move(run);
+  runtime_ = &run_->runtime();
   if (join.membership) source_ = SourceOf(join.membership->rank);
   const auto self = shared_from_this();
   run_->Post({.work =
@@ -50,49 +50,65 @@ void Stream::OnJoin(Join join) {
   ReadNext();
 }
 
-void Stream::OnBatchPart(BatchPart part) {
+void Stream::OnBatchParts(std::span<BatchPart> parts) {
   if (!run_) return OnLastMessage(NotJoined());
-  if (part.sequence == 0) {
-    return OnLastMessage(absl::InvalidArgumentError("a batch has sequence number 0; they count from 1"));
+  std::vector<StreamMessage> finished;
+  finished.reserve(parts.size());
+  absl::Status fault;
+  for (BatchPart& part : parts) {
+    if (fault.ok()) fault = Gather(std::move(part), finished);
   }
+  if (!finished.empty()) Queue(std::move(finished));
+  fault.ok() ? ReadNext() : OnLastMessage(fault);
+}
+
+absl::Status Stream::Gather(BatchPart part, std::vector<StreamMessage>& finished) {
+  if (part.sequence == 0) return absl::InvalidArgumentError("a batch has sequence number 0; they count from 1");
   if (!gathering_) gathering_ = std::make_shared<Batch>(part.sequence, limits_, registry_.split_batch_bytes());
   if (part.sequence != gathering_->sequence()) {
-    return OnLastMessage(absl::InvalidArgumentError(absl::StrCat(
-        "batch ", gathering_->sequence(), " is continued by batch ", part.sequence, "; its parts repeat its number")));
+    return absl::InvalidArgumentError(absl::StrCat("batch ", gathering_->sequence(), " is continued by batch ",
+                                                   part.sequence, "; its parts repeat its number"));
   }
   const bool last = !part.continued;
   part.view.source = source_;
   gathering_->Add(std::move(part));
-  if (last) QueueBatch(std::move(gathering_));
-  ReadNext();
+  if (!last) return absl::OkStatus();
+  counters_.received_batches.Add(1);
+  counters_.received_rows.Add(gathering_->rows());
+  counters_.received_bytes.Add(gathering_->storage_bytes());
+  runtime_->pacer().BatchQueued();
+  finished.push_back({.stream = shared_from_this(), .batch = std::move(gathering_)});
+  return absl::OkStatus();
 }
 
-void Stream::QueueBatch(std::shared_ptr<Batch> batch) {
-  const int64_t bytes = batch->storage_bytes();
-  Charge(bytes);
-  counters_.received_batches.Add(1);
-  counters_.received_rows.Add(batch->rows());
-  counters_.received_bytes.Add(bytes);
-  Runtime* const runtime = &run_->runtime();
-  runtime->pacer().BatchQueued();
-  CountQueued(*runtime, 1, bytes);
-  const auto self = shared_from_this();
+void Stream::Queue(std::vector<StreamMessage> messages) {
+  {
+    const std::lock_guard lock(mu_);
+    for (const StreamMessage& message : messages) CountQueued(message, 1);
+  }
+  const auto queued = std::make_shared<std::vector<StreamMessage>>(std::move(messages));
   run_->Post({.work =
-                  [self, run = run_.get(), runtime, bytes, batch = std::move(batch)](RunState& state) {
-                    CountQueued(*runtime, -1, -bytes);
-                    std::optional<Acknowledgement> acknowledgement = state.Ingest(*self, *batch);
-                    // With no batch left to join this one, the device can work while the answer is written.
-                    const bool launches = acknowledgement && !batch->is_from_ring() && !run->HasTasks();
-                    if (launches && state.healthy()) state.Launch().IgnoreError();
-                    self->Answer(std::move(acknowledgement), bytes, /*of_progress=*/false);
-                    runtime->pacer().BatchDone(Clock::now());
+                  [queued, run = run_.get()](RunState& state) {
+                    for (StreamMessage& message : *queued) {
+                      state.intake().Receive(std::move(message), &message == &queued->back() && !run->HasTasks());
+                    }
                   },
               .fail =
-                  [self, runtime, bytes](const absl::Status& reason) {
-                    CountQueued(*runtime, -1, -bytes);
-                    runtime->pacer().BatchWithdrawn();
-                    self->End(reason);
-                  }});
+                  [queued](const absl::Status& reason) {
+                    for (const StreamMessage& message : *queued) {
+                      if (message.batch) message.stream->runtime_->pacer().BatchWithdrawn();
+                      message.stream->Abandon(message, reason);
+                    }
+                  },
+              .is_for_intake = true});
+}
+
+void Stream::CountQueued(const StreamMessage& message, int64_t sign) {
+  if (!message.is_end()) queued_messages_ += sign;
+  if (!message.batch) return;
+  queued_bytes_ += sign * message.bytes();
+  runtime_->counters().queued_batches.Add(sign);
+  runtime_->counters().queued_bytes.Add(sign * message.bytes());
 }
 
 void Stream::OnProgress(const ProgressReport& report) {
@@ -104,21 +120,15 @@ void Stream::OnProgress(const ProgressReport& report) {
   if (report.dropped.rows < 0 || report.dropped.batches < 0) {
     return OnLastMessage(absl::InvalidArgumentError("Progress has a negative count of dropped rows or batches"));
   }
-  Charge(0);
-  const auto self = shared_from_this();
-  run_->Post(
-      {.work = [self, report](RunState& state) { self->Answer(state.Report(*self, report), 0, /*of_progress=*/true); },
-       .fail = [self](const absl::Status& reason) { self->End(reason); }});
+  Queue({{.stream = shared_from_this(), .report = std::make_shared<ProgressReport>(report)}});
   ReadNext();
 }
 
 void Stream::OnLastMessage(const absl::Status& status) {
   gathering_.reset();
   if (!run_) return End(status);
-  const auto self = shared_from_this();
-  std::exchange(run_, nullptr)
-      ->Post({.work = [self, status](RunState& state) { state.Disconnect(self, status); },
-              .fail = [self](const absl::Status& reason) { self->End(reason); }});
+  Queue({{.stream = shared_from_this(), .end = status}});
+  run_.reset();
 }
 
 void Stream::OnWritten() {
@@ -143,12 +153,6 @@ void Stream::End(const absl::Status& status) {
   Pump();
 }
 
-void Stream::Charge(int64_t bytes) {
-  const std::lock_guard lock(mu_);
-  ++queued_messages_;
-  queued_bytes_ += bytes;
-}
-
 void Stream::ReadNext() {
   const std::lock_guard lock(mu_);
   may_read_ = true;
@@ -162,17 +166,29 @@ void Stream::Answer(const Joined& joined) {
   transport_->Write(joined);
 }
 
-void Stream::Answer(std::optional<Acknowledgement> acknowledgement, int64_t bytes, bool of_progress) {
+void Stream::Answer(const StreamMessage& message, std::optional<Acknowledgement> acknowledgement) {
   const std::lock_guard lock(mu_);
-  --queued_messages_;
-  queued_bytes_ -= bytes;
+  CountQueued(message, -1);
+  const bool of_progress = message.report != nullptr;
   if (acknowledgement) {
     progress_count_ += of_progress ? 1 : 0;
     for (const Refusal& refusal : acknowledgement->refusals) counters_.refused_batches.Add(refusal.reason.code());
     Merge(*std::move(acknowledgement));
   }
   const bool can_wait = unsent_ && unsent_->refusals.empty() && !of_progress && queued_messages_ > 0;
-  postponed_ = can_wait && postponed_ < kMostPostponed ? postponed_ + 1 : 0;
+  const int64_t most = std::clamp(queued_messages_ / kPostponedShare, kPostponedAlways, kMostPostponed);
+  postponed_ = can_wait && postponed_ < most ? postponed_ + 1 : 0;
+  Pump();
+}
+
+void Stream::Abandon(const StreamMessage& message, const absl::Status& reason) {
+  End(reason);
+  Answer(message, std::nullopt);
+}
+
+void Stream::SendPostponed() {
+  const std::lock_guard lock(mu_);
+  postponed_ = 0;
   Pump();
 }
 

@@ -4,6 +4,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/status.h"
@@ -16,6 +18,19 @@ namespace recmeter::server {
 
 class Registry;
 class Run;
+class Runtime;
+class Stream;
+
+// What follows a Join, on its way to the worker: a batch, a report or, with neither, the end of the stream.
+struct StreamMessage {
+  bool is_end() const { return !batch && !report; }
+  int64_t bytes() const { return batch ? batch->storage_bytes() : 0; }
+
+  std::shared_ptr<Stream> stream;
+  std::shared_ptr<const Batch> batch;
+  std::shared_ptr<const ProgressReport> report;
+  absl::Status end;
+};
 
 // One writer's stream, between a transport and the run's worker. It gathers batches from their parts, delays its reads
 // while the worker is behind, and merges acknowledgements while the writer is.
@@ -25,7 +40,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // nothing follows Close.
   class Transport {
    public:
-    // Ends in OnJoin, OnBatchPart, OnProgress or OnLastMessage.
+    // Ends in OnJoin, OnBatchPart, OnBatchParts, OnProgress or OnLastMessage.
     virtual void Read() = 0;
     // These end in OnWritten.
     virtual void Write(const Joined& joined) = 0;
@@ -43,27 +58,32 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void Start();
 
   void OnJoin(Join join);
-  void OnBatchPart(BatchPart part);
+  void OnBatchPart(BatchPart part) { OnBatchParts({&part, 1}); }
+  // Those of one message. It moves from them.
+  void OnBatchParts(std::span<BatchPart> parts);
   void OnProgress(const ProgressReport& report);
   // The stream ends with `status` once what came before is acknowledged.
   void OnLastMessage(const absl::Status& status);
   void OnWritten();
   void OnClosed();
 
-  // From the worker: an acknowledgement that answers no message.
+  // These four are for the worker. A batch or a report gets one of the first two.
+  void Answer(const StreamMessage& message, std::optional<Acknowledgement> acknowledgement);
+  void Abandon(const StreamMessage& message, const absl::Status& reason);
+  // An acknowledgement that answers no message.
   void Tell(Acknowledgement acknowledgement);
+  // The next answer may be a while, so none should wait to be merged with it.
+  void SendPostponed();
 
   // From any thread: finishes after the responses so far. The first status counts.
   void End(const absl::Status& status);
 
  private:
-  void QueueBatch(std::shared_ptr<Batch> batch);
-  // Counts a message that is about to be queued.
-  void Charge(int64_t bytes);
+  absl::Status Gather(BatchPart part, std::vector<StreamMessage>& finished);
+  void Queue(std::vector<StreamMessage> messages);
+  void CountQueued(const StreamMessage& message, int64_t sign) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void ReadNext();
-  // From the worker, for each message that was queued.
   void Answer(const Joined& joined);
-  void Answer(std::optional<Acknowledgement> acknowledgement, int64_t bytes, bool of_progress);
   void Merge(Acknowledgement acknowledgement) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // Starts whatever the transport can do now.
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
@@ -78,6 +98,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<Run> run_;
   std::shared_ptr<Batch> gathering_;
   uint32_t source_ = 0;
+  Runtime* runtime_ = nullptr;  // From the Join on.
 
   std::mutex mu_;
   Transport* transport_ ABSL_GUARDED_BY(mu_);  // Null once closed.

@@ -7,6 +7,7 @@ recmeter_test(server_core_test SOURCES limits_test.cc scheduling_test.cc worker_
 recmeter_test(server_storage_test
   SOURCES crash_test.cc damage_test.cc disk_test.cc format_test.cc recovery_test.cc rewind_test.cc
   LIBRARIES recmeter_server_fakes)
+recmeter_test(server_order_test SOURCES seeded_order_test.cc step_order_test.cc LIBRARIES recmeter_server_fakes)
 
 recmeter_test(server_test
   SOURCES allocator_test.cc backend_test.cc concurrency_test.cc cores_test.cc evaluation_test.cc

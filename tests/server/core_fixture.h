@@ -218,7 +218,7 @@ class CoreTest : public testing::Test {
 
   FakeDevice device_;
   FakeDevice second_device_;
-  Limits limits_;
+  Limits limits_{.rank_wait = {}};  // So that one thread can settle the batches of several ranks in any order.
   std::atomic<int> faults_ = 0;
   std::optional<Registry> registry_;
 };

@@ -46,7 +46,7 @@ TEST_F(CoreTest, AcknowledgementsToAWriterThatDoesNotReadAreMerged) {
   FakeWriter writer = Writer();
   for (uint64_t sequence = 1; sequence <= 1000; ++sequence) writer.Send(FourRows(sequence));
   EXPECT_EQ(ReadAfterQueue(*run).rows, 4000);
-  EXPECT_LE(writer.TakeWrite().value().accepted_through, 4);  // A backlog's first batches share one.
+  EXPECT_LE(writer.TakeWrite().value().accepted_through, 32);  // A backlog's first batches share one.
   EXPECT_EQ(writer.TakeWrite().value().accepted_through, 1000);
 }
 

@@ -91,7 +91,8 @@ class FormatTest : public StorageTest {
     const RunProgress now = Now();
     EXPECT_THAT(now.schema->config().tasks[1],
                 FieldsAre("like", TaskKind::kLogit, ElementsAre("auc", "ne"), 0, std::nullopt));
-    EXPECT_THAT(now.ranks, ElementsAre(FieldsAre(0, false, false, 12, 4, 6, 1, testing::_, false, false)));
+    EXPECT_THAT(now.ranks,
+                ElementsAre(FieldsAre(0, false, false, 12, 4, 6, 1, testing::_, false, false, 0, std::nullopt)));
     EXPECT_THAT(now.refused, FieldsAre(1, 5));
     EXPECT_THAT(now.checkpoints->kept, ElementsAre(Checkpoint{1, 7}, Checkpoint{1, 8}));
     EXPECT_THAT(Writer("second", RankOf(0, 1)).last().refusals,

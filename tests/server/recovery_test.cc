@@ -40,7 +40,8 @@ TEST_F(StorageTest, KillLosesNothingThatWasAcknowledged) {
   EXPECT_EQ(after.schema->config().grouping_keys, true);
   EXPECT_THAT(after.dropped, testing::FieldsAre(2, 9));
   EXPECT_THAT(after.refused, testing::FieldsAre(1, 7));
-  EXPECT_THAT(after.ranks, ElementsAre(testing::FieldsAre(1, false, false, 77, 400, 9, 1, 9, false, false)));
+  EXPECT_THAT(after.ranks,
+              ElementsAre(testing::FieldsAre(1, false, false, 77, 400, 9, 1, 9, false, false, 0, std::nullopt)));
 
   FakeWriter writer = Writer("w", RankOf(1, 2));
   EXPECT_EQ(writer.last().durable_through, 41);

@@ -53,6 +53,7 @@ int Serve(DaemonOptions options, const StopOptions& stop) {
     watcher->Interrupt();
   };
   absl::StatusOr<std::unique_ptr<Daemon>> daemon = Daemon::Start(options);
+  if (!daemon.ok() && shares) Shares::Refuse(daemon.status());
   if (!daemon.ok()) return Fail(daemon.status());
   if (options.storage.data_dir.empty()) {
     Log(LogLevel::kInfo, "this daemon keeps nothing on disk: its runs are lost when it stops; --data-dir keeps them");

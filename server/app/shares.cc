@@ -114,6 +114,11 @@ absl::StatusOr<std::unique_ptr<Shares>> Shares::Open() {
 
 std::string Shares::socket_address() const { return "unix:" + (folder_->path() / "socket").native(); }
 
+void Shares::Refuse(const absl::Status& cause) {
+  const std::string packet = absl::StrCat("!", cause.message());
+  send(STDIN_FILENO, packet.data(), packet.size(), MSG_NOSIGNAL);
+}
+
 std::string Shares::Keep(const std::string& address, const StopWatcher& watcher) {
   address_ = address;
   Share first{.link = Descriptor(dup(STDIN_FILENO)), .errors = Descriptor(dup(STDERR_FILENO))};

@@ -20,8 +20,9 @@ namespace recmeter::server {
 //
 // Every rank starts `recmeterd --private` with a link, a socket for packets, as its standard input, and sends
 // "RANK WORLD_SIZE LAUNCHER_PID LAUNCH_ID". That process hands the link and its standard error to the daemon of the
-// launch and exits or, if there is none, becomes that daemon. The daemon answers with its address once it listens. The
-// rank holds the link until it dies, or says goodbye with any packet, and then the daemon hangs up.
+// launch and exits or, if there is none, becomes that daemon. The daemon answers with its address once it listens, or
+// with "!" and why it cannot. The rank holds the link until it dies, or says goodbye with any packet, and then the
+// daemon hangs up.
 class Shares {
  public:
   // Null if this process is not needed: another has the rank, or the rank has gone. It must come before the process
@@ -30,6 +31,9 @@ class Shares {
 
   // A free address in the private folder.
   std::string socket_address() const;
+
+  // In place of Keep: tells the first rank why there is no daemon.
+  static void Refuse(const absl::Status& cause);
 
   // Lets ranks in and sees them off, until the daemon is needed no more or `watcher` has a reason to stop. Returns the
   // reason. Meanwhile standard error is that of a rank that is here, so that nobody's output is held open.

@@ -203,5 +203,5 @@ def test_evaluation_logs_its_invalid_rows(open_run, logged, on_invalid, text):
 def test_device_is_checked():
     with pytest.raises(ValueError, match='device must be "auto", "cpu"'):
         recmeter.Run("run", device="gpu")
-    with pytest.raises(recmeter.RecmeterError, match="did not start"):
+    with pytest.raises(recmeter.RecmeterError, match=r"did not start: .*(CUDA|GPU|device)"):
         recmeter.Run("run", device="cuda:999")

@@ -51,7 +51,7 @@ std::filesystem::path FindDaemon() {
 // Empty if the daemon hangs up or stays silent.
 std::string Receive(int link, timeval timeout) {
   setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
-  std::array<char, 512> packet{};
+  std::array<char, 1024> packet{};
   const ssize_t bytes = TEMP_FAILURE_RETRY(recv(link, packet.data(), packet.size(), 0));
   return bytes > 0 ? std::string(packet.data(), bytes) : "";
 }
@@ -68,6 +68,9 @@ absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Join(const Private
   const std::string hello = absl::StrCat(options.rank, " ", options.world_size, " ", getppid(), " ", options.launch_id);
   if (send(daemon->link_, hello.data(), hello.size(), MSG_NOSIGNAL) > 0) {
     daemon->address_ = Receive(daemon->link_, kStartTimeout);
+  }
+  if (daemon->address_.starts_with('!')) {
+    return absl::FailedPreconditionError("the private recmeterd did not start: " + daemon->address_.substr(1));
   }
   if (!daemon->address_.empty()) return daemon;
   return absl::FailedPreconditionError("the private recmeterd did not start; any reason it gave is on standard error");

@@ -21,6 +21,8 @@ target_sources(recmeter_gpu PRIVATE
   lifetime_transfer.cc
   move_rows.cc
   passes.cc
+  portion_plan.cc
+  portion_results.cc
   result_slots.cc
   row_gatherer.cc
   run_memory.cc
@@ -50,8 +52,8 @@ endfunction()
 
 recmeter_join_kernels(accumulator_kernels.cu accumulator_kernels.cu)
 recmeter_join_kernels(replay_kernels.cu
-  convert_columns.cu count_pairs.cu ingest.cu merge_levels.cu merge_tiles.cu publish.cu sum_histogram.cu update_sums.cu
-  write_level.cu)
+  convert_columns.cu count_pairs.cu ingest.cu merge_levels.cu merge_tiles.cu publish.cu sum_histogram.cu sum_ranges.cu
+  update_sums.cu write_level.cu)
 recmeter_join_kernels(device_wide_kernels.cu executor.cu pack_histogram.cu sort_ring.cu sum_groups.cu)
 target_compile_options(recmeter_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 # The static runtime loads the driver only when asked, so one binary starts with or without it.

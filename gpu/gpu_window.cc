@@ -12,6 +12,7 @@
 #include "gpu/lifetime_transfer.h"
 #include "gpu/made_up_batch.h"
 #include "gpu/passes.h"
+#include "gpu/portion_results.h"
 #include "gpu/result_slots.h"
 #include "gpu/row_gatherer.h"
 #include "gpu/run_memory.h"
@@ -40,6 +41,8 @@ class GpuWindow final : public Window {
         has_auc_(std::ranges::any_of(plan.tasks, &TaskPlan::auc)),
         levels_(window_rows_),
         ledger_(plan),
+        portion_planner_(plan_),
+        portions_(plan.tasks.size()),
         gatherer_(
             context, plan_, [this](ReplayHeader& header) { return DescribeReplay(header); },
             [this] { return EnqueueReplay(); }),
@@ -75,11 +78,20 @@ class GpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    return context_.Enter([&] {
+    return context_.Enter([&]() -> absl::Status {
+      // A plan that needs whole batches replays each by itself anyway.
+      if (portion_planner_.IsFullBefore(mark_) && !plan_.NeedsWholeBatches()) {
+        RECMETER_RETURN_IF_ERROR(gatherer_.Flush());
+      }
+      portion_planner_.Add(batch, mark_);
       ledger_.Gather(batch);
       return gatherer_.Add(batch);
     });
   }
+
+  void Mark(uint64_t mark) override { mark_ = mark; }
+
+  Portions TakePortions() override { return portions_.Take(); }
 
   absl::Status Flush() override {
     return context_.Enter([&] { return gatherer_.Flush(); });
@@ -235,6 +247,8 @@ class GpuWindow final : public Window {
   absl::Status Clear() {
     gatherer_.Discard();
     while (!results_.empty()) RECMETER_RETURN_IF_ERROR(results_.WaitTake().status());
+    portion_planner_.Clear();
+    portions_.Clear();
     levels_.Rebuild(0);
     rows_ = 0;
     restored_rows_ = 0;
@@ -254,6 +268,7 @@ class GpuWindow final : public Window {
     header.results = results_.Next();
     header.ring_position = static_cast<uint32_t>(rows_ % window_rows_);
     rows_ += header.rows;
+    portion_planner_.Take(header.rows, next_portions_);
     next_update_ = accumulator_set_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
     if (has_auc_ && !rebuild_due_ && levels_.TryAddDelta(header.rows)) {
       next_delta_ = &deltas_[BucketOf(header.rows)];
@@ -281,6 +296,8 @@ class GpuWindow final : public Window {
     }
     RECMETER_RETURN_IF_ERROR(next_delta_ != nullptr ? next_delta_->Enqueue(gatherer_, levels_.merge())
                                                     : rebuild_.Enqueue());
+    RECMETER_RETURN_IF_ERROR(
+        portions_.Enqueue(next_portions_, rows_, memory_.view(), context_.pool(), context_.stream()));
     if (next_update_ != nullptr) RECMETER_RETURN_IF_ERROR(branch.EnqueueJoin());
     return results_.EnqueueDone(rows_, context_.stream());
   }
@@ -295,6 +312,7 @@ class GpuWindow final : public Window {
   // Turns the oldest result slot into `latest_`, unless its AUC cannot be trusted. Then nobody gets to see it.
   absl::Status TakeResult(Depth depth) {
     RECMETER_ASSIGN_OR_RETURN(const ResultSlots::Result result, results_.WaitTake());
+    portions_.Collect(result.rows);
     const int64_t new_rows = result.rows - std::exchange(taken_rows_, result.rows);
     if (new_rows > 0) ledger_.NoteBatch(new_rows, result.sums);
     if (std::ranges::any_of(result.states, IsSpoilt)) {
@@ -375,6 +393,10 @@ class GpuWindow final : public Window {
   bool rebuild_due_ = false;
   LevelTable levels_;
   Ledger ledger_;
+  uint64_t mark_ = 0;
+  PortionPlanner portion_planner_;
+  PortionPlan next_portions_;
+  PortionResults portions_;
   Totals latest_;
   bool latest_is_news_ = false;
   std::optional<std::vector<Sums>> unread_sums_;  // If set, `latest_.accumulated` is left for Settle to read.

@@ -14,7 +14,7 @@ namespace recmeter::gpu {
 
 namespace {
 
-constexpr size_t kLineBytes = 64;
+constexpr size_t kCacheLineBytes = 64;
 
 // The processor stops fetching ahead at each page, and a column's next tile is a page on. A prefetch never faults.
 void FetchAhead(const std::byte* source) {
@@ -23,10 +23,10 @@ void FetchAhead(const std::byte* source) {
 }
 
 void CopyLinesInQuarters(std::byte* target, const std::byte* source, size_t bytes) {
-  for (size_t line = 0; line < bytes; line += kLineBytes) {
+  for (size_t line = 0; line < bytes; line += kCacheLineBytes) {
     FetchAhead(source + line);
 #pragma GCC unroll 4
-    for (size_t i = 0; i < kLineBytes; i += sizeof(__m128i)) {
+    for (size_t i = 0; i < kCacheLineBytes; i += sizeof(__m128i)) {
       _mm_stream_si128(reinterpret_cast<__m128i*>(target + line + i),
                        _mm_loadu_si128(reinterpret_cast<const __m128i*>(source + line + i)));
     }
@@ -34,7 +34,7 @@ void CopyLinesInQuarters(std::byte* target, const std::byte* source, size_t byte
 }
 
 [[gnu::target("avx512f")]] void CopyLinesWhole(std::byte* target, const std::byte* source, size_t bytes) {
-  for (size_t line = 0; line < bytes; line += kLineBytes) {
+  for (size_t line = 0; line < bytes; line += kCacheLineBytes) {
     FetchAhead(source + line);
     _mm512_stream_si512(reinterpret_cast<__m512i*>(target + line), _mm512_loadu_si512(source + line));
   }
@@ -48,8 +48,8 @@ void StreamCopy(void* to, const void* from, size_t bytes, bool line_stores) {
   auto* target = static_cast<std::byte*>(to);
   const auto* source = static_cast<const std::byte*>(from);
   // Whole cache lines only: a partial one would be slow either way.
-  const size_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(target) % kLineBytes);
-  const size_t body = (bytes - head) / kLineBytes * kLineBytes;
+  const size_t head = std::min(bytes, -reinterpret_cast<uintptr_t>(target) % kCacheLineBytes);
+  const size_t body = (bytes - head) / kCacheLineBytes * kCacheLineBytes;
   std::memcpy(target, source, head);
   (line_stores ? CopyLinesWhole : CopyLinesInQuarters)(target + head, source + head, body);
   std::memcpy(target + head + body, source + head + body, bytes - head - body);

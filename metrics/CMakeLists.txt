@@ -1,8 +1,9 @@
 add_library(recmeter_metrics STATIC
   analysis.cc arguments.cc accumulator_set.cc batch.cc catalogue.cc cpu_engine.cc host_rows.cc host_sessions.cc ledger.cc
-  lifetime_state.cc quote.cc selection.cc validation.cc voiding.cc wide_scores.cc
+  lifetime_state.cc quote.cc selection.cc slice_numbers.cc validation.cc voiding.cc wide_scores.cc
   families/additive.cc families/core.cc families/per_batch.cc families/per_segment.cc families/sorted_window.cc
-  cpu/accumulators.cc cpu/bucket_pairs.cc cpu/convert_rows.cc cpu/executor.cc cpu/mass_list.cc cpu/merge.cc
+  cpu/accumulators.cc cpu/batch_portions.cc cpu/bucket_pairs.cc cpu/convert_rows.cc cpu/executor.cc cpu/mass_list.cc
+  cpu/merge.cc
   cpu/page_toucher.cc cpu/pages.cc cpu/pair_levels.cc cpu/pair_scan.cc cpu/radix_sort.cc cpu/rank_order.cc cpu/ranking.cc
   cpu/row_store.cc cpu/score_histogram.cc cpu/sum_rows.cc cpu/task_state.cc cpu/task_sums.cc)
 recmeter_expose_folder(recmeter_metrics metrics)

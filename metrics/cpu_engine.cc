@@ -21,7 +21,7 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
 class CpuWindow final : public Window {
  public:
   CpuWindow(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan), threads_(threads), state_(plan_, cpu::Purpose::kWindow, scratch, threads) {}
+      : plan_(plan), threads_(threads), state_(plan_, cpu::Purpose::kWindow, scratch, threads), portions_(plan_) {}
 
   absl::Status Allocate() {
     const absl::Status status = state_.Grow(plan_.window_rows);
@@ -30,9 +30,15 @@ class CpuWindow final : public Window {
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    state_.Append(batch);
+    const bool is_marked = mark_ != 0 && batch.rows > 0;
+    if (is_marked) portions_.Begin(batch, mark_);
+    state_.Append(batch, is_marked ? &portions_ : nullptr);
     return absl::OkStatus();
   }
+
+  void Mark(uint64_t mark) override { mark_ = mark; }
+
+  Portions TakePortions() override { return portions_.Take(); }
 
   absl::Status Flush() override { return absl::OkStatus(); }
 
@@ -47,6 +53,7 @@ class CpuWindow final : public Window {
 
   absl::Status Reset() override {
     state_.Clear();
+    portions_.Clear();
     return absl::OkStatus();
   }
 
@@ -76,6 +83,8 @@ class CpuWindow final : public Window {
   Plan plan_;
   int threads_;
   cpu::RowStore state_;
+  uint64_t mark_ = 0;
+  cpu::BatchPortions portions_;
 };
 
 class CpuEvaluation final : public Evaluation {

@@ -20,6 +20,7 @@
 #include "metrics/batch.h"
 #include "metrics/lifetime_state.h"
 #include "metrics/plan.h"
+#include "metrics/portions.h"
 #include "metrics/totals.h"
 
 namespace recmeter {
@@ -37,6 +38,14 @@ class Window {
   // joined with those appended before, and work starts when enough have gathered. May wait for earlier work.
   // If the plan needs whole batches, the batch has passed CheckBatchRows, and no other call comes between its parts.
   virtual absl::Status Append(const BatchView& batch) = 0;
+
+  // Unless `mark` is 0, the rows appended from now on are also summed in portions of that mark: by their source, and by
+  // the slices that SliceNumbers admits. It is no lower than any before it.
+  virtual void Mark(uint64_t /*mark*/) {}
+
+  // The portions that have become ready since the last call, which include those of the rows of any totals returned.
+  // Never waits. If memory is short, those of some rows may be missing.
+  virtual Portions TakePortions() { return {}; }
 
   // Starts work on the rows gathered so far. Using another window or evaluation of the engine does so too.
   virtual absl::Status Flush() = 0;

@@ -46,11 +46,11 @@ absl::Status RowStore::Grow(int64_t capacity) {
   return absl::OkStatus();
 }
 
-void RowStore::Append(const BatchView& batch) {
+void RowStore::Append(const BatchView& batch, BatchPortions* portions) {
   if (accumulators_ && ring_.capacity > 0) accumulators_->Append(batch, Work());
   if (batch.rows == 0) return;
   ParallelFor(std::ssize(tasks_), ThreadsFor(batch.rows * std::ssize(tasks_) / 2, threads_),
-              [&](int64_t task) { tasks_[task].Append(ring_, batch.tasks[task], batch.rows); });
+              [&](int64_t task) { tasks_[task].Append(ring_, batch.tasks[task], batch.rows, {portions, task}); });
   if (keeps_keys_ && batch.grouping_keys.has_value()) AppendKeys(*batch.grouping_keys, batch.rows);
   wide_.Append(batch);
   ring_.end_row += batch.rows;

@@ -38,8 +38,8 @@ class RowStore {
     return wide_.Admit(batch, [&] { return Grow(ring_.capacity); });
   }
 
-  // The batch must have passed CheckShape.
-  void Append(const BatchView& batch);
+  // The batch must have passed CheckShape. Its rows are added to `portions`, if given, which has begun it.
+  void Append(const BatchView& batch, BatchPortions* portions = nullptr);
 
   // Computes only what has not been computed since the last change.
   const Totals& Compute(Depth depth);

@@ -1,19 +1,10 @@
 #include "metrics/cpu/sum_rows.h"
 
-#include <array>
-
 #include "metrics/cpu/vector_math.h"
 #include "metrics/cpu/with_kind.h"
 
 namespace recmeter::cpu {
 namespace {
-
-// Rows as they were sent. An ignored one is all zeros, and so are its terms.
-struct Block {
-  std::array<float, kBlockRows> predictions;
-  std::array<float, kBlockRows> labels;
-  std::array<float, kBlockRows> weights;
-};
 
 struct Findings {
   uint32_t counted;
@@ -21,7 +12,7 @@ struct Findings {
   bool has_soft_label;
 };
 
-RECMETER_VECTOR_LOOP Findings Unpack(RingColumns rows, int64_t count, Block& __restrict block) {
+RECMETER_VECTOR_LOOP Findings Unpack(RingColumns rows, int64_t count, SummedBlock& __restrict block) {
   uint32_t counted = 0;
   uint32_t standing_bits = 0;
   uint32_t soft_bits = 0;
@@ -39,7 +30,7 @@ RECMETER_VECTOR_LOOP Findings Unpack(RingColumns rows, int64_t count, Block& __r
 }
 
 template <TaskKind kKind, LabelRange kLabels>
-RECMETER_VECTOR_LOOP Sums SumTerms(const Block& block, int64_t count) {
+RECMETER_VECTOR_LOOP Sums SumTerms(SummedBlock& block, int64_t count) {
   double positive = 0;
   double negative = 0;
   double predicted = 0;
@@ -52,14 +43,48 @@ RECMETER_VECTOR_LOOP Sums SumTerms(const Block& block, int64_t count) {
     negative += terms[kNegativeMass];
     predicted += terms[kPredictedMass];
     loss += terms[kLoss];
+    block.predicted[i] = terms[kPredictedMass];
+    block.losses[i] = terms[kLoss];
   }
   return {{positive, negative, predicted, loss}};
+}
+
+RECMETER_VECTOR_LOOP CellSums SumSquares(const SummedBlock& block) {
+  // A compiler keeps a sum in vector lanes only if it is a variable of its own.
+  double ww = 0;
+  double wp = 0;
+  double wl = 0;
+  double pp = 0;
+  double pl = 0;
+  double ll = 0;
+  double rr = 0;
+  const int64_t count = block.rows;
+#pragma omp simd reduction(+ : ww, wp, wl, pp, pl, ll, rr)
+  for (int64_t i = 0; i < count; ++i) {
+    const double weight = block.weights[i];
+    const double positive = weight * block.labels[i];
+    const double loss = block.losses[i];
+    const double residual = block.predicted[i] - positive;
+    ww += weight * weight;
+    wp += weight * positive;
+    wl += weight * loss;
+    pp += positive * positive;
+    pl += positive * loss;
+    ll += loss * loss;
+    rr += residual * residual;
+  }
+  return {block.totals.sums, static_cast<double>(block.totals.census[Standing::kCounts]), {ww, wp, wl, pp, pl, ll, rr}};
 }
 
 }  // namespace
 
 BlockTotals SumRows(TaskKind kind, RingColumns rows, int64_t count) {
-  Block block;
+  SummedBlock block;
+  SumRows(kind, rows, count, block);
+  return block.totals;
+}
+
+void SumRows(TaskKind kind, RingColumns rows, int64_t count, SummedBlock& block) {
   const Findings findings = Unpack(rows, count, block);
   BlockTotals totals{};
   totals.sums = kind == TaskKind::kProbability && !findings.has_soft_label
@@ -69,7 +94,10 @@ BlockTotals SumRows(TaskKind kind, RingColumns rows, int64_t count) {
   for (int64_t i = 0; findings.has_invalid && i < count; ++i) {
     if (rows.rank_keys[i] == kIgnoredKey) totals.AddRingRow(kind, kIgnoredKey, rows.outcomes[i]);
   }
-  return totals;
+  block.rows = count;
+  block.totals = totals;
 }
+
+CellSums SumCell(const SummedBlock& block) { return SumSquares(block); }
 
 }  // namespace recmeter::cpu

@@ -46,23 +46,25 @@ void TaskState::ListSlots(int64_t begin, int64_t end, std::vector<std::span<std:
   ranges.push_back(std::as_writable_bytes(std::span(Own().outcomes + begin, Own().outcomes + end)));
 }
 
-void TaskState::Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows) {
+void TaskState::Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows, TaskPortions portions) {
   const bool rounded = histogram_ != nullptr && LosesDigits(plan_, columns.predictions, 0, rows);
   for (int64_t done = 0; done < rows;) {
     const int64_t slot = ring.SlotOf(ring.end_row + done);
     const int64_t room = std::min(kBlockRows - slot % kBlockRows, ring.capacity - slot);
     const int64_t count = std::min(rows - done, room);
-    AppendToBlock({ring.capacity, ring.end_row + done}, columns, done, count, rounded);
+    const std::optional<BlockTotals> totals =
+        AppendToBlock({ring.capacity, ring.end_row + done}, columns, done, count, rounded, portions);
     done += count;
     // An evaluation is summed when it is read, which many threads can share.
     if (count == room && purpose_ == Purpose::kWindow) {
-      sums_.CloseBlock({ring.capacity, ring.end_row + done}, Own().Columns());
+      sums_.CloseBlock({ring.capacity, ring.end_row + done}, Own().Columns(),
+                       slot % kBlockRows == 0 ? totals : std::nullopt);
     }
   }
 }
 
-void TaskState::AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row, int64_t rows,
-                              bool rounded) {
+std::optional<BlockTotals> TaskState::AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row,
+                                                    int64_t rows, bool rounded, TaskPortions portions) {
   std::array<float, kBlockRows> predictions;
   std::array<float, kBlockRows> labels;
   std::array<float, kBlockRows> weights;
@@ -71,8 +73,14 @@ void TaskState::AppendToBlock(const Ring& ring, const TaskColumnsView& columns, 
 
   if (ranking_ != nullptr) ranking_->levels().NoteLeaving(ring, Own().Columns(), rows);
   const RowRoom slots = Own().From(ring.SlotOf(ring.end_row));
-  invalid_rows_ = invalid_rows_ + ConvertRows(plan_.kind, read, rows, slots);
+  const InvalidRows invalid_rows = ConvertRows(plan_.kind, read, rows, slots);
+  invalid_rows_ = invalid_rows_ + invalid_rows;
   if (histogram_ != nullptr) histogram_->Add(plan_.kind, slots.Columns(), rows, rounded);
+  if (portions.batch == nullptr) return std::nullopt;
+  SummedBlock block;
+  SumRows(plan_.kind, slots.Columns(), rows, block);
+  portions.batch->Add(portions.task, first_row, block, read, invalid_rows);
+  return block.totals;
 }
 
 int64_t TaskState::RefineScratchBytes(int64_t capacity, int threads) {

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "metrics/archive.h"
 #include "metrics/batch.h"
+#include "metrics/cpu/batch_portions.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/ranking.h"
 #include "metrics/cpu/ring.h"
@@ -35,7 +37,7 @@ class TaskState {
   void ListSlots(int64_t begin, int64_t end, std::vector<std::span<std::byte>>& ranges) const;
 
   // Puts `rows` rows after the end of `ring`, which the caller then advances.
-  void Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows);
+  void Append(const Ring& ring, const TaskColumnsView& columns, int64_t rows, TaskPortions portions);
 
   // For an evaluation that has had predictions which float32 would round. Refine then comes before any totals of
   // further rows, and takes what passes/refine.h says.
@@ -66,8 +68,9 @@ class TaskState {
   void Clear();
 
  private:
-  // Appends rows that all fall in one block of the ring.
-  void AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row, int64_t rows, bool rounded);
+  // Appends rows that all fall in one block of the ring. Returns their sums if `portions` needed them.
+  std::optional<BlockTotals> AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row,
+                                           int64_t rows, bool rounded, TaskPortions portions);
 
   PairSums EvaluationPairs(const Ring& ring, Workspace workspace);
 

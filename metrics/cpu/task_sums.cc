@@ -31,12 +31,12 @@ struct TaskSums::Section {
 
 Need TaskSums::Memory(int64_t capacity) { return NeedFor<Section>(sections_, DivideUp(capacity, kSectionRows)); }
 
-void TaskSums::CloseBlock(const Ring& ring, RingColumns columns) {
+void TaskSums::CloseBlock(const Ring& ring, RingColumns columns, const std::optional<BlockTotals>& totals) {
   const int64_t last_slot = ring.SlotOf(ring.end_row - 1);
   const int64_t rows = last_slot % kBlockRows + 1;
   const int64_t block = last_slot / kBlockRows % kSectionBlocks;
   Section& section = sections_.As<Section>()[last_slot / kSectionRows];
-  section.blocks[block] = SumRows(kind_, columns.From(last_slot + 1 - rows), rows);
+  section.blocks[block] = totals ? *totals : SumRows(kind_, columns.From(last_slot + 1 - rows), rows);
   if (block == kSectionBlocks - 1 || last_slot == ring.capacity - 1) {
     section.all = std::accumulate(section.blocks.begin(), section.blocks.begin() + block + 1, BlockTotals{});
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "metrics/archive.h"
 #include "metrics/census.h"
@@ -24,8 +25,9 @@ class TaskSums {
   // What a window needs before any other call. An evaluation needs nothing.
   Need Memory(int64_t capacity);
 
-  // For a window, whenever the newest row of `ring` is the last of a block or of the ring.
-  void CloseBlock(const Ring& ring, RingColumns columns);
+  // For a window, whenever the newest row of `ring` is the last of a block or of the ring. The caller may
+  // have the block's totals already.
+  void CloseBlock(const Ring& ring, RingColumns columns, const std::optional<BlockTotals>& totals);
 
   // For an evaluation, before Lifetime. Its rows so far are not looked at again.
   void CatchUp(const Ring& ring, RingColumns columns, int threads);

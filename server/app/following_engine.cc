@@ -74,8 +74,11 @@ class FollowingEngine::FollowingWindow final : public Window {
                                                 engine_.device_.device, Gigabytes(engine_.used_bytes_))
                               : absl::StrFormat("its metrics are computed on the CPU, since %s", moved.message()));
     }
+    window_->Mark(mark_);
     return Use().Append(batch);
   }
+  void Mark(uint64_t mark) override { mark_ = mark; }
+  Portions TakePortions() override { return window_->TakePortions(); }
   absl::Status Flush() override { return window_->Flush(); }
   absl::StatusOr<std::optional<Totals>> Poll() override { return window_->Poll(); }
   absl::StatusOr<Totals> Wait(Depth depth) override { return Use().Wait(depth); }
@@ -121,6 +124,7 @@ class FollowingEngine::FollowingWindow final : public Window {
   const Plan plan_;
   Share share_;
   std::unique_ptr<Window> window_;
+  uint64_t mark_ = 0;
   bool is_placed_ = false;
   bool is_on_gpu_ = false;
 };

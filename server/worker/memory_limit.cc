@@ -68,6 +68,8 @@ class LimitedWindow final : public Window {
   }
 
   absl::Status Append(const BatchView& batch) override { return window_->Append(batch); }
+  void Mark(uint64_t mark) override { window_->Mark(mark); }
+  Portions TakePortions() override { return window_->TakePortions(); }
   absl::Status Flush() override { return window_->Flush(); }
   absl::StatusOr<std::optional<Totals>> Poll() override { return window_->Poll(); }
   absl::StatusOr<Totals> Wait(Depth depth) override { return window_->Wait(depth); }

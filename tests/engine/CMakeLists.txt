@@ -11,6 +11,6 @@ add_library(recmeter_engine_fixture STATIC engine_fixture.cc)
 target_link_libraries(recmeter_engine_fixture PUBLIC recmeter_engine_testing recmeter_gpu GTest::gtest)
 
 recmeter_test(engine_test
-  SOURCES evaluation_test.cc inputs_test.cc lifetime_test.cc oracle_test.cc reference_test.cc save_test.cc
-          stream_test.cc values_test.cc window_test.cc
+  SOURCES evaluation_test.cc inputs_test.cc lifetime_test.cc oracle_test.cc portions_test.cc reference_test.cc
+          save_test.cc stream_test.cc values_test.cc window_test.cc
   LIBRARIES recmeter_engine_fixture nlohmann_json::nlohmann_json)

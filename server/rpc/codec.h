@@ -17,6 +17,7 @@ grpc::Status ToGrpc(const absl::Status& status);
 
 absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config);
 absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request);
+absl::StatusOr<StepWait> Decode(const v1::StepWait& wait);
 absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request);
 absl::StatusOr<FinishRequest> Decode(const v1::FinishEvaluationRequest& request);
 EvaluationQuery Decode(const v1::GetEvaluationRequest& request);
@@ -26,8 +27,8 @@ Join Decode(const v1::Join& join);
 ProgressReport Decode(const v1::Progress& report);
 absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const RunSchema& schema);
 absl::StatusOr<Question> Decode(const v1::CompareTasksRequest& request, const RunSchema& schema);
-// Keeps the request, which holds a batch, and points into it.
-BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request);
+// Keeps the message, and points into it.
+BatchPart DecodeBatch(std::shared_ptr<const v1::Batch> message);
 absl::StatusOr<Duration> DecodeInterval(const v1::WatchSnapshotsRequest& request);
 
 v1::TaskKind Encode(TaskKind kind);
@@ -37,7 +38,11 @@ void Encode(const NamedValue& value, v1::MetricValue& out);
 void EncodeCatalogue(v1::ListMetricsResponse& out);
 void Encode(const Answer& answer, v1::GetCurvesResponse& out);
 void Encode(const Answer& answer, v1::CompareTasksResponse& out);
+// A snapshot is what all who want the same metrics of it share, what is one reader's own, and its ranks.
 void Encode(const Reading& reading, v1::Snapshot& out);
+void EncodeShared(const Reading& reading, v1::Snapshot& out);
+void EncodeForReader(const Reading& reading, v1::Snapshot& out);
+void Encode(const RankState& rank, const Attempt& attempt, v1::RankState& out);
 void Encode(const Acknowledgement& acknowledgement, v1::Acknowledgement& out);
 void Encode(const Joined& joined, const Limits& limits, v1::Joined& out);
 void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::OpenRunResponse& out);

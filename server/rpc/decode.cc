@@ -122,18 +122,22 @@ absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request) {
   return decoded;
 }
 
+absl::StatusOr<StepWait> Decode(const v1::StepWait& wait) {
+  RECMETER_ASSIGN_OR_RETURN(const Duration timeout, DecodeDuration("wait.timeout", wait.timeout()));
+  StepWait decoded{.step = wait.step(),
+                   .attempt = wait.attempt(),
+                   .deadline = Clock::now() + timeout,
+                   .updates = std::max<int64_t>(wait.updates(), 1),
+                   .reads = wait.reads()};
+  if (wait.has_rank()) decoded.rank = wait.rank();
+  return decoded;
+}
+
 absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request) {
   ReadRequest decoded{.wanted = {request.metrics().begin(), request.metrics().end()}};
   RECMETER_ASSIGN_OR_RETURN(decoded.max_age, DecodeDuration("max_age", request.max_age()));
   if (request.has_wait()) {
-    const v1::StepWait& wait = request.wait();
-    RECMETER_ASSIGN_OR_RETURN(const Duration timeout, DecodeDuration("wait.timeout", wait.timeout()));
-    decoded.step_wait = {.step = wait.step(),
-                         .attempt = wait.attempt(),
-                         .deadline = Clock::now() + timeout,
-                         .updates = std::max<int64_t>(wait.updates(), 1),
-                         .reads = wait.reads()};
-    if (wait.has_rank()) decoded.step_wait->rank = wait.rank();
+    RECMETER_ASSIGN_OR_RETURN(decoded.step_wait, Decode(request.wait()));
   }
   return decoded;
 }
@@ -184,8 +188,8 @@ ProgressReport Decode(const v1::Progress& report) {
   return decoded;
 }
 
-BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request) {
-  const v1::Batch& batch = request->batch();
+BatchPart DecodeBatch(std::shared_ptr<const v1::Batch> message) {
+  const v1::Batch& batch = *message;
   BatchPart part{.sequence = batch.sequence(), .continued = batch.continued(), .view = {.rows = batch.rows()}};
   if (batch.has_step()) part.step = batch.step();
   if (batch.has_step_updates()) part.step_updates = batch.step_updates();
@@ -195,9 +199,9 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::StreamBatchesRequest> request) {
   // About what the parsed message takes beyond its bytes, so that tiny messages count for something too.
   constexpr int64_t kOverheadBytes = 512;
   part.storage_bytes =
-      static_cast<int64_t>(request->ByteSizeLong()) +
+      static_cast<int64_t>(batch.ByteSizeLong()) +
       kOverheadBytes * (int64_t{1} + batch.tasks_size() + batch.inputs_size() + batch.segment_names_size());
-  part.storage = std::move(request);
+  part.storage = std::move(message);
   return part;
 }
 

@@ -18,18 +18,7 @@ void EncodeTime(std::chrono::nanoseconds time, Message& out) {
 }
 
 void EncodeRanks(const RunProgress& progress, google::protobuf::RepeatedPtrField<v1::RankState>& out) {
-  const Time now = Clock::now();
-  for (const RankState& rank : progress.ranks) {
-    v1::RankState& added = *out.Add();
-    added.set_rank(rank.rank);
-    if (rank.step) added.set_step(*rank.step);
-    added.set_rows(rank.rows);
-    added.set_dropped_rows(rank.dropped_rows);
-    added.set_reported_dropped_rows(rank.reported_dropped_rows);
-    added.set_connected(rank.connected);
-    added.set_closed(rank.closed);
-    EncodeTime(now - progress.attempt->last_message[rank.rank].load(), *added.mutable_idle());
-  }
+  for (const RankState& rank : progress.ranks) Encode(rank, *progress.attempt, *out.Add());
 }
 
 void EncodeId(const EvaluationId& id, v1::EvaluationId& out) {
@@ -97,7 +86,32 @@ void Encode(const NamedValue& value, v1::MetricValue& out) {
   }
 }
 
+void Encode(const RankState& rank, const Attempt& attempt, v1::RankState& out) {
+  out.set_rank(rank.rank);
+  if (rank.step) out.set_step(*rank.step);
+  out.set_rows(rank.rows);
+  out.set_dropped_rows(rank.dropped_rows);
+  out.set_reported_dropped_rows(rank.reported_dropped_rows);
+  out.set_connected(rank.connected);
+  out.set_closed(rank.closed);
+  EncodeTime(Clock::now() - attempt.last_message[rank.rank].load(), *out.mutable_idle());
+  out.set_late_rows(rank.late_rows);
+}
+
 void Encode(const Reading& reading, v1::Snapshot& out) {
+  EncodeShared(reading, out);
+  EncodeForReader(reading, out);
+  EncodeRanks(reading.snapshot.progress(), *out.mutable_ranks());
+}
+
+void EncodeForReader(const Reading& reading, v1::Snapshot& out) {
+  EncodeTime(reading.snapshot.revision->Age(), *out.mutable_age());
+  if (reading.incomplete) out.set_incomplete(true);
+  out.mutable_missing_ranks()->Add(reading.missing_ranks.begin(), reading.missing_ranks.end());
+  out.set_outdated(reading.outdated);
+}
+
+void EncodeShared(const Reading& reading, v1::Snapshot& out) {
   const RunProgress& progress = reading.snapshot.progress();
   out.set_run(progress.run->name->Get());
   out.set_run_id(progress.run->id);
@@ -106,20 +120,20 @@ void Encode(const Reading& reading, v1::Snapshot& out) {
   out.set_window_rows(reading.snapshot.totals->window_rows);
   out.set_backend(progress.run->backend);
   EncodeTime(progress.time.time_since_epoch(), *out.mutable_time());
-  EncodeTime(reading.snapshot.revision->Age(), *out.mutable_age());
   for (size_t task = 0; task < reading.snapshot.totals->tasks.size(); ++task)
     EncodeTask(reading, task, *out.add_tasks());
   out.set_attempt(progress.attempt->number);
   out.set_world_size(progress.attempt->world_size);
-  EncodeRanks(progress, *out.mutable_ranks());
   out.set_dropped_rows(progress.dropped.rows);
   out.set_dropped_batches(progress.dropped.batches);
   out.set_refused_rows(progress.refused.rows);
   out.set_refused_batches(progress.refused.batches);
-  out.set_incomplete(reading.incomplete || (!reading.evaluation && progress.LacksRows()));
+  if (!reading.evaluation) {
+    out.set_incomplete(progress.LacksRows());
+    out.set_late_rows(progress.late_rows);
+    for (const uint32_t rank : progress.AbsentRanks()) out.add_absent_ranks(rank);
+  }
   if (const int64_t step = progress.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
-  out.mutable_missing_ranks()->Add(reading.missing_ranks.begin(), reading.missing_ranks.end());
-  out.set_outdated(reading.outdated);
   if (reading.evaluation) EncodeId(*reading.evaluation, *out.mutable_evaluation());
 }
 
@@ -146,6 +160,7 @@ void Encode(const Joined& joined, const Limits& limits, v1::Joined& out) {
   out.set_max_message_bytes(limits.message_bytes);
   out.set_max_batch_bytes(limits.batch_bytes);
   out.set_stored(joined.stored);
+  out.set_takes_batch_lists(true);
 }
 
 void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::OpenRunResponse& out) {
@@ -182,6 +197,7 @@ void Encode(const Run& run, v1::RunInfo& out) {
   EncodeInfo(now->progress(), out);
   out.set_damage(std::string(run.Damage().message()));
   EncodeRanks(now->progress(), *out.mutable_ranks());
+  for (const uint32_t rank : now->progress().AbsentRanks()) out.add_absent_ranks(rank);
   const Checkpoints& checkpoints = *now->progress().checkpoints;
   for (const auto& [checkpoint, position] : checkpoints.known) {
     const bool kept = std::ranges::binary_search(checkpoints.kept, checkpoint);

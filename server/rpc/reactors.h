@@ -14,6 +14,7 @@
 #include "absl/base/thread_annotations.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/received.h"
+#include "server/rpc/snapshot_encoder.h"
 #include "server/rpc/stream_input.h"
 #include "server/rpc/transport_memory.h"
 #include "server/run/registry.h"
@@ -50,6 +51,25 @@ class UnaryReactor final : public grpc::ServerUnaryReactor {
 
  private:
   const Reply<T> reply_;
+};
+
+// A call whose response is the snapshot that is sent to reply(), with all its ranks.
+class SnapshotReactor final : public grpc::ServerUnaryReactor {
+ public:
+  SnapshotReactor(Registry& registry, SnapshotEncoder& encoder, grpc::ByteBuffer* response)
+      : reply_(encoder.OffWorker([this, &registry, &encoder, response](const absl::StatusOr<Reading>& reading) {
+          if (!reading.ok()) return Finish(Counted(reading.status(), registry));
+          *response = encoder.Response(*reading, {.all = true});
+          Finish(grpc::Status::OK);
+        })) {}
+
+  const Reply<Reading>& reply() const { return reply_; }
+
+  void OnCancel() override { reply_.Send(absl::CancelledError()); }
+  void OnDone() override { delete this; }
+
+ private:
+  const Reply<Reading> reply_;
 };
 
 class BatchReactor final
@@ -113,10 +133,13 @@ class BatchReactor final
 };
 
 // Asks for the next snapshot only once the last is written, so a slow reader skips snapshots.
-class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsResponse> {
+class WatchReactor final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
  public:
-  WatchReactor(Registry& registry, const v1::WatchSnapshotsRequest& request)
-      : registry_(registry), followed_name_(request.run_id().empty() ? request.run() : "") {
+  WatchReactor(Registry& registry, SnapshotEncoder& encoder, const v1::WatchSnapshotsRequest& request)
+      : registry_(registry),
+        encoder_(encoder),
+        followed_name_(request.run_id().empty() ? request.run() : ""),
+        ranks_{.all = request.list_ranks(), .own = request.has_rank() ? std::optional(request.rank()) : std::nullopt} {
     const absl::StatusOr<Duration> interval = DecodeInterval(request);
     absl::StatusOr<std::shared_ptr<Run>> run = registry.Find(request.run(), request.run_id());
     if (!run.ok() || !interval.ok()) {
@@ -148,7 +171,7 @@ class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsRes
   static constexpr Duration kOldestSnapshot = std::chrono::seconds(1);
 
   void ReadNext() {
-    const Reply<Reading> reply([this](const absl::StatusOr<Reading>& reading) { Send(reading); });
+    const Reply<Reading> reply = encoder_.OffWorker([this](const absl::StatusOr<Reading>& reading) { Send(reading); });
     std::unique_lock lock(mu_);
     reply_ = reply;
     const bool cancelled = cancelled_;
@@ -171,17 +194,18 @@ class WatchReactor final : public grpc::ServerWriteReactor<v1::WatchSnapshotsRes
     next_.max_age = std::min(interval_, kOldestSnapshot);
     next_.change_wait = {.after_sequence = reading->snapshot.progress().sequence,
                          .not_before = Clock::now() + interval_};
-    response_.Clear();
-    Encode(*reading, *response_.mutable_snapshot());
+    response_ = encoder_.Response(*reading, ranks_);
     StartWrite(&response_);
   }
 
   Registry& registry_;
+  SnapshotEncoder& encoder_;
   const std::string followed_name_;  // Empty if the watch stays with one run.
+  const WantedRanks ranks_;
   std::shared_ptr<Run> run_;
   Duration interval_{};
   ReadRequest next_;
-  v1::WatchSnapshotsResponse response_;
+  grpc::ByteBuffer response_;
 
   std::mutex mu_;
   std::optional<Reply<Reading>> reply_ ABSL_GUARDED_BY(mu_);

@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/json/message_json.h"
-#include "server/rpc/codec.h"
 
 namespace recmeter::server {
 namespace {
@@ -20,8 +18,9 @@ constexpr Duration kLongestSpin = std::chrono::milliseconds(1);
 
 }  // namespace
 
-RingReader::RingReader(std::shared_ptr<MappedRing> mapped, std::shared_ptr<Run> run, const StepWait& asker)
-    : mapped_(std::move(mapped)), ring_(mapped_->ring()), run_(std::move(run)), asker_(asker) {}
+RingReader::RingReader(std::shared_ptr<MappedRing> mapped, std::shared_ptr<Run> run, const StepWait& asker,
+                       SnapshotEncoder& encoder)
+    : mapped_(std::move(mapped)), ring_(mapped_->ring()), run_(std::move(run)), asker_(asker), encoder_(encoder) {}
 
 RingReader::~RingReader() {
   if (pin_) run_->runtime().Call([&] { pin_.reset(); });
@@ -75,6 +74,11 @@ void RingReader::PinOnce(const BatchPart& part) {
 }
 
 void RingReader::PassQuestionOn() {
+  if (reading_.valid() && reading_.wait_for(Duration::zero()) == std::future_status::ready) {
+    if (const std::optional<Reading> reading = reading_.get()) {
+      ring_.Answer(question_passed_on_, *encoder_.Json(*reading));
+    }
+  }
   ring::Desk& desk = ring_.header().desk;
   const uint64_t number = desk.asked;
   if (number == desk.taken) return;
@@ -86,14 +90,20 @@ void RingReader::PassQuestionOn() {
   wait.updates = std::max<int64_t>(desk.step_updates, 1);
   wait.reads = std::max<int64_t>(desk.reads, 0);
   wait.deadline = Clock::now() + ring::kLongestQuestion;
-  run_->Read({.step_wait = wait}, Reply<Reading>([mapped = mapped_, number](const absl::StatusOr<Reading>& reading) {
-               v1::Snapshot snapshot;
-               // A writer learns of its refusals on the stream, and should have before it gets these values.
-               const bool is_whole =
-                   reading.ok() && !reading->incomplete && reading->snapshot.progress().refused.batches == 0;
-               if (is_whole) Encode(*reading, snapshot);
-               mapped->ring().Answer(number, is_whole ? ToJson(snapshot) : "");
-             }));
+  const auto left = std::make_shared<std::promise<std::optional<Reading>>>();
+  question_passed_on_ = number;
+  reading_ = left->get_future();
+  const auto receive = [mapped = mapped_, number, left](absl::StatusOr<Reading> reading) {
+    // A writer learns of its refusals on the stream, and should have before it gets these values.
+    const bool is_whole = reading.ok() && !reading->incomplete && reading->snapshot.progress().refused.batches == 0;
+    if (is_whole && !IsQuickToEncode(*reading)) {
+      left->set_value(*std::move(reading));
+      return mapped->ring().header().news.Ring();
+    }
+    left->set_value(std::nullopt);
+    mapped->ring().Answer(number, is_whole ? JsonOf(*reading) : "");
+  };
+  run_->Read({.step_wait = wait}, Reply<Reading>(receive));
 }
 
 void RingReader::Wait(uint32_t seen) {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <future>
 #include <memory>
 
 #include "metrics/engine.h"
 #include "server/rpc/mapped_ring.h"
+#include "server/rpc/snapshot_encoder.h"
 #include "server/run/run.h"
 #include "server/run/stream.h"
 
@@ -14,7 +16,8 @@ namespace recmeter::server {
 class RingReader {
  public:
   // `asker` has the writer's attempt and rank.
-  RingReader(std::shared_ptr<MappedRing> mapped, std::shared_ptr<Run> run, const StepWait& asker);
+  RingReader(std::shared_ptr<MappedRing> mapped, std::shared_ptr<Run> run, const StepWait& asker,
+             SnapshotEncoder& encoder);
   RingReader(const RingReader&) = delete;
   RingReader& operator=(const RingReader&) = delete;
   ~RingReader();
@@ -32,7 +35,8 @@ class RingReader {
 
   absl::StatusOr<BatchPart> TakeBatch();
 
-  // Has the run answer the writer's question, once the batches before it have been passed on.
+  // Has the run answer the writer's question, once the batches before it have been passed on, and hands the
+  // answer over.
   void PassQuestionOn();
 
   // Returns when the bell has rung since `seen`, or it is time to look again.
@@ -48,6 +52,7 @@ class RingReader {
   const ring::Ring& ring_;
   const std::shared_ptr<Run> run_;
   const StepWait asker_;
+  SnapshotEncoder& encoder_;
   ring::Position position_;
   bool is_reading_ = false;  // Otherwise it waits for news.
   Next next_ = Next::kNone;
@@ -55,6 +60,8 @@ class RingReader {
   Time last_work_ = Clock::now();
   Time spin_until_;
   uint64_t question_seen_ = 0;
+  uint64_t question_passed_on_ = 0;
+  std::future<std::optional<Reading>> reading_;  // For that one, unless the worker has answered it by itself.
   bool has_named_gpu_ = false;
   bool has_tried_to_pin_ = false;
   std::unique_ptr<Pin> pin_;  // The worker's.

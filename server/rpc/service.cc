@@ -20,7 +20,7 @@ class Service final : public GuardedService {
         registry_(registry),
         history_(history),
         memory_(memory),
-        rings_(registry.limits()) {
+        rings_(registry.limits(), encoder_) {
     Add("OpenRun", &Service::OpenRun);
     Add("StartRun", &Service::StartRun);
     Add("ListRuns", &Service::ListRuns);
@@ -28,6 +28,7 @@ class Service final : public GuardedService {
     Add("ResetRun", &Service::ResetRun);
     Add("DeleteRun", &Service::DeleteRun);
     Add("StreamBatches", &Service::StreamBatches);
+    Add("ReleaseBatches", &Service::ReleaseBatches);
     Add("GetSnapshot", &Service::GetSnapshot);
     Add("WatchSnapshots", &Service::WatchSnapshots);
     Add("FinishEvaluation", &Service::FinishEvaluation);
@@ -96,17 +97,29 @@ class Service final : public GuardedService {
     return new BatchReactor(registry_, memory_, rings_);
   }
 
-  Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, v1::GetSnapshotResponse* response) {
+  Unary* ReleaseBatches(Context* /*context*/, const v1::ReleaseBatchesRequest* request,
+                        v1::ReleaseBatchesResponse* /*response*/) {
+    return AnswerLater<Done>(
+        [&](const Reply<Done>& reply) {
+          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run(), request->run_id()));
+          RECMETER_ASSIGN_OR_RETURN(const StepWait wait, Decode(request->wait()));
+          run->Release(wait, reply);
+          return absl::OkStatus();
+        },
+        [](Done) {});
+  }
+
+  Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, grpc::ByteBuffer* response) {
     return AnswerWithSnapshot(*request, response, &Run::Read);
   }
 
-  grpc::ServerWriteReactor<v1::WatchSnapshotsResponse>* WatchSnapshots(Context* /*context*/,
-                                                                       const v1::WatchSnapshotsRequest* request) {
-    return new WatchReactor(registry_, *request);
+  grpc::ServerWriteReactor<grpc::ByteBuffer>* WatchSnapshots(Context* /*context*/,
+                                                             const v1::WatchSnapshotsRequest* request) {
+    return new WatchReactor(registry_, encoder_, *request);
   }
 
   Unary* FinishEvaluation(Context* /*context*/, const v1::FinishEvaluationRequest* request,
-                          v1::FinishEvaluationResponse* response) {
+                          grpc::ByteBuffer* response) {
     return AnswerWithSnapshot(*request, response, &Run::FinishEvaluation);
   }
 
@@ -188,17 +201,18 @@ class Service final : public GuardedService {
     });
   }
 
-  template <typename Request, typename Response, typename Decoded>
-  Unary* AnswerWithSnapshot(const Request& request, Response* response,
+  template <typename Request, typename Decoded>
+  Unary* AnswerWithSnapshot(const Request& request, grpc::ByteBuffer* response,
                             void (Run::*method)(Decoded, const Reply<Reading>&)) {
-    return AnswerLater<Reading>(
-        [&](const Reply<Reading>& reply) {
-          RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run(), request.run_id()));
-          RECMETER_ASSIGN_OR_RETURN(Decoded decoded, Decode(request));
-          (*run.*method)(std::move(decoded), reply);
-          return absl::OkStatus();
-        },
-        [response](const Reading& reading) { Encode(reading, *response->mutable_snapshot()); });
+    auto* const reactor = new SnapshotReactor(registry_, encoder_, response);
+    const auto start = [&]() -> absl::Status {
+      RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run(), request.run_id()));
+      RECMETER_ASSIGN_OR_RETURN(Decoded decoded, Decode(request));
+      (*run.*method)(std::move(decoded), reactor->reply());
+      return absl::OkStatus();
+    };
+    if (absl::Status status = start(); !status.ok()) reactor->reply().Send(std::move(status));
+    return reactor;
   }
 
   template <typename Request, typename Response>
@@ -217,6 +231,7 @@ class Service final : public GuardedService {
   Registry& registry_;
   History& history_;
   TransportMemory& memory_;
+  SnapshotEncoder encoder_;
   Rings rings_;
 };
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <thread>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/rpc/codec.h"
 
@@ -13,10 +15,13 @@ namespace {
 // So that the limit on the rings' bytes bounds their threads too.
 constexpr int64_t kLeastChargeBytes = 16 << 20;
 
+constexpr int kMostBatchesInList = 64;
+
 // The record that a message comes after.
 uint64_t PlaceOf(const v1::StreamBatchesRequest& request) {
-  return request.has_batch() ? std::max<uint64_t>(request.batch().sequence(), 1) - 1
-                             : request.progress().after_sequence();
+  if (request.has_progress()) return request.progress().after_sequence();
+  const v1::Batch& first = request.batch_list().batches().empty() ? request.batch() : request.batch_list().batches(0);
+  return std::max<uint64_t>(first.sequence(), 1) - 1;
 }
 
 }  // namespace
@@ -102,17 +107,32 @@ void StreamInput::Deliver(const Arrival& arrival) {
   if (arrival.is_last) {
     stream_->OnLastMessage(received->status);
   } else if (request->has_batch()) {
-    BatchPart part = DecodeBatch({received, request});
-    // A column that the message gives twice keeps the room of the longer one.
-    part.storage_bytes = std::max(part.storage_bytes, received->wire_bytes);
-    stream_->OnBatchPart(std::move(part));
+    DeliverParts(received, {&request->batch()});
+  } else if (request->has_batch_list()) {
+    const auto& batches = request->batch_list().batches();
+    DeliverParts(received, {batches.pointer_begin(), batches.pointer_end()});
   } else if (request->has_progress()) {
     stream_->OnProgress(Decode(request->progress()));
   } else if (request->has_join()) {
     stream_->OnJoin(Decode(request->join()));
   } else {
-    stream_->OnLastMessage(absl::InvalidArgumentError("a message holds none of Join, Batch and Progress"));
+    stream_->OnLastMessage(absl::InvalidArgumentError("a message holds none of Join, Batch, BatchList and Progress"));
   }
+}
+
+void StreamInput::DeliverParts(const std::shared_ptr<Message>& received, const std::vector<const v1::Batch*>& batches) {
+  const int64_t count = std::ssize(batches);
+  if (count == 0 || count > kMostBatchesInList) {
+    return stream_->OnLastMessage(absl::InvalidArgumentError(
+        absl::StrCat("a BatchList has ", count, " batches; it needs 1 to ", kMostBatchesInList)));
+  }
+  std::vector<BatchPart> parts;
+  parts.reserve(count);
+  int64_t bytes = 0;
+  for (const v1::Batch* batch : batches) bytes += parts.emplace_back(DecodeBatch({received, batch})).storage_bytes;
+  // A column that the message gives twice keeps the room of the longer one.
+  parts.back().storage_bytes += std::max<int64_t>(received->wire_bytes - bytes, 0);
+  stream_->OnBatchParts(parts);
 }
 
 void StreamInput::Work() {
@@ -144,7 +164,7 @@ absl::Status StreamInput::ReadRing() {
   lock.lock();
   mapped_ = *mapped;
   lock.unlock();
-  RingReader reader(*mapped, run, asker);
+  RingReader reader(*mapped, run, asker, rings_.encoder());
   return Feed(reader);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "proto/ring/door.h"
@@ -19,14 +20,16 @@ namespace recmeter::server {
 // What the rings of all streams share. Its destructor waits for their threads, which end with their streams.
 class Rings {
  public:
-  explicit Rings(const Limits& limits) : bytes_(limits.ring_bytes) {}
+  Rings(const Limits& limits, SnapshotEncoder& encoder) : bytes_(limits.ring_bytes), encoder_(encoder) {}
   ~Rings();
 
   Quota& bytes() { return bytes_; }
+  SnapshotEncoder& encoder() { return encoder_; }
   void StartThread(std::function<void()> work);
 
  private:
   Quota bytes_;
+  SnapshotEncoder& encoder_;
   std::mutex mu_;
   std::condition_variable ended_;
   int threads_ ABSL_GUARDED_BY(mu_) = 0;
@@ -60,6 +63,7 @@ class StreamInput : public std::enable_shared_from_this<StreamInput> {
   };
 
   void Deliver(const Arrival& arrival);
+  void DeliverParts(const std::shared_ptr<Message>& received, const std::vector<const v1::Batch*>& batches);
   void WakeThread() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   // These are for the thread.
   void Work();

@@ -11,7 +11,16 @@ from support.cli import HEADER, ROWS, Cli
 from support.daemon import Daemon
 
 WRITER, READER = "secret-of-the-writer", "secret-of-the-reader"
-CHANGES = {"OpenRun", "StartRun", "ResetRun", "DeleteRun", "StreamBatches", "FinishEvaluation", "RewindRun"}
+CHANGES = {
+    "OpenRun",
+    "StartRun",
+    "ResetRun",
+    "DeleteRun",
+    "StreamBatches",
+    "FinishEvaluation",
+    "RewindRun",
+    "ReleaseBatches",
+}
 SEND = ("send", "-", "--run", "r", "--window", 100)
 
 

@@ -109,13 +109,19 @@ class SeededOrderTest : public StorageTest, public testing::WithParamInterface<i
     for (Trainer& trainer : trainers_) trainer.writer.reset();
   }
 
+  void KillDaemon() {
+    files_.DieAfter(-1);
+    BreakAllStreams();
+    Crash(/*power_cut=*/Below(2) == 0);
+  }
+
   // The job dies, and starts again from a checkpoint that all its ranks had passed, if there is one.
   void KillAndResume() {
     const RunProgress progress = ReadAfterQueue(*Find());
     if (progress.attempt->number != attempt_) return;
     std::optional<Checkpoint> checkpoint = resumed_from_;
     for (const Checkpoint& kept : progress.checkpoints->kept) {
-      if (kept.attempt == attempt_ && kept < progress.Slowest()) checkpoint = kept;
+      if (kept.attempt == attempt_ && kept < progress.Slowest() && (!checkpoint || Below(4) > 0)) checkpoint = kept;
     }
     if (!checkpoint) return;
     BreakAllStreams();
@@ -145,23 +151,22 @@ TEST_P(SeededOrderTest, WindowIsTheOraclesInStepOrder) {
   MakeJob();
   Begin();
   const auto has_finished = [](const Trainer& trainer) { return trainer.writer && trainer.has_closed; };
-  for (int faults_left = 8; !std::ranges::all_of(trainers_, has_finished) && !HasFailure();) {
+  for (int faults_left = 12; !HasFailure();) {
+    if (std::ranges::all_of(trainers_, has_finished)) {
+      if (attempt_ > 1) break;
+      KillAndResume();  // So that every job has a resume.
+      ASSERT_EQ(attempt_, 2);
+    }
     const uint32_t rank = Below(kJobRanks);
     if (Below(10) == 0) trainers_[rank].pace = Below(5);  // At 0, it is stalled.
     for (int message = 0; message < trainers_[rank].pace; ++message) SendNext(rank);
     const int event = Below(60);
-    if (event == 0) CheckSoFar();
-    if (event == 0 || event > 5 || faults_left == 0) continue;
-    --faults_left;
-    if (event <= 2) {
-      trainers_[rank].writer.reset();
-    } else if (event <= 4) {
+    if (event == 0) {
+      CheckSoFar();
+    } else if (event == 1 && attempt_ < 4) {
       KillAndResume();
-    } else {
-      const bool power_cut = Below(2) == 0;
-      files_.DieAfter(-1);
-      BreakAllStreams();
-      Crash(power_cut);
+    } else if (event > 1 && event <= 4 && faults_left-- > 0) {
+      event < 4 ? trainers_[rank].writer.reset() : KillDaemon();
     }
   }
   const RunProgress progress = ReadAfterQueue(*Find());

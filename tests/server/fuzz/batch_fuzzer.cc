@@ -44,8 +44,8 @@ void Ingest(const uint8_t* data, size_t size) {
   const Limits limits;
   Quota split_bytes(limits.split_batch_bytes);
   Batch batch(request->batch().sequence(), limits, split_bytes);
-  batch.Add(DecodeBatch(request));
-  if (request->batch().continued()) batch.Add(DecodeBatch(request));
+  batch.Add(DecodeBatch({request, &request->batch()}));
+  if (request->batch().continued()) batch.Add(DecodeBatch({request, &request->batch()}));
   const std::shared_ptr<const RunSchema> schema = RunSchema::Create(ConfigFor(batch)).value();
   if (!schema->Check(batch).ok()) return;
 

@@ -162,6 +162,7 @@ absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_vie
 absl::StatusOr<Watcher> Client::Watch(std::string_view run, const WatchOptions& options) const {
   CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::WatchSnapshotsRequest>(run, options.metrics));
   *request.mutable_interval() = ToProto(options.interval);
+  options.rank ? request.set_rank(*options.rank) : request.set_list_ranks(true);
   connection_->WaitForRecovery();
   return Watcher(std::make_unique<WatchCall>(connection_, request));
 }

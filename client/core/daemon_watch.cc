@@ -8,7 +8,6 @@
 namespace recmeter::client {
 namespace {
 
-constexpr ring::Duration kInterval = std::chrono::milliseconds(500);
 constexpr ring::Duration kLongWaitForRanks = std::chrono::seconds(5);
 
 }  // namespace
@@ -55,7 +54,8 @@ void DaemonWatch::Work() {
     sleeps_ = true;
     wake_.wait(lock, [&] { return has_work() || probes_.is_closed(); });
     sleeps_ = false;
-    if (wake_.wait_for(lock, kInterval, [&] { return probes_.is_closed(); }) || !has_work()) continue;
+    const auto interval = absl::ToChronoNanoseconds(probes_.connection().route().PauseBetweenProbes() / 2);
+    if (wake_.wait_for(lock, interval, [&] { return probes_.is_closed(); }) || !has_work()) continue;
     const bool is_long = !waiting_since_.empty() && ring::Clock::now() - *waiting_since_.begin() > kLongWaitForRanks;
     lock.unlock();
     Probe();

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/core/release.h"
 #include "client/core/seating.h"
 
 namespace recmeter::client {
@@ -14,6 +15,8 @@ using Stub = Connection::Stub;
 
 // A daemon that is back needs no longer to show it.
 constexpr ring::Duration kMoment = std::chrono::milliseconds(100);
+// Batches that are in by then need no call to release them.
+constexpr ring::Duration kShortHold = std::chrono::milliseconds(20);
 
 // After these the sender reconnects or gives up, which decides the request's fate.
 bool IsWorthRepeating(const absl::Status& failure) {
@@ -24,7 +27,8 @@ bool IsWorthRepeating(const absl::Status& failure) {
 }  // namespace
 
 template <typename T>
-absl::StatusOr<T> Requests::Ask(const Asking& asking, const std::function<absl::StatusOr<T>(const Standing&)>& call) {
+absl::StatusOr<T> Requests::Ask(const Asking& asking, const std::function<absl::StatusOr<T>(const Standing&)>& call,
+                                int64_t reads) {
   SenderMonitor& monitor = sender_.monitor();
   const Produced& produced = asking.produced;
   const DaemonWatch::Waiting waiting(watch_);
@@ -35,6 +39,7 @@ absl::StatusOr<T> Requests::Ask(const Asking& asking, const std::function<absl::
   monitor.Change([&](SenderState& state) { state.backlog.shared().Hurry(produced.last.sequence); });
   while (true) {
     if (!monitor.WaitUntil(ring::Clock::now() + kMoment, std::not_fn(is_long_gone))) return NoAnswer();
+    LimitHold(asking, reads);
     std::optional<Standing> standing;
     uint64_t streams = 0;
     monitor.WaitUntil(asking.deadline, [&](const SenderState& state) {
@@ -59,7 +64,7 @@ absl::StatusOr<T> Requests::Ask(const Asking& asking, const std::function<absl::
 
 absl::StatusOr<Computed> Requests::Compute(const Asking& asking, const std::vector<std::string>& metrics,
                                            int64_t reads) {
-  return Ask<Computed>(asking, [&](const Standing& standing) -> absl::StatusOr<Computed> {
+  const auto read_values = [&](const Standing& standing) -> absl::StatusOr<Computed> {
     v1::GetSnapshotRequest request;
     request.mutable_metrics()->Add(metrics.begin(), metrics.end());
     if (standing.has_own_values) return ReadOwn(asking, standing, std::move(request), reads);
@@ -68,7 +73,8 @@ absl::StatusOr<Computed> Requests::Compute(const Asking& asking, const std::vect
     CLIENT_ASSIGN_OR_RETURN(read, calls_.Call(&Stub::GetSnapshot, request, TimeUntil(asking.deadline) + asking.grace));
     if (!fits) return Computed();
     return Computed{.snapshot = std::move(*read.mutable_snapshot()), .is_whole = metrics.empty()};
-  });
+  };
+  return Ask<Computed>(asking, read_values, reads);
 }
 
 absl::StatusOr<Computed> Requests::ReadOwn(const Asking& asking, const Standing& standing,
@@ -144,12 +150,26 @@ absl::Status Requests::Close(const Asking& asking, Ending ending) {
     state.backlog.shared().Hurry(asking.produced.last.sequence);
     state.ending = ending;
   });
+  LimitHold(asking);
   const bool is_done = sender_.monitor().WaitUntil(asking.deadline, [&](const SenderState& state) {
     if (!state.Serves(asking.produced) || state.session) return false;
     if (state.gave_up) return state.backlog.IsEmpty();
     return state.is_open || state.has_ended || (!state.problem.ok() && state.backlog.IsSettled());
   });
   return is_done ? absl::OkStatus() : NoAnswer();
+}
+
+void Requests::LimitHold(const Asking& asking, int64_t reads) {
+  const SenderMonitor& monitor = sender_.monitor();
+  const Produced& produced = asking.produced;
+  const auto is_pointless = [&](const SenderState& state) {
+    return !MayBeHeld(state, produced) || state.IsShutOut(produced) || watch_.IsLongGone(state);
+  };
+  monitor.WaitUntil(asking.deadline,
+                    [&](const SenderState& state) { return is_pointless(state) || state.IsReady(produced); });
+  const ring::Time now = ring::Clock::now();
+  if (monitor.WaitUntil(now + std::min(kShortHold, (asking.deadline - now) / 4), is_pointless)) return;
+  ReleaseBatches(calls_, monitor, produced, TimeUntil(asking.deadline) / 2, asking.deadline, reads);
 }
 
 absl::Status Requests::NoAnswer() const {

@@ -45,6 +45,9 @@ class Requests {
   // Ends the stream once all is delivered. It waits for a daemon that is away only with something to give it.
   absl::Status Close(const Asking& asking, Ending ending);
 
+  // Returns once the rank's batches are in, or the daemon knows to hold them for only half of the time that is left.
+  void LimitHold(const Asking& asking, int64_t reads = 0);
+
   // Why a wait has been in vain.
   absl::Status NoAnswer() const;
 
@@ -59,7 +62,8 @@ class Requests {
 
   // Waits for the rank's own batches, and then tries `call` until it has an answer.
   template <typename T>
-  absl::StatusOr<T> Ask(const Asking& asking, const std::function<absl::StatusOr<T>(const Standing&)>& call);
+  absl::StatusOr<T> Ask(const Asking& asking, const std::function<absl::StatusOr<T>(const Standing&)>& call,
+                        int64_t reads = 0);
   absl::StatusOr<Computed> ReadOwn(const Asking& asking, const Standing& standing, v1::GetSnapshotRequest request,
                                    int64_t reads);
 

@@ -17,6 +17,8 @@ namespace recmeter::client {
 namespace {
 
 constexpr absl::Duration kPauseWhileWell = absl::Seconds(1);
+constexpr absl::Duration kPausePerPeer = absl::Milliseconds(8);
+constexpr absl::Duration kLongestPauseWhileWell = absl::Seconds(10);
 constexpr absl::Duration kPauseWhileAway = absl::Milliseconds(500);
 constexpr absl::Duration kLongestSilence = absl::Milliseconds(400);
 constexpr absl::Duration kSlice = absl::Milliseconds(20);  // Of a wait that nothing can break off.
@@ -99,6 +101,10 @@ Route::~Route() {
   if (watcher_.joinable()) watcher_.join();
 }
 
+absl::Duration Route::PauseBetweenProbes() const {
+  return std::clamp(kPausePerPeer * peers_.load(), kPauseWhileWell, kLongestPauseWhileWell);
+}
+
 bool Route::IsConnected() {
   const std::lock_guard lock(mu_);
   return channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
@@ -147,7 +153,8 @@ void Route::ReplaceChannel() {
 
 void Route::Watch() {
   Hosts expected = LookUp();  // Those at which the channel looks for the daemon.
-  for (bool answered = true; Pause(answered ? kPauseWhileWell : kPauseWhileAway);) {
+  for (bool answered = true; Pause(answered ? PauseBetweenProbes() : kPauseWhileAway);) {
+    if (has_heard_.exchange(false) && answered) continue;
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(absl::Now() + kLongestSilence));
     const Trip probe(*this, context);

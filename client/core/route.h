@@ -18,9 +18,9 @@ namespace recmeter::client {
 // The way to one daemon: a channel, which is replaced when the daemon's name comes to mean another host. gRPC alone
 // takes up to 40 seconds to leave a host that has gone silent, and 2 minutes to try a name again that it did not find.
 //
-// While there are calls, a thread asks the daemon for a sign of life each second, and looks the name up only if none
-// comes. So a daemon that is slow or frozen keeps its connection for as long as it keeps its address. There is no such
-// thread for a Unix socket, a numeric address or localhost. Safe to use from many threads.
+// While there are calls, a thread asks the daemon for a sign of life after each second without one, and looks the name
+// up only if none comes. So a daemon that is slow or frozen keeps its connection for as long as it keeps its address.
+// There is no such thread for a Unix socket, a numeric address or localhost. Safe to use from many threads.
 class Route {
  public:
   // One call's use of the channel of the moment. If that is replaced, the call is cancelled.
@@ -51,6 +51,12 @@ class Route {
   Route(std::string address, std::shared_ptr<grpc::ChannelCredentials> credentials);
   ~Route();
 
+  // The daemon has just sent something.
+  void NoteSignOfLife() { has_heard_ = true; }
+  // So many clients ask the same daemon. With hundreds, each asks less often.
+  void NotePeers(uint32_t count) { peers_ = count; }
+  absl::Duration PauseBetweenProbes() const;
+
   // As far as the channel knows.
   bool IsConnected();
 
@@ -71,6 +77,9 @@ class Route {
   const std::string address_;
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   const std::optional<std::string> name_;  // The host's, if it can move.
+
+  std::atomic<bool> has_heard_ = false;  // Since the thread last looked.
+  std::atomic<uint32_t> peers_ = 0;
 
   std::mutex mu_;  // Guards the rest.
   std::condition_variable wake_;

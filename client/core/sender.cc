@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/core/outbox.h"
 #include "client/core/record_parts.h"
+#include "client/core/release.h"
 #include "client/core/seating.h"
 #include "proto/ring/door.h"
 
@@ -246,11 +248,16 @@ absl::Status Sender::Exchange(Stream& stream, grpc::ClientContext& context, cons
   std::atomic<bool> has_ended = false;
   std::thread receiver([&] {
     for (v1::StreamBatchesResponse response; stream.Read(&response);) {
+      connection().route().NoteSignOfLife();
       monitor_.Change([&](SenderState& state) { Acknowledge(state, response.acknowledgement()); });
     }
     has_ended = true;
     ring_.header().news.Ring();
   });
+  const uint32_t world_size = SharedState::Of(ring_).claim.Load().member.world_size;
+  connection().route().NotePeers(world_size);
+  std::optional<OverflowGuard> guard;
+  if (settings_.drops_when_full && world_size > 1) guard.emplace(calls_, monitor_, ring_);
   const absl::Status fault = Send(stream, joined, has_ended);
   // A daemon that reads the ring must be done with it before any record is discarded.
   if (!fault.ok() || (MustTurn() && !SharedState::Of(ring_).is_mapped)) context.TryCancel();
@@ -261,6 +268,7 @@ absl::Status Sender::Exchange(Stream& stream, grpc::ClientContext& context, cons
 
 absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::atomic<bool>& has_ended) {
   RecordParts parts(ring_, settings_.schema, joined);
+  Outbox outbox(joined, [&](const v1::StreamBatchesRequest& request) { return stream.Write(request); });
   ring::Time busy_at = ring::Clock::now();
   for (uint32_t seen = 0;;) {
     if (const uint32_t count = ring_.header().news.count(); std::exchange(seen, count) != count) {
@@ -271,6 +279,7 @@ absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::a
     monitor_.ChangeAsSender([&](SenderState& state) {
       if (state.session) action = state.session->Next();
     });
+    if (!std::holds_alternative<ring::Record>(action) && !outbox.Flush()) return absl::OkStatus();
     if (const auto* const end = std::get_if<Session::End>(&action)) return end->fault;
     if (const auto* const wait = std::get_if<Session::Wait>(&action)) {
       ring_.header().news.Wait(seen, ring::NextLook(busy_at, wait->for_landing));
@@ -278,7 +287,7 @@ absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::a
     }
     bool is_open = true;
     if (const auto* const record = std::get_if<ring::Record>(&action)) {
-      is_open = parts.ForEach(*record, [&](const v1::StreamBatchesRequest& part) { return stream.Write(part); });
+      is_open = parts.ForEach(*record, [&](const v1::StreamBatchesRequest& part) { return outbox.Add(part); });
     } else {
       v1::StreamBatchesRequest request;
       *request.mutable_progress() = std::get<v1::Progress>(std::move(action));

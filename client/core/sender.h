@@ -36,6 +36,8 @@ struct SenderSettings {
   // For a writer that must never be held up. A run that is lost is opened again, a refused token is tried again, and
   // batches that can never be accepted are discarded. Otherwise each of these ends the sender's work.
   bool outlasts_failures = false;
+  // The writer drops what finds no room in the ring, so the daemon may not hold that many batches back.
+  bool drops_when_full = false;
 };
 
 // Gets the place that a ring's writer claims and carries its records there, over one stream after another, on threads

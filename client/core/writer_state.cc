@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/core/packing.h"
+#include "client/core/release.h"
 
 namespace recmeter::client {
 namespace {
@@ -231,15 +232,19 @@ absl::Status WriterState::WaitUntil(const std::function<bool(const SenderState&)
   });
   std::optional<absl::Status> outcome;
   for (uint64_t freed = producer_->state().consumed.Load().freed.sequence; !outcome;) {
-    const bool has_moved = monitor.WaitUntil(TimeAfter(timeout), [&](const SenderState& state) {
+    const auto has_moved = [&](const SenderState& state) {
       if (!state.Serves(produced)) return false;
       if (done(state)) outcome = absl::OkStatus();
       if (!outcome && (state.gave_up || (state.streams > streams && absl::IsResourceExhausted(state.problem)))) {
         outcome = state.problem;
       }
       return outcome || std::exchange(freed, state.backlog.freed().sequence) != state.backlog.freed().sequence;
-    });
-    if (has_moved) continue;
+    };
+    const ring::Time deadline = TimeAfter(timeout);
+    if (monitor.WaitUntil(TimeAfter(timeout / 2), has_moved)) continue;
+    RunCalls calls(*connection_, run_.name());
+    ReleaseBatches(calls, monitor, produced, absl::ZeroDuration(), deadline);
+    if (monitor.WaitUntil(deadline, has_moved)) continue;
     return monitor.Read([&](const SenderState& state) {
       if (absl::IsUnavailable(state.problem) && max_batch_bytes_ == 0) return state.problem;
       return absl::DeadlineExceededError(absl::StrFormat(

@@ -21,7 +21,8 @@ constexpr const char* kInvalidRows = "invalid_rows";
 const std::map<std::string, int64_t Reading::*> kRunCounts = {{"rows", &Reading::rows},
                                                               {"window_rows", &Reading::window_rows},
                                                               {"dropped_rows", &Reading::dropped_rows},
-                                                              {"refused_rows", &Reading::refused_rows}};
+                                                              {"refused_rows", &Reading::refused_rows},
+                                                              {"late_rows", &Reading::late_rows}};
 
 Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_count = true}; }
 
@@ -63,8 +64,8 @@ absl::StatusOr<Condition> Condition::Parse(const std::string& text) {
   }
   if (!condition.ParseName(text.substr(0, first_sign))) {
     return mistake(
-        "must start with TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows, dropped_rows "
-        "or refused_rows");
+        "must start with TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows, dropped_rows, "
+        "refused_rows or late_rows");
   }
   return condition;
 }

@@ -118,7 +118,7 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
   const auto [check, arguments] = AddCommand(
       app, "check", Check, "Test a run's values, for scripts",
       "A condition compares TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows,\n"
-      "dropped_rows or refused_rows with a number. Without TASK. it is about every task.\n"
+      "dropped_rows, refused_rows or late_rows with a number. Without TASK. it is about every task.\n"
       "Exit codes: 0 all hold, 5 one is false, 6 a value is undefined, incomplete or stale,\n"
       "4 no such run, task or metric, 3 no daemon, 2 a mistake on the command line, 1 another failure.\n\n"
       "Example:\n  recmeter check dlrm-42 'click.window.auc >= 0.72' 'dropped_rows == 0'",

@@ -45,19 +45,21 @@ TaskReading FromProto(const v1::TaskSnapshot& task) {
 }
 
 Reading FromProto(const v1::Snapshot& snapshot) {
+  const auto& missing = snapshot.missing_ranks().empty() ? snapshot.absent_ranks() : snapshot.missing_ranks();
   Reading reading{.sequence = snapshot.sequence(),
                   .attempt = snapshot.attempt(),
                   .rows = snapshot.rows(),
                   .window_rows = snapshot.window_rows(),
                   .dropped_rows = snapshot.dropped_rows(),
                   .refused_rows = snapshot.refused_rows(),
+                  .late_rows = snapshot.late_rows(),
                   .time = absl::FromUnixSeconds(snapshot.time().seconds()) + absl::Nanoseconds(snapshot.time().nanos()),
                   .age = FromProto(snapshot.age()),
                   .world_size = snapshot.world_size(),
                   .ranks = FromProto(snapshot.ranks()),
                   .is_evaluation = snapshot.has_evaluation(),
                   .incomplete = snapshot.incomplete(),
-                  .missing_ranks = {snapshot.missing_ranks().begin(), snapshot.missing_ranks().end()},
+                  .missing_ranks = {missing.begin(), missing.end()},
                   .outdated = snapshot.outdated()};
   for (const RankReading& rank : reading.ranks) reading.step = std::max(reading.step, rank.step);
   for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));

@@ -88,13 +88,10 @@ Json ToJson(const v1::TaskSnapshot& task) {
 }
 
 Json ToJson(const v1::RankState& rank) {
-  return {{"rank", rank.rank()},
-          {"step", rank.has_step() ? Json(rank.step()) : Json()},
-          {"rows", rank.rows()},
-          {"dropped_rows", rank.dropped_rows()},
-          {"connected", rank.connected()},
-          {"closed", rank.closed()},
-          {"idle_seconds", Seconds(rank.idle())}};
+  return {{"rank", rank.rank()},           {"step", rank.has_step() ? Json(rank.step()) : Json()},
+          {"rows", rank.rows()},           {"dropped_rows", rank.dropped_rows()},
+          {"late_rows", rank.late_rows()}, {"connected", rank.connected()},
+          {"closed", rank.closed()},       {"idle_seconds", Seconds(rank.idle())}};
 }
 
 Json ToJson(const v1::EvaluationId& id) {
@@ -238,6 +235,7 @@ std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run) {
       {"dropped_batches", snapshot.dropped_batches()},
       {"refused_rows", snapshot.refused_rows()},
       {"refused_batches", snapshot.refused_batches()},
+      {"late_rows", snapshot.late_rows()},
       {"incomplete", snapshot.incomplete()},
       {"missing_ranks", std::vector<uint32_t>(snapshot.missing_ranks().begin(), snapshot.missing_ranks().end())},
       {"gaps", GapsOf(snapshot)},

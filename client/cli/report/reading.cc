@@ -23,19 +23,6 @@ auto KeysOf(const std::vector<Value>& values) {
   return [&values](uint32_t place) { return MetricAndScope(values[place].metric, values[place].scope); };
 }
 
-std::vector<uint32_t> MissingRanks(const Reading& reading) {
-  if (reading.is_evaluation || !reading.missing_ranks.empty()) return reading.missing_ranks;
-  std::set<uint32_t> present;
-  for (const RankReading& rank : reading.ranks) {
-    if (rank.connected || rank.closed || rank.step >= reading.step) present.insert(rank.rank);
-  }
-  std::vector<uint32_t> missing;
-  for (uint32_t rank = 0; rank < reading.world_size; ++rank) {
-    if (!present.contains(rank)) missing.push_back(rank);
-  }
-  return missing;
-}
-
 }  // namespace
 
 TaskReading::TaskReading(std::string task, std::vector<Value> values, int64_t invalid)
@@ -72,7 +59,7 @@ const Value* Reading::Find(std::string_view task, std::string_view scope, std::s
 std::string Gaps(const Reading& reading, std::string_view scope) {
   constexpr size_t kMostNamed = 16;
   std::vector<std::string> causes;
-  if (std::vector<uint32_t> ranks = MissingRanks(reading); !ranks.empty()) {
+  if (std::vector<uint32_t> ranks = reading.missing_ranks; !ranks.empty()) {
     const bool more = ranks.size() > kMostNamed;
     if (more) ranks.resize(kMostNamed);
     causes.push_back(absl::StrCat("missing ranks ", absl::StrJoin(ranks, ", "), more ? ", ..." : ""));

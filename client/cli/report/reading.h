@@ -70,22 +70,21 @@ struct Reading {
   int64_t window_rows = 0;
   int64_t dropped_rows = 0;
   int64_t refused_rows = 0;
+  int64_t late_rows = 0;
   absl::Time time;
   absl::Duration age;
   std::vector<TaskReading> tasks;
   uint32_t world_size = 0;
   std::vector<RankReading> ranks;
   bool is_evaluation = false;
-  // These two are as the daemon gave them; see Gaps.
-  bool incomplete = false;
-  std::vector<uint32_t> missing_ranks;
+  bool incomplete = false;              // As the daemon gave it; see Gaps.
+  std::vector<uint32_t> missing_ranks;  // Those that a wait missed or else, if none, the absent ones.
   std::string outdated;
 };
 
 // Why the values of `scope` are incomplete, such as "missing ranks 2, 3; 48 rows dropped". Empty if they are whole.
 //
-// This goes beyond the daemon's flag. The lifetime never gets over a lost row, and a read that does not wait for a step
-// is not flagged for a rank that has not joined, or that went away behind the others without closing.
+// This goes beyond the daemon's flag, since the lifetime never gets over a lost row.
 std::string Gaps(const Reading& reading, std::string_view scope);
 
 // Oldest first.

@@ -126,6 +126,7 @@ std::string LossesText(const v1::Snapshot& snapshot) {
   absl::StrAppend(&text, "dropped rows: ", WithCommas(snapshot.dropped_rows()), "\n");
   if (snapshot.refused_batches() > 0)
     absl::StrAppend(&text, "refused rows: ", WithCommas(snapshot.refused_rows()), "\n");
+  if (snapshot.late_rows() > 0) absl::StrAppend(&text, "late rows: ", WithCommas(snapshot.late_rows()), "\n");
   return text;
 }
 

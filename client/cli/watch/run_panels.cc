@@ -182,6 +182,7 @@ Line RowsSummary(const Scene& scene, int width) {
   const int64_t submitted = reading.rows + reading.dropped_rows + reading.refused_rows;
   Line losses = Loss("invalid", invalid, reading.rows);
   losses.Add(Loss("dropped", reading.dropped_rows, submitted)).Add(Loss("refused", reading.refused_rows, submitted));
+  if (reading.late_rows > 0) losses.Add(Loss("late", reading.late_rows, reading.rows));
   const Line exact = Line("rows   ", Style::kDim).Add(WithCommas(reading.rows)).Add(losses);
   if (exact.width() <= width) return exact;
   return Line("rows   ", Style::kDim).Add(RoughCount(static_cast<double>(reading.rows))).Add(losses);

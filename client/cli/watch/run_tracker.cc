@@ -86,6 +86,7 @@ bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
   const absl::StatusOr<v1::RunInfo> described = client.DescribeRun(run.name());
   if (!described.ok()) return false;
   reading.ranks = FromProto(described->ranks());
+  reading.missing_ranks.assign(described->absent_ranks().begin(), described->absent_ranks().end());
   // Drops may have come after the point.
   if (std::ranges::any_of(reading.ranks, [](const RankReading& rank) { return rank.dropped_rows > 0; })) return false;
   view_.reading = std::make_shared<Reading>(std::move(reading));

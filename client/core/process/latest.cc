@@ -17,8 +17,9 @@ constexpr ring::Duration kSlowPause = std::chrono::seconds(10);
 
 }  // namespace
 
-Latest::Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, TrainerLink& link)
-    : connection_(std::move(connection)), settings_(std::move(settings)), link_(link) {
+Latest::Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, const ring::Ring& ring,
+               TrainerLink& link)
+    : connection_(std::move(connection)), settings_(std::move(settings)), ring_(ring), link_(link) {
   std::thread([this] { Work(); }).detach();
 }
 
@@ -78,6 +79,7 @@ void Latest::Watch() {
   v1::WatchSnapshotsRequest request;
   request.set_run(settings_.run);
   request.set_run_id(subject_.run_id);
+  request.set_rank(SharedState::Of(ring_).claim.Load().member.rank);
   *request.mutable_interval() = ToProto(kInterval);
   WatchCall call(connection_, request);
   std::unique_lock lock(mu_);

@@ -15,7 +15,8 @@ namespace recmeter::client {
 // Keeps the trainer's latest snapshot up to date, on a thread that lasts as long as the process.
 class Latest {
  public:
-  Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, TrainerLink& link);
+  Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, const ring::Ring& ring,
+         TrainerLink& link);
 
   // As SenderListener::OnConnected.
   void Follow(uint64_t generation, const std::string& run_id);
@@ -36,6 +37,7 @@ class Latest {
 
   const std::shared_ptr<const Connection> connection_;
   const SenderSettings settings_;
+  const ring::Ring& ring_;
   TrainerLink& link_;
 
   std::mutex mu_;

@@ -29,7 +29,7 @@ Asking AskingOf(const Json& request) {
 
 absl::StatusOr<std::unique_ptr<RankService>> RankService::Create(std::shared_ptr<const Connection> connection,
                                                                  TrainerLink& link, const Json& run) {
-  SenderSettings settings{.run = run.at("name"), .outlasts_failures = true};
+  SenderSettings settings{.run = run.at("name"), .outlasts_failures = true, .drops_when_full = run.at("drops")};
   CLIENT_RETURN_IF_ERROR(FromJson(run.at("config"), settings.config));
   settings.schema = SchemaOf(settings.config, run.at("inputs"));
   settings.segment_names = run.at("segment_names").get<std::map<int64_t, std::string>>();
@@ -42,7 +42,7 @@ RankService::RankService(std::shared_ptr<const Connection> connection, TrainerLi
     : connection_(std::move(connection)),
       link_(link),
       ring_(std::move(ring)),
-      latest_(connection_, settings, link),
+      latest_(connection_, settings, *ring_, link),
       sender_(*connection_, *ring_, settings, *this),
       requests_(sender_, *this, kLongestAbsence) {}
 
@@ -81,8 +81,9 @@ Answer RankService::AnswerWith(const absl::StatusOr<Computed>& computed, const A
 void RankService::FlushForOrphan() {
   SharedState& shared = SharedState::Of(*ring_);
   sender_.monitor().Change([&](SenderState&) { shared.Hurry(shared.produced.Load().last.sequence); });
-  sender_.monitor().WaitUntil(TimeAfter(kOrphanFlush),
-                              [](const SenderState& state) { return state.backlog.IsSettled(); });
+  const Asking asking{.produced = shared.produced.Load(), .deadline = TimeAfter(kOrphanFlush)};
+  requests_.LimitHold(asking);
+  sender_.monitor().WaitUntil(asking.deadline, [](const SenderState& state) { return state.backlog.IsSettled(); });
 }
 
 void RankService::OnTrouble(const std::string& kind, const std::string& message) {

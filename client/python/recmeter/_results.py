@@ -57,6 +57,7 @@ class RankState:
     idle: float
     reported_dropped_rows: int = 0
     """All that it has reported, whatever resets there were."""
+    late_rows: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,10 +91,13 @@ class Snapshot:
     attempt: int = 0
     world_size: int = 0
     ranks: tuple[RankState, ...] = ()
+    """From `Run.latest` in a job of more than 32 ranks, only the rank's own."""
     dropped_rows: int = 0
     dropped_batches: int = 0
     refused_rows: int = 0
     refused_batches: int = 0
+    late_rows: int = 0
+    """Rows that entered the window out of the order of steps, because their rank was late. They count like others."""
     incomplete: bool = False
     """The values lack rows: some were dropped, refused or never delivered, or a rank did not arrive in time."""
     missing_ranks: tuple[int, ...] = ()

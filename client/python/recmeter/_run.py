@@ -136,6 +136,7 @@ class Run:
                 "inputs": list(self._ring.schema.input_columns),
                 "segment_names": list(segment_names.items()),
                 "ring": self._ring.file,
+                "drops": on_full == "drop",
             }
             self._writer = Writer(self._ring, block_timeout, self._reporter)
             latest = _latest.Latest(name, config, self._reporter)

@@ -74,6 +74,8 @@ struct RunQuery {
 struct WatchOptions {
   std::vector<std::string> metrics;  // As in ReadOptions.
   absl::Duration interval = absl::Seconds(1);
+  // For a rank that watches its own job. If that has more than 32, its snapshots list this one alone.
+  std::optional<uint32_t> rank;
 };
 
 // Picks the most recently sealed evaluation that matches every field given.

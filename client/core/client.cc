@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "client/core/connection.h"
+#include "client/core/daemons.h"
 #include "client/core/run_list.h"
 #include "client/core/watch_call.h"
-#include "client/core/writer_state.h"
+#include "client/core/writer_parts.h"
 #include "google/protobuf/util/time_util.h"
 
 namespace recmeter::client {
@@ -53,11 +53,11 @@ google::protobuf::Timestamp ToTimestamp(absl::Time time) {
 
 absl::StatusOr<Client> Client::Create(const ConnectionOptions& options) {
   CLIENT_ASSIGN_OR_RETURN(credentials, LoadCredentials(options));
-  CLIENT_ASSIGN_OR_RETURN(connection, Connection::Create(options, credentials));
+  CLIENT_ASSIGN_OR_RETURN(connection, Daemons::Create(options, credentials));
   return Client(std::move(connection));
 }
 
-Client::Client(std::shared_ptr<const Connection> connection) : connection_(std::move(connection)) {}
+Client::Client(std::shared_ptr<const Daemons> connection) : connection_(std::move(connection)) {}
 
 absl::Status Client::CheckHealth() const { return connection_->CheckHealth(); }
 
@@ -70,6 +70,7 @@ absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunC
   CLIENT_RETURN_IF_ERROR(CheckUtf8("input name", config.segment_by()));
   for (const v1::TaskConfig& task : config.tasks()) {
     CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task.name()));
+    CLIENT_RETURN_IF_ERROR(CheckUtf8("text in together", task.together()));
     for (const v1::MetricConfig& metric : task.metrics()) {
       CLIENT_RETURN_IF_ERROR(CheckUtf8("metric name", metric.name()));
     }
@@ -163,8 +164,9 @@ absl::StatusOr<Watcher> Client::Watch(std::string_view run, const WatchOptions& 
   CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::WatchSnapshotsRequest>(run, options.metrics));
   *request.mutable_interval() = ToProto(options.interval);
   options.rank ? request.set_rank(*options.rank) : request.set_list_ranks(true);
-  connection_->WaitForRecovery();
-  return Watcher(std::make_unique<WatchCall>(connection_, request));
+  if (connection_->each().size() > 1) return absl::UnimplementedError("a watcher takes one daemon; poll GetSnapshot");
+  connection_->each().front()->WaitForRecovery();
+  return Watcher(std::make_unique<WatchCall>(connection_->each().front(), request));
 }
 
 absl::StatusOr<v1::GetCurvesResponse> Client::GetCurves(std::string_view run, const CurvesQuery& query) const {
@@ -198,7 +200,7 @@ absl::StatusOr<v1::CompareEvaluationsResponse> Client::CompareEvaluations(const 
 }
 
 absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {
-  CLIENT_ASSIGN_OR_RETURN(state, WriterState::Create(connection_, run, options));
+  CLIENT_ASSIGN_OR_RETURN(state, WriterParts::Create(*connection_, run, options));
   if (!options.membership && !run.requested_config().tags().empty()) {  // A rank's go with its start.
     auto request = RequestFor<v1::OpenRunRequest>(run.name());
     *request.mutable_config() = run.requested_config();

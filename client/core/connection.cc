@@ -64,10 +64,6 @@ absl::StatusOr<std::shared_ptr<const Connection>> Connection::Create(const Conne
   if (options.address.empty()) {
     return absl::InvalidArgumentError("the daemon's address is empty; give HOST:PORT or unix:PATH");
   }
-  if (options.address.find(',') != std::string::npos) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the address ", Quoted(options.address), " is a list; name the one daemon that is meant"));
-  }
   CLIENT_RETURN_IF_ERROR(CheckNotUrl(options.address));
   if (options.timeout <= absl::ZeroDuration()) {
     return absl::InvalidArgumentError(

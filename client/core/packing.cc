@@ -76,6 +76,19 @@ ring::Schema SchemaOf(const v1::RunConfig& config, std::vector<std::string> inpu
   return schema;
 }
 
+ring::Schema SchemaOf(const v1::RunInfo& run) {
+  std::vector<std::string> inputs;
+  for (const v1::InputInfo& input : run.inputs()) inputs.push_back(input.name());
+  return SchemaOf(run.config(), std::move(inputs));
+}
+
+absl::Status CheckWholeBatch(int64_t rows, int64_t most_rows) {
+  if (most_rows == 0 || rows <= most_rows) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrFormat(
+      "a batch of %d rows; the run has a metric that is defined per batch, so write at most %d at a time", rows,
+      most_rows));
+}
+
 absl::StatusOr<CheckedBatch> CheckedBatch::Create(const Batch& batch, const v1::RunConfig& config,
                                                   const ring::Schema& schema) {
   CheckedBatch checked;

@@ -15,6 +15,10 @@ namespace recmeter::client {
 
 // `inputs` are in the order of their names.
 ring::Schema SchemaOf(const v1::RunConfig& config, std::vector<std::string> inputs);
+ring::Schema SchemaOf(const v1::RunInfo& run);
+
+// For a batch that may not be cut. `most_rows` is 0 for one that may.
+absl::Status CheckWholeBatch(int64_t rows, int64_t most_rows);
 
 // A batch that has the run's tasks and inputs, and whose columns agree. It points into that batch.
 class CheckedBatch {

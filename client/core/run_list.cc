@@ -22,13 +22,14 @@ SortKey KeyOf(const v1::Tag& value) {
 
 }  // namespace
 
-absl::StatusOr<v1::ListRunsResponse> ListAllPages(const Connection& connection, v1::ListRunsRequest request) {
+absl::StatusOr<v1::ListRunsResponse> ListAllPages(const Daemons& daemons, v1::ListRunsRequest request) {
   constexpr uint32_t kPageRuns = 256;
   request.set_page_size(kPageRuns);
   v1::ListRunsResponse all;
   do {
-    CLIENT_ASSIGN_OR_RETURN(page, connection.Read(&Connection::Stub::ListRuns, "", request));
+    CLIENT_ASSIGN_OR_RETURN(page, daemons.Read(&Connection::Stub::ListRuns, "", request));
     all.mutable_runs()->MergeFrom(page.runs());
+    all.mutable_failures()->MergeFrom(page.failures());
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
   return all;

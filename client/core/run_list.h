@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/core/connection.h"
+#include "client/core/daemons.h"
 
 namespace recmeter::client {
 
-absl::StatusOr<v1::ListRunsResponse> ListAllPages(const Connection& connection, v1::ListRunsRequest request);
+absl::StatusOr<v1::ListRunsResponse> ListAllPages(const Daemons& daemons, v1::ListRunsRequest request);
 
 // The first of the run's values that answers to `asked`. It is empty if none does.
 const v1::Tag& ListedAs(const v1::RunInfo& run, const std::string& asked);

@@ -49,6 +49,7 @@ v1::Membership MembershipOf(const Member& member, uint64_t attempt) {
   membership.set_world_size(member.world_size);
   membership.set_launch_id(member.launch_id.str());
   membership.set_attempt(attempt);
+  membership.set_start_stamp(member.start_stamp);
   return membership;
 }
 
@@ -85,6 +86,11 @@ absl::StatusOr<Continued> ContinueRun(RunCalls& calls, const v1::RunConfig& conf
     started = StartRun(calls, config, claim, request);
   }
   if (!started.ok() && !IsAbsence(started.status())) return started.status();
+  if (!continued.refusal.ok() && config.has_spread()) {
+    continued.refusal = {continued.refusal.code(),
+                         absl::StrCat(continued.refusal.message(),
+                                      ". A spread run resumes on the daemons that it had, listed in the same order")};
+  }
   if (started.ok()) continued.place = *std::move(started);
   return continued;
 }

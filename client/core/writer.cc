@@ -2,11 +2,11 @@
 
 #include <utility>
 
-#include "client/core/writer_state.h"
+#include "client/core/writer_parts.h"
 
 namespace recmeter::client {
 
-Evaluation::Evaluation(std::shared_ptr<WriterState> state, std::string_view name, uint64_t ordinal,
+Evaluation::Evaluation(std::shared_ptr<WriterParts> state, std::string_view name, uint64_t ordinal,
                        std::optional<int64_t> step)
     : state_(std::move(state)), name_(name), ordinal_(ordinal), step_(step) {}
 
@@ -22,7 +22,7 @@ absl::StatusOr<v1::Snapshot> Evaluation::Finish(absl::Duration timeout) {
   return state_->FinishEvaluation({.name = name_, .ordinal = ordinal_}, submitted_rows_, step_, timeout);
 }
 
-Writer::Writer(std::shared_ptr<WriterState> state) : state_(std::move(state)) {}
+Writer::Writer(std::shared_ptr<WriterParts> state) : state_(std::move(state)) {}
 
 Writer& Writer::operator=(Writer&& other) noexcept {
   Writer replaced(std::move(other));
@@ -51,8 +51,8 @@ absl::StatusOr<Resumed> Writer::Resume(std::string_view token) { return state_->
 
 WriterCounts Writer::counts() const { return state_->counts(); }
 
-uint64_t Writer::attempt() const { return state_->seat().attempt; }
+uint64_t Writer::attempt() const { return state_->attempt(); }
 
-std::string Writer::run_id() const { return state_->seat().run_id.str(); }
+std::string Writer::run_id() const { return state_->run_id(); }
 
 }  // namespace recmeter::client

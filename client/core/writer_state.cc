@@ -17,27 +17,25 @@ constexpr int64_t kMostHeaderBytes = int64_t{1} << 20;
 // As good as the start of the process.
 const ring::Time kLoadTime = ring::Clock::now();
 
-absl::StatusOr<Member> MemberOf(const Membership& membership) {
+absl::StatusOr<Member> MemberOf(const Membership& membership, absl::Time opened) {
   CLIENT_RETURN_IF_ERROR(CheckUtf8("launch id", membership.launch_id));
   return Member::Create(membership.rank, membership.world_size, membership.launch_id,
-                        membership.launch_id.empty() ? kLoadTime : ring::Time());
+                        membership.launch_id.empty() ? kLoadTime : ring::Time(), opened);
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<WriterState>> WriterState::Create(std::shared_ptr<const Connection> connection,
-                                                                 const v1::RunInfo& run, const WriterOptions& options) {
+                                                                 const v1::RunInfo& run, const WriterOptions& options,
+                                                                 absl::Time opened) {
   if (run.config().tasks().empty()) {
     return absl::InvalidArgumentError("the run has no tasks; pass what OpenRun or DescribeRun returned");
   }
-  std::vector<std::string> inputs;
-  for (const v1::InputInfo& input : run.inputs()) inputs.push_back(input.name());
   const int64_t usual_bytes = std::clamp<int64_t>(options.max_pending_bytes, 1, 16 * kMostBatchBytes);
-  CLIENT_ASSIGN_OR_RETURN(producer, Producer::Create(SchemaOf(run.config(), std::move(inputs)), usual_bytes,
-                                                     kMostBatchBytes + kMostHeaderBytes));
+  CLIENT_ASSIGN_OR_RETURN(producer, Producer::Create(SchemaOf(run), usual_bytes, kMostBatchBytes + kMostHeaderBytes));
   auto state = std::make_shared<WriterState>(std::move(connection), run, options, std::move(producer));
   if (options.membership) {
-    CLIENT_ASSIGN_OR_RETURN(member, MemberOf(*options.membership));
+    CLIENT_ASSIGN_OR_RETURN(member, MemberOf(*options.membership, opened));
     state->start_.Enrol(member);
     return state;
   }
@@ -68,11 +66,7 @@ absl::Status WriterState::Write(const Batch& batch, const ring::Target& target) 
     trains_ = true;
   }
   const int64_t rows_per_record = std::max<int64_t>(1, max_batch_bytes_ / form.row_bytes);
-  if (const int64_t most = std::min(rows_per_record, run_.max_batch_rows()); most > 0 && checked.rows() > most) {
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "a batch of %d rows; the run has a metric that is defined per batch, so write at most %d at a time",
-        checked.rows(), most));
-  }
+  CLIENT_RETURN_IF_ERROR(CheckWholeBatch(checked.rows(), std::min(rows_per_record, run_.max_batch_rows())));
   if (!batch.segment_names.empty()) {
     Connect().NameSegments(batch.segment_names);
     producer_->Amend([](Produced& produced) { produced.has_news = true; });
@@ -131,15 +125,12 @@ absl::Status WriterState::Close(Ending ending) {
   return status;
 }
 
-absl::StatusOr<uint64_t> WriterState::BeginEvaluation(const std::string& name) {
+absl::Status WriterState::JoinToEvaluate(const std::string& name) {
   CLIENT_RETURN_IF_ERROR(CheckRank("evaluate"));
   if (name.empty()) return absl::InvalidArgumentError("the evaluation's name is empty; give one such as \"valid\"");
   CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", name));
   start_.Join();
-  if (max_batch_bytes_ == 0) {
-    CLIENT_RETURN_IF_ERROR(WaitForSeat());
-  }
-  return start_.BeginEvaluation(name);
+  return max_batch_bytes_ == 0 ? WaitForSeat() : absl::OkStatus();
 }
 
 absl::StatusOr<v1::Snapshot> WriterState::FinishEvaluation(const ring::Target& target, int64_t submitted_rows,
@@ -158,7 +149,7 @@ absl::StatusOr<std::string> WriterState::Checkpoint() {
   return start_.Save().token.Text();
 }
 
-absl::StatusOr<Resumed> WriterState::Resume(std::string_view text) {
+absl::StatusOr<v1::RewindRunResponse> WriterState::Resume(std::string_view text) {
   CLIENT_RETURN_IF_ERROR(CheckRank("resume"));
   CLIENT_ASSIGN_OR_RETURN(token, Token::FromText(text));
   if (producer_->state().produced.Load().queued.batches > 0) {
@@ -167,14 +158,10 @@ absl::StatusOr<Resumed> WriterState::Resume(std::string_view text) {
   CLIENT_RETURN_IF_ERROR(WaitUntilSettled());
   start_.Load(token, TimeAfter(connection_->options().timeout));
   CLIENT_RETURN_IF_ERROR(WaitForSeat());
-  if (token.is_of_nothing()) return Resumed();
-  CLIENT_ASSIGN_OR_RETURN(rewound, Connect().monitor().Read([](const SenderState& state) {
+  if (token.is_of_nothing()) return v1::RewindRunResponse();
+  return Connect().monitor().Read([](const SenderState& state) {
     return state.continued.value_or(absl::InternalError("the rewind had no answer"));
-  }));
-  return Resumed{.rows = rewound.rows(),
-                 .missing_rows = rewound.missing_rows(),
-                 .short_ranks = {rewound.short_ranks().begin(), rewound.short_ranks().end()},
-                 .window_lost = rewound.window_lost()};
+  });
 }
 
 WriterCounts WriterState::counts() const {

@@ -12,28 +12,35 @@
 
 namespace recmeter::client {
 
-// What a Writer and its Evaluations share: the client core, with its sender in this process and with calls that wait.
-// Their header states the contract. Used from one thread at a time.
+// What a Writer and its Evaluations share for one daemon: the client core, with its sender in this process and with
+// calls that wait. Their header states the contract. Used from one thread at a time.
 class WriterState final : private SenderListener {
  public:
   // Without a membership, returns once the daemon has let the writer join. A rank joins when it first has a use for it.
   static absl::StatusOr<std::shared_ptr<WriterState>> Create(std::shared_ptr<const Connection> connection,
-                                                             const v1::RunInfo& run, const WriterOptions& options);
+                                                             const v1::RunInfo& run, const WriterOptions& options,
+                                                             absl::Time opened);
 
   WriterState(std::shared_ptr<const Connection> connection, v1::RunInfo run, WriterOptions options,
               std::unique_ptr<Producer> producer);
 
   absl::Status Write(const Batch& batch, const ring::Target& target);
+  // Tells the daemon of rows that it will never get.
+  void Drop(int64_t rows, std::optional<int64_t> step, const ring::Target& target) {
+    producer_->Drop({.rows = rows, .target = target}, {.step = step});
+  }
   absl::Status Flush();
   // A quiet ending leaves the rank unfinished.
   absl::Status Close(Ending ending);
 
-  absl::StatusOr<uint64_t> BeginEvaluation(const std::string& name);
+  // Comes before BeginEvaluation, which returns the ordinal.
+  absl::Status JoinToEvaluate(const std::string& name);
+  uint64_t BeginEvaluation(const std::string& name) { return start_.BeginEvaluation(name); }
   absl::StatusOr<v1::Snapshot> FinishEvaluation(const ring::Target& target, int64_t submitted_rows,
                                                 std::optional<int64_t> step, absl::Duration timeout);
 
   absl::StatusOr<std::string> Checkpoint();
-  absl::StatusOr<Resumed> Resume(std::string_view text);
+  absl::StatusOr<v1::RewindRunResponse> Resume(std::string_view text);
 
   WriterCounts counts() const;
   Seat seat() const { return start_.seat(); }

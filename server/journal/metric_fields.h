@@ -8,9 +8,10 @@
 namespace recmeter::server {
 
 void Describe(auto& f, TaskConfig& v) { InOrder(f, v.name, v.kind, v.metrics, v.classes, v.positive_label); }
+void Describe(auto& f, Spread& v) { InOrder(f, v.parts, v.part, v.other_tasks); }
 void Describe(auto& f, RunConfig& v) {
   InOrder(f, v.tasks, v.window_rows, v.grouping_keys, v.reject_invalid, v.segment_by, v.void_invalid,
-          v.current_defaults, v.segment_columns);
+          v.current_defaults, v.segment_columns, v.spread);
 }
 
 void Describe(auto& f, Sums& v) {

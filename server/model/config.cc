@@ -135,12 +135,44 @@ std::string Shown(const std::string& names) {
   return quoted.size() == names.size() + 2 ? names : quoted;
 }
 
+std::string PartName(const RunConfig& config) {
+  if (!config.spread) return "all the tasks";
+  return absl::StrCat("part ", config.spread->part + 1, " of ", uint64_t{std::ranges::max(config.spread->parts)} + 1);
+}
+
+// `config` with only its own tasks, once the whole has been completed.
+absl::StatusOr<RunConfig> CompletePart(RunConfig config, Limits limits) {
+  const Spread& spread = *config.spread;
+  const size_t all = config.tasks.size() + spread.other_tasks.size();
+  const std::set<uint32_t> parts(spread.parts.begin(), spread.parts.end());
+  if (spread.parts.size() != all || std::ranges::count(spread.parts, spread.part) != std::ssize(config.tasks) ||
+      *parts.rbegin() != parts.size() - 1) {
+    return absl::InvalidArgumentError("spread.parts must give each task its part, and leave no part empty");
+  }
+  RunConfig whole = config;
+  whole.tasks = AllTasks(config);
+  whole.spread.reset();
+  limits.tasks = kMaxTasks;  // That limit is on what this daemon holds.
+  RECMETER_ASSIGN_OR_RETURN(whole, CompleteConfig(std::move(whole), limits));
+  whole.tasks.resize(config.tasks.size());
+  whole.spread = std::move(config.spread);
+  return whole;
+}
+
 absl::Status CheckSameFields(const std::string& run, const RunConfig& existing, const RunConfig& wanted) {
   const auto differs = [&](const std::string& field, const absl::AlphaNum& has, const absl::AlphaNum& asked) {
     return absl::FailedPreconditionError(absl::StrCat("run ", Quote(run), " exists with another configuration: ", field,
                                                       " is ", has, ", not ", asked,
                                                       "; open it as it is, choose another name or delete it"));
   };
+  if (PartName(existing) != PartName(wanted)) {
+    return differs("what this daemon has of it", PartName(existing), PartName(wanted));
+  }
+  if (existing.spread &&
+      (existing.spread->parts != wanted.spread->parts ||
+       !std::ranges::equal(AllTasks(existing), AllTasks(wanted), {}, &TaskConfig::name, &TaskConfig::name))) {
+    return differs("the placement of its tasks", "that of its start", "the one asked for");
+  }
   if (existing.tasks.size() != wanted.tasks.size()) {
     return differs("the number of tasks", existing.tasks.size(), wanted.tasks.size());
   }
@@ -188,6 +220,12 @@ std::vector<SliceColumn> SliceColumnsOf(const RunConfig& config) {
   return columns;
 }
 
+std::vector<TaskConfig> AllTasks(const RunConfig& config) {
+  std::vector<TaskConfig> tasks = config.tasks;
+  if (config.spread) tasks.insert(tasks.end(), config.spread->other_tasks.begin(), config.spread->other_tasks.end());
+  return tasks;
+}
+
 RunConfig SpellOutOldDefaults(RunConfig config) {
   if (config.current_defaults) return config;
   for (TaskConfig& task : config.tasks) std::ranges::transform(task.metrics, task.metrics.begin(), WithOldDefaults);
@@ -206,6 +244,7 @@ absl::StatusOr<RunConfig> CompleteConfig(RunConfig config, const Limits& limits)
   if (std::ssize(config.tasks) > limits.tasks) {
     return LimitError(absl::StrCat("the run has ", config.tasks.size(), " tasks"), "tasks", limits.tasks);
   }
+  if (config.spread) return CompletePart(std::move(config), limits);
   if (config.window_rows > limits.window_rows) {
     return LimitError(absl::StrCat("the window has ", config.window_rows, " rows"), "window_rows", limits.window_rows);
   }

@@ -15,6 +15,13 @@ namespace recmeter::server {
 
 inline constexpr int64_t kDefaultWindowRows = 10'000'000;
 
+// The rest of a run that a client has spread over several daemons, as in recmeter.v1.Spread.
+struct Spread {
+  std::vector<uint32_t> parts;
+  uint32_t part = 0;
+  std::vector<TaskConfig> other_tasks;
+};
+
 struct RunConfig {
   std::vector<TaskConfig> tasks;
   int64_t window_rows = 0;
@@ -26,10 +33,14 @@ struct RunConfig {
   bool current_defaults = false;
   // Inputs and crosses, instead of `segment_by`. A complete configuration has a single input there.
   std::vector<std::string> segment_columns;
+  std::optional<Spread> spread;
 };
 
 // From whichever of `segment_by` and `segment_columns` is set.
 std::vector<SliceColumn> SliceColumnsOf(const RunConfig& config);
+
+// With those on other daemons, which come last. Each part of a run accepts and refuses what the whole would.
+std::vector<TaskConfig> AllTasks(const RunConfig& config);
 
 // The same run, with the metrics' arguments spelled out wherever their defaults have changed since it was made.
 RunConfig SpellOutOldDefaults(RunConfig config);

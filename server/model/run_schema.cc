@@ -29,11 +29,11 @@ std::string ListNames(const auto& names) {
 
 absl::StatusOr<std::shared_ptr<const RunSchema>> RunSchema::Create(RunConfig config) {
   config = SpellOutOldDefaults(std::move(config));
-  const auto select = [&](bool has_keys) {
-    return Select(config.tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, SliceColumnsOf(config));
+  const auto select = [&](const std::vector<TaskConfig>& tasks, bool has_keys) {
+    return Select(tasks, has_keys ? Keys::kPresent : Keys::kNotThisTime, SliceColumnsOf(config));
   };
-  RECMETER_ASSIGN_OR_RETURN(Selection selection, select(config.grouping_keys.value_or(false)));
-  RECMETER_ASSIGN_OR_RETURN(const Selection possible, select(config.grouping_keys.value_or(true)));
+  RECMETER_ASSIGN_OR_RETURN(Selection selection, select(config.tasks, config.grouping_keys.value_or(false)));
+  RECMETER_ASSIGN_OR_RETURN(const Selection possible, select(AllTasks(config), config.grouping_keys.value_or(true)));
   auto schema = std::make_shared<RunSchema>();
   schema->plan_ = std::move(selection.plan);
   schema->plan_.window_rows = config.window_rows;

@@ -15,14 +15,38 @@ absl::StatusOr<TaskKind> DecodeKind(const v1::TaskConfig& task) {
   return task.kind() == v1::TASK_KIND_UNSPECIFIED ? TaskKind::kProbability : static_cast<TaskKind>(task.kind() - 1);
 }
 
-void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
-  for (const TaskConfig& task : config.tasks) {
-    v1::TaskConfig& added = *out.add_tasks();
+using TaskMessages = google::protobuf::RepeatedPtrField<v1::TaskConfig>;
+
+absl::StatusOr<std::vector<TaskConfig>> DecodeTasks(const TaskMessages& tasks) {
+  std::vector<TaskConfig> decoded;
+  for (const v1::TaskConfig& task : tasks) {
+    TaskConfig& added = decoded.emplace_back();
+    added.name = task.name();
+    added.classes = task.classes();
+    if (task.has_positive_label()) added.positive_label = task.positive_label();
+    RECMETER_ASSIGN_OR_RETURN(added.kind, DecodeKind(task));
+    for (const v1::MetricConfig& metric : task.metrics()) added.metrics.push_back(metric.name());
+  }
+  return decoded;
+}
+
+void EncodeTasks(const std::vector<TaskConfig>& tasks, TaskMessages& out) {
+  for (const TaskConfig& task : tasks) {
+    v1::TaskConfig& added = *out.Add();
     added.set_name(task.name);
     added.set_kind(Encode(task.kind));
     added.set_classes(task.classes);
     if (task.positive_label) added.set_positive_label(*task.positive_label);
     for (const std::string& metric : task.metrics) added.add_metrics()->set_name(metric);
+  }
+}
+
+void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
+  EncodeTasks(config.tasks, *out.mutable_tasks());
+  if (const std::optional<Spread>& spread = config.spread) {
+    out.mutable_spread()->mutable_parts()->Assign(spread->parts.begin(), spread->parts.end());
+    out.mutable_spread()->set_part(spread->part);
+    EncodeTasks(spread->other_tasks, *out.mutable_spread()->mutable_other_tasks());
   }
   out.set_window_rows(config.window_rows);
   if (config.grouping_keys) out.set_grouping_keys(*config.grouping_keys);
@@ -60,13 +84,10 @@ absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
       .void_invalid = config.on_invalid() == v1::ON_INVALID_VOID || config.on_invalid() == v1::ON_INVALID_UNSPECIFIED};
   decoded.segment_columns.assign(config.segment_columns().begin(), config.segment_columns().end());
   if (config.has_grouping_keys()) decoded.grouping_keys = config.grouping_keys();
-  for (const v1::TaskConfig& task : config.tasks()) {
-    TaskConfig& added = decoded.tasks.emplace_back();
-    added.name = task.name();
-    added.classes = task.classes();
-    if (task.has_positive_label()) added.positive_label = task.positive_label();
-    RECMETER_ASSIGN_OR_RETURN(added.kind, DecodeKind(task));
-    for (const v1::MetricConfig& metric : task.metrics()) added.metrics.push_back(metric.name());
+  RECMETER_ASSIGN_OR_RETURN(decoded.tasks, DecodeTasks(config.tasks()));
+  if (const v1::Spread& spread = config.spread(); config.has_spread()) {
+    decoded.spread = {.parts = {spread.parts().begin(), spread.parts().end()}, .part = spread.part()};
+    RECMETER_ASSIGN_OR_RETURN(decoded.spread->other_tasks, DecodeTasks(spread.other_tasks()));
   }
   return decoded;
 }

@@ -87,7 +87,8 @@ Membership DecodeMembership(const v1::Membership& membership) {
   return {.rank = membership.rank(),
           .world_size = membership.world_size(),
           .launch_id = membership.launch_id(),
-          .attempt = membership.attempt()};
+          .attempt = membership.attempt(),
+          .start_stamp = membership.start_stamp()};
 }
 
 std::vector<SliceName> DecodeSliceNames(const google::protobuf::RepeatedPtrField<v1::SegmentName>& segments) {

@@ -93,6 +93,11 @@ def test_a_pod_is_probed_scraped_and_restarted(tmp_path):
         assert rows_and_auc(BIN_DIR, address, "--token-file", "token") == (4, 0.75)
 
 
+def test_the_notes_give_the_list_of_all_replicas():
+    notes = run("helm", "install", "m", CHART, "--dry-run=client", "--namespace=ml", "--set=replicas=2").stdout
+    assert " RECMETER_SERVER=m-recmeter-0.m-recmeter.ml.svc:50551,m-recmeter-1.m-recmeter.ml.svc:50551\n" in notes
+
+
 def test_with_tls_it_is_scraped_over_https(tmp_path):
     settings = ("gpu.count=0", "serviceMonitor.enabled=true", "tls.existingSecret=tls")
     release, port = Release(*settings), free_port()

@@ -31,7 +31,20 @@ def test_list_takes_servers_in_every_form(daemons, offline_cli):
     ):
         rows = [line.split()[:2] for line in result.stdout.splitlines()]
         assert rows == [["run", "server"], ["job-0", a], ["job-1", b], ["job-2", c]]
-    assert "name the one daemon" in Cli(f"{a},{b}").run("delete", "job-0", code=1).stderr
+
+
+def test_a_list_finds_a_run_unless_several_daemons_have_one_of_that_name(daemons):
+    a, b, c = (daemon.address for daemon in daemons)
+    cli = Cli(f"{a},{b},{c}")
+    cli.run("send", "-", "--run", "job-1", stdin=HEADER + ROWS)
+    assert cli.json("get", "job-1")["rows"] == Cli(b).json("get", "job-1")["rows"] == 8
+    Cli(c).run("send", "-", "--run", "job-0", "--window", 10, stdin=HEADER + ROWS)
+    assert "name the one daemon" in cli.run("delete", "job-0", code=1).stderr
+    cli.run("delete", "job-1")
+    cli.run("get", "job-1", code=4)
+    daemons[1].kill()
+    cli.run("get", "job-1", code=3)
+    cli.run("get", "job-2")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP])

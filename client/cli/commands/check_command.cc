@@ -43,7 +43,7 @@ std::string Doubt(const Arguments& arguments, const Evidence& evidence, const Co
   if (!evidence.staleness.empty()) return evidence.staleness;
   // A run's counts are right whatever it has lost, and are how a script puts a limit on that.
   if (!arguments.allow_incomplete && (!subject.value.scope.empty() || evidence.reading.is_evaluation)) {
-    const std::string gaps = Gaps(evidence.reading, subject.value.scope);
+    const std::string gaps = Gaps(subject.part ? *subject.part : evidence.reading, subject.value.scope);
     if (!gaps.empty()) return absl::StrCat("incomplete: ", gaps, "; --allow-incomplete judges it anyway");
   }
   if (!condition.HoldsFor(number) || condition.HoldsAround(number, subject.error)) return "";

@@ -94,7 +94,7 @@ inline void AddTimeout(CLI::App& app, ConnectionOptions& connection) {
 
 // Returns --server.
 inline CLI::Option* AddServer(CLI::App& app, ConnectionOptions& connection,
-                              const std::string& help = "The daemon's HOST:PORT or unix:PATH") {
+                              const std::string& help = "The daemon's HOST:PORT or unix:PATH, or several with commas") {
   const std::string otherwise =
       connection.address.empty() ? "a private one" : "RECMETER_SERVER, or " + ConnectionOptions().address;
   CLI::Option* server =

@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/core/trainer/text.h"
+#include "client/files/column_roles.h"
 
 namespace recmeter::client {
 namespace {
@@ -29,11 +30,12 @@ Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_c
 std::string Trimmed(const std::string& text) { return std::string(absl::StripAsciiWhitespace(text)); }
 
 Subject SubjectOf(const Reading& reading, const TaskReading& task, const Value& value) {
-  Subject subject{task.name + "." + value.Name(), value};
+  Subject subject{.name = task.name + "." + value.Name(), .value = value, .part = task.part};
   const Value* bound = task.Find(value.scope, value.metric + "_error_bound");
   if (bound == nullptr || bound->number.value_or(0) == 0) return subject;
   // While the window holds every row, it has the same value without the histogram's error.
-  const Value* exact = reading.rows == reading.window_rows ? task.Find(kWindow, value.metric) : nullptr;
+  const Reading& covered = reading.Covering(task);
+  const Value* exact = covered.rows == covered.window_rows ? task.Find(kWindow, value.metric) : nullptr;
   if (exact != nullptr && exact->number) {
     subject.value.number = exact->number;
   } else {
@@ -95,32 +97,43 @@ bool Condition::ParseName(const std::string& name) {
 
 absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& reading) const {
   if (scope_.empty() && metric_ != kInvalidRows) {
-    return std::vector<Subject>{{metric_, Count(reading.*kRunCounts.at(metric_))}};
+    const auto missing = std::ranges::find_if(reading.parts, &Reading::is_missing);
+    const Value count =
+        missing == reading.parts.end() ? Count(reading.*kRunCounts.at(metric_)) : Value{.undefined = (*missing)->fault};
+    return std::vector<Subject>{{metric_, count}};
   }
   const TaskReading* named = reading.Find(task_);
   if (named == nullptr) named = reading.Find(Trimmed(task_));
   if (named == nullptr && !task_.empty()) {
-    const auto quote = [](std::string* out, const TaskReading& task) { *out += Quoted(task.name); };
-    return absl::NotFoundError(
-        absl::StrCat("the run has no task ", Quoted(task_), "; it has ", absl::StrJoin(reading.tasks, ", ", quote)));
+    std::vector<std::string> names;
+    for (const TaskReading& task : reading.tasks) names.push_back(task.name);
+    if (reading.tasks_elsewhere > 0)
+      return absl::NotFoundError(absl::StrCat("this daemon has no task ", Quoted(task_), ", but ", Elsewhere(reading)));
+    return absl::NotFoundError(absl::StrCat("the run has no task ", Quoted(task_), "; it has ", Listed(names)));
   }
+  const std::string asked = scope_.empty() ? metric_ : scope_ + "." + metric_;
   std::vector<Subject> subjects;
   std::set<std::string> known;
   for (const TaskReading& task : reading.tasks) {
     if (named != nullptr && named != &task) continue;
-    if (scope_.empty()) subjects.push_back({task.name + "." + metric_, Count(task.invalid_rows)});
+    if (task.part && task.part->is_missing) {
+      subjects.push_back({task.name + "." + asked, {.undefined = task.part->fault}});
+      continue;
+    }
+    if (scope_.empty())
+      subjects.push_back({.name = task.name + "." + asked, .value = Count(task.invalid_rows), .part = task.part});
     if (const Value* value = task.Find(scope_, metric_)) {
       subjects.push_back(SubjectOf(reading, task, *value));
     }
     for (const Value& value : task.values()) known.insert(value.Name());
   }
+  if (named == nullptr && reading.tasks_elsewhere > 0) subjects.push_back({asked, {.undefined = Elsewhere(reading)}});
   if (!subjects.empty()) return subjects;
   constexpr size_t kMostNamed = 100;
   const bool more = known.size() > kMostNamed;
   if (more) known.erase(std::next(known.begin(), kMostNamed), known.end());
   return absl::NotFoundError(absl::StrCat(named == nullptr ? "the run" : "task " + Quoted(named->name), " has no ",
-                                          Quoted(scope_ + "." + metric_), "; it has ", absl::StrJoin(known, ", "),
-                                          more ? ", ..." : ""));
+                                          Quoted(asked), "; it has ", absl::StrJoin(known, ", "), more ? ", ..." : ""));
 }
 
 bool Condition::HoldsFor(double number) const {

@@ -17,6 +17,8 @@ struct Subject {
   Value value;
   // The most by which it can be off.
   double error = 0;
+  // What it covers, if that is not the whole reading's.
+  std::shared_ptr<const Reading> part;
 };
 
 // Such as "click.window.auc >= 0.72". It is read from its end, so a task's name may hold anything.

@@ -116,6 +116,8 @@ inline void AddSend(CLI::App& app, Action& chosen) {
   send.add_option("--run", arguments.run, "The run's name")->required()->type_name("NAME");
   AddInput(send, arguments, "the run's own, or 10000000");
   AddTags(send, arguments.tags, "Give the run this tag, such as lr=0.01");
+  AddRepeated(send, "--together", "A,B", arguments.task_choices.together,
+              "With several daemons, keep these tasks of a new run on one, for `compare`");
   AddJson(send, arguments.json);
   AddServer(send, arguments.connection);
 }

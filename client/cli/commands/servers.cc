@@ -1,47 +1,48 @@
 #include "client/cli/commands/servers.h"
 
-#include <algorithm>
-#include <thread>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "client/core/trainer/status_macros.h"
+#include "absl/strings/str_join.h"
+#include "client/core/daemons.h"
+#include "client/core/in_parallel.h"
+#include "client/core/trainer/placement.h"
 
 namespace recmeter::client {
 
+absl::StatusOr<std::vector<v1::RunInfo>> Server::ListRuns(const RunQuery& query) const {
+  CLIENT_ASSIGN_OR_RETURN(runs, client.ListRuns(query));
+  if (is_alone) return std::move(runs);
+  std::erase_if(runs,
+                [&](const v1::RunInfo& run) { return is_list ? run.parts_size() < 2 : run.config().has_spread(); });
+  return std::move(runs);
+}
+
 absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& options) {
+  CLIENT_ASSIGN_OR_RETURN(all, Client::Create(options));
+  const std::vector<std::string> addresses = SplitAddresses(options.address);
+  if (addresses.size() == 1) return std::vector<Server>{{addresses.front(), all}};
   std::vector<Server> servers;
   ConnectionOptions one = options;
-  for (const absl::string_view address : absl::StrSplit(options.address, ',', absl::SkipWhitespace())) {
-    one.address = std::string(absl::StripAsciiWhitespace(address));
-    if (std::ranges::find(servers, one.address, &Server::address) != servers.end()) continue;
+  for (const std::string& address : addresses) {
+    one.address = address;
     CLIENT_ASSIGN_OR_RETURN(client, Client::Create(one));
-    servers.push_back({one.address, std::move(client)});
+    servers.push_back({.address = address, .client = std::move(client), .is_alone = false});
   }
-  if (servers.empty()) return absl::InvalidArgumentError("the daemon's address is empty; give HOST:PORT or unix:PATH");
+  servers.push_back({.address = absl::StrJoin(addresses, ","), .client = all, .is_alone = false, .is_list = true});
   return servers;
 }
 
 std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& query) {
   std::vector<Listing> listings(servers.size());
-  std::vector<std::jthread> threads;
-  for (size_t index = 0; index < servers.size(); ++index) {
-    threads.emplace_back([&server = servers[index], &listing = listings[index], &query] {
-      absl::StatusOr<std::vector<v1::RunInfo>> runs = server.client.ListRuns(query);
-      listing = {.server = server.address, .status = Naming(server.address, runs.status())};
-      if (runs.ok()) listing.runs = *std::move(runs);
-    });
-  }
-  threads.clear();  // Waits for them.
+  InParallel(servers.size(), [&](size_t index) {
+    const Server& server = servers[index];
+    absl::StatusOr<std::vector<v1::RunInfo>> runs = server.ListRuns(query);
+    listings[index] = {.server = server.address, .status = Naming(server.address, runs.status())};
+    if (runs.ok()) listings[index].runs = *std::move(runs);
+  });
+  if (servers.back().is_list && listings.back().runs.empty())
+    listings.pop_back();  // Its daemons tell their own errors.
   return listings;
-}
-
-absl::Status Naming(const std::string& address, const absl::Status& error) {
-  if (error.ok() || absl::StrContains(error.message(), address)) return error;
-  return {error.code(), absl::StrCat(address, ": ", error.message())};
 }
 
 }  // namespace recmeter::client

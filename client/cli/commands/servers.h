@@ -13,17 +13,20 @@
 namespace recmeter::client {
 
 struct Server {
+  // Among several, a daemon leaves its parts of spread runs to the server that is their list, which has no others.
+  absl::StatusOr<std::vector<v1::RunInfo>> ListRuns(const RunQuery& query = {}) const;
+
   std::string address;
   Client client;
+  bool is_alone = true;
+  bool is_list = false;
 };
 
 // `options.address` is a list with commas. Gives each distinct address once, in order, and at least one.
+// Several are followed by their list.
 absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& options);
 
 // Asks them in parallel, so it takes as long as the slowest. Every error names its daemon.
 std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& query = {});
-
-// `error`, with `address` in front unless it has it already.
-absl::Status Naming(const std::string& address, const absl::Status& error);
 
 }  // namespace recmeter::client

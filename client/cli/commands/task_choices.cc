@@ -34,6 +34,16 @@ absl::Status CheckNames(const char* flag, const std::map<std::string, T>& choice
   return absl::OkStatus();
 }
 
+std::map<std::string, std::string> GroupsByTask(const std::vector<std::string>& together) {
+  std::map<std::string, std::string> groups;
+  for (size_t group = 0; group < together.size(); ++group) {
+    for (const absl::string_view task : absl::StrSplit(together[group], ',', absl::SkipEmpty())) {
+      groups.try_emplace(NormalName(std::string(task)), std::to_string(group));
+    }
+  }
+  return groups;
+}
+
 // `parts` are those of a selection, between its colons.
 std::string ValueOf(const v1::ArgumentInfo& argument, const std::vector<std::string>& parts) {
   for (const std::string& part : parts) {
@@ -92,6 +102,8 @@ void TaskChoices::SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue
 }
 
 void TaskChoices::ApplyTo(v1::TaskConfig& task) const {
+  if (const auto groups = GroupsByTask(together); const auto* group = ChoiceFor(groups, task))
+    task.set_together(*group);
   if (const auto* kind = ChoiceFor(kinds, task)) task.set_kind(*kind);
   if (const auto* count = ChoiceFor(classes, task)) {
     if (HasClasses(task) || classes.contains(NormalName(task.name()))) task.set_classes(*count);
@@ -103,6 +115,7 @@ void TaskChoices::ApplyTo(v1::TaskConfig& task) const {
 }
 
 absl::Status TaskChoices::Check(const v1::RunConfig& config) const {
+  CLIENT_RETURN_IF_ERROR(CheckNames("--together", GroupsByTask(together), config));
   CLIENT_RETURN_IF_ERROR(CheckNames("--kind", kinds, config));
   CLIENT_RETURN_IF_ERROR(CheckNames("--classes", classes, config));
   CLIENT_RETURN_IF_ERROR(CheckNames("--metrics", metrics, config));

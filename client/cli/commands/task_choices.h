@@ -35,6 +35,8 @@ struct TaskChoices {
   std::map<std::string, v1::TaskKind> kinds;
   std::map<std::string, uint32_t> classes;
   std::map<std::string, std::vector<std::string>> metrics;
+  // Each has tasks, between commas, that share a daemon.
+  std::vector<std::string> together;
   // Empty for no slices.
   std::string segment_by;
   // Whether the daemon puts every session together, however its rows arrive.

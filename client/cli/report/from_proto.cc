@@ -63,6 +63,14 @@ Reading FromProto(const v1::Snapshot& snapshot) {
                   .outdated = snapshot.outdated()};
   for (const RankReading& rank : reading.ranks) reading.step = std::max(reading.step, rank.step);
   for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));
+  reading.tasks_elsewhere = snapshot.tasks_elsewhere();
+  for (const v1::SnapshotPart& part : snapshot.parts()) {
+    const auto own = std::make_shared<Reading>(FromProto(part.snapshot()));
+    own->fault = part.fault();
+    own->is_missing = !part.has_snapshot();
+    for (const uint32_t task : part.tasks()) reading.tasks[task].part = own;
+    reading.parts.push_back(own);
+  }
   return reading;
 }
 

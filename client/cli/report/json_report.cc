@@ -139,8 +139,17 @@ Json ToJson(const v1::RunInfo& run) {
 }
 
 Json TasksOf(const v1::Snapshot& snapshot) {
+  std::vector<Json> each;
+  for (const v1::TaskSnapshot& task : snapshot.tasks()) each.push_back(ToJson(task));
+  for (const v1::SnapshotPart& part : snapshot.parts()) {
+    for (const uint32_t task : part.tasks()) {
+      each[task]["server"] = part.server();
+      each[task]["incomplete"] = !part.has_snapshot() || part.snapshot().incomplete();
+    }
+  }
   Json tasks = Json::object();
-  for (const v1::TaskSnapshot& task : snapshot.tasks()) tasks[task.name()] = ToJson(task);
+  for (int task = 0; task < snapshot.tasks_size(); ++task)
+    Append(tasks, snapshot.tasks(task).name(), std::move(each[task]));
   return tasks;
 }
 
@@ -247,6 +256,7 @@ std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run) {
       {"world_size", snapshot.world_size()},
       {"ranks", ArrayOf(snapshot.ranks())},
       {"evaluation", snapshot.has_evaluation() ? ToJson(snapshot.evaluation()) : Json()}};
+  if (snapshot.tasks_elsewhere() > 0) json["tasks_elsewhere"] = snapshot.tasks_elsewhere();
   if (run != nullptr) json["evaluations"] = ArrayOf(run->evaluations());
   return Dump(json) + "\n";
 }

@@ -23,6 +23,26 @@ auto KeysOf(const std::vector<Value>& values) {
   return [&values](uint32_t place) { return MetricAndScope(values[place].metric, values[place].scope); };
 }
 
+std::string GapsOfParts(const Reading& reading, std::string_view scope) {
+  constexpr size_t kMostTasksNamed = 4;
+  std::vector<std::string> causes;
+  std::set<std::string> distinct;
+  for (const std::shared_ptr<const Reading>& part : reading.parts) {
+    const std::string gaps = Gaps(*part, scope);
+    distinct.insert(gaps);
+    if (gaps.empty()) continue;
+    std::vector<std::string> names;
+    for (const TaskReading& task : reading.tasks) {
+      if (task.part == part) names.push_back(Quoted(task.name));
+    }
+    const size_t more = names.size() - std::min(names.size(), kMostTasksNamed);
+    names.resize(names.size() - more);
+    causes.push_back(absl::StrCat("for ", absl::StrJoin(names, ", "),
+                                  more > 0 ? absl::StrCat(" and ", more, " more") : "", ": ", gaps));
+  }
+  return distinct.size() == 1 ? *distinct.begin() : absl::StrJoin(causes, "; ");
+}
+
 }  // namespace
 
 TaskReading::TaskReading(std::string task, std::vector<Value> values, int64_t invalid)
@@ -56,7 +76,15 @@ const Value* Reading::Find(std::string_view task, std::string_view scope, std::s
   return found == nullptr ? nullptr : found->Find(scope, metric);
 }
 
+std::string Elsewhere(const Reading& reading) {
+  if (reading.tasks_elsewhere == 0) return "";
+  return absl::StrCat("the run has ", Counted(reading.tasks_elsewhere, "further task"),
+                      " on other daemons; give --server all their addresses, with commas");
+}
+
 std::string Gaps(const Reading& reading, std::string_view scope) {
+  if (!reading.fault.empty()) return Printable(reading.fault);
+  if (!reading.parts.empty()) return GapsOfParts(reading, scope);
   constexpr size_t kMostNamed = 16;
   std::vector<std::string> causes;
   if (std::vector<uint32_t> ranks = reading.missing_ranks; !ranks.empty()) {

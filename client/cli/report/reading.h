@@ -28,6 +28,8 @@ struct Value {
   std::string undefined;
 };
 
+struct Reading;
+
 class TaskReading {
  public:
   TaskReading(std::string task, std::vector<Value> values, int64_t invalid);
@@ -40,6 +42,8 @@ class TaskReading {
 
   std::string name;
   int64_t invalid_rows = 0;
+  // In a spread run: what the values of its daemon cover.
+  std::shared_ptr<const Reading> part;
 
  private:
   std::vector<Value> values_;
@@ -62,6 +66,9 @@ struct Reading {
   const TaskReading* Find(std::string_view task) const;
   const Value* Find(std::string_view task, std::string_view scope, std::string_view metric) const;
 
+  // What the task's values cover.
+  const Reading& Covering(const TaskReading& task) const { return task.part ? *task.part : *this; }
+
   uint64_t sequence = 0;
   uint64_t attempt = 0;
   // The highest of any rank.
@@ -80,12 +87,23 @@ struct Reading {
   bool incomplete = false;              // As the daemon gave it; see Gaps.
   std::vector<uint32_t> missing_ranks;  // Those that a wait missed or else, if none, the absent ones.
   std::string outdated;
+
+  // Those of a spread run, without their tasks.
+  std::vector<std::shared_ptr<const Reading>> parts;
+  // These are of such a part. One that is missing has nothing else.
+  std::string fault;
+  bool is_missing = false;
+  // For what one daemon has of a spread run.
+  uint32_t tasks_elsewhere = 0;
 };
 
 // Why the values of `scope` are incomplete, such as "missing ranks 2, 3; 48 rows dropped". Empty if they are whole.
 //
 // This goes beyond the daemon's flag, since the lifetime never gets over a lost row.
 std::string Gaps(const Reading& reading, std::string_view scope);
+
+// Says that the reading has only some of its run's tasks, if so.
+std::string Elsewhere(const Reading& reading);
 
 // Oldest first.
 using Readings = std::vector<std::shared_ptr<const Reading>>;

@@ -43,6 +43,10 @@ std::string ValuesText(const v1::Snapshot& snapshot) {
                         : std::vector<std::string>{"task", "metric", "window", "lifetime"},
               /*text_columns=*/2);
   for (const TaskReading& task : FromProto(snapshot).tasks) {
+    if (task.part && task.part->is_missing) {
+      table.AddRow(one_scope ? std::vector<std::string>{task.name, "-", "missing"}
+                             : std::vector<std::string>{task.name, "-", "missing", "missing"});
+    }
     for (const std::string& name : MetricNames(task, one_scope)) {
       std::vector<std::string> row = {task.name, name, CellText(task.Find(kWindow, name)),
                                       CellText(task.Find(kLifetime, name))};
@@ -78,8 +82,9 @@ std::string SlicesText(const v1::Snapshot& snapshot) {
 
 std::string GapsText(const Reading& reading) {
   const std::string gaps = Gaps(reading, kLifetime);
-  if (gaps.empty()) return "";
-  return absl::StrCat("incomplete", Gaps(reading, kWindow).empty() ? " lifetime values" : "", ": ", gaps, "\n");
+  const std::string rest = reading.tasks_elsewhere > 0 ? Elsewhere(reading) + "\n" : "";
+  if (gaps.empty()) return rest;
+  return absl::StrCat(rest, "incomplete", Gaps(reading, kWindow).empty() ? " lifetime values" : "", ": ", gaps, "\n");
 }
 
 std::string WithFlags(const std::string& reason) {

@@ -31,10 +31,11 @@ std::string Trouble(const ServerView& server) {
 
 Line TitleBar(const Fleet& fleet, const Scene& scene, int width) {
   Line left("recmeter  ", Style::kBold);
-  const auto up = std::ranges::count_if(fleet, [](const auto& server) { return Trouble(*server).empty(); });
-  left.Add(scene.SeveralServers() ? absl::StrFormat("%d of %d daemons up", up, fleet.size())
+  const auto up =
+      std::ranges::count_if(fleet, [](const auto& server) { return !server->is_list() && Trouble(*server).empty(); });
+  left.Add(scene.SeveralServers() ? absl::StrFormat("%d of %d daemons up", up, scene.servers.size())
                                   : Abbreviated(fleet.front()->address, width / 3),
-           up == std::ssize(fleet) ? Style::kPlain : Style::kWarning);
+           up == std::ssize(scene.servers) ? Style::kPlain : Style::kWarning);
   left.Add(" · " + Counted(std::ssize(scene.runs), "run"), Style::kDim);
   const std::string clock = absl::FormatTime("%H:%M:%S", scene.now, absl::LocalTimeZone());
   const Line right(absl::StrCat("every ", absl::FormatDuration(scene.interval), " · ", clock), Style::kDim);
@@ -45,7 +46,7 @@ Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const S
   std::map<std::string, std::vector<std::string>> addresses_by_trouble;
   bool answers = true;
   for (const auto& server : fleet) {
-    if (Trouble(*server).empty()) continue;
+    if (server->is_list() || Trouble(*server).empty()) continue;
     addresses_by_trouble[Trouble(*server)].push_back(server->address);
     answers = answers && server->address != scene.run->server;
   }
@@ -63,7 +64,14 @@ Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const S
   } else if (answers && !run.history_error.ok()) {
     lines.emplace_back(absl::StrCat("! no history: ", run.history_error.message()), Style::kWarning);
   }
+  if (run.reading != nullptr) {
+    if (const std::string rest = Elsewhere(*run.reading); !rest.empty())
+      lines.emplace_back("! " + rest, Style::kWarning);
+  }
   if (scene.task != nullptr) {
+    if (scene.task->part && !scene.task->part->fault.empty()) {
+      lines.emplace_back("! this task is incomplete: " + scene.task->part->fault, Style::kBad);
+    }
     const auto fault = std::ranges::find_if(scene.task->values(), IsFault, &Value::undefined);
     if (fault == scene.task->values().end()) return lines;
     for (const Line& line : Wrapped("! " + fault->undefined, Style::kBad, width)) lines.push_back(line);
@@ -80,6 +88,7 @@ Lines WaitingPage(const Fleet& fleet, const std::vector<std::string>& wanted, in
   bool any_answer = false;
   std::string advice;
   for (const auto& server : fleet) {
+    if (server->is_list()) continue;
     any_answer = any_answer || Trouble(*server).empty();
     if (!server->polled) say("connecting to " + server->address, Style::kDim);
     if (server->status.ok()) continue;

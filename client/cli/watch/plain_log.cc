@@ -33,8 +33,7 @@ std::string TaskLines(const std::string& start, const RunView& run) {
   std::string progress = reading.step ? absl::StrCat(" step=", *reading.step) : "";
   absl::StrAppend(&progress, " rows=", reading.rows);
   if (run.rows_per_second) absl::StrAppendFormat(&progress, " rows_per_second=%.0f", *run.rows_per_second);
-  std::string health =
-      absl::StrCat(" dropped_rows=", reading.dropped_rows, " refused_rows=", reading.refused_rows, GapsField(reading));
+  std::string health;
   if (run.last_batch)
     absl::StrAppendFormat(&health, " idle_seconds=%.1f", absl::ToDoubleSeconds(run.confirmed - *run.last_batch));
   if (const std::vector<Laggard> laggards = Laggards(run); !laggards.empty()) {
@@ -52,7 +51,9 @@ std::string TaskLines(const std::string& start, const RunView& run) {
     }
     const auto fault = std::ranges::find_if(task.values(), IsFault, &Value::undefined);
     if (fault != task.values().end()) lines += Field("undefined", fault->undefined);
-    absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows, health, "\n");
+    const Reading& covered = reading.Covering(task);
+    absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows, " dropped_rows=", covered.dropped_rows,
+                    " refused_rows=", covered.refused_rows, GapsField(covered), health, "\n");
   }
   return lines;
 }
@@ -73,7 +74,7 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
   for (const auto& server : fleet) {
     if (!server->polled) continue;
     const std::string where = Field("server", server->address);
-    if (is_news(where, server->status.ok() ? "up" : "down")) {
+    if (!server->is_list() && is_news(where, server->status.ok() ? "up" : "down")) {
       absl::StrAppend(&lines, time, where, " status=", said_[where],
                       server->status.ok() ? "" : Field("error", server->status.message()), "\n");
     }

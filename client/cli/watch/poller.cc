@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/core/trainer/status_macros.h"
+#include "client/core/daemons.h"
 
 namespace recmeter::client {
 
@@ -48,7 +48,7 @@ void Poller::Loop(const std::stop_token& stop) {
 }
 
 absl::Status Poller::Poll(const std::string& focus) {
-  CLIENT_ASSIGN_OR_RETURN(runs, server_.client.ListRuns());
+  CLIENT_ASSIGN_OR_RETURN(runs, server_.ListRuns());
   const absl::Time listed = absl::Now();
   if (!wanted_.empty()) {
     std::erase_if(runs,

@@ -104,7 +104,10 @@ Lines RunsPanel(const Scene& scene, Size size) {
     const Reading* reading = run->reading.get();
     const TaskReading* task = ComparableTask(scene, *run);
     std::vector<Grid::Cell> cells = {{run->name, run == scene.run ? Style::kBold : Style::kPlain}};
-    if (scene.SeveralServers()) cells.push_back({short_name(run->server), Style::kDim});
+    if (scene.SeveralServers()) {
+      const bool is_spread = std::ranges::count(scene.servers, run->server) == 0;
+      cells.push_back({is_spread ? "several" : short_name(run->server), Style::kDim});
+    }
     cells.push_back(Status(scene, *run));
     if (any_gaps) cells.push_back(GapsMark(*run));
     cells.push_back({reading != nullptr && reading->step ? WithCommas(*reading->step) : "-"});

@@ -82,7 +82,7 @@ bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
   const absl::StatusOr<std::vector<v1::HistoryPoint>> points = client.GetHistory(run.name(), {.max_points = 1});
   if (!points.ok() || points->empty()) return false;
   Reading reading = FromProto(points->back());
-  if (reading.rows != run.rows() || reading.attempt != run.attempt()) return false;
+  if (!reading.parts.empty() || reading.rows != run.rows() || reading.attempt != run.attempt()) return false;
   const absl::StatusOr<v1::RunInfo> described = client.DescribeRun(run.name());
   if (!described.ok()) return false;
   reading.ranks = FromProto(described->ranks());

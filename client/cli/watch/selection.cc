@@ -17,7 +17,7 @@ const Item& Moved(const std::vector<Item>& items, ptrdiff_t from, int steps) {
 Scene Selection::SceneOf(const Fleet& fleet, absl::Time now) {
   Scene scene{.now = now, .interval = interval_};
   for (const auto& server : fleet) {
-    scene.servers.push_back(server->address);
+    if (!server->is_list()) scene.servers.push_back(server->address);
     for (const RunView& run : server->runs) scene.runs.push_back(&run);
   }
   std::ranges::sort(scene.runs, {}, [&](const RunView* run) {

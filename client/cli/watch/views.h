@@ -41,6 +41,9 @@ struct RunView {
 };
 
 struct ServerView {
+  // It stands for all the daemons, and has the runs that are spread over them.
+  bool is_list() const { return address.find(',') != std::string::npos; }
+
   std::string address;
   // The first poll has ended.
   bool polled = false;

@@ -70,7 +70,7 @@ std::vector<absl::Status> Failures(const Fleet& fleet, const std::vector<std::st
     }
   }
   for (const auto& server : fleet) {
-    if (!server->status.ok()) failures.push_back(server->status);
+    if (!server->is_list() && !server->status.ok()) failures.push_back(server->status);
   }
   return failures;
 }

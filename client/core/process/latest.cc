@@ -18,7 +18,7 @@ constexpr ring::Duration kSlowPause = std::chrono::seconds(10);
 }  // namespace
 
 Latest::Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, const ring::Ring& ring,
-               TrainerLink& link)
+               AnswerSink& link)
     : connection_(std::move(connection)), settings_(std::move(settings)), ring_(ring), link_(link) {
   std::thread([this] { Work(); }).detach();
 }
@@ -42,8 +42,9 @@ void Latest::Quicken() {
   moved_.notify_one();
 }
 
-Answer Latest::Offer(const v1::Snapshot& snapshot, uint64_t generation, bool is_own) const {
-  Answer answer(snapshot);
+Answer Latest::Offer(v1::Snapshot offered, uint64_t generation, bool is_own) const {
+  Answer answer(std::move(offered));
+  const auto& snapshot = static_cast<const v1::Snapshot&>(*answer.message);
   if (!std::ranges::equal(snapshot.tasks(), settings_.config.tasks(), {}, &v1::TaskSnapshot::name,
                           &v1::TaskConfig::name)) {
     return answer;
@@ -86,8 +87,11 @@ void Latest::Watch() {
   call_ = &call;
   for (int received = 1; !next_; ++received) {
     lock.unlock();
-    const absl::StatusOr<v1::Snapshot> snapshot = call.Next(absl::InfiniteDuration());
-    const Answer answer = snapshot.ok() ? Offer(*snapshot, subject_.generation, !subject_.run_id.empty()) : Answer();
+    absl::StatusOr<v1::Snapshot> snapshot = call.Next(absl::InfiniteDuration());
+    Answer answer =
+        snapshot.ok() ? Offer(std::move(*snapshot), subject_.generation, !subject_.run_id.empty()) : Answer();
+    if (!snapshot.ok() && !absl::IsCancelled(snapshot.status()))
+      answer.head["unwatched"] = std::string(snapshot.status().message());
     if (!answer.head.empty()) link_.Send(answer);
     lock.lock();
     is_slow_ = !is_read_ && (is_slow_ || received == kFirstSnapshots);

@@ -16,7 +16,7 @@ namespace recmeter::client {
 class Latest {
  public:
   Latest(std::shared_ptr<const Connection> connection, SenderSettings settings, const ring::Ring& ring,
-         TrainerLink& link);
+         AnswerSink& link);
 
   // As SenderListener::OnConnected.
   void Follow(uint64_t generation, const std::string& run_id);
@@ -24,7 +24,7 @@ class Latest {
   void Quicken();
 
   // An answer with the snapshot, which may become the trainer's latest.
-  Answer Offer(const v1::Snapshot& snapshot, uint64_t generation, bool is_own) const;
+  Answer Offer(v1::Snapshot offered, uint64_t generation, bool is_own) const;
 
  private:
   struct Subject {
@@ -38,7 +38,7 @@ class Latest {
   const std::shared_ptr<const Connection> connection_;
   const SenderSettings settings_;
   const ring::Ring& ring_;
-  TrainerLink& link_;
+  AnswerSink& link_;
 
   std::mutex mu_;
   std::condition_variable moved_;

@@ -11,6 +11,7 @@
 #include "absl/strings/numbers.h"
 #include "client/core/process/rank_service.h"
 #include "client/core/process/reader_service.h"
+#include "client/core/process/spread_service.h"
 
 namespace recmeter::client {
 
@@ -33,6 +34,14 @@ ConnectionOptions OptionsOf(const Json& given) {
           .tls_key_file = text("tls_key")};
 }
 
+template <typename Service>
+absl::Status ServeRank(TrainerLink& link, const absl::StatusOr<std::unique_ptr<Service>>& service) {
+  if (!service.ok()) return service.status();
+  link.Serve([&](const Json& request) { return (*service)->Serve(request); });
+  (*service)->FlushForOrphan();
+  _exit(0);  // Other threads are still at work.
+}
+
 // The first sender reads the files, and the trainer keeps the "secrets" for any that replaces it.
 absl::Status Serve(TrainerLink& link, const Json& settings) {
   ConnectionOptions options = ConnectionOptions::FromEnvironment();
@@ -42,18 +51,17 @@ absl::Status Serve(TrainerLink& link, const Json& settings) {
   CLIENT_ASSIGN_OR_RETURN(credentials, settings.contains("secrets")
                                            ? settings.at("secrets").get<Credentials>()
                                            : LoadCredentials(given.is_null() ? options : OptionsOf(given)));
-  CLIENT_ASSIGN_OR_RETURN(connection, Connection::Create(options, credentials));
+  CLIENT_ASSIGN_OR_RETURN(daemons, Daemons::Create(options, credentials));
   Answer ready;
   ready.head["secrets"] = credentials;
   link.Send(ready);
   if (!settings.contains("run")) {
-    link.Serve([&](const Json& request) { return ForwardCall(*connection, request); });
+    link.Serve([&](const Json& request) { return ForwardCall(*daemons, request); });
     _exit(0);
   }
-  CLIENT_ASSIGN_OR_RETURN(rank, RankService::Create(connection, link, settings.at("run")));
-  link.Serve([&](const Json& request) { return rank->Serve(request); });
-  rank->FlushForOrphan();
-  _exit(0);  // Other threads are still at work.
+  const Json& run = settings.at("run");
+  if (run.at("parts").size() > 1) return ServeRank(link, SpreadService::Create(*daemons, link, run));
+  return ServeRank(link, RankService::Create(daemons->each().front(), link, run));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/core/packing.h"
+#include "client/core/spread_run.h"
 
 namespace recmeter::client {
 namespace {
@@ -14,7 +15,7 @@ constexpr absl::Duration kLongestAbsence = absl::Seconds(15);
 constexpr absl::Duration kOrphanFlush = absl::Seconds(2);
 
 Asking AskingOf(const Json& request) {
-  const Json& mark = request.at("mark");
+  const Json& mark = request.at("marks").at(0);
   return {.produced = {.generation = mark.at("generation"),
                        .last = {.sequence = mark.at("sequence")},
                        .has_step = mark.at("has_step") != 0,
@@ -28,16 +29,17 @@ Asking AskingOf(const Json& request) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RankService>> RankService::Create(std::shared_ptr<const Connection> connection,
-                                                                 TrainerLink& link, const Json& run) {
+                                                                 AnswerSink& link, const Json& run, size_t part) {
   SenderSettings settings{.run = run.at("name"), .outlasts_failures = true, .drops_when_full = run.at("drops")};
   CLIENT_RETURN_IF_ERROR(FromJson(run.at("config"), settings.config));
-  settings.schema = SchemaOf(settings.config, run.at("inputs"));
+  settings.config = PartOf(settings.config, part);
+  settings.schema = SchemaOf(settings.config, run.at("parts").at(part).at("inputs"));
   settings.segment_names = run.at("segment_names").get<std::map<int64_t, std::string>>();
-  CLIENT_ASSIGN_OR_RETURN(ring, ring::Ring::Open(run.at("ring")));
+  CLIENT_ASSIGN_OR_RETURN(ring, ring::Ring::Open(run.at("parts").at(part).at("ring")));
   return std::make_unique<RankService>(std::move(connection), link, std::move(ring), settings);
 }
 
-RankService::RankService(std::shared_ptr<const Connection> connection, TrainerLink& link,
+RankService::RankService(std::shared_ptr<const Connection> connection, AnswerSink& link,
                          std::unique_ptr<ring::Ring> ring, const SenderSettings& settings)
     : connection_(std::move(connection)),
       link_(link),
@@ -63,7 +65,7 @@ Answer RankService::Serve(const Json& request) {
     std::optional<int64_t> step;
     if (!request.at("step").is_null()) step = request.at("step").get<int64_t>();
     CLIENT_ASSIGN_OR_RETURN(sealed, requests_.FinishEvaluation(asking, target, request.at("submitted_rows"), step));
-    return Answer(sealed);
+    return Answer(std::move(sealed));
   }
   if (const auto rewound = requests_.WaitForRewind(asking))
     return rewound->ok() ? Answer(**rewound) : rewound->status();
@@ -72,10 +74,11 @@ Answer RankService::Serve(const Json& request) {
   return later;
 }
 
-Answer RankService::AnswerWith(const absl::StatusOr<Computed>& computed, const Asking& asking) {
+Answer RankService::AnswerWith(absl::StatusOr<Computed> computed, const Asking& asking) {
   if (!computed.ok() || !computed->snapshot) return computed.status();
-  const v1::Snapshot& snapshot = *computed->snapshot;
-  return computed->is_whole ? latest_.Offer(snapshot, asking.produced.generation, computed->is_own) : Answer(snapshot);
+  v1::Snapshot& snapshot = *computed->snapshot;
+  return computed->is_whole ? latest_.Offer(std::move(snapshot), asking.produced.generation, computed->is_own)
+                            : Answer(std::move(snapshot));
 }
 
 void RankService::FlushForOrphan() {

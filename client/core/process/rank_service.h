@@ -16,9 +16,9 @@ class RankService final : private SenderListener {
  public:
   // `run` is that part of the trainer's first message.
   static absl::StatusOr<std::unique_ptr<RankService>> Create(std::shared_ptr<const Connection> connection,
-                                                             TrainerLink& link, const Json& run);
+                                                             AnswerSink& link, const Json& run, size_t part = 0);
 
-  RankService(std::shared_ptr<const Connection> connection, TrainerLink& link, std::unique_ptr<ring::Ring> ring,
+  RankService(std::shared_ptr<const Connection> connection, AnswerSink& link, std::unique_ptr<ring::Ring> ring,
               const SenderSettings& settings);
 
   // From any thread.
@@ -33,10 +33,10 @@ class RankService final : private SenderListener {
   void OnShutOut(uint64_t generation, const absl::Status& reason) override;
   void OnConnected(uint64_t generation, const std::string& run_id) override { latest_.Follow(generation, run_id); }
 
-  Answer AnswerWith(const absl::StatusOr<Computed>& computed, const Asking& asking);
+  Answer AnswerWith(absl::StatusOr<Computed> computed, const Asking& asking);
 
   const std::shared_ptr<const Connection> connection_;
-  TrainerLink& link_;
+  AnswerSink& link_;
   const std::unique_ptr<ring::Ring> ring_;
   std::mutex mu_;
   std::set<std::string> reported_;

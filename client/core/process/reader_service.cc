@@ -8,20 +8,20 @@ namespace recmeter::client {
 namespace {
 
 using Stub = Connection::Stub;
-using Forwarder = std::function<Answer(const Connection&, const Json&, absl::Duration wait)>;
+using Forwarder = std::function<Answer(const Daemons&, const Json&, absl::Duration wait)>;
 
 template <typename Request, typename Response>
 Forwarder To(Connection::Method<Request, Response> method) {
-  return [method](const Connection& connection, const Json& fields, absl::Duration wait) -> Answer {
+  return [method](const Daemons& connection, const Json& fields, absl::Duration wait) -> Answer {
     Request request;
     CLIENT_RETURN_IF_ERROR(FromJson(fields, request));
     CLIENT_ASSIGN_OR_RETURN(response, connection.Read(method, fields.value("run", ""), request, wait));
-    return Answer(response);
+    return Answer(std::move(response));
   };
 }
 
 // Beside the request's own fields come those of a RunOrder.
-Answer SortedRuns(const Connection& connection, Json fields, absl::Duration /*wait*/) {
+Answer SortedRuns(const Daemons& connection, Json fields, absl::Duration /*wait*/) {
   const RunOrder order{.by = fields.at("by"), .descending = fields.at("descending")};
   for (const char* name : {"by", "descending"}) fields.erase(name);
   v1::ListRunsRequest request;
@@ -30,13 +30,14 @@ Answer SortedRuns(const Connection& connection, Json fields, absl::Duration /*wa
   std::vector<const v1::RunInfo*> runs(listed.runs().pointer_begin(), listed.runs().pointer_end());
   CLIENT_RETURN_IF_ERROR(SortRuns(fields.at("values").get<std::vector<std::string>>(), order, runs));
   v1::ListRunsResponse sorted;
+  *sorted.mutable_failures() = listed.failures();
   for (const v1::RunInfo* run : runs) *sorted.add_runs() = *run;
   return Answer(sorted);
 }
 
 }  // namespace
 
-Answer ForwardCall(const Connection& connection, const Json& request) {
+Answer ForwardCall(const Daemons& connection, const Json& request) {
   static const std::map<std::string, Forwarder> kCalls = {{"CompareEvaluations", To(&Stub::CompareEvaluations)},
                                                           {"ListEvaluations", To(&Stub::ListEvaluations)},
                                                           {"CompareTasks", To(&Stub::CompareTasks)},

@@ -21,8 +21,6 @@ Answer::Answer(const absl::Status& failure) {
   if (!failure.ok()) head = {{"error", std::string(failure.message())}, {"code", StatusCodeToString(failure.code())}};
 }
 
-Answer::Answer(const google::protobuf::Message& message) : body(ToJson(message)) {}
-
 TrainerLink::TrainerLink(int socket, pid_t trainer) : socket_(socket), trainer_(trainer) {
   // A child that the trainer forked behind Python's back keeps the socket open, so the parent is looked at too.
   const timeval interval{.tv_sec = 1};
@@ -45,7 +43,8 @@ std::optional<Json> TrainerLink::Receive() {
 }
 
 void TrainerLink::Send(const Answer& answer) {
-  const std::string line = answer.head.dump(-1, ' ', false, Json::error_handler_t::replace) + '\t' + answer.body + '\n';
+  const std::string body = answer.message ? ToJson(*answer.message) : "";
+  const std::string line = answer.head.dump(-1, ' ', false, Json::error_handler_t::replace) + '\t' + body + '\n';
   const std::lock_guard lock(sending_);
   for (size_t sent = 0; sent < line.size();) {
     const ssize_t bytes = send(socket_, &line[sent], line.size() - sent, MSG_NOSIGNAL);

@@ -3,7 +3,9 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <concepts>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -23,22 +25,32 @@ absl::Status FromJson(const Json& json, google::protobuf::Message& message);
 struct Answer {
   Answer() = default;
   Answer(const absl::Status& failure);  // NOLINT(google-explicit-constructor)
-  explicit Answer(const google::protobuf::Message& message);
+  template <std::derived_from<google::protobuf::Message> Message>
+  explicit Answer(Message body) : message(std::make_shared<Message>(std::move(body))) {}
 
   Json head = Json::object();
-  std::string body;  // Python parses it only if it is asked for.
+  std::shared_ptr<const google::protobuf::Message> message;  // The body, which Python parses only if it is asked for.
+};
+
+// Where answers and news go, from any thread.
+class AnswerSink {
+ public:
+  virtual void Send(const Answer& answer) = 0;
+
+ protected:
+  ~AnswerSink() = default;
 };
 
 // The private socket to the process that started this one. Each message is a line of JSON; one of ours goes on with a
 // tab and its body.
-class TrainerLink {
+class TrainerLink final : public AnswerSink {
  public:
   TrainerLink(int socket, pid_t trainer);
 
   // Nothing once the trainer is gone. One thread at a time.
   std::optional<Json> Receive();
   // From any thread. A dead trainer's batches are still worth sending, so it cannot fail.
-  void Send(const Answer& answer);
+  void Send(const Answer& answer) override;
 
   // Answers requests side by side until the trainer is gone. Some may then still be under way.
   void Serve(const std::function<Answer(const Json&)>& answer);

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "absl/time/clock.h"
 #include "client/core/trainer/shared_value.h"
 #include "client/core/trainer/token.h"
 #include "proto/ring/ring.h"
@@ -56,12 +57,13 @@ struct Checkpoints {
 // A writer's part in its job.
 struct Member {
   static absl::StatusOr<Member> Create(uint32_t rank, uint32_t world_size, const std::string& launch_id,
-                                       ring::Time process_start);
+                                       ring::Time process_start, absl::Time opened = absl::Now());
 
   uint32_t rank = 0;
   uint32_t world_size = 0;  // 0 for a writer that only adds rows.
   LaunchId launch_id;
   ring::Time process_start;  // Zero if no other start can have this launch id.
+  uint64_t start_stamp = 0;  // As in recmeter.v1.Membership.
 };
 
 enum class Continuation : uint8_t { kNone, kByName, kByToken };

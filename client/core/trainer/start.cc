@@ -16,7 +16,7 @@ WriterId NewWriterId() {
 }  // namespace
 
 absl::StatusOr<Member> Member::Create(uint32_t rank, uint32_t world_size, const std::string& launch_id,
-                                      ring::Time process_start) {
+                                      ring::Time process_start, absl::Time opened) {
   if (rank >= world_size) {
     return absl::InvalidArgumentError(absl::StrFormat("rank %d is not below world_size %d", rank, world_size));
   }
@@ -24,8 +24,11 @@ absl::StatusOr<Member> Member::Create(uint32_t rank, uint32_t world_size, const 
     return absl::InvalidArgumentError(
         absl::StrFormat("the launch id has %d bytes; the most is %d", launch_id.size(), LaunchId::kMostBytes));
   }
-  return Member{
-      .rank = rank, .world_size = world_size, .launch_id = LaunchId(launch_id), .process_start = process_start};
+  return Member{.rank = rank,
+                .world_size = world_size,
+                .launch_id = LaunchId(launch_id),
+                .process_start = process_start,
+                .start_stamp = rank == 0 ? static_cast<uint64_t>(absl::ToUnixMicros(opened)) : 0};
 }
 
 void Start::Enrol(const Member& member) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/core/trainer/text.h"
 
@@ -52,6 +53,17 @@ void Token::SetWriter(const std::string& writer_id) { run_id = RunId(std::string
 std::string Token::writer_id() const {
   const std::string id = run_id.str();
   return id.starts_with(kWriterPrefix) ? id.substr(kWriterPrefix.size()) : "";
+}
+
+std::string JoinTokens(const std::vector<std::string>& tokens) { return absl::StrJoin(tokens, ","); }
+
+std::vector<std::string> SplitToken(std::string_view text) { return absl::StrSplit(std::string(text), ','); }
+
+absl::Status CheckTokenParts(size_t token_parts, size_t run_parts) {
+  if (token_parts == run_parts) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the checkpoint is of a run on ", Counted(static_cast<int64_t>(token_parts), "daemon"),
+                   ", and this one is on ", run_parts, "; give the job the daemons that it had then"));
 }
 
 }  // namespace recmeter::client

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/core/trainer/shared_value.h"
@@ -40,5 +41,11 @@ struct Token {
   uint32_t rank = 0;
   int64_t submitted_rows = 0;
 };
+
+// A spread run's token, in either form, is those of its parts with commas between them.
+std::string JoinTokens(const std::vector<std::string>& tokens);
+std::vector<std::string> SplitToken(std::string_view text);
+// FAILED_PRECONDITION unless the token has as many as the run.
+absl::Status CheckTokenParts(size_t token_parts, size_t run_parts);
 
 }  // namespace recmeter::client

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "client/core/trainer/placement.h"
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/start.h"
 #include "client/python/binding/gatherer.h"
@@ -21,6 +23,8 @@ struct Rank {
   std::unique_ptr<Producer> producer;
   std::unique_ptr<Start> start;
   std::unique_ptr<Gatherer> gatherer;
+  // The functions about the start act on each of these: itself, and the further parts of a spread run.
+  std::vector<Rank*> parts{this};
 };
 
 // All that Python reads of a rank's state.
@@ -54,11 +58,40 @@ Update UpdateOf(int64_t step, bool is_whole) {
   return {.step = step < 0 ? std::nullopt : std::optional(step), .is_whole = is_whole};
 }
 
-Token TokenOf(const char* origin, int64_t step) { return Token::FromOrigin(origin, step).value_or(Token()); }
+// One for each part, or none if the origin is malformed.
+std::vector<Token> TokensOf(const char* origin, int64_t step) {
+  std::vector<Token> tokens;
+  for (const std::string& text : SplitToken(origin)) {
+    const absl::StatusOr<Token> token = Token::FromOrigin(text, step);
+    if (!token.ok()) return {};
+    tokens.push_back(*token);
+  }
+  return tokens;
+}
 
 }  // namespace
 
 RECMETER_EXPORT const char* recmeter_text() { return last_text.c_str(); }
+
+// Spread runs
+
+RECMETER_EXPORT void recmeter_place_tasks(const char* servers, const char* const* together, int64_t tasks,
+                                          uint32_t* parts) {
+  const std::vector<std::string> texts(together, together + tasks);
+  std::ranges::copy(PlaceTasks(texts, SplitAddresses(servers).size()), parts);
+}
+
+// An update goes to the parts in the order in which they were added.
+RECMETER_EXPORT void recmeter_add_part(Rank* first, Rank* part) { first->parts.push_back(part); }
+
+// After an update that was broken off.
+RECMETER_EXPORT void recmeter_drop_what_parts_lack(Rank* rank) {
+  const Produced first = rank->producer->state().produced.Load();
+  for (Rank* const part : rank->parts) {
+    const int64_t rows = first.submitted().rows - part->producer->state().produced.Load().submitted().rows;
+    if (rows > 0) part->producer->Drop({.rows = rows}, {.step = first.step});
+  }
+}
 
 // The ring
 
@@ -171,25 +204,34 @@ RECMETER_EXPORT bool recmeter_enrol(Rank* rank, uint32_t number, uint32_t world_
                                     int64_t launch_id_bytes, double process_start) {
   const auto member =
       Member::Create(number, world_size, std::string(launch_id, launch_id_bytes), ring::TimeAt(process_start));
-  if (Check(member)) rank->start->Enrol(*member);
-  return member.ok();
+  if (!Check(member)) return false;
+  for (Rank* const part : rank->parts) part->start->Enrol(*member);
+  return true;
 }
 
 RECMETER_EXPORT void recmeter_claim(Rank* rank, ClaimState* out) {
   const Claim claim = rank->start->claim();
+  const auto keeps_nothing = [](Rank* part) { return part->start->seat().keeps_nothing; };
   *out = {.generation = static_cast<int64_t>(claim.generation),
           .writer_generation = static_cast<int64_t>(claim.began.generation + 1),
           .trains = claim.trains ? 1 : 0,
           .has_own_values = claim.has_own_values() ? 1 : 0,
-          .keeps_nothing = rank->start->seat().keeps_nothing ? 1 : 0};
+          .keeps_nothing = std::ranges::any_of(rank->parts, keeps_nothing) ? 1 : 0};
 }
 
-RECMETER_EXPORT void recmeter_join(Rank* rank) { rank->start->Join(); }
+RECMETER_EXPORT void recmeter_join(Rank* rank) {
+  for (Rank* const part : rank->parts) part->start->Join();
+}
 
-RECMETER_EXPORT void recmeter_train(Rank* rank) { rank->start->Train(); }
+RECMETER_EXPORT void recmeter_train(Rank* rank) {
+  for (Rank* const part : rank->parts) part->start->Train();
+}
 
 RECMETER_EXPORT uint64_t recmeter_begin_evaluation(Rank* rank, const char* name, int64_t name_bytes) {
-  return rank->start->BeginEvaluation(std::string(name, name_bytes));
+  uint64_t ordinal = 0;
+  for (Rank* const part : rank->parts)
+    ordinal = std::max(ordinal, part->start->BeginEvaluation(std::string(name, name_bytes)));
+  return ordinal;
 }
 
 // Returns the token's origin. `out` gets its step, and whether the checkpoint is new.
@@ -197,21 +239,47 @@ RECMETER_EXPORT const char* recmeter_save(Rank* rank, int64_t* out) {
   const Start::Saved saved = rank->start->Save();
   out[0] = saved.token.step;
   out[1] = saved.is_new ? 1 : 0;
-  return Keep(saved.token.Origin());
+  std::vector<std::string> origins = {saved.token.Origin()};
+  for (Rank* const part : std::span(rank->parts).subspan(1)) {
+    // A signal handler may save in the middle of an update, which the later parts are still to get.
+    part->producer->Amend([&](Produced& produced) {
+      if (!produced.has_step || produced.step >= saved.token.step) return;
+      produced.step = saved.token.step;
+      produced.step_updates = 0;
+    });
+    const Token token = part->start->Save().token;
+    if (token.is_of_nothing()) {
+      out[0] = token.step;
+      return Keep(token.Origin());
+    }
+    origins.push_back(token.Origin());
+  }
+  return Keep(JoinTokens(origins));
 }
 
-// -1 if the token is malformed, and otherwise whether it is of nothing. The two after this take only one that is not.
+// -1 if the token is malformed, and otherwise whether it is of nothing. The three after this take only one that is not.
 RECMETER_EXPORT int recmeter_check_token(const char* origin, int64_t step) {
-  const absl::StatusOr<Token> token = Token::FromOrigin(origin, step);
-  return token.ok() ? static_cast<int>(token->is_of_nothing()) : -1;
+  const std::vector<Token> tokens = TokensOf(origin, step);
+  return tokens.empty() ? -1 : static_cast<int>(tokens.front().is_of_nothing());
+}
+
+// The two after this take only one that does. One of nothing fits any run.
+RECMETER_EXPORT bool recmeter_token_fits(Rank* rank, const char* origin, int64_t step) {
+  const std::vector<Token> tokens = TokensOf(origin, step);
+  const absl::Status fits = CheckTokenParts(tokens.size(), rank->parts.size());
+  Keep(std::string(fits.message()));
+  return fits.ok() || tokens.front().is_of_nothing();
 }
 
 RECMETER_EXPORT bool recmeter_ends_training(Rank* rank, const char* origin, int64_t step) {
-  return rank->start->EndsTraining(TokenOf(origin, step));
+  return rank->start->EndsTraining(TokensOf(origin, step).front());
 }
 
 RECMETER_EXPORT void recmeter_load(Rank* rank, const char* origin, int64_t step, double deadline) {
-  rank->start->Load(TokenOf(origin, step), ring::TimeAt(deadline));
+  const std::vector<Token> tokens = TokensOf(origin, step);
+  for (size_t part = 0; part < rank->parts.size(); ++part) {
+    rank->parts[part]->start->Load(tokens[part % tokens.size()], ring::TimeAt(deadline));
+  }
 }
 
 // The private daemon

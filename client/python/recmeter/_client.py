@@ -15,7 +15,7 @@ from typing import Any
 from recmeter import _config, _convert
 from recmeter._analysis import Comparison, Curves, MetricInfo
 from recmeter._credentials import Credentials, connection_settings
-from recmeter._errors import RecmeterError, require_extra
+from recmeter._errors import RecmeterError, require_extra, warn
 from recmeter._results import HistoryPoint, RunInfo, Snapshot
 from recmeter._supervisor import Supervisor
 from recmeter._tags import to_tags
@@ -27,12 +27,18 @@ _RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
 class Client:
     """Reads from a daemon. A call that fails, or takes more than `timeout` seconds, raises `RecmeterError`.
 
-    `server` defaults to RECMETER_SERVER, then to 127.0.0.1:50551, and `credentials` to the environment's. Like `Run`,
-    it speaks gRPC from a process of its own, and may be used from any thread but not from a forked process.
+    `server` defaults to RECMETER_SERVER, then to 127.0.0.1:50551, and `credentials` to the environment's. With a
+    list, or commas, it finds each run among those daemons, and reads one that is spread over them as a whole.
+
+    Like `Run`, it speaks gRPC from a process of its own, and may be used from any thread but not from a forked process.
     """
 
     def __init__(
-        self, server: str | None = None, *, timeout: float = 30.0, credentials: Credentials | None = None
+        self,
+        server: str | Sequence[str] | None = None,
+        *,
+        timeout: float = 30.0,
+        credentials: Credentials | None = None,
     ) -> None:
         self._timeout = max(_config.check_timeout("timeout", timeout), _LEAST_TIMEOUT_SECONDS)
         self._pid = os.getpid()
@@ -59,6 +65,8 @@ class Client:
         pattern = "" if pattern is None else _config.check_text("pattern", pattern)
         query = {"pattern": pattern, "tags": to_tags(tags), "values": list(dict.fromkeys(shown + by))}
         response = self._call("ListRuns", **query, by=by, descending=bool(descending))
+        for failure in response["failures"]:
+            warn(f"the list lacks the runs of a daemon: {failure}")
         return [_convert.from_run_info(run) for run in response["runs"]]
 
     def delete(self, run: str) -> None:

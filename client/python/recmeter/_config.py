@@ -87,9 +87,30 @@ def check_timeout(what: str, seconds: float) -> float:
     return min(float(seconds), _LONGEST_WAIT_SECONDS)
 
 
-def named_server(server: str | None) -> str | None:
-    """Returns the address that the caller or the environment gives, if either does."""
-    return (os.environ.get(SERVER_VARIABLE) or None) if server is None else check_text("server", server)
+def named_server(server: str | Sequence[str] | None) -> str | None:
+    """Returns the addresses that the caller or the environment gives, if either does, with commas between them."""
+    if server is None:
+        return os.environ.get(SERVER_VARIABLE) or None
+    if not isinstance(server, list | tuple):
+        return check_text("server", server)  # type: ignore[arg-type]
+    if not server:
+        raise ValueError("server is an empty list; give the daemons' addresses, or None for the default")
+    return ",".join(check_names("server", server))
+
+
+def check_together(groups: Sequence[Sequence[str]], tasks: Sequence[str]) -> list[str]:
+    """Returns a text for each task, which those of a group share. It is empty for one that is in none."""
+    texts = dict.fromkeys(tasks, "")
+    for number, group in enumerate(groups):
+        if isinstance(group, str):
+            raise TypeError(f"together must be a list of lists of tasks, such as [['a', 'b']], not {groups!r}")
+        for name in check_names("together", group):
+            if name not in texts:
+                raise ValueError(f"together has {name!r}, which is not a task of the run")
+            if texts[name]:
+                raise ValueError(f"together has {name!r} twice; make one list of those that have it")
+            texts[name] = str(number)
+    return list(texts.values())
 
 
 def daemon_flags(device: object) -> list[str]:

@@ -63,7 +63,7 @@ def to_config(config: RunConfig) -> Fields:
 def from_snapshot(message: Fields) -> Snapshot:
     # Until its first batch a run does not know whether it has grouped metrics.
     mapping: type[dict[str, float]] = dict if message["rows"] else NoValues
-    return _make(
+    snapshot = _make(
         Snapshot,
         message,
         tasks={task["name"]: _task_snapshot(task, mapping) for task in message["tasks"]},
@@ -73,7 +73,28 @@ def from_snapshot(message: Fields) -> Snapshot:
         missing_ranks=tuple(message["missing_ranks"]),
         error=message["outdated"] or None,
         evaluation=message["evaluation"] and EvaluationId(**message["evaluation"]),
+        parts=(),
     )
+    return _with_parts(snapshot, message["parts"]) if message["parts"] else snapshot
+
+
+def _with_parts(whole: Snapshot, messages: list[Fields]) -> Snapshot:
+    names, tasks, parts = list(whole.tasks), dict(whole.tasks), []
+    for message in messages:
+        own = [names[index] for index in message["tasks"]]
+        part = (
+            from_snapshot(message["snapshot"])
+            if message["snapshot"]
+            else Snapshot(run=whole.run, tasks={}, incomplete=True)
+        )
+        if not part.rows:
+            for name in own:
+                task = tasks[name]
+                tasks[name] = dataclasses.replace(task, window=NoValues(task.window), lifetime=NoValues(task.lifetime))
+        parts.append(
+            dataclasses.replace(part, tasks={name: tasks[name] for name in own}, error=message["fault"] or part.error)
+        )
+    return dataclasses.replace(whole, tasks=tasks, parts=tuple(parts))
 
 
 def from_history_point(message: Fields) -> HistoryPoint:
@@ -97,6 +118,8 @@ def from_run_info(message: Fields) -> RunInfo:
         checkpoints=tuple(Checkpoint(**one) for one in message["checkpoints"]),
         older_checkpoints=tuple(Checkpoint(**one) for one in message["older_checkpoints"]),
         damage=message["damage"] or None,
+        servers=tuple(part["server"] for part in message["parts"] if part["run"]),
+        missing=tuple(part["fault"] for part in message["parts"] if not part["run"]),
         segment_by=config.get("segment_by") or None,
         inputs=tuple(InputInfo(one["name"], one["integer"], one["session"]) for one in message["inputs"]),
         max_batch_rows=message["max_batch_rows"] or None,

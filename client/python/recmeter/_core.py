@@ -4,6 +4,7 @@ import ctypes
 import functools
 import threading
 import weakref
+from collections.abc import Sequence
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint32, c_void_p
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -21,6 +22,9 @@ _POINTER, _TEXT, _NUMBER = c_void_p, c_char_p, c_int64
 # The result, and then the arguments.
 _FUNCTIONS = {
     "text": (_TEXT,),
+    "place_tasks": (None, _TEXT, _POINTER, _NUMBER, _POINTER),
+    "add_part": (None, _POINTER, _POINTER),
+    "drop_what_parts_lack": (None, _POINTER),
     "open": (_POINTER, _NUMBER, _POINTER, _NUMBER, _NUMBER, c_bool),
     "free": (None, _POINTER),
     "ring": (None, _POINTER, _POINTER),
@@ -39,6 +43,7 @@ _FUNCTIONS = {
     "begin_evaluation": (_NUMBER, _POINTER, _TEXT, _NUMBER),
     "save": (_TEXT, _POINTER, _POINTER),
     "check_token": (c_int, _TEXT, _NUMBER),
+    "token_fits": (c_bool, _POINTER, _TEXT, _NUMBER),
     "ends_training": (c_bool, _POINTER, _TEXT, _NUMBER),
     "load": (None, _POINTER, _TEXT, _NUMBER, c_double),
 }
@@ -164,6 +169,11 @@ class Ring:
             self.release()
             raise RecmeterError("the ring is larger than this process's limit on files (ulimit -f); lower buffer_bytes")
         self.view = memoryview((ctypes.c_char * self.size).from_address(self.address)).cast("B")
+
+    @property
+    def parts(self) -> Sequence["Ring"]:
+        """One for each daemon."""
+        return (self,)
 
     def progress(self) -> Progress:
         library().state(self.handle, out := numbers(len(Progress._fields)))

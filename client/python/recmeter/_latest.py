@@ -7,7 +7,7 @@ import time
 
 from recmeter._config import RunConfig
 from recmeter._convert import from_snapshot
-from recmeter._core import Ring
+from recmeter._core import Progress, Ring
 from recmeter._errors import Reporter
 from recmeter._launch import Membership
 from recmeter._results import NoValues, Snapshot, TaskSnapshot
@@ -99,15 +99,32 @@ class Latest:
         snapshot = received.snapshot()
         if not received.own:
             return snapshot
-        reported = sum(rank.reported_dropped_rows for rank in snapshot.ranks if rank.rank == membership.rank)
-        unreported_rows = max(progress.missing_rows - reported, 0)
+        if not snapshot.parts:
+            return _with_drops(snapshot, progress, membership.rank, refusal)
+        parts = tuple(
+            _with_drops(part, own.progress(), membership.rank, part.error or refusal)
+            for part, own in zip(snapshot.parts, ring.parts, strict=True)
+        )
         return dataclasses.replace(
             behind(snapshot, progress.step),
-            dropped_rows=snapshot.dropped_rows + unreported_rows,
-            dropped_batches=max(snapshot.dropped_batches, unreported_rows and progress.missing_batches),
-            incomplete=snapshot.incomplete or unreported_rows > 0 or refusal is not None,
+            parts=parts,
+            dropped_rows=max(part.dropped_rows for part in parts),
+            dropped_batches=max(part.dropped_batches for part in parts),
+            incomplete=any(part.incomplete for part in parts),
             error=refusal,
         )
+
+
+def _with_drops(snapshot: Snapshot, progress: Progress, rank: int, error: str | None) -> Snapshot:
+    reported = sum(state.reported_dropped_rows for state in snapshot.ranks if state.rank == rank)
+    unreported_rows = max(progress.missing_rows - reported, 0)
+    return dataclasses.replace(
+        behind(snapshot, progress.step),
+        dropped_rows=snapshot.dropped_rows + unreported_rows,
+        dropped_batches=max(snapshot.dropped_batches, unreported_rows and progress.missing_batches),
+        incomplete=snapshot.incomplete or unreported_rows > 0 or error is not None,
+        error=error,
+    )
 
 
 def without_values(run: str, config: RunConfig, world_size: int) -> Snapshot:

@@ -104,6 +104,17 @@ class Snapshot:
     evaluation: EvaluationId | None = None
     error: str | None = None
     """Why a `Run` has no newer values: the daemon did not answer, or does not take its batches."""
+    parts: tuple["Snapshot", ...] = ()
+    """Of a spread run: each daemon's tasks, and what they cover. One that is missing or behind has an `error`."""
+    tasks_elsewhere: int = 0
+    """How many tasks it lacks because it is from only one of a spread run's daemons."""
+
+    @property
+    def incomplete_tasks(self) -> tuple[str, ...]:
+        """Those whose values lack rows. Unless the run is spread, that is all or none."""
+        parts = self.parts if self.parts and self.error is None else (self,)
+        names = {name for part in parts if part.incomplete for name in part.tasks}
+        return tuple(name for name in self.tasks if name in names)
 
     def flat(self, prefix: str = "") -> dict[str, float]:
         """Returns plain numbers under keys such as "click/window/auc", for TensorBoard or W&B."""
@@ -202,6 +213,10 @@ class RunInfo:
     """Those shown or sorted by, under full names such as "click.window.auc". One that is undefined is None."""
     incomplete: bool = False
     """One of the `values` lacks rows."""
+    servers: tuple[str, ...] = ()
+    """From a client with several daemons: those that have the run."""
+    missing: tuple[str, ...] = ()
+    """Why each part of a spread run that is missing is."""
 
 
 @dataclass(frozen=True, kw_only=True)

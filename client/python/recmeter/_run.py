@@ -20,6 +20,7 @@ from recmeter._inputs import Array, Columns
 from recmeter._launch import Launch
 from recmeter._results import Rewind, Snapshot, Stats
 from recmeter._schema import Schema
+from recmeter._spread import SpreadRing, SpreadWriter, place_tasks
 from recmeter._start import Start
 from recmeter._tags import to_tags
 from recmeter._token import Token
@@ -45,7 +46,9 @@ class Run:
         name: Shared by all the ranks of the job.
         tasks: Names or `Task`s, in the order of the inputs' first dimension.
         server: "HOST:PORT" or "unix:PATH". Defaults to RECMETER_SERVER; without that, the ranks of one host
-            share a private recmeterd. The daemon need not be up yet.
+            share a private recmeterd. The daemon need not be up yet. With a list, or commas, the tasks are spread
+            over those daemons. Every rank gives the same list, and so does a job that resumes.
+        together: Lists of tasks that must share a daemon, so that they can be compared.
         credentials: A token and TLS settings. Default to the environment's. A private daemon needs none.
         device: Where a private daemon computes: "cpu", such as "cuda:1", or "auto". That takes the GPU of the first
             tensors if the run needs at most 5% of its memory and twice as much is free, and otherwise the CPU.
@@ -76,7 +79,8 @@ class Run:
         name: str,
         tasks: Sequence[str | Task] = ("default",),
         *,
-        server: str | None = None,
+        server: str | Sequence[str] | None = None,
+        together: Sequence[Sequence[str]] = (),
         credentials: Credentials | None = None,
         device: Any = "auto",
         window: int = 10_000_000,
@@ -114,6 +118,7 @@ class Run:
         segment_names = _config.check_segment_names(segment_names, segment_by)
         tasks = _config.resolve_tasks(tasks, kind, metrics, classes, positive_label)
         config = _config.RunConfig(tasks, window, grouping_keys, on_invalid, segment_by)
+        placement = place_tasks(server, _config.check_together(together, [task.name for task in tasks]))
         self._launch = Launch(name, rank, world_size, launch_id)
         buffer_bytes = _config.check_integer("buffer_bytes", buffer_bytes, least=1, bits=46)
         block_timeout = _config.check_timeout("block_timeout", block_timeout)
@@ -127,18 +132,19 @@ class Run:
 
         settings = connection_settings(server, credentials if server else Credentials(), _CALL_TIMEOUT_SECONDS)
         with contextlib.ExitStack() as resources, contextlib.ExitStack() as on_failure:
-            self._ring = Ring(buffer_bytes, Schema(config), resume)
+            spread = SpreadRing(buffer_bytes, config, placement, resume) if max(placement) > 0 else None
+            self._ring = spread or Ring(buffer_bytes, Schema(config), resume)
             on_failure.callback(self._ring.release)
             resources.callback(self._ring.close_file)
             settings["run"] = {
                 "name": name,
-                "config": _convert.to_config(config) | {"tags": to_tags(tags)},
-                "inputs": list(self._ring.schema.input_columns),
+                "config": _convert.to_config(config) | {"tags": to_tags(tags), "spread": {"parts": placement}},
                 "segment_names": list(segment_names.items()),
-                "ring": self._ring.file,
+                "parts": [{"ring": ring.file, "inputs": list(ring.schema.input_columns)} for ring in self._ring.parts],
                 "drops": on_full == "drop",
             }
-            self._writer = Writer(self._ring, block_timeout, self._reporter)
+            waits = (block_timeout, self._reporter)
+            self._writer = SpreadWriter(spread, *waits) if spread else Writer(self._ring, *waits)
             latest = _latest.Latest(name, config, self._reporter)
             self._start = Start(settings, daemon_flags, self._launch, self._ring, self._writer, latest, self._reporter)
             resources.callback(self._start.stop)
@@ -153,7 +159,7 @@ class Run:
 
     @property
     def server(self) -> str:
-        """The daemon's address, also if it is a private one."""
+        """The daemon's address, also if it is a private one. Several have commas between them."""
         if not self._start.server:
             self._writer.check_open()
             self._start.join()
@@ -330,7 +336,7 @@ class Run:
                 with contextlib.suppress(ValueError, RecmeterError):  # No other rank can be waiting for this one then.
                     self._start.join_peers()
             reply = self._start.ask("close", self._ring.progress(), time.monotonic() + timeout, clean=clean)
-        if pending := self._ring.progress().stats().batches.pending:
+        if pending := max(ring.progress().stats().batches.pending for ring in self._ring.parts):
             self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")
         return True
 

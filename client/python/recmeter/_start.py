@@ -87,6 +87,8 @@ class Start:
     def load(self, token: Token, timeout: float) -> Reply:
         """Has an error without a code if the rewind is put off, and no body if the token is of nothing."""
         deadline, ring = time.monotonic() + timeout, self._ring
+        if not library().token_fits(ring.handle, token.origin.encode(), token.step):
+            return Reply(error=last_text(), code="FAILED_PRECONDITION")
         if library().ends_training(ring.handle, token.origin.encode(), token.step):
             # The new attempt fences out this one, so every rank's rows must be in first.
             progress = ring.progress()
@@ -110,10 +112,13 @@ class Start:
         """The daemon catches up with `progress` until `deadline` at most, and then has `grace` seconds to answer."""
         if self._supervisor is None:
             return Reply()
-        while not library().wait_until_landed(self._ring.handle, progress.sequence, deadline):
-            if time.monotonic() >= deadline:
-                break
-        request = {"call": call, "mark": progress._asdict(), "deadline": deadline, "grace": grace, **fields}
+        rings, step = self._ring.parts, {"step": progress.step, "step_updates": progress.step_updates}
+        marks = [ring.progress()._replace(**step) for ring in rings] if len(rings) > 1 else [progress]
+        for ring, mark in zip(rings, marks, strict=True):
+            while not library().wait_until_landed(ring.handle, mark.sequence, deadline):
+                if time.monotonic() >= deadline:
+                    break
+        request = {"call": call, "marks": [m._asdict() for m in marks], "deadline": deadline, "grace": grace, **fields}
         return self._supervisor.call(request, deadline + grace)
 
     def stop(self) -> None:
@@ -146,7 +151,8 @@ class Start:
             self.server = last_text()
             self.stop()
             self._daemon, self._daemon_is_shared = daemon, membership.world_size > 1
-        self._supervisor = Supervisor(self._settings | {"server": self.server}, (self._ring.file,), self._take_news)
+        files = tuple(ring.file for ring in self._ring.parts)
+        self._supervisor = Supervisor(self._settings | {"server": self.server}, files, self._take_news)
         self._reads_latest = False
 
     def _take_news(self, head: Fields, body: bytes) -> None:

@@ -77,22 +77,7 @@ class Writer:
                 self.before_training()
             if self._queue(launch.form, launch, step, target, on_full) != REFUSED:
                 return launch.form.rows
-        if torch is not None:
-            self._tensors().refuse_stream_capture()
-        batch = Batch(self._ring.schema, *arguments)
-        pieces = self._cut(batch, target)
-        if not is_checked and batch.rows > 0:
-            refuse_swapped(batch, self._ring.schema)
-            self._training_is_checked |= target is TRAINING
-            self._evaluations_are_checked |= target is not TRAINING
-        if self.before_training is not None and target is TRAINING:
-            self.before_training()
-        if len(pieces) > 1:
-            on_full = "block"  # No daemon is fast enough to take them without a wait.
-        for piece in pieces:
-            form = self._form(piece.dtypes, piece.rows, target)
-            step = self._queue(form, piece, step, target, on_full, is_whole=piece is pieces[-1])
-        return batch.rows
+        return self._submit_by_copying(arguments, step, target, on_full, is_checked)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -116,6 +101,39 @@ class Writer:
                 self._ring.release()
         finally:
             self._lock.release()
+
+    def _submit_by_copying(
+        self, arguments: Arguments, step: int, target: Target, on_full: OnFull, is_checked: bool
+    ) -> int:
+        batch = self._check(arguments, target, is_checked)
+        pieces = self._cut(batch, target)
+        self._begin(target)
+        self._queue_pieces(pieces, step, target, on_full)
+        return batch.rows
+
+    def _check(self, arguments: Arguments, target: Target, is_checked: bool) -> Batch:
+        """`is_checked` says that an earlier batch has been judged by its values."""
+        if sys.modules.get("torch") is not None:
+            self._tensors().refuse_stream_capture()
+        batch = Batch(self._ring.schema, *arguments)
+        if not is_checked and batch.rows > 0:
+            refuse_swapped(batch, self._ring.schema)
+            self._training_is_checked |= target is TRAINING
+            self._evaluations_are_checked |= target is not TRAINING
+        return batch
+
+    def _begin(self, target: Target) -> None:
+        if self.before_training is not None and target is TRAINING:
+            self.before_training()
+
+    def _queue_pieces(self, pieces: list[Batch], step: int, target: Target, on_full: OnFull) -> int:
+        """Returns their step."""
+        if len(pieces) > 1:
+            on_full = "block"  # No daemon is fast enough to take them without a wait.
+        for piece in pieces:
+            form = self._form(piece.dtypes, piece.rows, target)
+            step = self._queue(form, piece, step, target, on_full, is_whole=piece is pieces[-1])
+        return step
 
     def _cut(self, batch: Batch, target: Target) -> list[Batch]:
         capacity = self._ring.capacity

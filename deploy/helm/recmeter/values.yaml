@@ -1,4 +1,4 @@
-# Replicas share nothing. A run lives on the one whose address its job was given.
+# Replicas share nothing. A run's tasks are spread over those whose addresses its job was given.
 replicas: 1
 
 image:

@@ -21,14 +21,14 @@
 
 namespace recmeter::client {
 
-class Connection;
+class Daemons;
 
 struct ConnectionOptions {
   // The defaults, with whichever of RECMETER_SERVER, RECMETER_TOKEN, RECMETER_TOKEN_FILE, RECMETER_TLS,
   // RECMETER_TLS_CA, RECMETER_TLS_CERT and RECMETER_TLS_KEY are set.
   static ConnectionOptions FromEnvironment();
 
-  // HOST:PORT or unix:PATH.
+  // HOST:PORT or unix:PATH. With commas between several, a run's tasks are spread over those daemons.
   std::string address = "127.0.0.1:50551";
   // How long a call waits for its answer, and a writer for its next acknowledgement.
   absl::Duration timeout = absl::Seconds(60);
@@ -144,7 +144,8 @@ class Client {
                                                             const EvaluationsQuery& query = {}) const;
   // The snapshots that the daemon has recorded, oldest first.
   absl::StatusOr<std::vector<v1::HistoryPoint>> GetHistory(std::string_view run, const HistoryQuery& query = {}) const;
-  // The daemon's objections, an unknown run among them, come from the watcher's first Next.
+  // The daemon's objections, an unknown run among them, come from the watcher's first Next. It takes one
+  // daemon only; poll GetSnapshot for a spread run.
   absl::StatusOr<Watcher> Watch(std::string_view run, const WatchOptions& options = {}) const;
 
   // These are for tasks of kind probability, logit or score. Differences are B less A.
@@ -161,9 +162,9 @@ class Client {
   absl::StatusOr<Writer> OpenWriter(const v1::RunInfo& run, const WriterOptions& options = {}) const;
 
  private:
-  explicit Client(std::shared_ptr<const Connection> connection);
+  explicit Client(std::shared_ptr<const Daemons> connection);
 
-  std::shared_ptr<const Connection> connection_;
+  std::shared_ptr<const Daemons> connection_;
 };
 
 }  // namespace recmeter::client

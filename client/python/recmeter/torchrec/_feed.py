@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from recmeter._config import named_server
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._results import Snapshot, TaskSnapshot
 from recmeter._run import Run
@@ -28,7 +29,10 @@ class Feed:
 
     def __init__(self, name: str, plan: RunPlan, options: dict[str, Any], context: Context) -> None:
         self.shaper = BatchShaper(plan, options.get("segment_by"), options.get("grouping_keys", False))
-        options = options | {"grouping_keys": self.shaper.has_keys}
+        names = {task.name for task in plan.tasks}
+        together = [[task for task in group if task in names] for group in options.get("together", ())]
+        options = options | {"grouping_keys": self.shaper.has_keys, "together": together}
+        self.most_daemons = (named_server(options.get("server")) or "").count(",") + 1
         self._open = functools.partial(Run, name, plan.tasks, window=plan.window, **options)
         self.run = self._open()
         self.window = plan.window
@@ -135,7 +139,7 @@ class Feed:
         self._reporter.warn_once(f"unrestored {cause}", f"its values are not restored: {cause}")
 
     def _read_tasks(self, deadline: float) -> Mapping[str, TaskSnapshot]:
-        """Has none without a fresh and complete snapshot: any number would pass for a measurement."""
+        """Has only those whose values are fresh and complete: any number would pass for a measurement."""
         if self.reset_is_due or not self._is_worth_waiting():
             return {}
         snapshot = self.run.compute(_seconds_until(deadline))
@@ -146,7 +150,8 @@ class Feed:
             return {}
         self._warn_of_gaps(snapshot)
         self._warn_of_invalid_rows(snapshot)
-        return {} if snapshot.incomplete else snapshot.tasks
+        incomplete = set(snapshot.incomplete_tasks)
+        return {name: task for name, task in snapshot.tasks.items() if name not in incomplete}
 
     def _is_worth_waiting(self) -> bool:
         """After a failed call, only once the daemon shows that it is back.
@@ -164,7 +169,9 @@ class Feed:
 
     def _warn_of_gaps(self, snapshot: Snapshot) -> None:
         lost = f"{snapshot.dropped_rows} dropped and {snapshot.refused_rows} refused rows"
-        if ranks := list(snapshot.missing_ranks):
+        if fault := next((part.error for part in snapshot.parts if part.error), None):
+            self._reporter.warn_once("part", f"the values of one daemon's tasks are NaN: {fault}")
+        elif ranks := list(snapshot.missing_ranks):
             self._reporter.warn_once(
                 "late", f"the values are NaN: compute waited in vain for the rows of ranks {ranks}"
             )

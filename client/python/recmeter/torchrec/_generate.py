@@ -76,6 +76,7 @@ def generate_metric_module(
     is_private = _config.named_server(options.get("server")) is None
     selected, fused = _plan.select(config), _plan.is_fused(config)
     plans = _plan.plan_runs(selected, fused, options.pop("kind", None))
+    _config.check_together(options.get("together", ()), [item.task.name for item in selected])
     if plans and not is_private and "run" not in extra:
         raise ValueError('name the run, which others may read from the daemon: module_kwargs={"run": NAME}')
     name = _config.check_text("run", extra.pop("run", "torchrec"))

@@ -10,7 +10,7 @@ from torch import Tensor
 from recmeter.torchrec._feed import Feed
 from recmeter.torchrec._state import Entries
 
-_TOKEN_BYTES = 256  # More than a token takes, apart from the run's name.
+_TOKEN_BYTES = 256  # More than a token takes for each daemon, apart from the run's name.
 
 
 class ResumeTokens(Entries):
@@ -23,7 +23,7 @@ class ResumeTokens(Entries):
     def _save(self) -> dict[str, Tensor]:
         entries = {}
         for name, feed in self._feeds.items():
-            text = json.dumps(feed.save()).ljust(_TOKEN_BYTES + len(json.dumps(feed.run.name)))
+            text = json.dumps(feed.save()).ljust(_TOKEN_BYTES * feed.most_daemons + len(json.dumps(feed.run.name)))
             entries[name] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8).clone()
         return entries
 

@@ -4,7 +4,7 @@ metadata:
   name: {{ include "recmeter.name" . }}
   labels: {{- include "recmeter.labels" . | nindent 4 }}
 spec:
-  # No load balancing: all ranks of a job must reach the same replica.
+  # No load balancing: all ranks of a job must send a task to the same replica.
   clusterIP: None
   # A replica's name resolves while it recovers, so that writers reconnect as soon as it listens.
   publishNotReadyAddresses: true

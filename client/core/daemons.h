@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/core/connection.h"
+
+namespace recmeter::client {
+
+// `error`, with `address` in front unless it has it already.
+absl::Status Naming(const std::string& address, const absl::Status& error);
+
+// The daemons of a list, as if they were one: a call about a run goes to those that have it, and their answers are
+// merged as spread_merge.h says. Every reader's calls pass through here. Safe to use from many threads.
+//
+// A request is read by its fields' names. It goes only to the daemons of the tasks that it names in `task`, `task_a`,
+// `task_b` or `tasks`. Each daemon gets its own `run_id`, and is asked until it gives no `next_page_token`. If a part
+// is missing, an answer that has snapshots says so, and any other call fails.
+class Daemons {
+ public:
+  // As Connection::Create, but the address may be a list with commas.
+  static absl::StatusOr<std::shared_ptr<const Daemons>> Create(const ConnectionOptions& options,
+                                                               const Credentials& credentials);
+
+  explicit Daemons(std::vector<std::shared_ptr<const Connection>> connections)
+      : connections_(std::move(connections)), away_at_(connections_.size()) {}
+
+  // At least one, in the order of the list.
+  const std::vector<std::shared_ptr<const Connection>>& each() const { return connections_; }
+  // Null if the list lacks it.
+  std::shared_ptr<const Connection> Named(const std::string& server) const;
+
+  // Of them all.
+  absl::Status CheckHealth() const;
+
+  // These two are Connection's.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Read(Connection::Method<Request, Response> method, std::string_view run,
+                                const Request& request, absl::Duration wait = absl::ZeroDuration()) const {
+    return Ask<Response>(request,
+                         [&](const Connection& one, const Request& own) { return one.Read(method, run, own, wait); });
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Connection::Method<Request, Response> method, std::string_view run,
+                                const Request& request) const {
+    return Ask<Response>(request,
+                         [&](const Connection& one, const Request& own) { return one.Call(method, run, own); });
+  }
+
+ private:
+  using Message = google::protobuf::Message;
+  using AskOne = std::function<absl::Status(const Connection&, const Message& request, Message& response)>;
+
+  template <typename Response, typename Request, typename Function>
+  absl::StatusOr<Response> Ask(const Request& request, const Function& ask) const {
+    if (connections_.size() == 1) return ask(*connections_.front(), request);
+    const auto ask_one = [&](const Connection& one, const Message& own, Message& response) {
+      absl::StatusOr<Response> answer = ask(one, static_cast<const Request&>(own));
+      if (answer.ok()) static_cast<Response&>(response) = *std::move(answer);
+      return answer.status();
+    };
+    Response response;
+    CLIENT_RETURN_IF_ERROR(Gather(request, ask_one, response));
+    return response;
+  }
+
+  // The call that is made of each is `ask`, but for those with a function of their own.
+  absl::Status Gather(const Message& request, const AskOne& ask, Message& response) const;
+  absl::Status Gather(const v1::DescribeRunRequest& request, const AskOne& ask,
+                      v1::DescribeRunResponse& response) const;
+  absl::Status Gather(const v1::ListRunsRequest& request, const AskOne& ask, v1::ListRunsResponse& response) const;
+  absl::Status Gather(const v1::ListMetricsRequest& request, const AskOne& ask,
+                      v1::ListMetricsResponse& response) const;
+  absl::Status Gather(const v1::OpenRunRequest& request, const AskOne& ask, v1::OpenRunResponse& response) const;
+  absl::Status Gather(const v1::DeleteRunRequest& request, const AskOne& ask, v1::DeleteRunResponse& response) const;
+
+  // With an id, only that run will do.
+  absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id) const;
+
+  // A call that any daemon answers at once, so that one that does not need not keep the others' answers waiting.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> AskBriefly(size_t daemon, Connection::Method<Request, Response> method, std::string_view run,
+                                      const Request& request) const;
+
+  const std::vector<std::shared_ptr<const Connection>> connections_;
+  mutable std::mutex mu_;
+  mutable std::vector<std::optional<absl::Time>> away_at_;  // The end of each one's latest such call, if it failed.
+};
+
+}  // namespace recmeter::client

@@ -1,0 +1,35 @@
+#pragma once
+
+// What each part of a spread run is asked. daemons.h says which fields of a request matter.
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "google/protobuf/message.h"
+#include "recmeter/v1/run.pb.h"
+
+namespace recmeter::client {
+
+// These two pass over a field that the message lacks.
+std::string TextField(const google::protobuf::Message& message, const std::string& name);
+void SetTextField(google::protobuf::Message& message, const std::string& name, const std::string& text);
+
+// One part's share of a call.
+struct Errand {
+  size_t part = 0;
+  std::unique_ptr<google::protobuf::Message> request;
+  std::unique_ptr<google::protobuf::Message> response;
+  absl::Status status;
+};
+
+// An errand, with its request, for each part that the request is about. `other` is the second run of a comparison.
+absl::StatusOr<std::vector<Errand>> DivideRequest(const google::protobuf::Message& request, const v1::RunInfo& run,
+                                                  const v1::RunInfo* other);
+
+// A history is thinned back from its newest point, so the parts of a live run must end at the same one. Returns whether
+// it has changed the requests to that end, and so they must be asked again.
+bool AlignHistories(std::vector<Errand>& errands, const v1::RunInfo& run);
+
+}  // namespace recmeter::client

@@ -1,0 +1,2 @@
+recmeter_folder(recmeter_explain)
+target_link_libraries(recmeter_explain PUBLIC recmeter_model)

@@ -267,5 +267,21 @@ def trainer(results: Results) -> str:
     return _table(["Step", "Metrics", "Step, µs", "Added, µs", "Other cores", "Target"], map(row, results))
 
 
+def spread(results: Results) -> str:
+    (result,) = results
+    names = {"received_bytes": "bytes received", "engine_bytes": "engine memory", "resident_bytes": "process memory"}
+
+    def row(key: str) -> list[str]:
+        one, each = result["one"][key], [daemon[key] for daemon in result["each"]]
+        share = max(each) / one
+        sizes = " / ".join(f"{size / 1e6:,.1f}" for size in each)
+        return [names[key], f"{one / 1e6:,.1f}", sizes, f"{share:.0%}", _at_most(share, 0.4, "{:.0%}")]
+
+    header = [f"Added by {_work(result)}", "One daemon, MB", "Each of three, MB", "Largest share", "Target"]
+    return _table(header, map(row, names))
+
+
 _TABLES = (machine, caller, evaluations, many_tasks, trainer, replays, graphs, passes, catalogue, ingest, storage)
-SECTIONS: dict[str, Callable[[Any], str]] = {table.__name__: table for table in (*_TABLES, cpu_reads, cpu, files)}
+SECTIONS: dict[str, Callable[[Any], str]] = {
+    table.__name__: table for table in (*_TABLES, spread, cpu_reads, cpu, files)
+}

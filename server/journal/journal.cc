@@ -1,10 +1,13 @@
 #include "server/journal/journal.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
+#include "server/journal/version1.h"
 
 namespace recmeter::server {
 namespace {
@@ -13,13 +16,10 @@ namespace {
 constexpr int64_t kSpareBytes = int64_t{16} << 20;
 constexpr int64_t kChangeBytes = int64_t{64} << 10;
 
-// A segment may take this share of the room that is left, or this multiple of its opening records if that is more.
-constexpr int64_t kSegmentsInRoom = 64;
-constexpr int64_t kLeastOpenings = 2;
-
-// How far back the log reaches for a rank that lags or is silent.
-constexpr int64_t kMostLagBytes = int64_t{1} << 30;
-constexpr int64_t kMostLagSegments = 256;
+// A segment is young for this multiple of the time that its opening took, within these bounds.
+constexpr int kYouthPerOpening = 10;
+constexpr Duration kShortestYouth = std::chrono::milliseconds(10);
+constexpr Duration kLongestYouth = std::chrono::milliseconds(100);
 
 absl::Status CheckFree(int64_t free_bytes, int64_t bytes) {
   if (free_bytes >= bytes) return absl::OkStatus();
@@ -28,8 +28,14 @@ absl::Status CheckFree(int64_t free_bytes, int64_t bytes) {
                                                    "; make room or delete a run"));
 }
 
+absl::StatusOr<std::optional<RawRecord>> NextRecord(SegmentReader& reader) {
+  if (!reader.HasNextAtHand()) return Aside([&] { return reader.Next(); });
+  Yield();
+  return reader.Next();
+}
+
 absl::StatusOr<RawRecord> NextOpeningRecord(SegmentReader& reader) {
-  RECMETER_ASSIGN_OR_RETURN(const std::optional<RawRecord> raw, reader.Next());
+  RECMETER_ASSIGN_OR_RETURN(const std::optional<RawRecord> raw, NextRecord(reader));
   if (!raw) return reader.Damage("the file ends too soon");
   return *raw;
 }
@@ -40,12 +46,11 @@ absl::Status Locate(const SegmentReader& reader, const absl::Status& status) {
   return malformed ? reader.Damage(std::string(status.message())) : status;
 }
 
-// From after the state on.
+// From after the opening records on.
 absl::Status ReadChanges(SegmentReader& reader,
                          const std::function<absl::Status(const Record&, const RawRecord&)>& read) {
-  RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
   while (true) {
-    RECMETER_ASSIGN_OR_RETURN(const std::optional<RawRecord> raw, reader.Next());
+    RECMETER_ASSIGN_OR_RETURN(const std::optional<RawRecord> raw, NextRecord(reader));
     if (!raw) return absl::OkStatus();
     const absl::StatusOr<Record> record = DecodeRecord(raw->fields);
     RECMETER_RETURN_IF_ERROR(Locate(reader, record.ok() ? read(*record, *raw) : record.status()));
@@ -66,14 +71,10 @@ bool Journal::Write(const Record& record, std::vector<std::string_view> payload)
   const LogPosition before = log_->End();
   failure_ = log_->Append(EncodeStored(record), std::move(payload));
   if (!failure_.ok()) return false;
-  timeline_.Note(before.segment, record);
-  const int64_t bytes = log_->End().offset - before.offset;
-  segment_bytes_ += bytes;
-  if (record.entry && !record.entry->evaluation) {
-    training_bytes_ += bytes;
-    for (const StoredPart& part : record.entry->parts) training_rows_ += part.rows;
-  }
-  segment_has_entries_ = segment_has_entries_ || record.entry;
+  const int64_t size = log_->End().offset;
+  timeline_.Note(before.segment, record, size);
+  if (!record.manifest) segment_bytes_ += size - before.offset;
+  written_bytes_ += size - before.offset;
   return true;
 }
 
@@ -88,8 +89,8 @@ absl::Status Journal::CheckRoomForBatch(int64_t bytes) {
   return CheckFree(free_bytes, bytes + kSpareBytes);
 }
 
-absl::Status Journal::CheckRoomForChange() const {
-  return stored() ? CheckFree(FreeBytes(), kChangeBytes) : absl::OkStatus();
+absl::Status Journal::CheckRoomForChange(int64_t more_bytes) const {
+  return stored() ? CheckFree(FreeBytes(), kChangeBytes + more_bytes) : absl::OkStatus();
 }
 
 int64_t Journal::FreeBytes() const {
@@ -102,10 +103,30 @@ int64_t Journal::Room(int64_t free_bytes) const {
                   limits_.disk_bytes > 0 ? limits_.disk_bytes - folder_->log_bytes() : INT64_MAX);
 }
 
-bool Journal::SegmentIsFull() const {
-  if (segment_bytes_ >= folder_->options().segment_bytes) return true;
-  if (!segment_has_entries_ || segment_bytes_ < room_ / kSegmentsInRoom) return false;
-  return segment_bytes_ >= kLeastOpenings * OpeningBytes();
+SegmentSizing Journal::Sizing() const {
+  const std::vector<Stretch>& stretches = timeline_.stretches();
+  SegmentSizing sizing{.most_bytes = folder_->options().segment_bytes,
+                       .keep_checkpoints = folder_->options().keep_checkpoints,
+                       .opening_bytes = opening_bytes_,
+                       .stretches = std::ssize(stretches)};
+  const auto latest =
+      std::find_if(stretches.rbegin(), stretches.rend(), [](const Stretch& one) { return one.rows > 0; });
+  if (latest != stretches.rend()) {
+    const double bytes_per_row = static_cast<double>(latest->row_bytes) / static_cast<double>(latest->rows);
+    sizing.window_bytes =
+        static_cast<int64_t>(std::min(bytes_per_row * static_cast<double>(run_.config.window_rows), 1e18));
+  }
+  return sizing;
+}
+
+bool Journal::IsFull(const SegmentSizing& sizing) const {
+  return sizing.IsFull(segment_bytes_, timeline_.stretches().back().row_bytes, Clock::now() < young_until_) ||
+         (SegmentHasEntries() && sizing.IsFullFor(room_, segment_bytes_));
+}
+
+bool Journal::SegmentHasEntries() const {
+  const Stretch& newest = timeline_.stretches().back();
+  return newest.row_bytes > 0 || newest.evaluation_bytes > 0;
 }
 
 void Journal::AfterSync(Synced done) {
@@ -135,85 +156,97 @@ void Journal::Abandon(const absl::Status& reason) {
   for (const Waiter& waiter : std::exchange(waiters_, {})) waiter.done(reason);
 }
 
-absl::Status Journal::BeginSegment(Record state, const LifetimeState& lifetime, Timeline timeline) {
+absl::Status Journal::BeginSegment(Opening opening) {
   RECMETER_RETURN_IF_ERROR(failure_);
-  const uint64_t segment = Segment() + 1;
-  timeline.Store(segment, state);
-  state.border->run = run_;
-  RECMETER_RETURN_IF_ERROR(log_->Begin(EncodeStored(state), EncodeStored(lifetime)));
-  timeline_ = std::move(timeline);
-  timeline_.Note(segment, state);
+  opening.timeline.Store(opening.state);
+  opening.state.border->run = run_;
+  const auto [state, lifetime] =
+      Aside([&] { return std::pair(EncodeStored(opening.state), EncodeStored(opening.lifetime)); });
+  opening_bytes_ = std::ssize(state) + std::ssize(lifetime);
+  if (opening.can_wait) {
+    SegmentSizing sizing = Sizing();
+    // The state grows with the rows, and without some leeway it would be encoded again and again.
+    sizing.opening_bytes -= sizing.opening_bytes / SegmentSizing::kOpeningsPerSegment;
+    if (!IsFull(sizing)) return absl::CancelledError("its state has grown");
+  }
+  RECMETER_RETURN_IF_ERROR(log_->Begin(state, lifetime));
+  timeline_ = std::move(opening.timeline);
+  timeline_.Note(Segment(), opening.state, log_->End().offset);
   segment_bytes_ = 0;
-  segment_has_entries_ = false;
+  const Time now = Clock::now();
+  young_until_ = now + std::clamp(kYouthPerOpening * (now - opening.begun), kShortestYouth, kLongestYouth);
   return absl::OkStatus();
 }
 
-uint64_t Journal::FirstSegmentInUse(uint64_t needed, const std::vector<Checkpoint>& likely) const {
-  needed = std::min(needed, timeline_.Start().value_or(0));
-  for (const Checkpoint& kept : timeline_.checkpoints().kept) {
-    needed = std::min(needed, timeline_.Start(kept).value_or(needed));
-  }
-  const uint64_t most_lag = std::clamp<int64_t>(kMostLagBytes / folder_->options().segment_bytes, 1, kMostLagSegments);
-  uint64_t first = needed;
-  for (const Checkpoint& place : likely) {
-    const uint64_t start = timeline_.Start(place).value_or(needed);
-    if (start + most_lag >= needed) first = std::min(first, start);
-  }
-  return first;
+absl::StatusOr<std::unique_ptr<ExtractWriter>> Journal::BeginExtract(const RowHistory& history,
+                                                                     std::string_view lifetime) {
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<ExtractWriter> extract, log_->BeginExtract());
+  const std::string border = EncodeStored(Record{.border = SegmentBorder{.run = run_, .history = history}});
+  RECMETER_RETURN_IF_ERROR(extract->Append({.fields = border}));
+  RECMETER_RETURN_IF_ERROR(extract->Append({.fields = lifetime}));
+  return extract;
 }
 
-std::optional<uint64_t> Journal::FirstSegmentWithRoomFor(int64_t bytes, uint64_t needed) const {
-  needed = std::min(needed, timeline_.Start().value_or(0));
-  uint64_t segment = timeline_.OldestSegment();
-  // In this order, one that is deleted meanwhile counts twice rather than not at all.
-  int64_t leaving = 0;
-  for (uint64_t older = segment - 1;; --older) {
-    const int64_t size = log_->SizeOf(older);
-    if (size == 0) break;
-    leaving += size;
-  }
-  for (int64_t room = SaturatingAdd(Room(FreeBytes()), leaving); room < bytes; room += log_->SizeOf(segment++)) {
-    if (segment >= needed) return std::nullopt;
-  }
-  return segment;
-}
-
-int64_t Journal::BytesToResume() const {
-  if (training_rows_ == 0) return 0;
-  const int64_t window_bytes = run_.config.window_rows * (training_bytes_ / training_rows_ + 1);
-  // The rest of this segment, the opening of the rewind's, and those of the segments that the window fills.
-  return 2 * window_bytes + (kLeastOpenings + 3) * OpeningBytes();
-}
-
-void Journal::DropBefore(uint64_t segment) {
-  if (!failure_.ok()) return;
-  const bool drops = segment > timeline_.OldestSegment();
-  timeline_.ForgetBefore(segment);
-  log_->DropBefore(timeline_.OldestSegment());
+void Journal::Adopt(const Timeline& timeline, bool is_tidy) {
+  constexpr int64_t kBytesWorthASync = 1 << 20;
+  const std::vector<Stretch>& stretches = timeline.stretches();
+  if (!Write({.manifest = Manifest{{stretches.begin(), stretches.end() - 1}, is_tidy}})) return;
+  KeepOnlyStretches();
   // Other runs may need the room before the interval is over.
-  if (drops && room_ / kSegmentsInRoom < folder_->options().segment_bytes) log_->Hurry();
+  const int64_t leaving = log_->LeavingBytes();
+  if (leaving >= kBytesWorthASync || (leaving > 0 && Sizing().IsFullFor(room_, Sizing().most_bytes))) log_->Hurry();
+}
+
+void Journal::KeepOnlyStretches() {
+  std::set<uint64_t> files;
+  for (const Stretch& stretch : timeline_.stretches()) files.insert(stretch.file);
+  log_->KeepOnly(files);
 }
 
 absl::Status Journal::Load(uint64_t oldest, const std::function<absl::Status(const Record&)>& restore) {
   const uint64_t newest = Segment();
   RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(newest));
   RECMETER_ASSIGN_OR_RETURN(const Record state, ReadBorder(reader));
-  timeline_.Note(newest, state);
-  RECMETER_RETURN_IF_ERROR(Locate(reader, restore(state)));
-  RECMETER_RETURN_IF_ERROR(ReadChanges(reader, [&](const Record& record, const RawRecord& raw) {
-    timeline_.Note(newest, record);
-    segment_bytes_ += std::ssize(raw.fields) + std::ssize(raw.payload);
-    segment_has_entries_ = segment_has_entries_ || record.entry;
+  RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
+  opening_bytes_ = reader.position().offset;
+  segment_bytes_ = reader.size() - opening_bytes_;
+  bool has_manifest = false;
+  const auto take = [&](const Record& record, const RawRecord& /*raw*/) {
+    if (record.border && &record != &state) return MalformedRecord("a segment has two borders");
+    timeline_.Note(newest, record, reader.position().offset);
+    has_manifest = has_manifest || record.manifest;
     return restore(record);
-  }));
-  for (uint64_t segment = std::max(oldest, state.border->oldest_segment); segment < newest; ++segment) {
-    RECMETER_ASSIGN_OR_RETURN(SegmentReader older, log_->Read(segment));
-    RECMETER_ASSIGN_OR_RETURN(Record record, ReadBorder(older));
-    timeline_.NoteOlderBorder(segment, std::move(record.border->history));
+  };
+  RECMETER_RETURN_IF_ERROR(Locate(reader, take(state, {})));
+  RECMETER_RETURN_IF_ERROR(ReadChanges(reader, take));
+  if (!has_manifest) {
+    RECMETER_ASSIGN_OR_RETURN(const std::vector<Stretch> older,
+                              StretchesOfVersion1(*this, std::max(oldest, state.border->oldest_segment)));
+    timeline_.Replace(0, 0, older);
   }
-  if (timeline_.Start()) return absl::OkStatus();
-  return absl::DataLossError(absl::StrCat("the window needs the segments before number ", oldest,
-                                          ", which are missing from ", folder_->RunFolder(run_.id)));
+  RECMETER_RETURN_IF_ERROR(CheckFiles());
+  if (!timeline_.RouteTo()) {
+    return absl::DataLossError("the window needs segments that are missing from " + folder_->RunFolder(run_.id));
+  }
+  // A crash may have left files that were on their way in or out.
+  KeepOnlyStretches();
+  return absl::OkStatus();
+}
+
+absl::Status Journal::CheckFiles() const {
+  for (const Stretch& stretch : timeline_.stretches()) {
+    const auto is_part = [&](int64_t bytes) { return bytes >= 0 && bytes <= stretch.bytes; };
+    if (!is_part(stretch.row_bytes) || !is_part(stretch.evaluation_bytes) || (stretch.IsHole() && stretch.bytes != 0)) {
+      return MalformedRecord("a stretch has impossible sizes");
+    }
+    if (stretch.IsHole()) continue;
+    RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(stretch.file));
+    if (reader.size() != stretch.bytes) {
+      return reader.Damage(absl::StrCat("it has ", reader.size(), " bytes, not ", stretch.bytes));
+    }
+    RECMETER_RETURN_IF_ERROR(ReadBorder(reader).status());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Record> Journal::ReadBorder(SegmentReader& reader) const {
@@ -226,23 +259,47 @@ absl::StatusOr<Record> Journal::ReadBorder(SegmentReader& reader) const {
   return record;
 }
 
-absl::StatusOr<LifetimeState> Journal::ReadLifetime(uint64_t segment) const {
-  RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(segment));
+absl::StatusOr<RowHistory> Journal::ReadHistory(const Stretch& stretch) const {
+  return Aside([&]() -> absl::StatusOr<RowHistory> {
+    RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(stretch.file));
+    RECMETER_ASSIGN_OR_RETURN(Record record, ReadBorder(reader));
+    return std::move(record.border->history);
+  });
+}
+
+absl::StatusOr<std::string> Journal::ReadEncodedLifetime(const Stretch& stretch) const {
+  return Aside([&]() -> absl::StatusOr<std::string> {
+    RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(stretch.file));
+    RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
+    RECMETER_ASSIGN_OR_RETURN(const RawRecord raw, NextOpeningRecord(reader));
+    return std::string(raw.fields);
+  });
+}
+
+absl::StatusOr<LifetimeState> Journal::ReadLifetime(const Stretch& stretch) const {
+  RECMETER_ASSIGN_OR_RETURN(const std::string bytes, ReadEncodedLifetime(stretch));
+  absl::StatusOr<LifetimeState> lifetime = Aside([&] { return DecodeLifetime(bytes); });
+  if (lifetime.ok()) return lifetime;
+  return absl::DataLossError(absl::StrCat(SegmentPath(folder_->RunFolder(run_.id), stretch.file),
+                                          " is damaged: ", lifetime.status().message()));
+}
+
+absl::Status Journal::ReadStretch(const Stretch& stretch, const RawEntryReader& read) const {
+  RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, Aside([&] { return log_->Read(stretch.file); }));
   RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
-  RECMETER_ASSIGN_OR_RETURN(const RawRecord raw, NextOpeningRecord(reader));
-  absl::StatusOr<LifetimeState> lifetime = DecodeLifetime(raw.fields);
-  RECMETER_RETURN_IF_ERROR(Locate(reader, lifetime.status()));
-  return lifetime;
+  RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
+  return ReadChanges(reader, [&](const Record& record, const RawRecord& raw) {
+    return record.entry ? read(*record.entry, raw) : absl::OkStatus();
+  });
 }
 
 absl::Status Journal::ReadEntries(SegmentRange segments, const EntryReader& read) const {
-  for (uint64_t segment = segments.first; segment <= std::min(segments.last, Segment()); ++segment) {
-    RECMETER_ASSIGN_OR_RETURN(SegmentReader reader, log_->Read(segment));
-    RECMETER_RETURN_IF_ERROR(NextOpeningRecord(reader).status());
-    RECMETER_RETURN_IF_ERROR(ReadChanges(reader, [&](const Record& record, const RawRecord& raw) -> absl::Status {
-      if (!record.entry) return absl::OkStatus();
-      RECMETER_ASSIGN_OR_RETURN(const std::vector<BatchView> parts, ViewParts(*record.entry, raw.payload));
-      return read(segment, *record.entry, parts);
+  for (const Stretch& stretch : timeline_.stretches()) {
+    if (stretch.segment < segments.first || stretch.evaluation_bytes == 0) continue;
+    RECMETER_RETURN_IF_ERROR(ReadStretch(stretch, [&](const Entry& entry, const RawRecord& raw) -> absl::Status {
+      if (!entry.evaluation) return absl::OkStatus();
+      RECMETER_ASSIGN_OR_RETURN(const std::vector<BatchView> parts, ViewParts(entry, raw.payload));
+      return read(stretch.segment, entry, parts);
     }));
   }
   return absl::OkStatus();

@@ -3,16 +3,22 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <optional>
+#include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "server/journal/records.h"
+#include "server/journal/segment_sizing.h"
 #include "server/journal/timeline.h"
 #include "server/storage/segment_log.h"
 
 namespace recmeter::server {
+
+struct SegmentRange {
+  uint64_t first = 0;
+};
 
 // A run's records in its log. Without a data folder it keeps nothing, and everything counts as synced at once. Used
 // from the worker thread only.
@@ -20,6 +26,7 @@ class Journal {
  public:
   using Synced = std::function<void(const absl::Status&)>;
   using EntryReader = std::function<absl::Status(uint64_t segment, const Entry&, const std::vector<BatchView>& parts)>;
+  using RawEntryReader = std::function<absl::Status(const Entry&, const RawRecord&)>;
 
   // `folder` and `log` are both null or both outlive it.
   Journal(RunDescription run, DataFolder* folder, SegmentLog* log, const Limits& limits);
@@ -36,8 +43,8 @@ class Journal {
 
   // RESOURCE_EXHAUSTED if the disk, or the daemon's share of it, has no room for a batch.
   absl::Status CheckRoomForBatch(int64_t bytes);
-  // A smaller change may use the room that batches must leave.
-  absl::Status CheckRoomForChange() const;
+  // Another change may use the room that batches must leave. It writes little, and `more_bytes`.
+  absl::Status CheckRoomForChange(int64_t more_bytes = 0) const;
 
   // Calls `done` once all that is written is synced, or with the reason why it will not be.
   void AfterSync(Synced done);
@@ -53,37 +60,52 @@ class Journal {
   Timeline& timeline() { return timeline_; }
   const Timeline& timeline() const { return timeline_; }
   SegmentLog& log() const { return *log_; }
+  const StorageOptions& options() const { return folder_->options(); }
 
   // For batches. It may be negative.
   int64_t Room() const { return Room(FreeBytes()); }
   uint64_t Segment() const { return stored() ? log_->End().segment : 0; }
-  // Disk comes back only in whole segments, so they get smaller as room runs out.
-  bool SegmentIsFull() const;
-  bool SegmentHasEntries() const { return segment_has_entries_; }
+  SegmentSizing Sizing() const;
+  bool SegmentIsFull() const { return IsFull(Sizing()); }
+  bool SegmentHasEntries() const;
+  // About what the next segment's opening will take.
+  int64_t opening_bytes() const { return opening_bytes_; }
+  // Since the run was loaded.
+  int64_t written_bytes() const { return written_bytes_; }
 
-  // Starts the next segment. `state` is the whole run, and `timeline` becomes the journal's. On error nothing changes.
-  absl::Status BeginSegment(Record state, const LifetimeState& lifetime, Timeline timeline);
+  struct Opening {
+    Record state;  // The whole run.
+    LifetimeState lifetime;
+    Timeline timeline;      // It becomes the journal's.
+    Time begun;             // When work on it began.
+    bool can_wait = false;  // The only reason for it is that the segment was full.
+  };
 
-  // The first segment, up to `needed`, that the window or a kept checkpoint needs. Some more stay for `likely`
-  // checkpoints, which may yet be announced.
-  uint64_t FirstSegmentInUse(uint64_t needed, const std::vector<Checkpoint>& likely) const;
+  // Starts the next segment. On error nothing changes. One that can wait is CANCELLED if it is too large to be worth
+  // it yet.
+  absl::Status BeginSegment(Opening opening);
 
-  // The first segment to keep if `bytes` are to fit, whatever checkpoints need those before it. Nothing if that would
-  // take `needed` or a segment of the window.
-  std::optional<uint64_t> FirstSegmentWithRoomFor(int64_t bytes, uint64_t needed) const;
-  void DropBefore(uint64_t segment);
-  // Waits for the disk if segments have been let go of but are still there.
+  // Writes its opening records.
+  absl::StatusOr<std::unique_ptr<ExtractWriter>> BeginExtract(const RowHistory& history, std::string_view lifetime);
+
+  // Makes the log consist of the stretches of `timeline`, whose last is the newest segment, and lets go of other files.
+  void Adopt(const Timeline& timeline, bool is_tidy = false);
+  // Lets go of the files that the timeline does not name.
+  void KeepOnlyStretches();
+  // Waits for the disk if files have been let go of but are still there.
   void WaitForDrops() { Fail(log_->WaitForDrops()); }
-
-  // A rewound log lets go of nothing until a new window has been written. This is about how much that takes.
-  int64_t BytesToResume() const;
 
   // Gives `restore` the records of the newest segment, after SegmentLog::Recover has returned `oldest`.
   absl::Status Load(uint64_t oldest, const std::function<absl::Status(const Record&)>& restore);
 
-  absl::StatusOr<LifetimeState> ReadLifetime(uint64_t segment) const;
+  // The rest let other runs go on while they read. These three are of the start of a stretch that is no hole.
+  absl::StatusOr<RowHistory> ReadHistory(const Stretch& stretch) const;
+  absl::StatusOr<std::string> ReadEncodedLifetime(const Stretch& stretch) const;
+  absl::StatusOr<LifetimeState> ReadLifetime(const Stretch& stretch) const;
 
-  // Every entry of those segments.
+  absl::Status ReadStretch(const Stretch& stretch, const RawEntryReader& read) const;
+
+  // The entries of evaluations in those segments, as far as the log still has them.
   absl::Status ReadEntries(SegmentRange segments, const EntryReader& read) const;
 
  private:
@@ -92,11 +114,12 @@ class Journal {
     Synced done;
   };
 
-  int64_t OpeningBytes() const { return log_->End().offset - segment_bytes_; }
+  bool IsFull(const SegmentSizing& sizing) const;
   int64_t FreeBytes() const;
   // For batches, on a disk with so much free. It may be negative.
   int64_t Room(int64_t free_bytes) const;
   absl::StatusOr<Record> ReadBorder(SegmentReader& reader) const;
+  absl::Status CheckFiles() const;
 
   const RunDescription run_;
   DataFolder* const folder_;
@@ -106,10 +129,9 @@ class Journal {
   absl::Status failure_;
   std::deque<Waiter> waiters_;
   int64_t segment_bytes_ = 0;  // After the opening records.
-  bool segment_has_entries_ = false;
-  // Of the training batches since the run was loaded.
-  int64_t training_bytes_ = 0;
-  int64_t training_rows_ = 0;
+  int64_t opening_bytes_ = 0;
+  Time young_until_;  // A segment this young would cost more time than it saves disk.
+  int64_t written_bytes_ = 0;
   int64_t room_ = INT64_MAX;  // At the last batch.
 };
 

@@ -1,7 +1,7 @@
 // The stored form of a lifetime state.
 
-#include <bit>
-
+#include "metrics/status_macros.h"
+#include "server/journal/bucket_codec.h"
 #include "server/journal/metric_fields.h"
 
 namespace recmeter::server {
@@ -10,8 +10,9 @@ namespace recmeter::server {
 struct PackedTask {
   Sums sums{};
   InvalidRows invalid_rows{};
-  std::string buckets;
+  std::string version1_buckets;
   Census census{};
+  std::string buckets;
 };
 
 struct PackedSession {
@@ -29,13 +30,12 @@ struct PackedLifetime {
   std::vector<PackedSession> open_sessions;
 };
 
-void Describe(auto& f, PackedTask& v) { InOrder(f, v.sums, v.invalid_rows, v.buckets, v.census); }
+void Describe(auto& f, PackedTask& v) { InOrder(f, v.sums, v.invalid_rows, v.version1_buckets, v.census, v.buckets); }
 void Describe(auto& f, PackedSession& v) { InOrder(f, v.accumulator, v.source, v.id, v.too_long, v.rows); }
 void Describe(auto& f, PackedLifetime& v) { InOrder(f, v.rows, v.tasks, v.accumulated, v.open_sessions); }
 
 namespace {
 
-constexpr size_t kBucketBytes = 24;
 constexpr size_t kRowBytes = 12;
 
 }  // namespace
@@ -43,15 +43,10 @@ constexpr size_t kRowBytes = 12;
 std::string EncodeStored(const LifetimeState& lifetime) {
   PackedLifetime packed{.rows = lifetime.rows, .accumulated = lifetime.accumulated};
   for (const TaskLifetime& task : lifetime.tasks) {
-    std::string buckets;
-    buckets.reserve(task.buckets.size() * kBucketBytes);
-    for (const SavedBucket& saved : task.buckets) {
-      PutLittleEndian(saved.bucket, 4, buckets);
-      PutLittleEndian(saved.marks, 4, buckets);
-      PutLittleEndian(std::bit_cast<uint64_t>(saved.positive), 8, buckets);
-      PutLittleEndian(std::bit_cast<uint64_t>(saved.negative), 8, buckets);
-    }
-    packed.tasks.push_back({task.sums, task.invalid_rows, std::move(buckets), task.census});
+    packed.tasks.push_back({.sums = task.sums,
+                            .invalid_rows = task.invalid_rows,
+                            .census = task.census,
+                            .buckets = EncodeBuckets(task.buckets)});
   }
   for (const OpenSession& session : lifetime.open_sessions) {
     std::string rows;
@@ -69,14 +64,9 @@ absl::StatusOr<LifetimeState> DecodeLifetime(std::string_view bytes) {
   if (!packed.ok()) return packed.status();
   LifetimeState lifetime{.rows = packed->rows, .accumulated = packed->accumulated};
   for (const PackedTask& task : packed->tasks) {
-    if (task.buckets.size() % kBucketBytes != 0) return MalformedRecord("a histogram ends inside a bucket");
-    std::vector<SavedBucket> buckets;
-    for (std::string_view left = task.buckets; !left.empty(); left.remove_prefix(kBucketBytes)) {
-      buckets.push_back({.bucket = static_cast<uint32_t>(GetLittleEndian(left.substr(0, 4))),
-                         .marks = static_cast<uint32_t>(GetLittleEndian(left.substr(4, 4))),
-                         .positive = std::bit_cast<double>(GetLittleEndian(left.substr(8, 8))),
-                         .negative = std::bit_cast<double>(GetLittleEndian(left.substr(16, 8)))});
-    }
+    RECMETER_ASSIGN_OR_RETURN(std::vector<SavedBucket> buckets, task.version1_buckets.empty()
+                                                                    ? DecodeBuckets(task.buckets)
+                                                                    : DecodeVersion1Buckets(task.version1_buckets));
     lifetime.tasks.push_back({task.sums, task.invalid_rows, std::move(buckets), task.census});
   }
   for (const PackedSession& session : packed->open_sessions) {

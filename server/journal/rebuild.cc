@@ -1,39 +1,49 @@
 #include "server/journal/rebuild.h"
 
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::server {
 namespace {
 
-absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Timeline& timeline, SegmentRange segments,
-                                   const Plan& plan, LiveWindow& window) {
-  const uint64_t start = segments.first;
-  RebuiltRows rebuilt{timeline.HistoryBefore(start), timeline.HistoryBefore(start)};
-  LifetimeState lifetime;
-  if (rebuilt.history.rows != 0) {
-    RECMETER_ASSIGN_OR_RETURN(lifetime, journal.ReadLifetime(start));
+// Dropped entries show that a rank got past the checkpoint, and a route passes most of them by.
+void AddLaterSteps(const RowHistory& later, uint64_t attempt, RowHistory& at_checkpoint) {
+  if (later.furthest.attempt != attempt) return;
+  for (const RankShare& share : later.shares) {
+    if (share.step) AddEntry({.origin = {{{attempt, *share.step}, later.world_size, share.rank}}}, 0, at_checkpoint);
   }
-  RECMETER_RETURN_IF_ERROR(OpenWindow(plan, lifetime, rebuilt.history, window));
-  const Cut cut = timeline.cuts().empty() ? Cut{} : timeline.cuts().back();
-  const auto read = [&](uint64_t segment, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
+}
+
+absl::StatusOr<RebuiltRows> Replay(const Journal& journal, const Route& route, const Plan& plan, LiveWindow& window) {
+  const Timeline& timeline = journal.timeline();
+  RECMETER_ASSIGN_OR_RETURN(const RowHistory before, journal.ReadHistory(timeline.stretches()[route.start]));
+  RebuiltRows rebuilt{before, before};
+  LifetimeState lifetime;
+  if (before.rows != 0) {
+    RECMETER_ASSIGN_OR_RETURN(lifetime, journal.ReadLifetime(timeline.stretches()[route.start]));
+  }
+  RECMETER_RETURN_IF_ERROR(OpenWindow(plan, lifetime, before, window));
+  const Cut cut = route.cut.value_or(Cut{});
+  const auto read = [&](const Entry& entry, const RawRecord& raw) -> absl::Status {
     if (entry.evaluation) return absl::OkStatus();
-    if (timeline.Drops(segment, entry)) {
+    if (entry.origin && !timeline.Counts(entry.origin->place, route.cut)) {
       if (entry.origin->place.attempt == cut.checkpoint.attempt) {
-        AddEntry({.origin = entry.origin}, plan.window_rows, rebuilt.at_checkpoint);
+        AddEntry({.origin = entry.origin}, 0, rebuilt.at_checkpoint);
       }
       return absl::OkStatus();
     }
-    AddEntry(entry, plan.window_rows, rebuilt.history);
+    AddEntry(entry, timeline.window_rows(), rebuilt.history);
     if (!entry.origin || entry.origin->place.attempt < cut.attempt) {
-      AddEntry(entry, plan.window_rows, rebuilt.at_checkpoint);
+      AddEntry(entry, timeline.window_rows(), rebuilt.at_checkpoint);
     }
     if (rebuilt.history.rows == INT64_MAX) return MalformedRecord("the count of rows overflows");
-    RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
-    return entry.reset ? window.Reset() : window.Append(parts);
+    return ApplyEntry(plan, entry, raw.payload, window);
   };
-  RECMETER_RETURN_IF_ERROR(journal.ReadEntries(segments, read));
+  for (const size_t i : route.stretches) RECMETER_RETURN_IF_ERROR(journal.ReadStretch(timeline.stretches()[i], read));
   RECMETER_RETURN_IF_ERROR(window.Flush());
   window.ForgetRevisions(rebuilt.history.rows);
+  AddLaterSteps(timeline.history(), cut.checkpoint.attempt, rebuilt.at_checkpoint);
+  AddLaterSteps(timeline.at_checkpoint(), cut.checkpoint.attempt, rebuilt.at_checkpoint);
   return rebuilt;
 }
 
@@ -49,12 +59,23 @@ absl::Status OpenWindow(const Plan& plan, const LifetimeState& lifetime, const R
   return window.RestoreLifetime(lifetime);
 }
 
-absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Timeline& timeline, SegmentRange segments,
-                                          const Plan& plan, LiveWindow& window) {
+absl::Status ApplyEntry(const Plan& plan, const Entry& entry, std::string_view payload, LiveWindow& window) {
+  RECMETER_ASSIGN_OR_RETURN(const std::vector<BatchView> parts, ViewParts(entry, payload));
+  RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
+  return entry.reset ? window.Reset() : window.Append(parts);
+}
+
+absl::StatusOr<RebuiltRows> RebuildWindow(const Journal& journal, const Route& route, const Plan& plan,
+                                          LiveWindow& window) {
   window.Close();
-  absl::StatusOr<RebuiltRows> rebuilt = Replay(journal, timeline, segments, plan, window);
+  absl::StatusOr<RebuiltRows> rebuilt = Replay(journal, route, plan, window);
   if (!rebuilt.ok()) window.Close();
   return rebuilt;
+}
+
+absl::StatusOr<std::string> ScratchWindow::EncodeLifetime() {
+  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, window.SaveLifetime());
+  return Aside([&] { return EncodeStored(lifetime); });
 }
 
 }  // namespace recmeter::server

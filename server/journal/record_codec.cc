@@ -71,9 +71,14 @@ void Describe(auto& f, Checkpoints& v) {
   InOrder(f, v.kept, v.newest_expired, v.newest_given_up, v.known, v.longest_gap);
 }
 void Describe(auto& f, SavedCheckpoint& v) { InOrder(f, v.history, v.at_checkpoint, v.lifetime); }
+void Describe(auto& f, Stretch& v) {
+  InOrder(f, v.segment, v.file, v.bytes, v.has_lifetime, v.position, v.furthest, v.window_is_empty, v.rows, v.row_bytes,
+          v.evaluation_bytes, v.least, v.has_memberless);
+}
+void Describe(auto& f, Manifest& v) { InOrder(f, v.stretches, v.is_tidy); }
 void Describe(auto& f, Record& v) {
   InOrder(f, v.border, v.counts, v.attempt, v.ranks, v.writers, v.open_evaluations, v.ended_evaluations, v.checkpoints,
-          v.entry, v.slice_names);
+          v.entry, v.slice_names, v.manifest);
 }
 
 std::string EncodeStored(const RunDescription& run) { return FieldWriter::Encode(run); }

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "metrics/lifetime_state.h"
+#include "server/journal/stretch.h"
 #include "server/model/messages.h"
 #include "server/model/snapshot.h"
 
@@ -91,7 +92,7 @@ struct Cut {
 struct SegmentBorder {
   RunDescription run;
   RowHistory history;
-  uint64_t oldest_segment = 0;  // Older ones were already on their way out.
+  uint64_t oldest_segment = 0;  // Version 1 only: older ones were already on their way out.
   std::vector<Cut> cuts;
   RowHistory at_checkpoint;  // Of the last cut.
 };
@@ -162,6 +163,7 @@ struct Record {
   std::optional<Checkpoints> checkpoints;
   std::optional<Entry> entry;
   std::vector<SliceName> slice_names;
+  std::optional<Manifest> manifest;
 };
 
 std::string EncodeStored(const RunDescription& run);

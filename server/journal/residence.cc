@@ -23,11 +23,9 @@ absl::Status Residence::Wake() {
 }
 
 absl::Status Residence::Rebuild() {
-  const Timeline& timeline = journal_.timeline();
-  RECMETER_ASSIGN_OR_RETURN(
-      const RebuiltRows rebuilt,
-      RebuildWindow(journal_, timeline, {.first = timeline.Start().value_or(timeline.OldestSegment())},
-                    run_.schema->plan(), window_));
+  const std::optional<Route> route = journal_.timeline().RouteTo();
+  if (!route) return MalformedRecord("the log does not hold the window");
+  RECMETER_ASSIGN_OR_RETURN(const RebuiltRows rebuilt, RebuildWindow(journal_, *route, run_.schema->plan(), window_));
   last_use_ = Clock::now();
   if (rebuilt.history.rows == run_.rows) return absl::OkStatus();
   window_.Close();

@@ -35,10 +35,14 @@ absl::StatusOr<bool> CheckRewind(const RewindRequest& request, const RunProgress
                                                       "; all its ranks must load the same checkpoint"));
   }
   RECMETER_RETURN_IF_ERROR(journal.timeline().CheckRewind(checkpoint));
-  if (!journal.timeline().Start(checkpoint) && journal.timeline().history().furthest.attempt == request.attempt) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the checkpoint at ", NameOf(checkpoint),
-                     " has no window any more, so it must be loaded before any rank sends rows"));
+  const Timeline& timeline = journal.timeline();
+  if (timeline.history().furthest.attempt == request.attempt &&
+      !timeline.RouteTo(Cut{.checkpoint = checkpoint, .attempt = request.attempt})) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the checkpoint at ", NameOf(checkpoint),
+        timeline.HasWindowOf(checkpoint)
+            ? " is loaded too late: the attempt has sent more than a window of rows, and the log has let go of some"
+            : " has no window any more, so it must be loaded before any rank sends rows"));
   }
   RECMETER_RETURN_IF_ERROR(journal.CheckRoomForChange());
   return true;
@@ -47,14 +51,13 @@ absl::StatusOr<bool> CheckRewind(const RewindRequest& request, const RunProgress
 absl::Status RewindRun(const RewindRequest& request, RunProgress& run, Journal& journal, LiveWindow& window,
                        const std::function<absl::Status(Timeline)>& begin_segment) {
   const Checkpoint& checkpoint = request.checkpoint;
-  const std::optional<uint64_t> start = journal.timeline().Start(checkpoint);
-  Timeline timeline = journal.timeline();
-  timeline.Rewind({.checkpoint = checkpoint,
-                   .attempt = request.attempt,
-                   .segment = journal.Segment() + 1,
-                   .sequence = run.sequence + 1});
+  const Cut cut{.checkpoint = checkpoint,
+                .attempt = request.attempt,
+                .segment = journal.Segment() + 1,
+                .sequence = run.sequence + 1};
+  const std::optional<Route> route = journal.timeline().RouteTo(cut);
   RECMETER_ASSIGN_OR_RETURN(RebuiltRows rebuilt,
-                            start ? RebuildWindow(journal, timeline, {.first = *start}, run.schema->plan(), window)
+                            route ? RebuildWindow(journal, *route, run.schema->plan(), window)
                                   : RestoreCheckpoint(journal, checkpoint, run.schema->plan(), window));
   const RunProgress before = run;
   run.rows = rebuilt.history.rows;
@@ -64,7 +67,8 @@ absl::Status RewindRun(const RewindRequest& request, RunProgress& run, Journal& 
   if (found.missing_rows > 0 && std::ranges::count(found.short_ranks, request.rank) > 0) run.AddGap(checkpoint);
   run.Stamp();
   run.last_rewind = {checkpoint, run.sequence};
-  timeline.Rebuilt(std::move(rebuilt.history), std::move(rebuilt.at_checkpoint));
+  Timeline timeline = journal.timeline();
+  timeline.Rewind(cut, std::move(rebuilt.history), std::move(rebuilt.at_checkpoint));
   // The new segment is the rewind: until its opening records are whole, the log says that none has happened.
   if (absl::Status status = begin_segment(std::move(timeline)); !status.ok()) {
     run = before;

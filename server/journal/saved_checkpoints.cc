@@ -5,14 +5,11 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
-#include "server/base/log.h"
 
 namespace recmeter::server {
 namespace {
-
-// Each costs a replay of its segment, during which the worker takes no batch.
-constexpr int kMostPerSegment = 16;
 
 // The states may take this share of the room for batches.
 constexpr int64_t kSharesOfRoom = 4;
@@ -21,37 +18,15 @@ std::string FileName(const Checkpoint& checkpoint) {
   return absl::StrCat("checkpoint-", checkpoint.attempt, "-", checkpoint.step);
 }
 
-absl::Status Save(Journal& journal, const Checkpoint& checkpoint, SegmentRange segments, Plan plan, Runtime& runtime) {
-  Timeline rewound = journal.timeline();
-  rewound.Rewind({.checkpoint = checkpoint, .attempt = UINT64_MAX, .segment = UINT64_MAX});
-  plan.window_rows = 1;
-  SnapshotCache unread;
-  LiveWindow scratch(runtime, unread);
-  RECMETER_ASSIGN_OR_RETURN(RebuiltRows rows, RebuildWindow(journal, rewound, segments, plan, scratch));
-  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, scratch.SaveLifetime());
-  rows.history.window_from = rows.at_checkpoint.window_from = rows.history.rows;
-  const SavedCheckpoint saved{std::move(rows.history), std::move(rows.at_checkpoint), EncodeStored(lifetime)};
-  return journal.log().Attach(FileName(checkpoint), EncodeStored(saved));
-}
-
 }  // namespace
 
-UnsavedCheckpoints SaveCheckpoints(Journal& journal, uint64_t segment, const Plan& plan, Runtime& runtime) {
-  const Timeline& timeline = journal.timeline();
-  UnsavedCheckpoints unsaved;
-  std::map<uint64_t, int> replays;  // By segment.
-  for (const Checkpoints::Mark& mark : timeline.checkpoints().known) {
-    if (timeline.Start(mark.place).value_or(segment) >= segment) continue;
-    const SegmentRange segments = timeline.LifetimeSegments(mark.place);
-    if (++replays[segments.first] > kMostPerSegment) {
-      unsaved.crowded.push_back(mark.place);
-    } else if (const absl::Status status = Save(journal, mark.place, segments, plan, runtime); !status.ok()) {
-      Log(LogLevel::kDebug,
-          absl::StrCat("the checkpoint at ", NameOf(mark.place), " is not saved: ", status.message()));
-      unsaved.failed.push_back(mark.place);
-    }
-  }
-  return unsaved;
+absl::Status SaveCheckpoint(Journal& journal, const Route& route, const Plan& plan, Runtime& runtime) {
+  ScratchWindow scratch(plan, runtime);
+  RECMETER_ASSIGN_OR_RETURN(RebuiltRows rows, RebuildWindow(journal, route, scratch.plan, scratch.window));
+  RECMETER_ASSIGN_OR_RETURN(std::string lifetime, scratch.EncodeLifetime());
+  rows.history.window_from = rows.at_checkpoint.window_from = rows.history.rows;
+  const SavedCheckpoint saved{std::move(rows.history), std::move(rows.at_checkpoint), std::move(lifetime)};
+  return journal.log().Attach(FileName(route.cut->checkpoint), Aside([&] { return EncodeStored(saved); }));
 }
 
 std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal) {
@@ -75,7 +50,7 @@ std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal) {
     if (bytes <= most_bytes) break;
     log.Detach(FileName(checkpoint));
     bytes -= size;
-    if (!journal.timeline().Start(checkpoint)) lost.push_back(checkpoint);
+    if (!journal.timeline().HasWindowOf(checkpoint)) lost.push_back(checkpoint);
   }
   return lost;
 }
@@ -89,7 +64,7 @@ absl::StatusOr<RebuiltRows> RestoreCheckpoint(const Journal& journal, const Chec
   }
   RECMETER_RETURN_IF_ERROR(bytes.status());
   RECMETER_ASSIGN_OR_RETURN(SavedCheckpoint saved, DecodeSavedCheckpoint(*bytes));
-  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, DecodeLifetime(saved.lifetime));
+  RECMETER_ASSIGN_OR_RETURN(const LifetimeState lifetime, Aside([&] { return DecodeLifetime(saved.lifetime); }));
   window.Close();
   if (absl::Status status = OpenWindow(plan, lifetime, saved.history, window); !status.ok()) {
     window.Close();

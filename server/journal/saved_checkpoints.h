@@ -8,13 +8,8 @@
 
 namespace recmeter::server {
 
-struct UnsavedCheckpoints {
-  std::vector<Checkpoint> crowded;  // Too many others are close to them.
-  std::vector<Checkpoint> failed;
-};
-
-// Comes before the log lets go of the segments before `segment`, and saves the checkpoints that need them.
-UnsavedCheckpoints SaveCheckpoints(Journal& journal, uint64_t segment, const Plan& plan, Runtime& runtime);
+// `route` is the timeline's LifetimeRouteTo the checkpoint. The state is synced when this returns.
+absl::Status SaveCheckpoint(Journal& journal, const Route& route, const Plan& plan, Runtime& runtime);
 
 // Deletes the oldest states until the rest take no more than their share of the disk, and returns their checkpoints.
 std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal);

@@ -25,68 +25,122 @@ void AddEntry(const Entry& entry, int64_t window_rows, RowHistory& history) {
   share.step = origin.place.step;
 }
 
-void Timeline::Note(uint64_t segment, const Record& record) {
+void AddEntry(const Entry& entry, int64_t bytes, Stretch& stretch) {
+  if (entry.evaluation) {
+    stretch.evaluation_bytes += bytes;
+    return;
+  }
+  for (const StoredPart& part : entry.parts) stretch.rows = SaturatingAdd(stretch.rows, part.rows);
+  stretch.row_bytes += bytes;
+  if (entry.origin) stretch.Include(entry.origin->place);
+  stretch.has_memberless = stretch.has_memberless || !entry.origin;
+}
+
+Stretch StretchAfter(const RowHistory& history, uint64_t segment) {
+  return {.segment = segment,
+          .position = history.position,
+          .furthest = history.furthest,
+          .window_is_empty = history.rows == history.window_from};
+}
+
+void Timeline::Note(uint64_t segment, const Record& record, int64_t size) {
   if (record.border) {
-    history_ = borders_[segment] = record.border->history;
+    history_ = record.border->history;
     cuts_ = record.border->cuts;
     at_checkpoint_ = record.border->at_checkpoint;
+    Stretch& opened = stretches_.emplace_back(StretchAfter(history_, segment));
+    opened.file = segment;
+    opened.has_lifetime = true;
   }
   if (record.checkpoints) {
     checkpoints_ = *record.checkpoints;
-    // Version 1 lists only the kept ones.
+    // The first release lists only the kept ones.
     if (checkpoints_.known.empty()) {
       for (const Checkpoint& kept : checkpoints_.kept) checkpoints_.known.push_back({kept, history_.position});
     }
   }
-  if (record.entry && !record.entry->evaluation) AddEntry(*record.entry, window_rows_, history_);
+  if (record.entry) {
+    AddEntry(*record.entry, size - stretches_.back().bytes, stretches_.back());
+    if (!record.entry->evaluation) AddEntry(*record.entry, window_rows_, history_);
+  }
+  stretches_.back().bytes = size;
+  if (record.entry || record.checkpoints) is_tidy_ = false;
+  if (!record.manifest) return;
+  Replace(0, stretches_.size() - 1, record.manifest->stretches);
+  is_tidy_ = record.manifest->is_tidy;
+  // The last one still has to answer the ranks that ask for it late.
+  while (cuts_.size() > 1 && cuts_.front().segment <= stretches_.front().segment) cuts_.erase(cuts_.begin());
 }
 
-void Timeline::Store(uint64_t segment, Record& record) const {
-  record.border = SegmentBorder{.history = history_,
-                                .oldest_segment = borders_.empty() ? segment : OldestSegment(),
-                                .cuts = cuts_,
-                                .at_checkpoint = at_checkpoint_};
+void Timeline::Store(Record& record) const {
+  record.border = SegmentBorder{.history = history_, .cuts = cuts_, .at_checkpoint = at_checkpoint_};
   record.checkpoints = checkpoints_;
+  record.manifest = Manifest{.stretches = stretches_};
 }
 
-bool Timeline::Drops(uint64_t segment, const Entry& entry) const {
-  return entry.origin && std::ranges::any_of(cuts_, [&](const Cut& cut) {
-           return segment < cut.segment && cut.Drops(entry.origin->place);
+void Timeline::Replace(size_t first, size_t count, const std::vector<Stretch>& others) {
+  const auto begin = stretches_.begin() + static_cast<ptrdiff_t>(first);
+  stretches_.insert(stretches_.erase(begin, begin + static_cast<ptrdiff_t>(count)), others.begin(), others.end());
+}
+
+bool Timeline::Counts(const Checkpoint& place, const std::optional<Cut>& cut) const {
+  return !(cut && cut->Drops(place)) && std::ranges::none_of(cuts_, [&](const Cut& own) { return own.Drops(place); });
+}
+
+// Within an attempt, a cut that drops one place drops all the later ones.
+bool Timeline::HasCountingPlace(const Stretch& stretch, const std::optional<Cut>& cut) const {
+  return std::ranges::any_of(stretch.least, [&](const Checkpoint& place) { return Counts(place, cut); });
+}
+
+bool Timeline::IsBefore(const Stretch& border, const Checkpoint& place) const {
+  return border.furthest <= place && std::ranges::none_of(cuts_, [&](const Cut& cut) {
+           return border.segment < cut.segment && border.furthest > cut.checkpoint;
          });
 }
 
-bool Timeline::HoldsDroppedEntries(uint64_t segment, const RowHistory& history) const {
-  return std::ranges::any_of(
-      cuts_, [&](const Cut& cut) { return segment < cut.segment && history.furthest > cut.checkpoint; });
-}
-
-std::optional<uint64_t> Timeline::Start(std::optional<Checkpoint> place) const {
-  std::optional<int64_t> least_end;  // The rebuild gets at least this far.
-  if (!place) least_end = history_.position;
-  for (auto it = borders_.rbegin(); it != borders_.rend(); ++it) {
-    const auto& [segment, history] = *it;
-    if (HoldsDroppedEntries(segment, history) || (place && history.furthest > *place)) continue;
-    if (!least_end) least_end = history.position;
-    if (history.rows == history.window_from || SaturatingAdd(history.position, window_rows_) <= *least_end)
-      return segment;
+std::optional<size_t> Timeline::LastBorderBefore(const Checkpoint& place, size_t limit) const {
+  while (limit-- > 0) {
+    if (IsBefore(stretches_[limit], place)) return limit;
   }
   return std::nullopt;
 }
 
-SegmentRange Timeline::LifetimeSegments(const Checkpoint& place) const {
-  const auto is_past = [&](const RankShare& share) { return share.step > place.step; };
-  SegmentRange range{.first = OldestSegment()};
-  for (const auto& [segment, history] : borders_) {
-    if (HoldsDroppedEntries(segment, history)) continue;
-    if (history.furthest <= place) {
-      range.first = segment;
-    } else if (history.furthest.attempt > place.attempt ||
-               (history.shares.size() == history.world_size && std::ranges::all_of(history.shares, is_past))) {
-      range.last = segment - 1;
-      break;
+std::optional<Route> Timeline::RouteTo(const std::optional<Cut>& cut) const { return FindRoute(cut, window_rows_); }
+
+std::optional<Route> Timeline::LifetimeRouteTo(const Checkpoint& place) const { return FindRoute(CutAt(place), 0); }
+
+std::optional<Route> Timeline::LifetimeRouteToBorder(size_t stretch) const {
+  if (!IsBefore(stretches_[stretch], kLastPlace)) return std::nullopt;
+  for (std::optional<size_t> start = stretch; start; start = LastBorderBefore(kLastPlace, *start)) {
+    if (stretches_[*start].has_lifetime) return Follow({.start = *start, .end = stretch}, stretch);
+  }
+  return std::nullopt;
+}
+
+std::optional<Route> Timeline::FindRoute(const std::optional<Cut>& cut, int64_t rows) const {
+  const Checkpoint place = cut ? cut->checkpoint : kLastPlace;
+  const std::optional<size_t> last = LastBorderBefore(place, stretches_.size());
+  if (!last) return std::nullopt;
+  const int64_t reached = cut ? stretches_[*last].position : history_.position;
+  for (std::optional<size_t> start = last; start; start = LastBorderBefore(place, *start)) {
+    const Stretch& border = stretches_[*start];
+    if (border.has_lifetime && (border.window_is_empty || SaturatingAdd(border.position, rows) <= reached)) {
+      return Follow({.cut = cut, .start = *start, .end = cut ? *last : stretches_.size()}, stretches_.size());
     }
   }
-  return range;
+  return std::nullopt;
+}
+
+std::optional<Route> Timeline::Follow(Route route, size_t limit) const {
+  const bool is_asked_for = route.cut && route.cut->attempt != UINT64_MAX;
+  for (size_t i = route.start; i < limit; ++i) {
+    const Stretch& stretch = stretches_[i];
+    const bool takes_memberless = i < route.end || (is_asked_for && !stretch.IsHole());
+    if (!HasCountingPlace(stretch, route.cut) && !(stretch.has_memberless && takes_memberless)) continue;
+    if (stretch.IsHole()) return std::nullopt;
+    route.stretches.push_back(i);
+  }
+  return route;
 }
 
 absl::Status Timeline::CheckRewind(const Checkpoint& checkpoint) const {
@@ -99,7 +153,7 @@ absl::Status Timeline::CheckRewind(const Checkpoint& checkpoint) const {
   for (const Cut& cut : cuts_) {
     if (cut.Drops(checkpoint)) return refuse("was superseded by the rewind to " + NameOf(cut.checkpoint));
   }
-  if (Start(checkpoint) || checkpoints_.Knows(checkpoint)) return absl::OkStatus();
+  if (HasWindowOf(checkpoint) || checkpoints_.Knows(checkpoint)) return absl::OkStatus();
   if (checkpoint <= checkpoints_.newest_given_up) {
     return refuse("has expired, since the daemon ran short of disk or neared --max-disk-bytes");
   }
@@ -110,22 +164,18 @@ absl::Status Timeline::CheckRewind(const Checkpoint& checkpoint) const {
 }
 
 bool Timeline::Keep(const Checkpoint& checkpoint) {
-  if (checkpoints_.Knows(checkpoint) || checkpoint <= checkpoints_.newest_expired || !Start(checkpoint)) return false;
+  if (checkpoints_.Knows(checkpoint) || checkpoint <= checkpoints_.newest_expired || !HasWindowOf(checkpoint))
+    return false;
   checkpoints_.Add({checkpoint, history_.position}, keep_checkpoints_, window_rows_);
   return true;
 }
 
-std::vector<Checkpoint> Timeline::GiveUpBefore(uint64_t segment) {
-  std::vector<Checkpoint>& kept = checkpoints_.kept;
-  const auto end =
-      std::find_if(kept.rbegin(), kept.rend(), [&](const Checkpoint& one) { return Start(one) < segment; }).base();
-  std::vector<Checkpoint> expired(kept.begin(), end);
-  kept.erase(kept.begin(), end);
-  if (!expired.empty()) {
-    checkpoints_.newest_given_up = expired.back();
-    checkpoints_.newest_expired = std::max(checkpoints_.newest_expired, checkpoints_.newest_given_up);
-  }
-  return expired;
+Checkpoint Timeline::GiveUpOldest() {
+  const Checkpoint oldest = checkpoints_.kept.front();
+  checkpoints_.kept.erase(checkpoints_.kept.begin());
+  checkpoints_.newest_given_up = oldest;
+  checkpoints_.newest_expired = std::max(checkpoints_.newest_expired, checkpoints_.newest_given_up);
+  return oldest;
 }
 
 Checkpoint Timeline::PastCheckpoints(const Checkpoint& place) const {
@@ -134,22 +184,17 @@ Checkpoint Timeline::PastCheckpoints(const Checkpoint& place) const {
   return std::max(place, {newest.attempt, SaturatingAdd(newest.step, 1)});
 }
 
-void Timeline::Rewind(const Cut& cut) {
+void Timeline::Rewind(const Cut& cut, RowHistory history, RowHistory at_checkpoint) {
+  // The rebuild has done without them, and so will every later one.
+  for (size_t i = LastBorderBefore(cut.checkpoint, stretches_.size()).value_or(0); i < stretches_.size(); ++i) {
+    if (stretches_[i].IsHole()) stretches_[i].has_memberless = false;
+  }
   cuts_.push_back(cut);
   std::erase_if(checkpoints_.kept, [&](const Checkpoint& kept) { return cut.Drops(kept); });
   std::erase_if(checkpoints_.known, [&](const Checkpoints::Mark& known) { return cut.Drops(known.place); });
-}
-
-void Timeline::Rebuilt(RowHistory history, RowHistory at_checkpoint) {
   history_ = std::move(history);
   at_checkpoint_ = std::move(at_checkpoint);
-  checkpoints_.Add({cuts_.back().checkpoint, at_checkpoint_.position}, keep_checkpoints_, window_rows_);
-}
-
-void Timeline::ForgetBefore(uint64_t segment) {
-  borders_.erase(borders_.begin(), borders_.lower_bound(segment));
-  // The last one still has to answer the ranks that ask for it late.
-  while (cuts_.size() > 1 && cuts_.front().segment <= segment) cuts_.erase(cuts_.begin());
+  checkpoints_.Add({cut.checkpoint, at_checkpoint_.position}, keep_checkpoints_, window_rows_);
 }
 
 }  // namespace recmeter::server

@@ -59,7 +59,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& r
   RECMETER_ASSIGN_OR_RETURN(progress.schema, RunSchema::Create(run.config));
   RECMETER_RETURN_IF_ERROR(
       state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
-  state->retention_.NoteLoad();
+  state->retention_.NoteCheckpoints();
   progress.window_from = state->journal_.timeline().history().window_from;
   if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
     progress.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
@@ -349,7 +349,9 @@ Needs RunState::EndTurn() {
   }
   const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
-  needs.turn_at = std::min({needs.turn_at, next_admission, next_flush, next_poll, next_evaluation, next_sleep});
+  const Time next_tidying = retention_.Advance(/*has_writers=*/roster_.attendance() == Attendance::kPresent);
+  needs.turn_at =
+      std::min({needs.turn_at, next_tidying, next_admission, next_flush, next_poll, next_evaluation, next_sleep});
   return needs;
 }
 
@@ -405,7 +407,7 @@ bool RunState::LogChange(Record record, std::vector<std::string_view> payload) {
   record.counts = StoreCounts(progress_);
   if (!journal_.Write(record, std::move(payload))) return false;
   has_unshown_changes_ = true;
-  if (journal_.stored() && journal_.SegmentIsFull()) Rotate();
+  if (journal_.stored() && journal_.SegmentIsFull()) Rotate(/*can_wait=*/true);
   return true;
 }
 
@@ -428,23 +430,22 @@ void RunState::Show() {
 
 void RunState::ShowEmpty() { snapshots_.Publish({snapshots_.Now(), EmptyTotals(*progress_.schema)}); }
 
-absl::Status RunState::BeginSegment(Timeline timeline) {
+absl::Status RunState::BeginSegment(Timeline timeline, bool can_wait) {
+  const Time begun = Clock::now();
   LifetimeState lifetime;
   if (progress_.rows > 0) {
     RECMETER_RETURN_IF_ERROR(Wake());
     RECMETER_ASSIGN_OR_RETURN(lifetime, window_.SaveLifetime());
   }
-  return journal_.BeginSegment(WholeState(), lifetime, std::move(timeline));
+  return journal_.BeginSegment({WholeState(), std::move(lifetime), std::move(timeline), begun, can_wait});
 }
 
-void RunState::Rotate() {
+void RunState::Rotate(bool can_wait) {
   ShowChanges();
-  const bool had_entries = journal_.SegmentHasEntries();
-  if (const absl::Status status = BeginSegment(journal_.timeline()); !status.ok()) {
+  if (const absl::Status status = BeginSegment(journal_.timeline(), can_wait); !status.ok()) {
     return Log(LogLevel::kDebug,
                absl::StrCat("run ", Quote(progress_.run->name->Get()), " stays in its segment: ", status.message()));
   }
-  if (had_entries) retention_.NoteBorder();
   retention_.Trim();
 }
 

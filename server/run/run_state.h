@@ -124,8 +124,8 @@ class RunState {
 
   absl::Status Restore(const Record& record);
   Record WholeState() const;
-  absl::Status BeginSegment(Timeline timeline);
-  void Rotate();
+  absl::Status BeginSegment(Timeline timeline, bool can_wait = false);
+  void Rotate(bool can_wait = false);
 
   // How long the window may stay unused. Zero means for ever.
   Duration Stay() const;

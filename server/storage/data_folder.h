@@ -22,6 +22,8 @@ struct StorageOptions {
   int64_t segment_bytes = int64_t{64} << 20;
   // A run that is not used for this long gives its engine memory back. Zero means never.
   std::chrono::milliseconds idle = std::chrono::minutes(10);
+  // A run that has not changed for this long has its log tidied.
+  std::chrono::milliseconds quiet = std::chrono::seconds(1);
   FileSystem* files = &SystemFiles();  // For the logs.
 };
 

@@ -11,7 +11,7 @@ namespace recmeter::server {
 
 // Each rises when older releases could no longer read it correctly. They read no log without its catalogue.
 inline constexpr uint64_t kCatalogueVersion = 2;
-inline constexpr uint64_t kLogVersion = 1;
+inline constexpr uint64_t kLogVersion = 2;
 
 inline absl::Status NewerFormat(const std::string& path, uint64_t version, uint64_t known) {
   return absl::FailedPreconditionError(absl::StrCat(path, " has format version ", version,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -19,7 +20,8 @@ constexpr size_t kWord = 8;
 constexpr size_t kSegmentHeaderBytes = 5 * kWord;
 constexpr size_t kRecordHeaderBytes = 3 * kWord;
 constexpr size_t kSyncMarkBytes = 3 * kWord;
-constexpr uint64_t kReadAheadBytes = 16 << 10;
+constexpr uint64_t kLeastReadAheadBytes = 16 << 10;
+constexpr uint64_t kMostReadAheadBytes = 1 << 20;
 
 std::string Words(std::initializer_list<uint64_t> words) {
   std::string bytes;
@@ -29,7 +31,9 @@ std::string Words(std::initializer_list<uint64_t> words) {
 
 uint64_t WordAt(std::string_view bytes, size_t index) { return GetLittleEndian(bytes.substr(index * kWord, kWord)); }
 
-std::string FileName(uint64_t segment) { return absl::StrFormat("%012d.log", segment); }
+std::string FileName(uint64_t number) {
+  return absl::StrFormat("%012d.%s", number % kExtractBase, number >= kExtractBase ? "rows" : "log");
+}
 
 }  // namespace
 
@@ -47,6 +51,7 @@ std::string SegmentPath(const std::string& folder, uint64_t segment) { return fo
 std::optional<uint64_t> SegmentOfName(std::string_view name) {
   uint64_t segment = 0;
   std::from_chars(name.data(), name.data() + name.size(), segment);
+  if (name.ends_with(".rows")) segment += kExtractBase;
   if (name != FileName(segment)) return std::nullopt;
   return segment;
 }
@@ -112,6 +117,11 @@ absl::StatusOr<std::optional<RawRecord>> SegmentReader::Next() {
   return record;
 }
 
+bool SegmentReader::HasNextAtHand() const {
+  const std::string_view bytes = AtHand();
+  return bytes.size() >= kRecordHeaderBytes && WordAt(bytes, 0) + WordAt(bytes, 1) <= bytes.size() - kRecordHeaderBytes;
+}
+
 absl::Status SegmentReader::Damage(const std::string& what) const {
   return absl::DataLossError(absl::StrCat(path_, " is damaged at byte ", position_.offset, ": ", what));
 }
@@ -119,16 +129,20 @@ absl::Status SegmentReader::Damage(const std::string& what) const {
 absl::StatusOr<std::string_view> SegmentReader::Peek(uint64_t bytes) {
   const uint64_t left = size_ - position_.offset;
   if (bytes > left) return Damage("the file ends too soon");
-  if (position_.offset - buffer_offset_ + bytes > buffer_.size()) {
-    // The next header comes along, so that the buffer keeps about the size of a record.
-    buffer_.resize(std::min(left, std::max(bytes + kRecordHeaderBytes, kReadAheadBytes)));
+  if (const size_t kept = AtHand().size(); bytes > kept) {
+    std::memmove(buffer_.data(), AtHand().data(), kept);
+    // The next header comes along, so that the buffer keeps about the size of a large record.
+    const uint64_t ahead = std::clamp<uint64_t>(2 * buffer_.size(), kLeastReadAheadBytes, kMostReadAheadBytes);
+    buffer_.resize(std::min(left, std::max(bytes + kRecordHeaderBytes, ahead)));
     buffer_offset_ = position_.offset;
-    if (absl::Status status = file_->Read(buffer_offset_, buffer_); !status.ok()) {
+    const absl::Status status =
+        file_->Read(buffer_offset_ + static_cast<int64_t>(kept), std::span(buffer_).subspan(kept));
+    if (!status.ok()) {
       buffer_.clear();
       return status;
     }
   }
-  return std::string_view(buffer_).substr(position_.offset - buffer_offset_, bytes);
+  return AtHand().substr(0, bytes);
 }
 
 }  // namespace recmeter::server

@@ -26,6 +26,9 @@ struct RawRecord {
   std::string_view payload;
 };
 
+// The numbers above this one are those of extracts, which have a segment's framing and some of its records.
+inline constexpr uint64_t kExtractBase = uint64_t{1} << 63;
+
 std::string SegmentPath(const std::string& folder, uint64_t segment);
 std::optional<uint64_t> SegmentOfName(std::string_view name);
 
@@ -52,6 +55,9 @@ class SegmentReader {
   // Nothing at the end. The record's bytes last until the next call.
   absl::StatusOr<std::optional<RawRecord>> Next();
 
+  // Whether that will not have to read the file.
+  bool HasNextAtHand() const;
+
   // After the last good record.
   LogPosition position() const { return position_; }
   int64_t size() const { return size_; }
@@ -60,6 +66,8 @@ class SegmentReader {
   absl::Status Damage(const std::string& what) const;
 
  private:
+  // What the buffer holds from the position on.
+  std::string_view AtHand() const { return std::string_view(buffer_).substr(position_.offset - buffer_offset_); }
   absl::StatusOr<std::string_view> Peek(uint64_t bytes);
 
   std::string path_;

@@ -1,10 +1,10 @@
 #include "server/storage/segment_log.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 
@@ -29,49 +29,60 @@ absl::Status Scan(SegmentReader& reader, LogPosition limit, LogPosition& end) {
 }  // namespace
 
 absl::StatusOr<uint64_t> SegmentLog::Recover() {
+  return Aside([&] { return RecoverFiles(); });
+}
+
+absl::StatusOr<uint64_t> SegmentLog::RecoverFiles() {
   const std::lock_guard disk_lock(disk_mu_);
   RECMETER_ASSIGN_OR_RETURN(const std::vector<std::string> names, folder_.files().List(path_));
   std::set<uint64_t> segments;
   Count(-bytes_);
+  sizes_.clear();
   attachments_.clear();
   for (const std::string& name : names) {
-    if (const std::optional<uint64_t> segment = SegmentOfName(name)) {
-      segments.insert(*segment);
-      Count(SizeOf(*segment));
+    const std::string path = absl::StrCat(path_, "/", name);
+    if (const std::optional<uint64_t> number = SegmentOfName(name)) {
+      Count(sizes_[*number] = SizeOf(path));
+      last_extract_ = std::max(last_extract_, *number);
+      if (*number < kExtractBase) segments.insert(*number);
     } else if (name.ends_with(kAttachmentSuffix)) {
-      const std::string stem = name.substr(0, name.size() - kAttachmentSuffix.size());
-      Count(attachments_[stem] = SizeOf(AttachmentPath(stem)));
+      Count(attachments_[name.substr(0, name.size() - kAttachmentSuffix.size())] = SizeOf(path));
     }
   }
   if (segments.empty()) return absl::DataLossError(path_ + " has no log");
-  oldest_ = *segments.begin();
 
   std::unique_lock lock(mu_);
   // What a failed sync did not write still reads back from the cache, and a second sync would pass over it.
   const LogPosition limit = failure_.ok() ? kNoLimit : synced_;
   std::optional<LogPosition> synced;
   if (synced_.segment != 0) synced = synced_;
+  leaving_.clear();
   lock.unlock();
   if (!synced) {
     const auto mark = folder_.files().Open(path_ + kSyncMarkName, FileSystem::Mode::kRead);
     if (mark.ok()) synced = ReadSyncMark(**mark);
   }
-  RECMETER_ASSIGN_OR_RETURN(const LogPosition end, FindEnd(oldest_, *segments.rbegin(), synced, limit));
+  RECMETER_ASSIGN_OR_RETURN(const LogPosition end, FindEnd(segments, synced, limit));
   if (!synced) Log(LogLevel::kWarning, path_ + kSyncMarkName + " was missing or damaged, and is written again");
 
   const int64_t before = bytes_;
-  for (auto it = segments.rbegin(); *it > end.segment; ++it) RECMETER_RETURN_IF_ERROR(RemoveSegment(*it));
+  for (auto it = segments.rbegin(); *it > end.segment; ++it) {
+    RECMETER_RETURN_IF_ERROR(folder_.files().Remove(SegmentPath(path_, *it)));
+    Count(-sizes_.extract(*it).mapped());
+  }
   // A killed daemon may have left any of them unsynced.
-  for (uint64_t segment = oldest_; segment <= end.segment; ++segment) {
+  for (const uint64_t segment : segments) {
+    if (segment < synced.value_or(LogPosition{}).segment || segment > end.segment) continue;
     RECMETER_ASSIGN_OR_RETURN(file_, folder_.files().Open(SegmentPath(path_, segment), FileSystem::Mode::kWrite));
-    if (const int64_t torn = segment == end.segment ? SizeOf(segment) - end.offset : 0; torn > 0) {
+    if (const int64_t torn = segment == end.segment ? sizes_[segment] - end.offset : 0; torn > 0) {
       RECMETER_RETURN_IF_ERROR(file_->Truncate(end.offset));
       Count(-torn);
     }
     RECMETER_RETURN_IF_ERROR(file_->Sync());
   }
+  sizes_.erase(end.segment);
   RECMETER_RETURN_IF_ERROR(folder_.files().SyncFolder(path_));
-  WriteSyncMark(end).IgnoreError();
+  WriteSyncMark(end, /*sync=*/marked_segment_ == 0).IgnoreError();
   if (bytes_ < before) {
     Log(LogLevel::kWarning, absl::StrCat("cut ", before - bytes_, " unsynced bytes off the log in ", path_));
   }
@@ -79,20 +90,25 @@ absl::StatusOr<uint64_t> SegmentLog::Recover() {
   end_ = synced_ = end;
   failure_ = absl::OkStatus();
   unsynced_.clear();
-  drop_before_ = 0;
-  return oldest_;
+  return *segments.begin();
 }
 
-absl::StatusOr<LogPosition> SegmentLog::FindEnd(uint64_t oldest, uint64_t newest, std::optional<LogPosition> mark,
+absl::StatusOr<LogPosition> SegmentLog::FindEnd(const std::set<uint64_t>& segments, std::optional<LogPosition> mark,
                                                 LogPosition limit) const {
   const LogPosition synced = mark.value_or(LogPosition{});
   LogPosition end;
   absl::Status stop;
-  for (uint64_t segment = oldest; stop.ok() && segment <= newest && end < limit; ++segment) {
+  for (const uint64_t segment : segments) {
+    if (!stop.ok() || end >= limit) break;
+    const bool is_first = end.segment == 0;
+    const bool follows = !is_first && segment == end.segment + 1;
     absl::StatusOr<SegmentReader> reader = Read(segment);
-    if (!reader.ok()) {
+    // No segment is deleted before the mark has passed it for good.
+    if (!is_first && !follows && mark && segment > synced.segment) {
+      stop = absl::DataLossError(SegmentPath(path_, segment - 1) + " is missing");
+    } else if (!reader.ok()) {
       stop = reader.status();
-    } else if (segment != oldest && reader->previous_bytes() != end.offset) {
+    } else if (follows && reader->previous_bytes() != end.offset) {
       stop = reader->Damage(
           absl::StrCat("the segment before it has ", end.offset, " bytes, not ", reader->previous_bytes()));
     } else if (segment < synced.segment) {
@@ -127,11 +143,12 @@ absl::Status SegmentLog::Begin(std::string_view state, std::string_view lifetime
     }
     return absl::OkStatus();
   };
-  if (absl::Status status = write(); !status.ok()) {
+  if (absl::Status status = Aside(write); !status.ok()) {
     folder_.files().Remove(path).IgnoreError();  // If it stays, it is a torn tail.
     return status;
   }
   Count(end.offset);
+  if (previous.segment != 0) sizes_[previous.segment] = previous.offset;
   file_ = std::move(file);
   {
     const std::lock_guard lock(mu_);
@@ -165,31 +182,44 @@ absl::StatusOr<int64_t> SegmentLog::Write(File& file, LogPosition position, std:
   return end;
 }
 
-absl::Status SegmentLog::Attach(const std::string& name, std::string_view bytes) {
-  Detach(name);
-  const std::string contents = WithChecksum(bytes);
-  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<File> file,
-                            folder_.files().Open(AttachmentPath(name), FileSystem::Mode::kCreate));
-  Count(attachments_[name] = std::ssize(contents));
-  if (absl::Status status = WriteAll(*file, 0, {contents}); !status.ok()) {
-    Detach(name);
-    return status;
-  }
-  const std::lock_guard lock(mu_);
-  unsynced_.push_back(std::move(file));
-  has_new_attachment_ = true;
+absl::StatusOr<std::unique_ptr<ExtractWriter>> SegmentLog::BeginExtract() {
+  return ExtractWriter::Create(folder_.files(), path_, ++last_extract_);
+}
+
+absl::Status SegmentLog::FinishExtract(ExtractWriter& extract) {
+  RECMETER_RETURN_IF_ERROR(extract.Finish());
+  Count(sizes_[extract.end().segment] = extract.end().offset);
   return absl::OkStatus();
 }
 
+absl::Status SegmentLog::Attach(const std::string& name, std::string_view bytes) {
+  Detach(name);
+  absl::Status status = Aside([&]() -> absl::Status {
+    const std::string contents = WithChecksum(bytes);
+    RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file,
+                              folder_.files().Open(AttachmentPath(name), FileSystem::Mode::kCreate));
+    int64_t& size = attachments_[name];
+    Count(std::ssize(contents) - std::exchange(size, std::ssize(contents)));
+    RECMETER_RETURN_IF_ERROR(file->Truncate(0));
+    RECMETER_RETURN_IF_ERROR(WriteAll(*file, 0, {contents}));
+    RECMETER_RETURN_IF_ERROR(file->Sync());
+    return folder_.files().SyncFolder(path_);
+  });
+  if (!status.ok()) Detach(name);
+  return status;
+}
+
 absl::StatusOr<std::string> SegmentLog::ReadAttachment(const std::string& name) const {
-  const std::string path = AttachmentPath(name);
-  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, folder_.files().Open(path, FileSystem::Mode::kRead));
-  RECMETER_ASSIGN_OR_RETURN(const int64_t size, file->Size());
-  std::string contents(size, '\0');
-  RECMETER_RETURN_IF_ERROR(file->Read(0, contents));
-  const std::optional<std::string_view> bytes = WithoutChecksum(contents);
-  if (!bytes) return absl::NotFoundError(path + " has the wrong checksum");
-  return std::string(*bytes);
+  return Aside([&]() -> absl::StatusOr<std::string> {
+    const std::string path = AttachmentPath(name);
+    RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, folder_.files().Open(path, FileSystem::Mode::kRead));
+    RECMETER_ASSIGN_OR_RETURN(const int64_t size, file->Size());
+    std::string contents(size, '\0');
+    RECMETER_RETURN_IF_ERROR(file->Read(0, contents));
+    const std::optional<std::string_view> bytes = WithoutChecksum(contents);
+    if (!bytes) return absl::NotFoundError(path + " has the wrong checksum");
+    return std::string(*bytes);
+  });
 }
 
 void SegmentLog::Detach(const std::string& name) {
@@ -203,21 +233,27 @@ std::string SegmentLog::AttachmentPath(const std::string& name) const {
   return absl::StrCat(path_, "/", name, std::string(kAttachmentSuffix));
 }
 
-void SegmentLog::DropBefore(uint64_t segment) {
+void SegmentLog::KeepOnly(const std::set<uint64_t>& numbers) {
   {
     const std::lock_guard lock(mu_);
-    drop_before_ = segment;
+    for (const auto& file : sizes_) {
+      if (!numbers.contains(file.first)) leaving_.insert(file);
+    }
   }
-  Schedule(Clock::now() + folder_.options().sync_interval);
+  if (std::erase_if(sizes_, [&](const auto& file) { return !numbers.contains(file.first); }) > 0) {
+    Schedule(Clock::now() + folder_.options().sync_interval);
+  }
+}
+
+int64_t SegmentLog::LeavingBytes() const {
+  const std::lock_guard lock(mu_);
+  int64_t bytes = 0;
+  for (const auto& [number, size] : leaving_) bytes += size;
+  return bytes;
 }
 
 absl::Status SegmentLog::WaitForDrops() {
-  {
-    const std::lock_guard disk_lock(disk_mu_);
-    const std::lock_guard lock(mu_);
-    if (oldest_ >= drop_before_) return absl::OkStatus();
-  }
-  return Sync();
+  return LeavingBytes() == 0 ? absl::OkStatus() : Aside([&] { return Sync(); });
 }
 
 void SegmentLog::Schedule(Time time) {
@@ -239,72 +275,74 @@ void SegmentLog::Schedule(Time time) {
 absl::Status SegmentLog::Sync() {
   const std::lock_guard disk_lock(disk_mu_);
   if (closed_) return absl::OkStatus();
-  absl::Status status = SyncFiles();
+  const absl::StatusOr<std::map<uint64_t, int64_t>> unused = SyncFiles();
   on_sync_();
-  return status;
+  if (unused.ok()) RemoveFiles(*unused);
+  return unused.status();
 }
 
-absl::Status SegmentLog::SyncFiles() {
+absl::StatusOr<std::map<uint64_t, int64_t>> SegmentLog::SyncFiles() {
   std::unique_lock lock(mu_);
   next_sync_ = kNever;
   RECMETER_RETURN_IF_ERROR(failure_);
   const LogPosition end = end_;
-  const bool new_file = std::exchange(has_new_attachment_, false) || end.segment != synced_.segment;
+  const bool new_file = end.segment != synced_.segment;
   const bool first = synced_.segment == 0;
-  const uint64_t drop_before = drop_before_;
+  std::map<uint64_t, int64_t> leaving = leaving_;
   const std::vector<std::shared_ptr<File>> files = std::exchange(unsynced_, {});
   lock.unlock();
 
   absl::Status status;
   for (const std::shared_ptr<File>& file : files) status.Update(file->Sync());
   if (new_file) status.Update(folder_.files().SyncFolder(path_));
-  if (status.ok() && !files.empty()) {
+  // Past the mark, a missing segment would be taken for the start of a torn tail.
+  const bool must_mark = leaving.lower_bound(marked_segment_) != leaving.lower_bound(kExtractBase);
+  if (status.ok() && (must_mark || !files.empty())) {
     // An older mark is still true, but there has to be one.
-    if (const absl::Status marked = WriteSyncMark(end); first) status = marked;
+    const absl::Status marked = WriteSyncMark(end, /*sync=*/must_mark || marked_segment_ == 0);
+    if (first) status = marked;
+    if (must_mark && !marked.ok()) leaving.clear();
   }
   lock.lock();
   failure_ = status;
   RECMETER_RETURN_IF_ERROR(status);
   synced_ = end;
-  lock.unlock();
+  return leaving;
+}
 
-  // One by one, so that no power cut leaves a gap among the segments. A failed removal is tried again later.
-  for (; status.ok() && oldest_ < drop_before && RemoveSegment(oldest_).ok(); ++oldest_) {
-    status = folder_.files().SyncFolder(path_);
+// A failed removal is tried again at the next sync. One that a power cut undoes leaves a file that no record names.
+void SegmentLog::RemoveFiles(const std::map<uint64_t, int64_t>& sizes) {
+  for (const auto& [number, size] : sizes) {
+    if (!folder_.files().Remove(SegmentPath(path_, number)).ok()) continue;
+    Count(-size);
+    const std::lock_guard lock(mu_);
+    leaving_.erase(number);
   }
-  lock.lock();
-  failure_ = status;
-  return status;
 }
 
 void SegmentLog::Close() {
   const std::lock_guard disk_lock(disk_mu_);
   if (std::exchange(closed_, true)) return;
-  if (const absl::Status status = SyncFiles(); !status.ok()) Log(LogLevel::kWarning, std::string(status.message()));
+  if (const auto unused = SyncFiles(); unused.ok()) {
+    RemoveFiles(*unused);
+  } else {
+    Log(LogLevel::kWarning, std::string(unused.status().message()));
+  }
   file_.reset();
   Count(-bytes_);
 }
 
-absl::Status SegmentLog::WriteSyncMark(LogPosition position) {
+absl::Status SegmentLog::WriteSyncMark(LogPosition position, bool sync) {
   RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file,
                             folder_.files().Open(path_ + kSyncMarkName, FileSystem::Mode::kCreate));
   RECMETER_RETURN_IF_ERROR(WriteAll(*file, 0, {EncodeSyncMark(position)}));
   // Later ones overwrite it within one sector, so a power cut leaves the old bytes or the new.
-  if (mark_is_on_disk_) return absl::OkStatus();
+  if (!sync) return absl::OkStatus();
   RECMETER_RETURN_IF_ERROR(file->Sync());
-  RECMETER_RETURN_IF_ERROR(folder_.files().SyncFolder(path_));
-  mark_is_on_disk_ = true;
+  if (marked_segment_ == 0) RECMETER_RETURN_IF_ERROR(folder_.files().SyncFolder(path_));
+  marked_segment_ = position.segment;
   return absl::OkStatus();
 }
-
-absl::Status SegmentLog::RemoveSegment(uint64_t segment) {
-  const int64_t bytes = SizeOf(segment);
-  RECMETER_RETURN_IF_ERROR(folder_.files().Remove(SegmentPath(path_, segment)));
-  Count(-bytes);
-  return absl::OkStatus();
-}
-
-int64_t SegmentLog::SizeOf(uint64_t segment) const { return SizeOf(SegmentPath(path_, segment)); }
 
 int64_t SegmentLog::SizeOf(const std::string& path) const {
   const auto file = folder_.files().Open(path, FileSystem::Mode::kRead);
@@ -316,8 +354,8 @@ void SegmentLog::Count(int64_t bytes) {
   folder_.log_bytes() += bytes;
 }
 
-absl::StatusOr<SegmentReader> SegmentLog::Read(uint64_t segment) const {
-  return SegmentReader::Open(folder_.files(), path_, segment);
+absl::StatusOr<SegmentReader> SegmentLog::Read(uint64_t number) const {
+  return SegmentReader::Open(folder_.files(), path_, number);
 }
 
 LogPosition SegmentLog::End() const {

@@ -6,19 +6,22 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "server/storage/data_folder.h"
+#include "server/storage/extract_writer.h"
 #include "server/storage/segment.h"
 
 namespace recmeter::server {
 
 // One run's numbered segments, without regard to what their records mean. One thread at a time writes, and the data
 // folder's sync thread follows it. Whatever happens to the machine, Recover finds a prefix of the records that holds
-// all that were synced.
+// all that were synced, less the segments that were let go of. Which those are, its user has to note in a record.
+// A worker steps aside in the calls that wait for the disk.
 class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
  public:
   // `on_sync` is told of each sync, failed ones included, until Close. It must not block.
@@ -35,16 +38,23 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   // After an error, Recover has to come before any further write.
   absl::Status Append(std::string_view fields, std::vector<std::string_view> payload);
 
-  // Attachments are small checksummed files beside the segments. One is synced with the log, and before any drop that
-  // is asked for after it. Reading one that is missing or torn is NOT_FOUND.
+  // It is none of the log's files until it is finished, and is deleted if it never is.
+  absl::StatusOr<std::unique_ptr<ExtractWriter>> BeginExtract();
+  // Waits until it is synced.
+  absl::Status FinishExtract(ExtractWriter& extract);
+
+  // Attachments are checksummed files beside the segments. One is synced when Attach returns. Reading one that is
+  // missing or torn is NOT_FOUND.
   absl::Status Attach(const std::string& name, std::string_view bytes);
   absl::StatusOr<std::string> ReadAttachment(const std::string& name) const;
   void Detach(const std::string& name);
   // Their sizes, by name.
   const std::map<std::string, int64_t>& attachments() const { return attachments_; }
 
-  // Deletes the segments before `segment`, once all that has been written so far is synced.
-  void DropBefore(uint64_t segment);
+  // Deletes every other segment and extract, once all that has been written so far is synced.
+  void KeepOnly(const std::set<uint64_t>& numbers);
+  // Of those that are still there.
+  int64_t LeavingBytes() const;
   // Does that now, if any are left.
   absl::Status WaitForDrops();
 
@@ -57,24 +67,26 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   // Syncs, and then leaves the files alone for good.
   void Close();
 
-  absl::StatusOr<SegmentReader> Read(uint64_t segment) const;
+  // A segment or an extract.
+  absl::StatusOr<SegmentReader> Read(uint64_t number) const;
 
   LogPosition End() const;
-  int64_t SizeOf(uint64_t segment) const;
 
   // A failed sync is the answer until Recover.
   absl::StatusOr<LogPosition> Synced() const;
 
  private:
+  absl::StatusOr<uint64_t> RecoverFiles();
   // The end of the good records, up to `limit`. Only what lies past `mark` can be a torn tail.
-  absl::StatusOr<LogPosition> FindEnd(uint64_t oldest, uint64_t newest, std::optional<LogPosition> mark,
+  absl::StatusOr<LogPosition> FindEnd(const std::set<uint64_t>& segments, std::optional<LogPosition> mark,
                                       LogPosition limit) const;
   absl::StatusOr<int64_t> Write(File& file, LogPosition position, std::string_view fields,
                                 std::vector<std::string_view> payload);
   void Schedule(Time time);
-  absl::Status SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
-  absl::Status WriteSyncMark(LogPosition position) ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
-  absl::Status RemoveSegment(uint64_t segment);
+  // Returns the sizes of the files that may now be removed.
+  absl::StatusOr<std::map<uint64_t, int64_t>> SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
+  void RemoveFiles(const std::map<uint64_t, int64_t>& sizes);
+  absl::Status WriteSyncMark(LogPosition position, bool sync) ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   std::string AttachmentPath(const std::string& name) const;
   int64_t SizeOf(const std::string& path) const;
   void Count(int64_t bytes);
@@ -83,13 +95,16 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   const std::string path_;
   const std::function<void()> on_sync_;
   std::atomic<int64_t> bytes_ = 0;
-  std::shared_ptr<File> file_;  // The writer's, as is the next.
+
+  // The writer's.
+  std::shared_ptr<File> file_;
+  std::map<uint64_t, int64_t> sizes_;  // Of the extracts and of the segments before the newest, by number.
   std::map<std::string, int64_t> attachments_;
+  uint64_t last_extract_ = kExtractBase;
 
   // Held while waiting for the disk, and taken before `mu_`.
   std::mutex disk_mu_;
-  uint64_t oldest_ ABSL_GUARDED_BY(disk_mu_) = 1;
-  bool mark_is_on_disk_ ABSL_GUARDED_BY(disk_mu_) = false;
+  uint64_t marked_segment_ ABSL_GUARDED_BY(disk_mu_) = 0;  // No power cut leaves the sync mark before it.
   bool closed_ ABSL_GUARDED_BY(disk_mu_) = false;
 
   mutable std::mutex mu_;
@@ -97,8 +112,7 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   LogPosition synced_ ABSL_GUARDED_BY(mu_);
   absl::Status failure_ ABSL_GUARDED_BY(mu_);
   std::vector<std::shared_ptr<File>> unsynced_ ABSL_GUARDED_BY(mu_);
-  bool has_new_attachment_ ABSL_GUARDED_BY(mu_) = false;
-  uint64_t drop_before_ ABSL_GUARDED_BY(mu_) = 0;
+  std::map<uint64_t, int64_t> leaving_ ABSL_GUARDED_BY(mu_);  // Sizes, by number.
   Time next_sync_ ABSL_GUARDED_BY(mu_) = kNever;
 };
 

@@ -5,7 +5,7 @@ target_link_libraries(recmeter_server_fakes PUBLIC recmeter_run recmeter_engine_
 # Free of gRPC, so it can run under ThreadSanitizer.
 recmeter_test(server_core_test SOURCES limits_test.cc scheduling_test.cc worker_test.cc LIBRARIES recmeter_server_fakes)
 recmeter_test(server_storage_test
-  SOURCES crash_test.cc damage_test.cc disk_test.cc format_test.cc recovery_test.cc rewind_test.cc
+  SOURCES crash_test.cc damage_test.cc disk_test.cc format_test.cc recovery_test.cc retention_test.cc rewind_test.cc
   LIBRARIES recmeter_server_fakes)
 recmeter_test(server_order_test SOURCES seeded_order_test.cc step_order_test.cc LIBRARIES recmeter_server_fakes)
 

@@ -1,7 +1,10 @@
 // A seeded job that checkpoints, resumes and resets on a machine that dies at any step of its disk.
+// RECMETER_CRASH_SEEDS gives the number of jobs.
 
 #include <algorithm>
+#include <cstdlib>
 #include <random>
+#include <string>
 
 #include "tests/server/storage_fixture.h"
 
@@ -64,8 +67,12 @@ class CrashTest : public StorageTest, public testing::WithParamInterface<uint64_
   }
 
   bool SendOne(bool may_checkpoint = true) {
-    // Rank 0 runs ahead of the others.
-    const auto i = static_cast<uint32_t>(Below(3) == 0 ? 0 : Below(std::ssize(ranks_)));
+    // Rank 0 runs ahead of the others, and holds the log back. Otherwise they mostly keep step, and it gets holes.
+    auto i = static_cast<uint32_t>(Below(3) == 0 ? 0 : Below(std::ssize(ranks_)));
+    if (keep_step_ && Below(5) != 0) {
+      const auto sent = [](const Rank& rank) { return rank.writer->last().accepted_through; };
+      i = static_cast<uint32_t>(std::ranges::min_element(ranks_, {}, sent) - ranks_.begin());
+    }
     FakeWriter& writer = *ranks_[i].writer;
     const uint64_t sequence = writer.last().accepted_through + 1;
     events_.push_back({{attempt_, StepOf(sequence)}, i, RowsOf(random_(), 1 + Below(30))});
@@ -134,6 +141,7 @@ class CrashTest : public StorageTest, public testing::WithParamInterface<uint64_
 
   std::mt19937_64 random_{GetParam()};
   std::vector<Rank> ranks_ = std::vector<Rank>(3);
+  const bool keep_step_ = GetParam() % 3 != 0;
   uint64_t attempt_ = 1;
   int64_t first_step_ = 0;
   std::vector<Event> events_;
@@ -143,6 +151,9 @@ class CrashTest : public StorageTest, public testing::WithParamInterface<uint64_
 
 TEST_P(CrashTest, ValuesEqualTheOracles) {
   if (GetParam() % 2 == 0) options_.sync_interval = std::chrono::milliseconds(1);
+  // The log is tidied after every change, and some of its segments hold many windows.
+  if (GetParam() % 4 >= 2) options_.quiet = {};
+  if (GetParam() % 8 >= 6) options_.segment_bytes = 10'000;
   files_.ShortenWrites();
   Begin();
   ASSERT_TRUE(Connect(/*power_cut=*/false));
@@ -162,7 +173,12 @@ TEST_P(CrashTest, ValuesEqualTheOracles) {
   Compare();
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, CrashTest, testing::Range<uint64_t>(1, 25));
+uint64_t CrashSeeds() {
+  const char* count = std::getenv("RECMETER_CRASH_SEEDS");
+  return count == nullptr ? 24 : std::stoull(count);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, CrashTest, testing::Range<uint64_t>(1, CrashSeeds() + 1));
 
 }  // namespace
 }  // namespace recmeter::server

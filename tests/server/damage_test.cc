@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "server/storage/format.h"
 #include "server/storage/segment.h"
 #include "tests/server/storage_fixture.h"
 
@@ -113,10 +114,10 @@ TEST_F(DamageTest, DamagedRunCanOnlyBeDeleted) {
 
 TEST_F(DamageTest, NewerSegmentIsRefusedByItsVersion) {
   files_.Edit(segments_.rbegin()->first, [](std::string& bytes) {
-    bytes[8] = 2;
+    bytes[8] = kLogVersion + 1;
     bytes.replace(0, 40, WithChecksum(bytes.substr(0, 32)));
   });
-  ExpectOutOfService("has format version 2");
+  ExpectOutOfService(absl::StrCat("has format version ", kLogVersion + 1));
 }
 
 TEST_F(DamageTest, NewerCatalogueIsRefusedByItsVersion) {

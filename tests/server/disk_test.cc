@@ -65,7 +65,7 @@ TEST_F(StorageTest, RunsKeepGoingUnderALimitThatIsLessThanASegment) {
 }
 
 TEST_F(StorageTest, RunKeepsGoingOnADiskWithLessRoomThanASegment) {
-  LeaveRoom(17'000, /*on_disk=*/true);  // The least that the manual promises to do.
+  LeaveRoom(22'000, /*on_disk=*/true);  // Less than the manual asks for.
   Begin();
   // The rank that never comes holds segments back too.
   FakeWriter writer = Writer("w", RankOf(0, 2));

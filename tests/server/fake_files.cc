@@ -39,7 +39,12 @@ class FakeFiles::Handle final : public File {
   }
 
   absl::Status Read(int64_t offset, std::span<char> out) override {
-    const std::lock_guard lock(files_.mu_);
+    std::unique_lock lock(files_.mu_);
+    if (const std::function<void()> hook = files_.before_read_) {
+      lock.unlock();
+      hook();
+      lock.lock();
+    }
     RECMETER_RETURN_IF_ERROR(files_.Alive());
     if (offset + out.size() > node_->cache.size()) return absl::UnavailableError("a read past the end");
     node_->cache.copy(out.data(), out.size(), offset);
@@ -98,6 +103,11 @@ void FakeFiles::DieAfter(int64_t steps) {
 bool FakeFiles::IsDead() {
   const std::lock_guard lock(mu_);
   return !Alive().ok();
+}
+
+void FakeFiles::BeforeRead(std::function<void()> hook) {
+  const std::lock_guard lock(mu_);
+  before_read_ = std::move(hook);
 }
 
 void FakeFiles::Revive(bool power_cut) {

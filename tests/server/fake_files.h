@@ -28,6 +28,8 @@ class FakeFiles final : public FileSystem {
   // After so many more changes or syncs, every call fails until Revive.
   void DieAfter(int64_t steps);
   bool IsDead();
+  // Every read calls it first. Null ends that.
+  void BeforeRead(std::function<void()> hook);
   // With `power_cut`, any unsynced byte, creation or removal may be lost, and bytes may be scrambled.
   void Revive(bool power_cut);
 
@@ -68,6 +70,7 @@ class FakeFiles final : public FileSystem {
   bool announced_ = false;
   bool fail_next_sync_ = false;
   int64_t steps_left_ = INT64_MAX;
+  std::function<void()> before_read_;
 };
 
 }  // namespace recmeter::server

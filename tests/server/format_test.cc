@@ -2,6 +2,8 @@
 
 #include <array>
 #include <filesystem>
+#include <fstream>
+#include <iterator>
 
 #include "tests/server/storage_fixture.h"
 
@@ -111,6 +113,29 @@ class FormatTest : public StorageTest {
 TEST_F(FormatTest, OpensVersion1) {
   std::filesystem::copy(kFixture, temporary_.path(), std::filesystem::copy_options::recursive);
   ExpectRun();
+}
+
+TEST_F(FormatTest, Version1SurvivesACrashAtEveryStepOfItsMigration) {
+  std::filesystem::copy(kFixture, temporary_.path(), std::filesystem::copy_options::recursive);
+  options_.files = &files_;
+  options_.segment_bytes = 400;  // So that even these few rows are worth tidying.
+  ASSERT_TRUE(files_.MakeFolder(temporary_.path() + "/runs").ok());
+  for (const auto& file : std::filesystem::recursive_directory_iterator(temporary_.path() + "/runs")) {
+    if (file.is_directory()) {
+      ASSERT_TRUE(files_.MakeFolder(file.path()).ok());
+      ASSERT_TRUE(files_.SyncFolder(file.path().parent_path()).ok());
+    } else {
+      std::ifstream in(file.path(), std::ios::binary);
+      files_.Edit(file.path(), [&](std::string& bytes) { bytes.assign(std::istreambuf_iterator<char>(in), {}); });
+    }
+  }
+  bool has_migrated = false;
+  CrashAtEveryStepOfTidying([&] {
+    has_migrated =
+        std::ranges::any_of(files_.Contents(), [](const auto& file) { return file.first.ends_with(".rows"); });
+    ExpectRun();
+  });
+  EXPECT_TRUE(has_migrated);
 }
 
 TEST_F(FormatTest, OpensWhatItWrites) {

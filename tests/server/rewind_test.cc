@@ -30,7 +30,14 @@ class RewindTest : public StorageTest {
     return Rewind(checkpoint);
   }
 
+  // As if other runs took a little more of the limit, until the daemon stops.
+  void Crowd() {
+    folder_->log_bytes() += 300;
+    crowded_bytes_ += 300;
+  }
+
   int attempt_ = 1;
+  int64_t crowded_bytes_ = 0;
 };
 
 TEST_F(RewindTest, ResumedJobEqualsAnUninterruptedOne) {
@@ -190,12 +197,15 @@ TEST_F(RewindTest, ResetAtTheCheckpointsStepGoesByTheirOrder) {
 }
 
 TEST_F(RewindTest, ShortDiskExpiresOnlyTheOldestCheckpoint) {
-  LeaveRoom(150'000);
+  LeaveRoom(80'000);
   Restart();
   Job(1, 60, {10, 60});
   ASSERT_EQ(Now().checkpoints->kept.size(), 2);
   uint64_t step = 61;
-  for (; Now().checkpoints->kept.size() == 2 && !HasFailure(); ++step) Job(step, step, {});
+  for (; Now().checkpoints->kept.size() == 2 && !HasFailure(); ++step) {
+    Crowd();
+    Job(step, step, {});
+  }
   Crash(/*power_cut=*/true);
   EXPECT_EQ(Mismatches(Batches(1, step - 1)), "");
   ASSERT_EQ(Resume({1, 60}).status(), absl::OkStatus());
@@ -204,7 +214,7 @@ TEST_F(RewindTest, ShortDiskExpiresOnlyTheOldestCheckpoint) {
 }
 
 TEST_F(RewindTest, CheckpointFromBeforeAResetDoesNotPinAFullDisk) {
-  LeaveRoom(60'000, /*on_disk=*/true);
+  LeaveRoom(22'000, /*on_disk=*/true);
   Restart();
   Job(1, 10, {10});
   ASSERT_EQ(Reset(), absl::OkStatus());
@@ -220,12 +230,14 @@ TEST_F(RewindTest, JobGoesOnFromACheckpointThatWasAboutToExpire) {
   std::map<std::string, std::string> last_with_checkpoint;
   for (uint64_t step = 11; !Now().checkpoints->kept.empty() && !HasFailure(); ++step) {
     last_with_checkpoint = files_.Contents();
+    Crowd();
     Job(step, step, {});
   }
   Stop();
   for (const auto& file : files_.Contents()) files_.Remove(file.first).IgnoreError();
   for (const auto& file : last_with_checkpoint)
     files_.Edit(file.first, [&](std::string& bytes) { bytes = file.second; });
+  limits_.disk_bytes -= crowded_bytes_;
   Restart();
   ASSERT_EQ(Resume({1, 10}).status(), absl::OkStatus());
   Job(11, 100, {});

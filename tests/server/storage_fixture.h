@@ -2,6 +2,8 @@
 
 // The core with a data folder whose logs are fake files.
 
+#include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -49,6 +51,33 @@ class StorageTest : public CoreTest {
     Restart();
   }
 
+  // With `options_.quiet` at zero, each turn of the run "run" tidies one file. This gives it turns enough.
+  void LetItTidy() {
+    for (int turn = 0; turn < 40; ++turn) BeginRead(*Find(), {.step_wait = StepWait{}}).Get().IgnoreError();
+  }
+
+  // Again and again from the files as they are now, starts a daemon that tidies the run and dies one step later than
+  // the one before, until one does not die. `check` follows each, with the daemon stopped.
+  void CrashAtEveryStepOfTidying(const std::function<void()>& check) {
+    Stop();
+    options_.quiet = {};
+    const std::map<std::string, std::string> before = files_.Contents();
+    bool died = true;
+    for (int steps = 0; died && !HasFailure(); ++steps) {
+      SCOPED_TRACE(steps);
+      for (const auto& file : files_.Contents()) files_.Remove(file.first).IgnoreError();
+      for (const auto& file : before) files_.Edit(file.first, [&](std::string& bytes) { bytes = file.second; });
+      ASSERT_TRUE(files_.SyncFolder(std::filesystem::path(before.begin()->first).parent_path()).ok());
+      files_.DieAfter(steps);
+      if (TryStart().ok()) LetItTidy();
+      Stop();
+      died = files_.IsDead();
+      files_.Revive(/*power_cut=*/steps % 2 == 0);
+      check();
+      Stop();
+    }
+  }
+
   // The run "run", with the window of Mismatches.
   void Begin() {
     Restart();
@@ -56,7 +85,7 @@ class StorageTest : public CoreTest {
   }
 
   // From the next start on, batches have so much room, by the limit or on the disk. It is far less than a segment. A
-  // batch takes about 700 bytes, and a segment's opening 1,500.
+  // batch takes about 700 bytes, and a segment's opening 2,000.
   void LeaveRoom(int64_t bytes, bool on_disk = false) {
     options_.segment_bytes = 64 << 20;
     scores_ = test::Scores::kFewLevels;
@@ -140,9 +169,12 @@ class StorageTest : public CoreTest {
 
   TemporaryFolder temporary_;
   FakeFiles files_;
-  // Syncs come on request only, so that a test knows what is synced.
-  StorageOptions options_{
-      .data_dir = temporary_.path(), .sync_interval = std::chrono::hours(1), .segment_bytes = 2'000, .files = &files_};
+  // Syncs and tidying come on request only, so that a test knows what is on the disk.
+  StorageOptions options_{.data_dir = temporary_.path(),
+                          .sync_interval = std::chrono::hours(1),
+                          .segment_bytes = 2'000,
+                          .quiet = std::chrono::hours(1),
+                          .files = &files_};
   std::unique_ptr<DataFolder> folder_;
   test::Rows sent_;
   test::Scores scores_ = test::Scores::kSmooth;

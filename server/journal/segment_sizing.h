@@ -1,0 +1,46 @@
+#pragma once
+
+// When a segment ends. Disk comes back in whole files, so they should be small beside the window; but each opens with
+// the run's state, which should be small beside its rows.
+
+#include <algorithm>
+#include <cstdint>
+
+namespace recmeter::server {
+
+struct SegmentSizing {
+  // The bytes that make up for an opening. A small one costs too little to matter, and a large one gets to be a
+  // twelfth.
+  int64_t BytesPerOpening() const {
+    constexpr int64_t kSmallOpeningBytes = 128 << 10;
+    return opening_bytes * std::min(opening_bytes / kSmallOpeningBytes, kOpeningsPerSegment);
+  }
+
+  // What a window may hold on to at each of its edges, if all of them together are to waste less than half of one.
+  int64_t SlackBytes() const { return window_bytes / (4 * (keep_checkpoints + 1)); }
+
+  // `bytes` follow the opening, and `row_bytes` of them are training entries.
+  bool IsFull(int64_t bytes, int64_t row_bytes, bool is_young) const {
+    constexpr int64_t kLeastBytes = 256 << 10;
+    constexpr int64_t kBytesPerStretch = 128;  // Of the manifest, which is in every opening.
+    if (bytes < BytesPerOpening() || bytes < stretches * kBytesPerStretch) return false;
+    const int64_t fitting =
+        std::max({SlackBytes() / 2, std::min(kOpeningsPerSegment * opening_bytes, window_bytes / 4), kLeastBytes});
+    return bytes >= most_bytes || (row_bytes >= fitting && !is_young);
+  }
+
+  // Segments get smaller as room runs out.
+  bool IsFullFor(int64_t room, int64_t bytes) const {
+    return bytes >= std::max({room / 64, 2 * opening_bytes, std::min(BytesPerOpening(), room / 4)});
+  }
+
+  static constexpr int64_t kOpeningsPerSegment = 12;
+
+  int64_t most_bytes = 0;  // --segment-bytes.
+  int64_t keep_checkpoints = 0;
+  int64_t window_bytes = 0;
+  int64_t opening_bytes = 0;
+  int64_t stretches = 0;
+};
+
+}  // namespace recmeter::server

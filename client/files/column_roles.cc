@@ -211,9 +211,10 @@ absl::StatusOr<TaskRoles> CheckTask(const FoundTask& task, const Names& columns,
 
 absl::Status FindInputs(const ColumnChoices& flags, ColumnRoles& roles) {
   for (const InputChoice& input : flags.inputs) {
-    const char* purpose = input.segment_by ? "to segment by"
-                          : input.session  ? "for the sessions (METRIC:session=COLUMN selects another)"
-                                           : "for a metric's input";
+    const char* purpose = input.segment_by    ? "to segment by"
+                          : input.example_ids ? "for the example ids"
+                          : input.session     ? "for the sessions (METRIC:session=COLUMN selects another)"
+                                              : "for a metric's input";
     CLIENT_ASSIGN_OR_RETURN(column, FindColumn(roles.columns, input.name, purpose));
     roles.inputs.push_back(column);
   }

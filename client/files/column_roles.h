@@ -21,6 +21,7 @@ struct InputChoice {
   bool integer = false;  // The next two imply it.
   bool session = false;
   bool segment_by = false;
+  bool example_ids = false;  // Integers too, and not an input of the run.
 };
 
 // A column that a file's folder gives to all of its rows.

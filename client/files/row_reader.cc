@@ -217,6 +217,10 @@ absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& 
   if (!value.ok()) return CellError(record, column, value.status());
   rows.inputs[input].integers.push_back(*value);
   if (!IsTextKey(cell, *value)) return absl::OkStatus();
+  if (choice.example_ids) {
+    return cell.empty() ? CellError(record, column, Refusal("the example id is missing; give every row one"))
+                        : absl::OkStatus();
+  }
   if (choice.session && cell.empty()) {
     return CellError(record, column, Refusal("the session is missing; give every row one"));
   }

@@ -2,7 +2,9 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/join.h"
 #include "client/cli/report/analysis_report.h"
+#include "client/cli/report/comparison_report.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/kinds.h"
 #include "client/core/trainer/private_daemon.h"
@@ -13,38 +15,63 @@
 namespace recmeter::client {
 namespace {
 
-// Those named, or else all that rank rows against binary labels.
-absl::StatusOr<std::vector<std::string>> ChooseTasks(const Client& client, const std::string& name,
-                                                     std::vector<std::string> tasks) {
-  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
-  if (!tasks.empty()) return tasks;
-  for (const v1::TaskConfig& task : run.config().tasks()) {
-    if (IsRanked(task.kind())) tasks.push_back(task.name());
+// What a question about one run is over.
+struct Ground {
+  std::string Scope() const { return evaluation ? " in evaluation " + Quoted(evaluation->name) : " in the window"; }
+
+  std::optional<EvaluationQuery> evaluation;
+  std::vector<std::string> tasks;  // Those named, or else all that rank rows against binary labels.
+};
+
+absl::StatusOr<Ground> ChooseGround(const Client& client, const Arguments& arguments) {
+  const std::string& name = arguments.run;
+  Ground ground{.tasks = arguments.tasks};
+  // An evaluation beside the run may have other tasks.
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, arguments.evaluation ? std::vector<std::string>() : ground.tasks));
+  std::vector<std::string> all = TaskNames(run.config());
+  if (arguments.evaluation) {
+    CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(name, {.name = *arguments.evaluation}));
+    ground.evaluation = {result.evaluation().name(), result.evaluation().attempt(), result.evaluation().ordinal()};
+    if (const std::string gaps = Gaps(FromProto(result), kWindow); !gaps.empty()) Note("warning: incomplete: " + gaps);
+    all.clear();
+    for (const v1::TaskSnapshot& task : result.tasks()) all.push_back(task.name());
   }
-  if (!tasks.empty()) return tasks;
+  if (!ground.tasks.empty()) return ground;
+  for (const v1::TaskConfig& task : run.config().tasks()) {
+    if (!IsRanked(task.kind())) std::erase(all, task.name());
+  }
+  ground.tasks = std::move(all);
+  if (!ground.tasks.empty()) return ground;
   return absl::FailedPreconditionError(absl::StrFormat(
       "run %s has no task of the kind probability, logit or score; `recmeter get` shows the values of other kinds",
       Quoted(name)));
 }
 
 absl::StatusOr<std::string> CompareTasks(const Arguments& arguments) {
-  if (!arguments.query.metrics.empty() || arguments.query.max_points > 0) {
-    return absl::InvalidArgumentError("--metrics and --points are for two runs; leave them out, or name a second run");
-  }
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
-  CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
+  CLIENT_ASSIGN_OR_RETURN(ground, ChooseGround(client, arguments));
+  const std::vector<std::string>& tasks = ground.tasks;
   if (tasks.size() != 2) {
     return Refusal("a comparison takes two tasks, not %d (%s); give --task A --task B, or name a second run",
                    tasks.size(), Listed(tasks));
   }
-  CLIENT_ASSIGN_OR_RETURN(answer, client.CompareTasks(arguments.run, tasks[0], tasks[1]));
+  CLIENT_ASSIGN_OR_RETURN(answer, client.CompareTasks(arguments.run, tasks[0], tasks[1], ground.evaluation));
   if (answer.differing_rows() > 0) {
     Note(
         absl::StrFormat("warning: the tasks differ in the label, weight or validity of %s of %s, so this does not say "
                         "which model is better; give both tasks the same labels and weights",
                         WithCommas(answer.differing_rows()), Counted(answer.window_rows(), "row")));
   }
-  return (arguments.json ? ComparisonJson : ComparisonText)(arguments.run, tasks[0], tasks[1], answer);
+  return arguments.json ? ComparisonJson(arguments.run, tasks[0], tasks[1], answer)
+                        : ComparisonText("run " + Quoted(arguments.run), ground.Scope(), tasks[0], tasks[1], answer);
+}
+
+absl::StatusOr<std::string> CompareEvaluations(const Arguments& arguments, const std::string& other_run) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  CLIENT_ASSIGN_OR_RETURN(join, JoinEvaluations(client, arguments, arguments.run, other_run, /*with_slices=*/true));
+  if (!arguments.json) return JoinText(arguments.run, other_run, join);
+  for (const std::string& gap : JoinGaps(join)) Note("left out: " + gap);
+  return JoinJson(arguments.run, other_run, join);
 }
 
 }  // namespace
@@ -64,18 +91,25 @@ absl::StatusOr<std::string> Metrics(const Arguments& arguments) {
 
 absl::StatusOr<std::string> Curves(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
-  CLIENT_ASSIGN_OR_RETURN(tasks, ChooseTasks(client, arguments.run, arguments.tasks));
+  CLIENT_ASSIGN_OR_RETURN(ground, ChooseGround(client, arguments));
   std::vector<v1::GetCurvesResponse> answers;
-  for (const std::string& task : tasks) {
-    CLIENT_ASSIGN_OR_RETURN(answer, client.GetCurves(arguments.run, {.task = task, .buckets = arguments.buckets}));
+  for (const std::string& task : ground.tasks) {
+    CLIENT_ASSIGN_OR_RETURN(
+        answer,
+        client.GetCurves(arguments.run, {.task = task, .buckets = arguments.buckets, .evaluation = ground.evaluation}));
     answers.push_back(std::move(answer));
   }
   return arguments.json ? CurvesJson(arguments.run, answers)
-                        : CurvesPlots(answers, OutputSize(), Appearance::OfOutput());
+                        : CurvesPlots(answers, ground.Scope(), OutputSize(), Appearance::OfOutput());
 }
 
 absl::StatusOr<std::string> Compare(const Arguments& arguments) {
-  return arguments.other_run ? CompareRuns(arguments) : CompareTasks(arguments);
+  if (arguments.other_run && !arguments.evaluation) return CompareRuns(arguments);
+  if (!arguments.query.metrics.empty() || arguments.query.max_points > 0) {
+    return absl::InvalidArgumentError(
+        "--metrics and --points are for two runs' histories; leave them out, or name a second run and no evaluation");
+  }
+  return arguments.other_run ? CompareEvaluations(arguments, *arguments.other_run) : CompareTasks(arguments);
 }
 
 }  // namespace recmeter::client

@@ -1,7 +1,14 @@
+#include <algorithm>
+#include <utility>
+#include <vector>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/join.h"
+#include "client/cli/report/comparison_report.h"
 #include "client/cli/report/from_proto.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
@@ -13,7 +20,38 @@ struct Evidence {
   Reading reading;
   // Why it is too old, if so.
   std::string staleness;
+  // With a baseline.
+  v1::CompareEvaluationsResponse join;
+  Reading compared;
 };
+
+// The join's values under the names that conditions have for them.
+Reading ComparedValues(const v1::CompareEvaluationsResponse& join) {
+  Reading reading;
+  for (const v1::TaskComparison& task : join.tasks()) {
+    std::vector<Value> values;
+    for (const v1::Difference& one : task.differences()) {
+      const auto add = [&](const char* part, const v1::MetricValue& value) -> Value& {
+        values.push_back(FromProto(value, one.name().c_str()));
+        values.back().metric = part;
+        return values.back();
+      };
+      add("a", one.a());
+      add("b", one.b());
+      add("difference", one.difference());
+      add("standard_error", one.standard_error());
+      add("low", one.standard_error()).number = one.has_low() ? std::optional(one.low()) : std::nullopt;
+      add("high", one.standard_error()).number = one.has_high() ? std::optional(one.high()) : std::nullopt;
+    }
+    for (const auto& [name, count] :
+         {std::pair("shared", join.shared_ids()), std::pair("only_a", join.only_a().count()),
+          std::pair("only_b", join.only_b().count()), std::pair("differing", task.differing().count())}) {
+      values.push_back({.scope = "ids", .metric = name, .number = static_cast<double>(count), .is_count = true});
+    }
+    reading.tasks.emplace_back(task.name(), std::move(values), 0);
+  }
+  return reading;
+}
 
 std::string Staleness(const char* event, absl::Duration idle, absl::Duration max_idle) {
   if (idle <= max_idle) return "";
@@ -28,6 +66,11 @@ absl::StatusOr<Evidence> Gather(const Arguments& arguments) {
     Evidence evidence{.reading = FromProto(result)};
     evidence.staleness =
         Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time, arguments.max_idle);
+    if (!arguments.baseline) return evidence;
+    CLIENT_ASSIGN_OR_RETURN(
+        join, JoinEvaluations(client, arguments, *arguments.baseline, arguments.run, /*with_slices=*/false));
+    evidence.compared = ComparedValues(join);
+    evidence.join = std::move(join);
     return evidence;
   }
   CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run));
@@ -43,7 +86,12 @@ std::string Doubt(const Arguments& arguments, const Evidence& evidence, const Co
   if (!evidence.staleness.empty()) return evidence.staleness;
   // A run's counts are right whatever it has lost, and are how a script puts a limit on that.
   if (!arguments.allow_incomplete && (!subject.value.scope.empty() || evidence.reading.is_evaluation)) {
-    const std::string gaps = Gaps(subject.part ? *subject.part : evidence.reading, subject.value.scope);
+    std::string gaps;
+    if (!condition.NeedsBaseline()) {
+      gaps = Gaps(subject.part ? *subject.part : evidence.reading, subject.value.scope);
+    } else if (!subject.value.is_count) {
+      gaps = absl::StrJoin(JoinGaps(evidence.join, &subject.task), "; ");
+    }
     if (!gaps.empty()) return absl::StrCat("incomplete: ", gaps, "; --allow-incomplete judges it anyway");
   }
   if (!condition.HoldsFor(number) || condition.HoldsAround(number, subject.error)) return "";
@@ -53,12 +101,18 @@ std::string Doubt(const Arguments& arguments, const Evidence& evidence, const Co
 }  // namespace
 
 absl::StatusOr<ExitCode> Check(const Arguments& arguments) {
+  if (std::ranges::any_of(arguments.conditions, &Condition::NeedsBaseline) != arguments.baseline.has_value()) {
+    Note(arguments.baseline ? "no condition is about the baseline; add one such as 'auc.low > -0.001'"
+                            : "a condition such as 'auc.low > -0.001' needs --baseline RUN and --evaluation NAME");
+    return kExitUsage;
+  }
   CLIENT_ASSIGN_OR_RETURN(evidence, Gather(arguments));
   std::string report;
   bool any_false = false;
   bool any_unknown = false;
   for (const Condition& condition : arguments.conditions) {
-    CLIENT_ASSIGN_OR_RETURN(subjects, condition.SubjectsIn(evidence.reading));
+    CLIENT_ASSIGN_OR_RETURN(subjects,
+                            condition.SubjectsIn(condition.NeedsBaseline() ? evidence.compared : evidence.reading));
     for (const Subject& subject : subjects) {
       const Value& value = subject.value;
       const std::string doubt = value.number ? Doubt(arguments, evidence, condition, subject, *value.number) : "";

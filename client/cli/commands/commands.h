@@ -31,6 +31,8 @@ struct Arguments {
   TaskChoices task_choices;
   ColumnChoices columns;
   int64_t batch_rows = 65'536;
+  std::string id_column;
+  std::optional<int64_t> step;  // Of `evaluation`.
   std::string backend = "auto";
 
   // get
@@ -58,6 +60,7 @@ struct Arguments {
   std::vector<Condition> conditions;
   absl::Duration max_idle = absl::Minutes(10);
   bool allow_incomplete = false;
+  std::optional<std::string> baseline;
 
   // watch
   std::vector<std::string> runs;  // Empty means all.

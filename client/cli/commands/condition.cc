@@ -25,12 +25,16 @@ const std::map<std::string, int64_t Reading::*> kRunCounts = {{"rows", &Reading:
                                                               {"refused_rows", &Reading::refused_rows},
                                                               {"late_rows", &Reading::late_rows}};
 
+const std::set<std::string> kDifferenceParts = {"a", "b", "difference", "standard_error", "low", "high"};
+const std::map<std::string, std::set<std::string>> kComparedValues = {
+    {"auc", kDifferenceParts}, {"ne", kDifferenceParts}, {"ids", {"shared", "only_a", "only_b", "differing"}}};
+
 Value Count(int64_t count) { return {.number = static_cast<double>(count), .is_count = true}; }
 
 std::string Trimmed(const std::string& text) { return std::string(absl::StripAsciiWhitespace(text)); }
 
 Subject SubjectOf(const Reading& reading, const TaskReading& task, const Value& value) {
-  Subject subject{.name = task.name + "." + value.Name(), .value = value, .part = task.part};
+  Subject subject{.name = task.name + "." + value.Name(), .value = value, .task = task.name, .part = task.part};
   const Value* bound = task.Find(value.scope, value.metric + "_error_bound");
   if (bound == nullptr || bound->number.value_or(0) == 0) return subject;
   // While the window holds every row, it has the same value without the histogram's error.
@@ -67,7 +71,7 @@ absl::StatusOr<Condition> Condition::Parse(const std::string& text) {
   if (!condition.ParseName(text.substr(0, first_sign))) {
     return mistake(
         "must start with TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows, dropped_rows, "
-        "refused_rows or late_rows");
+        "refused_rows or late_rows, or for --baseline with such as TASK.auc.low");
   }
   return condition;
 }
@@ -77,8 +81,15 @@ bool Condition::ParseName(const std::string& name) {
   metric_ = Trimmed(name);
   if (kRunCounts.contains(metric_)) return true;
   size_t task_end = std::string::npos;
-  if (dotted.ends_with(std::string(".") + kInvalidRows)) {
-    task_end = dotted.rfind('.');
+  const size_t last_dot = dotted.rfind('.');
+  const size_t dot_before = last_dot == 0 ? 0 : dotted.rfind('.', last_dot - 1);
+  const auto compared = kComparedValues.find(dotted.substr(dot_before + 1, last_dot - dot_before - 1));
+  if (last_dot > 0 && compared != kComparedValues.end() && compared->second.contains(dotted.substr(last_dot + 1))) {
+    task_end = dot_before;
+    scope_ = compared->first;
+    metric_ = dotted.substr(last_dot + 1);
+  } else if (dotted.ends_with(std::string(".") + kInvalidRows)) {
+    task_end = last_dot;
     metric_ = kInvalidRows;
   } else {
     // Tasks and metrics may both have dots, so the last scope divides them.
@@ -135,6 +146,8 @@ absl::StatusOr<std::vector<Subject>> Condition::SubjectsIn(const Reading& readin
   return absl::NotFoundError(absl::StrCat(named == nullptr ? "the run" : "task " + Quoted(named->name), " has no ",
                                           Quoted(asked), "; it has ", absl::StrJoin(known, ", "), more ? ", ..." : ""));
 }
+
+bool Condition::NeedsBaseline() const { return kComparedValues.contains(scope_); }
 
 bool Condition::HoldsFor(double number) const {
   if (number < bound_) return comparison_[0] == '<' || comparison_ == "!=";

@@ -17,6 +17,7 @@ struct Subject {
   Value value;
   // The most by which it can be off.
   double error = 0;
+  std::string task;
   // What it covers, if that is not the whole reading's.
   std::shared_ptr<const Reading> part;
 };
@@ -29,6 +30,9 @@ class Condition {
   // At least one: a condition that names no task is about each task that has the value. NOT_FOUND lists what the
   // reading has instead.
   absl::StatusOr<std::vector<Subject>> SubjectsIn(const Reading& reading) const;
+
+  // Whether it is about a comparison with a baseline. Such a value has its metric as the scope, as in "auc.low".
+  bool NeedsBaseline() const;
 
   bool HoldsFor(double number) const;
   // For every number that is at most `error` away.

@@ -93,23 +93,43 @@ absl::StatusOr<v1::Snapshot> EvalWindow(const Client& client, FileFeed& feed, Pr
   return client.GetSnapshot(kEvalName);
 }
 
+// After an error the writer stays unclosed, so that no part of the files is sealed as if it were the whole.
+absl::StatusOr<v1::Snapshot> Evaluate(const Client& client, const v1::RunInfo& run, const std::string& name,
+                                      std::optional<int64_t> step, FileFeed& feed, Progress& progress) {
+  CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run, {.membership = Membership()}));
+  CLIENT_ASSIGN_OR_RETURN(evaluation, writer.BeginEvaluation(name, step));
+  CLIENT_RETURN_IF_ERROR(FeedTo(evaluation, writer, feed, run, progress));
+  progress.ShowStage(kComputing);
+  CLIENT_RETURN_IF_ERROR(writer.Flush());
+  CLIENT_ASSIGN_OR_RETURN(result, evaluation.Finish());
+  CLIENT_RETURN_IF_ERROR(writer.Close());
+  return result;
+}
+
+absl::StatusOr<std::string> SendEvaluation(const Arguments& arguments, const std::string& name, const Client& client,
+                                           FileFeed& feed, const v1::RunConfig& existing) {
+  CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(arguments.run, feed.Config(existing)));
+  Progress progress;
+  CLIENT_ASSIGN_OR_RETURN(result, Evaluate(client, run, name, arguments.step, feed, progress));
+  progress.Clear();
+  if (!arguments.json) return SnapshotText(result, EvaluationTitle(arguments.run, result), Spelling::kFlags);
+  NoteLines(FaultsText(result, Spelling::kFlags));
+  return SnapshotJson(result);
+}
+
 absl::StatusOr<v1::Snapshot> EvalWholeFile(const Client& client, FileFeed& feed, Progress& progress) {
   v1::RunConfig config = feed.Config();
   config.set_window_rows(1);  // It stays empty.
   CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(kEvalName, config));
-  CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run, {.membership = Membership()}));
-  CLIENT_ASSIGN_OR_RETURN(evaluation, writer.BeginEvaluation(kEvalName));
-  CLIENT_RETURN_IF_ERROR(FeedTo(evaluation, writer, feed, run, progress));
-  progress.ShowStage(kComputing);
-  CLIENT_RETURN_IF_ERROR(writer.Flush());
-  return evaluation.Finish();
+  return Evaluate(client, run, kEvalName, /*step=*/std::nullopt, feed, progress);
 }
 
 }  // namespace
 
 absl::StatusOr<ExitCode> Eval(const Arguments& given) {
   Arguments arguments = given;
-  CLIENT_ASSIGN_OR_RETURN(daemon, PrivateDaemon::Join({.flags = {"--backend", arguments.backend}}));
+  CLIENT_ASSIGN_OR_RETURN(daemon,
+                          PrivateDaemon::Join({.flags = {"--backend", arguments.backend, "--max-kept-evaluations=0"}}));
   // The user's token and TLS settings are for another daemon.
   const ConnectionOptions connection{.address = daemon->address(), .timeout = arguments.connection.timeout};
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
@@ -134,6 +154,9 @@ absl::StatusOr<std::string> Send(const Arguments& arguments) {
   if (!existing.ok() && !absl::IsNotFound(existing.status())) return existing.status();
   absl::StatusOr<FileFeed> feed = FileFeed::Open(arguments, client, existing.value_or(v1::RunInfo()));
   if (!feed.ok()) return Adding(feed.status(), "; 0 rows were delivered");
+  if (arguments.evaluation) {
+    return SendEvaluation(arguments, *arguments.evaluation, client, *feed, existing.value_or(v1::RunInfo()).config());
+  }
   CLIENT_ASSIGN_OR_RETURN(run, CreateOrJoinRun(client, arguments.run, *feed, existing));
   CLIENT_ASSIGN_OR_RETURN(writer, client.OpenWriter(run));
   Progress progress;

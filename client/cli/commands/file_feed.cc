@@ -32,6 +32,8 @@ absl::StatusOr<ColumnChoices> ColumnsFor(const Arguments& arguments, const Clien
   const bool needs_catalogue = !existing.has_config() && !arguments.task_choices.metrics.empty();
   CLIENT_ASSIGN_OR_RETURN(catalogue, needs_catalogue ? client.ListMetrics() : std::vector<v1::MetricInfo>());
   columns.inputs = existing.has_config() ? InputsOf(existing) : arguments.task_choices.Inputs(catalogue);
+  if (!arguments.id_column.empty())
+    columns.inputs.push_back({.name = arguments.id_column, .integer = true, .example_ids = true});
   return columns;
 }
 
@@ -160,6 +162,7 @@ Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
   }
   if (!all.keys.empty()) batch.grouping_keys = view(all.keys);
   const std::vector<InputChoice>& inputs = files().choices().inputs;
+  if (!arguments_.id_column.empty()) batch.example_ids = view(all.inputs.back().integers);
   for (const v1::InputInfo& input : run.inputs()) {
     const auto choice = std::ranges::find(inputs, input.name(), &InputChoice::name);
     if (choice == inputs.end()) continue;  // Another sender made the run meanwhile. The daemon says what it lacks.

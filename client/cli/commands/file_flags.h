@@ -9,7 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/commands/common_flags.h"
+#include "client/cli/commands/run_flags.h"
 #include "client/cli/commands/sweep_flags.h"
 #include "client/cli/report/kinds.h"
 
@@ -92,6 +92,9 @@ inline void AddInput(CLI::App& app, Arguments& arguments, const std::string& def
   AddParsed(app, "--segment-by", "Also give AUC, NE and calibration for each value of this column", "a column's name",
             [&arguments](const std::string& text) { return !(arguments.task_choices.segment_by = text).empty(); })
       ->type_name("COLUMN");
+  AddParsed(app, "--id-column", "The column of example ids; a repeated one counts once", "a column's name",
+            [&arguments](const std::string& text) { return !(arguments.id_column = text).empty(); })
+      ->type_name("COLUMN");
   AddCount(app, "--batch-rows", arguments.batch_rows, "Rows per batch; only per-batch metrics depend on it (65536)",
            "50000")
       ->type_name("ROWS");
@@ -102,6 +105,7 @@ inline void AddEval(CLI::App& app, Action& chosen) {
       AddCommand(app, "eval", Eval, "Compute the metrics of files; needs no running daemon",
                  std::string(kFileHelp) + "Example:\n  recmeter eval predictions.csv --group-by user_id", chosen);
   AddInput(eval, arguments, "the whole file");
+  eval.get_option("--id-column")->excludes("--window");
   eval.add_option("--backend", arguments.backend, "The engine to use (auto)")
       ->check(CLI::IsMember({"auto", "gpu", "cpu"}))
       ->type_name("");
@@ -118,6 +122,10 @@ inline void AddSend(CLI::App& app, Action& chosen) {
   AddTags(send, arguments.tags, "Give the run this tag, such as lr=0.01");
   AddRepeated(send, "--together", "A,B", arguments.task_choices.together,
               "With several daemons, keep these tasks of a new run on one, for `compare`");
+  CLI::Option* evaluation =
+      AddEvaluation(send, arguments.evaluation, "Send the rows as an evaluation of this name, apart from the window");
+  AddStep(send, "--step", arguments.step, "The step of the model that was evaluated");
+  for (const char* name : {"--step", "--id-column"}) send.get_option(name)->needs(evaluation);
   AddJson(send, arguments.json);
   AddServer(send, arguments.connection);
 }

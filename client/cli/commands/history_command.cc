@@ -5,6 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/evaluation_history.h"
+#include "client/cli/report/evaluation_report.h"
 #include "client/cli/report/from_proto.h"
 #include "client/cli/report/history_report.h"
 #include "client/cli/report/json_report.h"
@@ -46,23 +48,32 @@ void KeepLeadingValues(const std::vector<std::string>& named, v1::TaskSnapshot& 
   }
 }
 
+// Keeps `tasks`, or all if that is empty. `brief` keeps only the leading values.
+void Narrow(v1::Snapshot& snapshot, const HistoryQuery& query, const std::vector<std::string>& tasks, bool brief) {
+  auto& kept = *snapshot.mutable_tasks();
+  if (!tasks.empty()) EraseIf(kept, [&](const v1::TaskSnapshot& task) { return !Contains(tasks, task.name()); });
+  if (!brief) return;
+  for (v1::TaskSnapshot& task : kept) KeepLeadingValues(query.metrics, task);
+}
+
 struct Recorded {
   v1::RunInfo run;
   std::vector<v1::HistoryPoint> points;
 };
 
-// Of `tasks`, or of all if that is empty. `brief` keeps only the leading values.
 absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, const HistoryQuery& query,
                                const std::vector<std::string>& tasks, bool brief) {
   CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
   CLIENT_ASSIGN_OR_RETURN(points, client.GetHistory(name, query));
-  for (v1::HistoryPoint& point : points) {
-    auto& kept = *point.mutable_snapshot()->mutable_tasks();
-    if (!tasks.empty()) EraseIf(kept, [&](const v1::TaskSnapshot& task) { return !Contains(tasks, task.name()); });
-    if (!brief) continue;
-    for (v1::TaskSnapshot& task : kept) KeepLeadingValues(query.metrics, task);
-  }
+  for (v1::HistoryPoint& point : points) Narrow(*point.mutable_snapshot(), query, tasks, brief);
   return Recorded{std::move(run), std::move(points)};
+}
+
+// For --evaluation, whose results stand in for the points.
+absl::StatusOr<Recorded> FetchNoPoints(const Client& client, const Arguments& arguments, const std::string& name) {
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run, arguments.tasks));
+  CLIENT_RETURN_IF_ERROR(client.GetEvaluation(arguments.run, {.name = name}).status());
+  return Recorded{.run = std::move(run)};
 }
 
 }  // namespace
@@ -71,18 +82,31 @@ absl::StatusOr<std::string> History(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   HistoryQuery query = arguments.query;
   if (arguments.since != absl::InfiniteDuration()) query.min_time = absl::Now() - arguments.since;
-  CLIENT_ASSIGN_OR_RETURN(recorded,
-                          Fetch(client, arguments.run, query, arguments.tasks, !arguments.json && !arguments.csv));
-  if (recorded.points.empty()) {
+  const bool brief = !arguments.json && !arguments.csv;
+  CLIENT_ASSIGN_OR_RETURN(recorded, arguments.evaluation ? FetchNoPoints(client, arguments, *arguments.evaluation)
+                                                         : Fetch(client, arguments.run, query, arguments.tasks, brief));
+  CLIENT_ASSIGN_OR_RETURN(evaluations,
+                          EvaluationsInRange(client, recorded.run, arguments.evaluation.value_or(""), query));
+  for (v1::Snapshot& result : evaluations) Narrow(result, query, arguments.tasks, brief);
+  if (arguments.evaluation && !brief) recorded.points = AsPoints(evaluations);
+  if (arguments.csv && recorded.points.empty() && !evaluations.empty()) {
+    Note("the run has only evaluations there; choose those of one name with --evaluation NAME");
+  } else if (recorded.points.empty() && evaluations.empty()) {
     Note(query.min_time || query.min_step || query.max_step
              ? "no point is in that range; widen it, or leave out --since, --min-step and --max-step"
              : kNoPoints);
   }
-  if (arguments.json) return HistoryJson(recorded.run, recorded.points);
+  if (arguments.json) return HistoryJson(recorded.run, recorded.points, evaluations);
   const Readings history = FromProto(recorded.points);
   if (arguments.csv) return HistoryCsv(history);
-  if (history.empty()) return "";
-  return arguments.plot ? HistoryPlots(history, OutputSize(), Appearance::OfOutput()) : HistoryText(history);
+  std::string text;
+  if (!history.empty())
+    text = arguments.plot ? HistoryPlots(history, OutputSize(), Appearance::OfOutput()) : HistoryText(history);
+  if (evaluations.empty()) return text;
+  const EvaluationSeries series = SeriesOf(evaluations);
+  return absl::StrCat(
+      text, text.empty() ? "" : "\n",
+      arguments.plot ? EvaluationPlots(series, OutputSize(), Appearance::OfOutput()) : EvaluationTable(series));
 }
 
 absl::StatusOr<std::string> CompareRuns(const Arguments& arguments) {

@@ -35,9 +35,7 @@ absl::StatusOr<std::string> Get(const Arguments& arguments) {
   if (arguments.evaluation) {
     CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = *arguments.evaluation}));
     if (arguments.json) return SnapshotJson(result, &run);
-    const v1::EvaluationId& id = result.evaluation();
-    return SnapshotText(result, absl::StrFormat("run %s, evaluation %s (attempt %d, ordinal %d)", Quoted(run.name()),
-                                                Quoted(id.name()), id.attempt(), id.ordinal()));
+    return SnapshotText(result, EvaluationTitle(run.name(), result));
   }
   CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(arguments.run, {.metrics = arguments.query.metrics,
                                                                        .max_age = arguments.max_age,

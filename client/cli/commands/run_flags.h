@@ -67,6 +67,7 @@ inline void AddHistory(CLI::App& app, Action& chosen) {
   history.add_flag("--json", arguments.json, "Print JSON")->excludes(plot, csv);
   AddRepeated(history, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (all)");
   AddMetrics(history, query.metrics, "The metrics to show, such as ne,window.auc (auc,ne; all in CSV and JSON)");
+  AddEvaluation(history, arguments.evaluation, "Show only the evaluations of this name, as the points");
   AddStep(history, "--min-step", query.min_step, "Only points from this step on");
   AddStep(history, "--max-step", query.max_step, "Only points up to this step");
   AddDuration(history, "--since", arguments.since, "Only points of this recent time, such as 2h");
@@ -86,23 +87,26 @@ inline void AddCatalogue(CLI::App& app, Action& chosen) {
 }
 
 inline void AddCurves(CLI::App& app, Action& chosen) {
-  const auto [curves, arguments] =
-      AddCommand(app, "curves", Curves, "Draw the ROC, precision-recall and calibration curves of a run's window",
-                 "Example:\n  recmeter curves dlrm-42 --task click --buckets 20", chosen);
+  const auto [curves, arguments] = AddCommand(
+      app, "curves", Curves, "Draw the ROC, precision-recall and calibration curves of a window or an evaluation",
+      "Example:\n  recmeter curves dlrm-42 --task click --buckets 20", chosen);
   AddRun(curves, arguments.run);
   AddRepeated(curves, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (all that have curves)");
   AddCount(curves, "--buckets", arguments.buckets, "Cut the scores into this many of equal weight, up to 10000 (100)");
+  AddEvaluation(curves, arguments.evaluation, "Draw the latest sealed evaluation of this name instead");
   AddJson(curves, arguments.json);
   AddServer(curves, arguments.connection);
 }
 
 inline void AddCompare(CLI::App& app, Action& chosen) {
-  const auto [compare, arguments] = AddCommand(
-      app, "compare", Compare, "Compare two tasks of a run, or two runs",
-      "Two tasks that score the same rows get the paired difference in AUC and NE, with a 95% interval.\n"
-      "Two runs get their recorded values side by side, at equal steps.\n\n"
-      "Example:\n  recmeter compare k --task old --task new\n  recmeter compare baseline dlrm-42 --task click",
-      chosen);
+  const auto [compare, arguments] =
+      AddCommand(app, "compare", Compare, "Compare two tasks of a run, or two runs",
+                 "Two tasks that score the same rows get the paired difference in AUC and NE, with a 95% interval.\n"
+                 "So do two runs' evaluations, joined by example id, overall and by slice.\n"
+                 "Without --evaluation, two runs get their recorded values side by side, at equal steps.\n\n"
+                 "Example:\n  recmeter compare k --task old --task new\n  recmeter compare baseline dlrm-42 "
+                 "--evaluation valid\n  recmeter compare baseline dlrm-42 --task click",
+                 chosen);
   AddRun(compare, arguments.run);
   const auto store = [&other_run = arguments.other_run](const std::string& name) { other_run = name; };
   compare.add_option_function<std::string>("OTHER_RUN", store, "A second run")->type_name("");
@@ -110,6 +114,7 @@ inline void AddCompare(CLI::App& app, Action& chosen) {
               "One run: A, and then B (its only two). Two runs: only this task (all)");
   AddMetrics(compare, arguments.query.metrics, "Two runs: the metrics to show (window.auc,window.ne; all in JSON)");
   AddCount(compare, "--points", arguments.query.max_points, "Two runs: thin the steps to this many (10; all in JSON)");
+  AddEvaluation(compare, arguments.evaluation, "Compare over the latest sealed evaluation of this name");
   AddJson(compare, arguments.json);
   AddServer(compare, arguments.connection);
 }
@@ -119,9 +124,13 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
       app, "check", Check, "Test a run's values, for scripts",
       "A condition compares TASK.window.METRIC, TASK.lifetime.METRIC, TASK.invalid_rows, rows, window_rows,\n"
       "dropped_rows, refused_rows or late_rows with a number. Without TASK. it is about every task.\n"
+      "With --baseline it may also compare TASK.auc.low or TASK.ne.high: the ends of the 95% interval of RUN less\n"
+      "the baseline. Likewise .difference, .standard_error, .a and .b, and ids.shared, .only_a, .only_b and "
+      ".differing.\n"
       "Exit codes: 0 all hold, 5 one is false, 6 a value is undefined, incomplete or stale,\n"
       "4 no such run, task or metric, 3 no daemon, 2 a mistake on the command line, 1 another failure.\n\n"
-      "Example:\n  recmeter check dlrm-42 'click.window.auc >= 0.72' 'dropped_rows == 0'",
+      "Example:\n  recmeter check dlrm-42 'click.window.auc >= 0.72' 'dropped_rows == 0'\n"
+      "  recmeter check dlrm-42 --baseline dlrm-41 --evaluation valid 'auc.low > -0.001'",
       chosen);
   AddRun(check, arguments.run);
   const auto parse = [&conditions = arguments.conditions](const std::vector<std::string>& texts) {
@@ -137,7 +146,12 @@ inline void AddCheck(CLI::App& app, Action& chosen) {
   AddDuration(check, "--max-idle", arguments.max_idle,
               "Values are stale this long after the last batch; inf is never (10m)");
   check.add_flag("--allow-incomplete", arguments.allow_incomplete, "Judge values that lack rows or ranks too");
-  AddEvaluation(check, arguments.evaluation, "Test the latest sealed evaluation of this name instead");
+  CLI::Option* evaluation =
+      AddEvaluation(check, arguments.evaluation, "Test the latest sealed evaluation of this name instead");
+  const auto store = [&baseline = arguments.baseline](const std::string& name) { baseline = name; };
+  check.add_option_function<std::string>("--baseline", store, "Join it by example id with that of this run")
+      ->needs(evaluation)
+      ->type_name("RUN");
   AddServer(check, arguments.connection);
 }
 

@@ -163,4 +163,15 @@ Lines Draw(const Plot& plot, Size size) {
   return lines;
 }
 
+std::string Stacked(const std::vector<Plot>& plots, Size terminal, const Appearance& appearance) {
+  // Two fit on the screen, with the prompt.
+  const Size size = {std::max(terminal.width, kLeastPlotSize.width), std::clamp(terminal.height / 2 - 1, 8, 20)};
+  std::string text;
+  for (const Plot& plot : plots) {
+    if (!text.empty()) text += "\n";
+    for (const Line& line : Draw(plot, size)) text += line.Render(appearance) + "\n";
+  }
+  return text;
+}
+
 }  // namespace recmeter::client

@@ -42,4 +42,7 @@ inline constexpr Size kLeastPlotSize = {.width = 20, .height = 6};
 // Exactly `size`, with the title, a legend if it fits, and axes that span the points.
 Lines Draw(const Plot& plot, Size size);
 
+// One below the other, each as wide as the terminal.
+std::string Stacked(const std::vector<Plot>& plots, Size terminal, const Appearance& appearance);
+
 }  // namespace recmeter::client

@@ -11,7 +11,6 @@
 #include "client/cli/report/kinds.h"
 #include "client/cli/report/reading.h"
 #include "client/cli/report/table.h"
-#include "client/cli/report/text_report.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -106,13 +105,6 @@ std::string Tiled(const std::vector<Plot>& plots, Size terminal, const Appearanc
   return text;
 }
 
-std::string Verdict(const v1::Difference& difference) {
-  if (!difference.has_low()) return "";
-  if (difference.low() <= 0 && difference.high() >= 0) return "unclear";
-  const bool lower_is_better = difference.name() == "ne";
-  return (difference.high() < 0) == lower_is_better ? "B" : "A";
-}
-
 }  // namespace
 
 std::string CatalogueText(std::span<const v1::MetricInfo> catalogue) {
@@ -126,33 +118,18 @@ std::string CatalogueText(std::span<const v1::MetricInfo> catalogue) {
                       "\nA capital marks a default. Select as in --metrics default,precision:threshold=0.75\n");
 }
 
-std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, Size terminal, const Appearance& appearance) {
+std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, const std::string& scope, Size terminal,
+                        const Appearance& appearance) {
   std::string text;
   for (const v1::GetCurvesResponse& task : tasks) {
     if (!text.empty()) text += "\n";
-    absl::StrAppendFormat(&text, "task %s: %s in the window, %s\n", Quoted(task.task()),
-                          Counted(task.window_rows(), "row"),
+    absl::StrAppendFormat(&text, "task %s: %s%s%s, %s\n", Quoted(task.task()), Counted(task.window_rows(), "row"),
+                          scope,
+                          task.sampled_rows() > 0 ? ", drawn from a sample of " + WithCommas(task.sampled_rows()) : "",
                           task.buckets().empty() ? "none that counts" : Counted(task.buckets_size(), "bucket"));
     if (!task.buckets().empty()) text += Tiled(PlotsOf(task.buckets()), terminal, appearance);
   }
   return text;
-}
-
-std::string ComparisonText(const std::string& run, const std::string& task_a, const std::string& task_b,
-                           const v1::CompareTasksResponse& comparison) {
-  Table table({"metric", "A", "B", "B - A", "95% interval", "better"}, /*text_columns=*/1);
-  for (const v1::Difference& one : comparison.differences()) {
-    const bool defined = one.difference().result_case() == v1::MetricValue::kValue;
-    std::string interval = defined ? ValueText(one.standard_error()) : "";
-    if (one.has_low()) interval = absl::StrCat(SignedText(one.low()), " to ", SignedText(one.high()));
-    table.AddRow({one.name(), ValueText(one.a()), ValueText(one.b()),
-                  defined ? SignedText(one.difference().value()) : "", interval,
-                  comparison.differing_rows() == 0 ? Verdict(one) : ""});
-  }
-  return absl::StrFormat(
-      "run %s: %s in the window; A is task %s, B is task %s\n\n%s\nThe intervals take %s as independent.\n",
-      Quoted(run), Counted(comparison.window_rows(), "row"), Quoted(task_a), Quoted(task_b), table.Render(),
-      Counted(comparison.units(), comparison.clustered() ? "group" : "row"));
 }
 
 }  // namespace recmeter::client

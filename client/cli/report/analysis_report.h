@@ -1,6 +1,6 @@
 #pragma once
 
-// The catalogue, curves and comparisons as people read them.
+// The catalogue and curves as people read them.
 
 #include <span>
 #include <string>
@@ -12,10 +12,8 @@ namespace recmeter::client {
 
 std::string CatalogueText(std::span<const v1::MetricInfo> catalogue);
 
-// Three plots for each task.
-std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, Size terminal, const Appearance& appearance);
-
-std::string ComparisonText(const std::string& run, const std::string& task_a, const std::string& task_b,
-                           const v1::CompareTasksResponse& comparison);
+// Three plots for each task. `scope` is such as " in the window".
+std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, const std::string& scope, Size terminal,
+                        const Appearance& appearance);
 
 }  // namespace recmeter::client

@@ -88,18 +88,14 @@ std::string HistoryText(const Readings& history) {
 }
 
 std::string HistoryPlots(const Readings& history, Size terminal, const Appearance& appearance) {
-  // Two fit on the screen, with the prompt.
-  const Size size = {std::max(terminal.width, kLeastPlotSize.width), std::clamp(terminal.height / 2 - 1, 8, 20)};
-  std::string text;
+  std::vector<Plot> plots;
   for (const TaskReading& task : history.back()->tasks) {
     for (const std::string& metric : task.Metrics()) {
-      Plot plot = CurvesOf(history, task.name, metric);
-      plot.title = Line(Abbreviated(task.name, size.width / 3) + " ").Add(plot.title);
-      if (!text.empty()) text += "\n";
-      for (const Line& line : Draw(plot, size)) text += line.Render(appearance) + "\n";
+      Plot& plot = plots.emplace_back(CurvesOf(history, task.name, metric));
+      plot.title = Line(Abbreviated(task.name, terminal.width / 3) + " ").Add(plot.title);
     }
   }
-  return text;
+  return Stacked(plots, terminal, appearance);
 }
 
 std::string HistoryCsv(const Readings& history) {

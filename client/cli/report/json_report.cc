@@ -223,6 +223,37 @@ Json ToJson(const v1::Difference& difference) {
   return json;
 }
 
+Json ToJson(const google::protobuf::RepeatedPtrField<v1::Difference>& differences) {
+  Json metrics = Json::object();
+  for (const v1::Difference& difference : differences) metrics[difference.name()] = ToJson(difference);
+  return metrics;
+}
+
+Json ToJson(const v1::ExampleIds& ids) {
+  return {{"count", ids.count()}, {"examples", std::vector<int64_t>(ids.examples().begin(), ids.examples().end())}};
+}
+
+Json ToJson(const v1::SliceComparison& slice) {
+  return {{"column", slice.column()},
+          {"value", slice.value()},
+          {"name", slice.name().empty() ? Json() : Json(slice.name())},
+          {"rows", slice.rows()},
+          {"units", slice.units()},
+          {"metrics", ToJson(slice.differences())}};
+}
+
+// What an evaluation is, without its values.
+Json EvaluationFacts(const v1::Snapshot& result) {
+  Json json = ToJson(result.evaluation());
+  json.update({{"step", result.has_step() ? Json(result.step()) : Json()},
+               {"time", TimeUtil::ToString(result.time())},
+               {"rows", result.rows()},
+               {"repeated_rows", result.repeated_rows()},
+               {"conflicting_rows", result.conflicting_rows()},
+               {"incomplete", result.incomplete()}});
+  return json;
+}
+
 template <typename Range>
 Json ArrayOf(const Range& items) {
   Json array = Json::array();
@@ -257,6 +288,9 @@ std::string SnapshotJson(const v1::Snapshot& snapshot, const v1::RunInfo* run) {
       {"ranks", ArrayOf(snapshot.ranks())},
       {"evaluation", snapshot.has_evaluation() ? ToJson(snapshot.evaluation()) : Json()}};
   if (snapshot.tasks_elsewhere() > 0) json["tasks_elsewhere"] = snapshot.tasks_elsewhere();
+  if (snapshot.has_example_ids()) {
+    json.update({{"repeated_rows", snapshot.repeated_rows()}, {"conflicting_rows", snapshot.conflicting_rows()}});
+  }
   if (run != nullptr) json["evaluations"] = ArrayOf(run->evaluations());
   return Dump(json) + "\n";
 }
@@ -296,8 +330,15 @@ std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing>
   return Dump(json) + "\n";
 }
 
-std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points) {
-  return Dump({{"run", run.name()}, {"run_id", run.run_id()}, {"points", ArrayOf(points)}}) + "\n";
+std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points,
+                        std::span<const v1::Snapshot> evaluations) {
+  Json results = Json::array();
+  for (const v1::Snapshot& result : evaluations) {
+    results.push_back(EvaluationFacts(result));
+    results.back()["tasks"] = TasksOf(result);
+  }
+  return Dump({{"run", run.name()}, {"run_id", run.run_id()}, {"points", ArrayOf(points)}, {"evaluations", results}}) +
+         "\n";
 }
 
 std::string CatalogueJson(std::span<const v1::MetricInfo> catalogue) {
@@ -309,14 +350,13 @@ std::string CurvesJson(const std::string& run, std::span<const v1::GetCurvesResp
   for (const v1::GetCurvesResponse& task : tasks) {
     json[task.task()] = {
         {"sequence", task.sequence()}, {"window_rows", task.window_rows()}, {"buckets", ArrayOf(task.buckets())}};
+    if (task.sampled_rows() > 0) json[task.task()]["sampled_rows"] = task.sampled_rows();
   }
   return Dump({{"run", run}, {"tasks", json}}) + "\n";
 }
 
 std::string ComparisonJson(const std::string& run, const std::string& task_a, const std::string& task_b,
                            const v1::CompareTasksResponse& comparison) {
-  Json metrics = Json::object();
-  for (const v1::Difference& difference : comparison.differences()) metrics[difference.name()] = ToJson(difference);
   const Json json = {{"run", run},
                      {"task_a", task_a},
                      {"task_b", task_b},
@@ -325,7 +365,30 @@ std::string ComparisonJson(const std::string& run, const std::string& task_a, co
                      {"clustered", comparison.clustered()},
                      {"units", comparison.units()},
                      {"differing_rows", comparison.differing_rows()},
-                     {"metrics", metrics}};
+                     {"metrics", ToJson(comparison.differences())}};
+  return Dump(json) + "\n";
+}
+
+std::string JoinJson(const std::string& run_a, const std::string& run_b, const v1::CompareEvaluationsResponse& join) {
+  Json tasks = Json::object();
+  for (const v1::TaskComparison& task : join.tasks()) {
+    Append(tasks, task.name(),
+           {{"rows", task.rows()},
+            {"units", task.units()},
+            {"differing", ToJson(task.differing())},
+            {"metrics", ToJson(task.differences())},
+            {"slices", ArrayOf(task.slices())},
+            {"omitted_slices", task.omitted_slices()}});
+  }
+  const Json json = {{"run_a", run_a},
+                     {"run_b", run_b},
+                     {"a", EvaluationFacts(join.a())},
+                     {"b", EvaluationFacts(join.b())},
+                     {"shared_ids", join.shared_ids()},
+                     {"only_a", ToJson(join.only_a())},
+                     {"only_b", ToJson(join.only_b())},
+                     {"clustered", join.clustered()},
+                     {"tasks", tasks}};
   return Dump(json) + "\n";
 }
 

@@ -20,7 +20,8 @@ std::string DeliveryJson(int64_t sent_rows, const v1::Snapshot& snapshot);
 // The runs in the order given, and which of the `listings` failed.
 std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing> listings);
 
-std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points);
+std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points,
+                        std::span<const v1::Snapshot> evaluations);
 
 std::string CatalogueJson(std::span<const v1::MetricInfo> catalogue);
 
@@ -28,6 +29,8 @@ std::string CurvesJson(const std::string& run, std::span<const v1::GetCurvesResp
 
 std::string ComparisonJson(const std::string& run, const std::string& task_a, const std::string& task_b,
                            const v1::CompareTasksResponse& comparison);
+
+std::string JoinJson(const std::string& run_a, const std::string& run_b, const v1::CompareEvaluationsResponse& join);
 
 std::string SideBySideJson(const std::string& run_a, const std::string& run_b, const SideBySide& both);
 

@@ -132,7 +132,20 @@ std::string LossesText(const v1::Snapshot& snapshot) {
   if (snapshot.refused_batches() > 0)
     absl::StrAppend(&text, "refused rows: ", WithCommas(snapshot.refused_rows()), "\n");
   if (snapshot.late_rows() > 0) absl::StrAppend(&text, "late rows: ", WithCommas(snapshot.late_rows()), "\n");
+  if (snapshot.has_example_ids()) {
+    const int64_t conflicts = snapshot.conflicting_rows();
+    absl::StrAppend(
+        &text, "repeated ids: ", Counted(snapshot.repeated_rows(), "row"), " left out",
+        conflicts == 0 ? "" : ", " + WithCommas(conflicts) + " with another label; do the ids tell examples apart?",
+        "\n");
+  }
   return text;
+}
+
+std::string EvaluationTitle(const std::string& run, const v1::Snapshot& result) {
+  const v1::EvaluationId& id = result.evaluation();
+  return absl::StrFormat("run %s, evaluation %s%s (attempt %d, ordinal %d)", Quoted(run), Quoted(id.name()),
+                         result.has_step() ? " at step " + WithCommas(result.step()) : "", id.attempt(), id.ordinal());
 }
 
 std::string FaultsText(const v1::Snapshot& snapshot, Spelling spelling) {

@@ -18,6 +18,9 @@ std::string ValueText(const v1::MetricValue& value);
 // The rows that count for no metric: invalid, dropped and refused ones. It says so too when there are none.
 std::string LossesText(const v1::Snapshot& snapshot);
 
+// Such as `run "k", evaluation "valid" at step 500 (attempt 1, ordinal 4)`.
+std::string EvaluationTitle(const std::string& run, const v1::Snapshot& result);
+
 // How a cure names a setting: as the daemon does, which suits a job's code, or as a flag of `eval` and `send`.
 enum class Spelling { kArguments, kFlags };
 

@@ -32,6 +32,7 @@ bool Dashboard::Press(Key key, const Fleet& fleet, absl::Time now) {
   if (key == 's') scope_ = (scope_ + 1) % std::size(kScopes);
   if (key == 'z') zoom_ = (zoom_ + 1) % std::size(kZooms);
   if (key == 'v') toggle(Page::kValues);
+  if (key == 'e') toggle(Page::kEvaluations);
   if (key == 'r') toggle(Page::kRanks);
   if (key == '?') toggle(Page::kHelp);
   if (key == kEscape) page_ = Page::kCurves;
@@ -52,7 +53,7 @@ Dashboard::Frame Dashboard::Draw(const Fleet& fleet, absl::Time now, Size size) 
     Append(lines, DrawRuns(scene, {size.width, size.height - 1 - Height(lines)}));
   }
   lines.resize(size.height - 1);
-  lines.push_back(DrawKeys(size.width));
+  lines.push_back(DrawKeys(scene, size.width));
   for (Line& line : lines) line = line.Fitted(size.width);
   return {.lines = std::move(lines), .focus = scene.run};
 }
@@ -60,7 +61,7 @@ Dashboard::Frame Dashboard::Draw(const Fleet& fleet, absl::Time now, Size size) 
 Lines Dashboard::DrawRuns(const Scene& scene, Size size) {
   // Each list may have about a fifth of the height, and what the other leaves.
   const int list_rows = std::max(2 * size.height / 5 - 1, 2);
-  const int tasks = scene.task == nullptr ? 0 : static_cast<int>(scene.run->reading->tasks.size());
+  const int tasks = scene.task == nullptr ? 0 : static_cast<int>(scene.run->Shown()->tasks.size());
   Lines lines = RunsPanel(scene, {size.width, 1 + list_rows - std::min(tasks, list_rows / 2)});
   const int task_rows = list_rows - (Height(lines) - 1);
   lines.push_back(RunRule(scene, size.width));
@@ -70,7 +71,8 @@ Lines Dashboard::DrawRuns(const Scene& scene, Size size) {
   }
   Append(lines, TasksPanel(scene, {size.width, 1 + task_rows}));
 
-  const Lines summary = {RanksSummary(scene), RowsSummary(scene, size.width)};
+  Lines summary = {RanksSummary(scene), RowsSummary(scene, size.width)};
+  if (!scene.run->evaluations.empty()) summary.insert(summary.begin(), EvaluationsSummary(scene));
   int room = size.height - Height(lines) - Height(summary);
   constexpr int kRoomForAGap = 11;
   if (room >= kRoomForAGap) {
@@ -89,10 +91,11 @@ Lines Dashboard::DrawRuns(const Scene& scene, Size size) {
 Lines Dashboard::DrawPage(const Scene& scene, Size size) {
   if (page_ == Page::kRanks) return RanksPanel(scene, size, ranks_page_);
   if (page_ == Page::kValues || size.height < kLeastPlotSize.height) return ValuesPanel(scene, size);
+  if (page_ == Page::kEvaluations || scene.run->OnlyEvaluates()) return EvaluationsPanel(scene, size);
   return CurvesPanel(scene, size, kScopes[scope_], kZooms[zoom_].share);
 }
 
-Line Dashboard::DrawKeys(int width) const {
+Line Dashboard::DrawKeys(const Scene& scene, int width) const {
   struct Hint {
     const char* keys;
     const char* meaning;
@@ -103,6 +106,8 @@ Line Dashboard::DrawKeys(int width) const {
     hints.push_back({"s", scope_ > 0 ? kScopes[scope_] : "scope", scope_ > 0});
     hints.push_back({"z", kZooms[zoom_].name, zoom_ > 0});
   }
+  if (scene.run != nullptr && !scene.run->evaluations.empty())
+    hints.push_back({"e", "evals", page_ == Page::kEvaluations});
   hints.push_back({"v", "values", page_ == Page::kValues});
   hints.push_back({"r", "ranks", page_ == Page::kRanks});
   if (page_ == Page::kRanks) hints.push_back({"space", "more"});

@@ -27,11 +27,11 @@ class Dashboard {
   Frame Draw(const Fleet& fleet, absl::Time now, Size size);
 
  private:
-  enum class Page { kCurves, kValues, kRanks, kHelp };
+  enum class Page { kCurves, kValues, kEvaluations, kRanks, kHelp };
 
   Lines DrawRuns(const Scene& scene, Size size);
   Lines DrawPage(const Scene& scene, Size size);
-  Line DrawKeys(int width) const;
+  Line DrawKeys(const Scene& scene, int width) const;
 
   Selection selection_;
   Page page_ = Page::kCurves;

@@ -112,7 +112,7 @@ Lines HelpPage() {
       {"m  M", "next or previous metric"},
       {"s", "curves of both scopes, the window or the lifetime"},
       {"z", "curves of the whole run, its last 50% or its last 10%"},
-      {"v", "all the task's values"},
+      {"v  e", "all the task's values; the curves of its evaluations"},
       {"r", "the ranks, those that lag first; Space and b turn the page"},
       {"Esc", "back to the curves"},
       {"q", "quit"},

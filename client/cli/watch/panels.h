@@ -2,6 +2,7 @@
 
 // The parts of the dashboard. Each is at most as high as it is told, and may be too wide.
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -47,5 +48,11 @@ Lines TasksPanel(const Scene& scene, Size size);
 Lines ValuesPanel(const Scene& scene, Size size);
 // `scope` and `share` are as for CurvesOf.
 Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double share);
+// As many of the scene's metrics as have room.
+Lines PlotsPanel(const Scene& scene, Size size, const std::function<Plot(const std::string& metric)>& plot_of);
+
+// In evaluation_panels.cc. They need a task.
+Line EvaluationsSummary(const Scene& scene);
+Lines EvaluationsPanel(const Scene& scene, Size size);
 
 }  // namespace recmeter::client

@@ -27,7 +27,23 @@ std::string GapsField(const Reading& reading) {
   return Gaps(reading, kWindow).empty() ? " incomplete=lifetime" : " incomplete=window,lifetime";
 }
 
+std::string NumberField(const std::string& key, const Value& value) {
+  return Field(key, !value.number ? "undefined" : value.is_count ? ExactText(*value.number) : NumberText(value));
+}
+
 // `start` opens each line.
+std::string EvaluationLines(const std::string& start, const Reading& result) {
+  std::string lines;
+  for (const TaskReading& task : result.tasks) {
+    absl::StrAppend(&lines, start, Field("task", task.name), result.step ? absl::StrCat(" step=", *result.step) : "",
+                    " rows=", result.rows);
+    for (const Value& value : task.values()) lines += NumberField(value.metric, value);
+    absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows, result.incomplete ? " incomplete=true" : "", "\n");
+  }
+  return lines;
+}
+
+// Likewise.
 std::string TaskLines(const std::string& start, const RunView& run) {
   const Reading& reading = *run.reading;
   std::string progress = reading.step ? absl::StrCat(" step=", *reading.step) : "";
@@ -43,12 +59,7 @@ std::string TaskLines(const std::string& start, const RunView& run) {
   std::string lines;
   for (const TaskReading& task : reading.tasks) {
     absl::StrAppend(&lines, start, Field("task", task.name), progress);
-    for (const Value& value : task.values()) {
-      const std::string number = !value.number    ? "undefined"
-                                 : value.is_count ? ExactText(*value.number)
-                                                  : NumberText(value);
-      lines += Field(value.Name(), number);
-    }
+    for (const Value& value : task.values()) lines += NumberField(value.Name(), value);
     const auto fault = std::ranges::find_if(task.values(), IsFault, &Value::undefined);
     if (fault != task.values().end()) lines += Field("undefined", fault->undefined);
     const Reading& covered = reading.Covering(task);
@@ -64,6 +75,7 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
   const std::string time = "time=" + TimeText(now);
   std::map<std::string, std::string> before = std::exchange(said_, {});
   const std::map<std::string, std::string> ids_before = std::exchange(ids_, {});
+  const std::map<std::string, absl::Time> sealed_before = std::exchange(sealed_, {});
   const auto is_news = [&](const std::string& subject, const std::string& summary) {
     said_[subject] = summary;
     const auto earlier = before.extract(subject);
@@ -87,9 +99,20 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
       // Lines come only from polls, so they are never late.
       const char* const state = NameOf(StateOf(run, run.confirmed, interval_));
       const std::string values = run.reading ? absl::StrCat(run.reading->sequence, GapsField(*run.reading)) : "";
-      if (!is_news(subject, absl::StrCat(state, run.id, values))) continue;
       const std::string start = absl::StrCat(time, subject, " status=", state);
-      if (run.error.ok() && run.reading != nullptr) {
+      bool has_evaluated = false;
+      for (const auto& [name, results] : run.evaluations) {
+        const std::string which = Field("evaluation", name);
+        sealed_[subject + which] = results.back()->time;
+        const auto earlier = sealed_before.find(subject + which);
+        if (earlier != sealed_before.end() && earlier->second == results.back()->time) continue;
+        lines += EvaluationLines(start + which, *results.back());
+        has_evaluated = true;
+      }
+      if (!is_news(subject, absl::StrCat(state, run.id, run.OnlyEvaluates() ? "" : values))) continue;
+      if (run.error.ok() && run.OnlyEvaluates()) {
+        if (!has_evaluated) absl::StrAppend(&lines, start, "\n");
+      } else if (run.error.ok() && run.reading != nullptr) {
         lines += TaskLines(start, run);
       } else {
         absl::StrAppend(&lines, start, server->status.ok() ? Field("error", run.error.message()) : "", "\n");

@@ -25,6 +25,7 @@ class PlainLog {
   std::map<std::string, std::string> said_;
   // Which run had each name.
   std::map<std::string, std::string> ids_;
+  std::map<std::string, absl::Time> sealed_;  // The latest evaluation, by run and name.
 };
 
 }  // namespace recmeter::client

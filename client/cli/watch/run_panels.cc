@@ -24,7 +24,7 @@ Grid::Cell Status(const Scene& scene, const RunView& run) {
     case RunStatus::kLagging:
       return {"● " + name, Style::kWarning};
     case RunStatus::kIdle:
-      return {name + " " + RoughDuration(scene.now - *run.last_batch), Style::kWarning};
+      return {name + " " + RoughDuration(scene.now - run.last_batch.value_or(scene.now)), Style::kWarning};
     case RunStatus::kStale:
       return {run.reading ? name + " " + RoughDuration(scene.now - run.confirmed) : name, Style::kBad};
     case RunStatus::kDamaged:
@@ -43,9 +43,10 @@ Grid::Cell GapsMark(const RunView& run) {
 
 // The scene's task if the run has one of that name, so that runs can be compared.
 const TaskReading* ComparableTask(const Scene& scene, const RunView& run) {
-  if (run.reading == nullptr || run.reading->tasks.empty()) return nullptr;
-  const TaskReading* same = scene.task == nullptr ? nullptr : run.reading->Find(scene.task->name);
-  return same != nullptr ? same : &run.reading->tasks.front();
+  const Reading* reading = run.Shown();
+  if (reading == nullptr || reading->tasks.empty()) return nullptr;
+  const TaskReading* same = scene.task == nullptr ? nullptr : reading->Find(scene.task->name);
+  return same != nullptr ? same : &reading->tasks.front();
 }
 
 using AddressPart = std::string (*)(const std::string&);
@@ -101,7 +102,7 @@ Lines RunsPanel(const Scene& scene, Size size) {
   for (const std::string& metric : metrics) grid.AddColumn({metric, Kind::kNumber, metric == metrics[0] ? 2 : 5, 6});
 
   for (const RunView* run : scene.runs) {
-    const Reading* reading = run->reading.get();
+    const Reading* reading = run->Shown();
     const TaskReading* task = ComparableTask(scene, *run);
     std::vector<Grid::Cell> cells = {{run->name, run == scene.run ? Style::kBold : Style::kPlain}};
     if (scene.SeveralServers()) {
@@ -179,7 +180,7 @@ Line RanksSummary(const Scene& scene) {
 }
 
 Line RowsSummary(const Scene& scene, int width) {
-  const Reading& reading = *scene.run->reading;
+  const Reading& reading = *scene.run->Shown();
   int64_t invalid = 0;
   for (const TaskReading& task : reading.tasks) invalid = std::max(invalid, task.invalid_rows);
   const int64_t submitted = reading.rows + reading.dropped_rows + reading.refused_rows;

@@ -37,6 +37,7 @@ void RunTracker::Update(const Client& client, const v1::RunInfo& run, absl::Time
   if (const absl::Status status = Read(client, run, focus); !status.ok()) return Fail(status);
   view_.error = absl::OkStatus();
   view_.confirmed = absl::Now();
+  ReadEvaluations(client, run, focus);
 
   const Reading& reading = *view_.reading;
   const bool went_back = previous != nullptr && (reading.rows < previous->rows || reading.attempt != previous->attempt);
@@ -91,6 +92,21 @@ bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
   if (std::ranges::any_of(reading.ranks, [](const RankReading& rank) { return rank.dropped_rows > 0; })) return false;
   view_.reading = std::make_shared<Reading>(std::move(reading));
   return true;
+}
+
+void RunTracker::ReadEvaluations(const Client& client, const v1::RunInfo& run, bool focus) {
+  std::string listed = focus ? "all" : "latest";
+  for (const v1::EvaluationSummary& summary : run.latest_evaluations()) listed += summary.SerializeAsString();
+  if (run.latest_evaluations().empty()) {
+    view_.evaluations.clear();
+  } else if (listed != evaluations_read_) {
+    const absl::StatusOr<std::vector<v1::Snapshot>> results = client.ListEvaluations(run.name(), {.latest = !focus});
+    if (!results.ok()) return;  // The next poll tries again.
+    view_.evaluations = SeriesOf(*results);
+  }
+  evaluations_read_ = std::move(listed);
+  // One that ran beside the run has sent it no batch.
+  if (view_.OnlyEvaluates()) view_.last_batch = std::max(view_.last_batch, std::optional(view_.Shown()->time));
 }
 
 void RunTracker::MeasurePace(const Sample& sample) {

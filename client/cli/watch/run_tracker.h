@@ -29,11 +29,13 @@ class RunTracker {
 
   absl::Status Read(const Client& client, const v1::RunInfo& run, bool focus);
   bool ReadRecorded(const Client& client, const v1::RunInfo& run);
+  void ReadEvaluations(const Client& client, const v1::RunInfo& run, bool focus);
   void MeasurePace(const Sample& sample);
   void FollowHistory(const Client& client);
 
   absl::Duration interval_;
   RunView view_;
+  std::string evaluations_read_;  // What the listing said of them then.
   std::deque<Sample> samples_;
   Readings recorded_;
   absl::Time history_due_ = absl::InfinitePast();

@@ -28,7 +28,7 @@ Scene Selection::SceneOf(const Fleet& fleet, absl::Time now) {
   scene.run = ChooseRun(scene);
   if (run_.empty() && std::ranges::all_of(fleet, [](const auto& server) { return server->polled; })) MoveRun(scene, 0);
 
-  const Reading* reading = scene.run->reading.get();
+  const Reading* reading = scene.run->Shown();
   if (reading == nullptr || reading->tasks.empty()) return scene;
   scene.task = reading->Find(task_);
   if (scene.task == nullptr) scene.task = &reading->tasks.front();
@@ -60,7 +60,7 @@ void Selection::MoveRun(const Scene& scene, int steps) {
 
 void Selection::MoveTask(const Scene& scene, int steps) {
   if (scene.task == nullptr) return;
-  const std::vector<TaskReading>& tasks = scene.run->reading->tasks;
+  const std::vector<TaskReading>& tasks = scene.run->Shown()->tasks;
   task_ = Moved(tasks, scene.task - tasks.data(), steps).name;
 }
 

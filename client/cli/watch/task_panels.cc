@@ -35,12 +35,13 @@ Lines TasksPanel(const Scene& scene, Size size) {
     for (const char* scope : {kWindow, kLifetime}) {
       const Value* value = scene.task->Find(scope, metric);
       if (value == nullptr) continue;
-      grid.AddColumn({value->Name(), Kind::kNumber, 2 * static_cast<int>(columns.size()), kValueWidth});
+      grid.AddColumn({scene.run->OnlyEvaluates() ? metric : value->Name(), Kind::kNumber,
+                      2 * static_cast<int>(columns.size()), kValueWidth});
       columns.push_back(value);
     }
   }
   grid.AddColumn({"invalid", Kind::kNumber, 3});
-  const std::vector<TaskReading>& tasks = scene.run->reading->tasks;
+  const std::vector<TaskReading>& tasks = scene.run->Shown()->tasks;
   for (const TaskReading& task : tasks) {
     const bool selected = &task == scene.task;
     std::vector<Grid::Cell> cells = {{task.name, selected ? Style::kBold : Style::kPlain}};
@@ -72,6 +73,15 @@ Lines ValuesPanel(const Scene& scene, Size size) {
 }
 
 Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double share) {
+  return PlotsPanel(scene, size, [&](const std::string& metric) {
+    Plot plot = CurvesOf(scene.run->history, scene.task->name, metric, scope, share);
+    if (scene.run->history.empty())
+      plot.if_empty = scene.run->reading->rows == 0 ? "no rows yet" : "reading the history…";
+    return plot;
+  });
+}
+
+Lines PlotsPanel(const Scene& scene, Size size, const std::function<Plot(const std::string& metric)>& plot_of) {
   const int metrics = static_cast<int>(scene.metrics.size());
   if (metrics == 0) return {};
   const int least_across = size.width >= 2 * kLeastPlotWidth + kPlotGap ? 2 : 1;
@@ -81,11 +91,8 @@ Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double 
 
   Lines lines(size.height);
   for (int index = 0; index < std::min(across * down, metrics); ++index) {
-    Plot plot = CurvesOf(scene.run->history, scene.task->name, scene.metrics[index], scope, share);
-    if (scene.run->history.empty())
-      plot.if_empty = scene.run->reading->rows == 0 ? "no rows yet" : "reading the history…";
     int row = index / across * (each.height + 1);
-    for (const Line& line : Draw(plot, each))
+    for (const Line& line : Draw(plot_of(scene.metrics[index]), each))
       lines[row++].Add(Repeated(" ", index % across > 0 ? kPlotGap : 0)).Add(line);
   }
   return lines;

@@ -18,6 +18,12 @@ constexpr double kUsualLagSeconds = 2;
 
 }  // namespace
 
+const Reading* RunView::Shown() const {
+  if (!OnlyEvaluates()) return reading.get();
+  const auto sealed = [](const auto& series) { return series.second.back()->time; };
+  return std::ranges::max_element(evaluations, {}, sealed)->second.back().get();
+}
+
 std::vector<std::string> MissingRuns(const Fleet& fleet, const std::vector<std::string>& wanted) {
   std::vector<std::string> missing = wanted;
   for (const auto& server : fleet) {
@@ -61,11 +67,11 @@ RunStatus StateOf(const RunView& run, absl::Time now, absl::Duration interval) {
   if (run.damaged) return RunStatus::kDamaged;
   if (run.reading == nullptr || !run.error.ok() || now - run.confirmed > interval + kPatience) return RunStatus::kStale;
   const Reading& reading = *run.reading;
-  if (!run.last_batch || reading.rows == 0) return RunStatus::kEmpty;
+  if (run.evaluations.empty() && (!run.last_batch || reading.rows == 0)) return RunStatus::kEmpty;
   if (reading.world_size > 0 && std::ranges::count(reading.ranks, true, &RankReading::closed) == reading.world_size) {
     return RunStatus::kFinished;
   }
-  if (run.confirmed - *run.last_batch > kSilence) return RunStatus::kIdle;
+  if (!run.last_batch || run.confirmed - *run.last_batch > kSilence) return RunStatus::kIdle;
   return Laggards(run).empty() ? RunStatus::kLive : RunStatus::kLagging;
 }
 

@@ -10,11 +10,16 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/cli/report/evaluation_report.h"
 #include "client/cli/report/reading.h"
 
 namespace recmeter::client {
 
 struct RunView {
+  bool OnlyEvaluates() const { return reading != nullptr && reading->rows == 0 && !evaluations.empty(); }
+  // `reading` or, for a run that only evaluates, its latest evaluation.
+  const Reading* Shown() const;
+
   std::string server;
   std::string name;
   std::string id;
@@ -38,6 +43,9 @@ struct RunView {
   // Only for the run in focus: the daemon's points, followed by the readings since.
   Readings history;
   absl::Status history_error;
+
+  // Only the latest of each name, unless the run is in focus.
+  EvaluationSeries evaluations;
 };
 
 struct ServerView {

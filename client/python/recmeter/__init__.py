@@ -10,6 +10,7 @@ from recmeter._config import Task
 from recmeter._credentials import Credentials
 from recmeter._errors import RecmeterError
 from recmeter._evaluation import Evaluation
+from recmeter._joins import ExampleIds, RunComparison, SliceComparison, TaskComparison
 from recmeter._results import (
     Checkpoint,
     Counts,
@@ -41,6 +42,7 @@ __all__ = [
     "Evaluation",
     "EvaluationId",
     "EvaluationSummary",
+    "ExampleIds",
     "HistoryPoint",
     "InputInfo",
     "MetricInfo",
@@ -48,11 +50,14 @@ __all__ = [
     "RecmeterError",
     "Rewind",
     "Run",
+    "RunComparison",
     "RunInfo",
     "Slice",
+    "SliceComparison",
     "Snapshot",
     "Stats",
     "Task",
+    "TaskComparison",
     "TaskSnapshot",
     "metric",
 ]

@@ -39,12 +39,14 @@ class CurveBucket:
 
 @dataclass(frozen=True, kw_only=True)
 class Curves:
-    """A task's ROC, precision-recall and calibration curves over the window, highest scores first."""
+    """A task's ROC, precision-recall and calibration curves over the window or an evaluation, highest scores first."""
 
     task: str
     sequence: int
     window_rows: int
     buckets: tuple[CurveBucket, ...]
+    sampled_rows: int = 0
+    """Not 0 if they are of a sample of so many rows, as for a large evaluation without example ids."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +65,7 @@ class Difference:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The paired differences between two tasks over the window, under "auc" and "ne"."""
+    """The paired differences between two tasks over the window or an evaluation, under "auc" and "ne"."""
 
     differences: Mapping[str, Difference]
     sequence: int

@@ -10,17 +10,19 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, overload
 
 from recmeter import _config, _convert
 from recmeter._analysis import Comparison, Curves, MetricInfo
 from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, require_extra, warn
+from recmeter._joins import RunComparison
 from recmeter._results import HistoryPoint, RunInfo, Snapshot
 from recmeter._supervisor import Supervisor
 from recmeter._tags import to_tags
 
 _LEAST_TIMEOUT_SECONDS = 0.001
+_JOIN_SECONDS = 600.0
 _RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
 
 
@@ -106,6 +108,15 @@ class Client:
         response = self._call("GetEvaluation", run=run, name=_config.check_text("name", name), **counts)
         return _convert.from_snapshot(response["snapshot"])
 
+    def evaluations(self, run: str, name: str | None = None, *, metrics: Sequence[str] | None = None) -> list[Snapshot]:
+        """Returns the sealed evaluations, oldest first, each with its `step` and its values under `window`."""
+        name = "" if name is None else _config.check_text("name", name)
+        fields = {"run": run, "name": name, "metrics": _config.check_names("metrics", metrics)}
+        pages = [self._call("ListEvaluations", **fields)]
+        while token := pages[-1]["next_page_token"]:
+            pages.append(self._call("ListEvaluations", **fields, page_token=token))
+        return [_convert.from_snapshot(result) for page in pages for result in page["evaluations"]]
+
     def history(
         self,
         run: str,
@@ -133,19 +144,51 @@ class Client:
         """Returns the metrics that a task can select."""
         return [_convert.from_metric_info(metric) for metric in self._call("ListMetrics")["metrics"]]
 
-    def curves(self, run: str, task: str | None = None, *, buckets: int = 100) -> Curves:
-        """Returns a task's ROC, precision-recall and calibration curves over the window, in at most `buckets` points.
+    def curves(self, run: str, task: str | None = None, *, buckets: int = 100, evaluation: str | None = None) -> Curves:
+        """Returns a task's ROC, precision-recall and calibration curves, in at most `buckets` points.
 
-        `task` may be left out if the run has one.
+        They are of the window, or of the latest `evaluation` of that name. `task` may be left out if the run has one.
         """
         task = "" if task is None else _config.check_text("task", task)
         buckets = _config.check_integer("buckets", buckets, least=1, bits=32)
-        return _convert.from_curves(self._call("GetCurves", run=run, task=task, buckets=buckets))
+        response = self._call("GetCurves", run=run, task=task, buckets=buckets, evaluation=_choice(evaluation))
+        return _convert.from_curves(response)
 
-    def compare(self, run: str, task_a: str, task_b: str) -> Comparison:
-        """Returns how AUC and NE differ between two tasks that score the same rows: B less A, with 95% intervals."""
-        task_a, task_b = _config.check_text("task_a", task_a), _config.check_text("task_b", task_b)
-        return _convert.from_comparison(self._call("CompareTasks", run=run, task_a=task_a, task_b=task_b))
+    @overload
+    def compare(self, run: str, task_a: str, task_b: str, *, evaluation: str | None = None) -> Comparison: ...
+    @overload
+    def compare(
+        self, run_a: str, run_b: str, /, *, evaluation: str, tasks: Sequence[str] | None = None
+    ) -> RunComparison: ...
+    def compare(
+        self,
+        run: str,
+        task_a: str,
+        task_b: str | None = None,
+        *,
+        evaluation: str | None = None,
+        tasks: Sequence[str] | None = None,
+    ) -> Comparison | RunComparison:
+        """Returns how AUC and NE differ between A and B, which score the same rows: B less A, with 95% intervals.
+
+        `compare(run, task_a, task_b)` takes two tasks, over the window or the latest `evaluation` of that name.
+        `compare(run_a, run_b, evaluation=name)` joins two runs' evaluations by example id, for `tasks` or for all that
+        both have. That may take 10 minutes longer than the client's timeout.
+        """
+        choice = _choice(evaluation)
+        if task_b is not None and tasks is None:
+            task_a, task_b = _config.check_text("task_a", task_a), _config.check_text("task_b", task_b)
+            response = self._call("CompareTasks", run=run, task_a=task_a, task_b=task_b, evaluation=choice)
+            return _convert.from_comparison(response)
+        if task_b is not None or choice is None:
+            raise TypeError("call compare(run, task_a, task_b), or compare(run_a, run_b, evaluation=name, tasks=None)")
+        other_run, tasks = _config.check_text("run_b", task_a), _config.check_names("tasks", tasks)
+        fields = {"other_run": other_run, "evaluation": choice, "other_evaluation": choice, "tasks": tasks}
+        joined = _convert.from_join(self._call("CompareEvaluations", _JOIN_SECONDS, run=run, **fields))
+        if (missing := [task for task in tasks if task not in joined.tasks]) or not joined.tasks:
+            named = f" {missing[0]!r}" if missing else ""
+            raise RecmeterError(f"the evaluations share no task{named} that has an AUC", "NOT_FOUND")
+        return joined
 
     def write_tensorboard(
         self,
@@ -182,16 +225,20 @@ class Client:
     ) -> None:
         self.close()
 
-    def _call(self, rpc: str, **fields: Any) -> Any:
+    def _call(self, rpc: str, wait: float = 0.0, /, **fields: Any) -> Any:
         if "run" in fields:
             fields["run"] = _config.check_text("run", fields["run"])
         if os.getpid() != self._pid:
             raise RecmeterError(f"this Client belongs to process {self._pid}; a forked process must open its own")
-        deadline = time.monotonic() + self._timeout + _RECONNECT_SECONDS
-        reply = self._supervisor.call({"call": rpc, "request": fields}, deadline)
+        deadline = time.monotonic() + self._timeout + wait + _RECONNECT_SECONDS
+        reply = self._supervisor.call({"call": rpc, "request": fields, "wait": wait}, deadline)
         if reply.error is not None:
             raise RecmeterError(reply.error, reply.code)
         return json.loads(reply.body)
+
+
+def _choice(evaluation: str | None) -> dict[str, str] | None:
+    return None if evaluation is None else {"name": _config.check_text("evaluation", evaluation)}
 
 
 def _given_counts(**counts: int | None) -> dict[str, int]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from recmeter._analysis import Comparison, CurveBucket, Curves, Difference, MetricInfo
 from recmeter._config import RunConfig, Task
+from recmeter._joins import ExampleIds, RunComparison, SliceComparison, TaskComparison
 from recmeter._results import (
     Checkpoint,
     EvaluationId,
@@ -144,9 +145,32 @@ def from_curves(message: Fields) -> Curves:
 
 
 def from_comparison(message: Fields) -> Comparison:
+    return _make(Comparison, message, differences=_differences(message))
+
+
+def from_join(message: Fields) -> RunComparison:
+    sides = {side: from_snapshot(message[side]) for side in ("a", "b")}
+    unmatched = {name: _ids(message[name]) for name in ("only_a", "only_b")}
+    tasks = {task["name"]: _task_comparison(task) for task in message["tasks"]}
+    return _make(RunComparison, message, tasks=tasks, **sides, **unmatched)
+
+
+def _task_comparison(message: Fields) -> TaskComparison:
+    slices = tuple(
+        _make(SliceComparison, one, name=one["name"] or None, differences=_differences(one))
+        for one in message["slices"]
+    )
+    differing = _ids(message["differing"])
+    return _make(TaskComparison, message, differences=_differences(message), differing=differing, slices=slices)
+
+
+def _differences(message: Fields) -> dict[str, Difference]:
     by_name = {one.pop("name"): one for one in message["differences"]}
-    differences = {name: Difference(**_numbers(one), undefined=_reasons(one)) for name, one in by_name.items()}
-    return _make(Comparison, message, differences=differences)
+    return {name: Difference(**_numbers(one), undefined=_reasons(one)) for name, one in by_name.items()}
+
+
+def _ids(message: Fields) -> ExampleIds:
+    return ExampleIds(count=message["count"], examples=tuple(message["examples"]))
 
 
 def _make(kind: type[Result], message: Fields, **others: Any) -> Result:

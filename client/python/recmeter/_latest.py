@@ -69,6 +69,12 @@ class Latest:
 
     def warn_of_invalid_rows(self, snapshot: Snapshot) -> None:
         where = f" of evaluation {snapshot.evaluation.name!r}" if snapshot.evaluation else ""
+        if snapshot.conflicting_rows:
+            self._reporter.warn_once(
+                f"conflict{where}",
+                f"{snapshot.conflicting_rows} rows{where} were left out for repeating an example id, but have another "
+                "label than its first row. Give each example an id of its own, which no other rank uses for another",
+            )
         for task, values in zip(self._config.tasks, snapshot.tasks.values(), strict=False):
             if not any(values.invalid_rows.values()):
                 continue

@@ -85,7 +85,7 @@ class Snapshot:
     age: float = 0.0
     """For how many seconds, at most, the run has had changes that it lacks."""
     step: int | None = None
-    """The step that every rank's rows cover. None until each rank has one."""
+    """The step that every rank's rows cover. None until each rank has one. For an evaluation, that of its model."""
     steps_behind: int = 0
     """How many steps this rank has made since, if the snapshot comes from a `Run`."""
     attempt: int = 0
@@ -102,6 +102,11 @@ class Snapshot:
     """The values lack rows: some were dropped, refused or never delivered, or a rank did not arrive in time."""
     missing_ranks: tuple[int, ...] = ()
     evaluation: EvaluationId | None = None
+    has_example_ids: bool = False
+    repeated_rows: int = 0
+    """The rows that an evaluation left out because their example id had come before."""
+    conflicting_rows: int = 0
+    """Those of them whose label differs from the first row's."""
     error: str | None = None
     """Why a `Run` has no newer values: the daemon did not answer, or does not take its batches."""
     parts: tuple["Snapshot", ...] = ()

@@ -9,6 +9,7 @@ from recmeter._client import Client
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._event_file import EventFile, Mark
 from recmeter._results import HistoryPoint, RunInfo
+from recmeter._tensorboard_evaluations import EvaluationFiles
 
 _WAITING_CANNOT_HELP = ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "UNIMPLEMENTED")
 _ABOUT_STEPS = ("step", "steps_behind")  # The axis shows that.
@@ -28,6 +29,7 @@ class Exporter:
         self._metrics = metrics
         self._run_id = ""
         self._file: EventFile | None = None
+        self._evaluations = EvaluationFiles(logdir)
 
     def update(self) -> int:
         """Returns how many points it added."""
@@ -36,9 +38,13 @@ class Exporter:
         if self._file is None or info.run_id != self._run_id:
             self.close()
             self._file, self._run_id = EventFile(self._logdir / _file_of(info)), info.run_id
+            self._evaluations = EvaluationFiles(self._logdir / _file_of(info))
         points = _curve([point for point in history if point.snapshot.run_id == info.run_id])
         added = _mirror(points, self._file)
         self._file.flush()
+        if info.evaluations:
+            metrics = [name for name in self._metrics if not name.startswith(("lifetime.", "interval."))]
+            added += self._evaluations.update(self._client.evaluations(self._run, metrics=metrics))
         return added
 
     def follow(self, interval: float, stop: threading.Event) -> int:
@@ -57,6 +63,7 @@ class Exporter:
             stop.wait(interval)
 
     def close(self) -> None:
+        self._evaluations.close()
         if self._file is not None:
             self._file.close()
             self._file = None

@@ -20,7 +20,7 @@ void Intake::Receive(StreamMessage message, bool is_last) {
   if (writer != nullptr && writer->membership && order_.Applies()) {
     const uint32_t rank = writer->membership->rank;
     // The job's next start must not take a rank that has gone for one of its own.
-    if (message.is_end() && order_.Holds(rank)) state_.NoteLeaving(*writer);
+    if (message.is_end() && order_.HeldStream(rank) != nullptr) state_.NoteLeaving(*writer);
     if (message.batch) runtime_.pacer().BatchWithdrawn();
     return order_.Add(rank, std::move(message));
   }
@@ -94,8 +94,19 @@ void Intake::AdmitAll() {
   Conclude();
 }
 
+void Intake::DismissHeld(const absl::Status& reason) {
+  if (!order_.Applies()) return;
+  for (const RankState& rank : progress_.ranks) {
+    const Stream* const stream = order_.HeldStream(rank.rank);
+    if (Writer* const writer = stream != nullptr ? roster_.WriterOf(*stream) : nullptr) {
+      roster_.Dismiss(*writer, reason);
+      order_.NoteDismissal(rank.rank);
+    }
+  }
+}
+
 void Intake::NoteConnection(const Writer& writer) {
-  if (writer.membership && order_.Applies()) order_.NoteReturn(writer.membership->rank);
+  if (writer.membership && order_.Applies()) order_.NoteDismissal(writer.membership->rank);
 }
 
 void Intake::NoteFinishing(uint64_t attempt, uint32_t rank, const Reply<Reading>& reply) {

@@ -39,6 +39,9 @@ class Intake {
   // Admits all that is held, ahead of a new attempt: a checkpoint may be among it.
   void AdmitAll();
 
+  // Ends the streams of the ranks whose batches are held, when there is no room for the one before them.
+  void DismissHeld(const absl::Status& reason);
+
   void NoteConnection(const Writer& writer);
   void NoteFinishing(uint64_t attempt, uint32_t rank, const Reply<Reading>& reply);
   // As recmeter.v1.RecmeterService.ReleaseBatches.

@@ -17,6 +17,8 @@ constexpr Duration kLongestCountedWait = std::chrono::milliseconds(500);
 // A late rank has caught up once it trails the others by about this share of the longest wait. It might never draw
 // level, if its link is longer than theirs.
 constexpr int kCaughtUpShare = 10;
+// In longest waits.
+constexpr int kMostLeastLateness = 64;
 
 }  // namespace
 
@@ -41,6 +43,11 @@ void StepOrder::Add(uint32_t rank, StreamMessage message) {
   Line& line = lines_[rank];
   line.messages.push_back({std::move(message), waited_});
   if (line.messages.size() == 1) File(rank);
+}
+
+const Stream* StepOrder::HeldStream(uint32_t rank) const {
+  const std::deque<Held>& messages = lines_[rank].messages;
+  return messages.empty() ? nullptr : messages.back().message.stream.get();
 }
 
 bool StepOrder::HasNext() {
@@ -76,12 +83,12 @@ void StepOrder::File(uint32_t rank) {
   if (!line.messages.empty()) {
     const std::optional<StepKey> key = KeyOf(line.messages.front().message, state);
     if (!key) return Move(line, &free_, {.rank = rank});
-    line.is_late = line.is_late && !HasCaughtUp(*key);
+    NotePlace(line, *key);
     held_step = key->step;
     return Move(line, &held_, *key);
   }
   StepKey key{.step = state.step.value_or(kBeforeAnyStep), .update = state.step_updates, .rank = rank};
-  line.is_late = line.is_late && !(state.step && HasCaughtUp(key));
+  if (state.step) NotePlace(line, key);
   key.update = SaturatingAdd(key.update, 1);
   Move(line, state.closed || line.is_late ? nullptr : &awaited_, key);
 }
@@ -110,7 +117,8 @@ std::optional<StepKey> StepOrder::KeyOf(const StreamMessage& message, const Rank
   return StepKey{after.step.value_or(kBeforeAnyStep), SaturatingAdd(after.step_updates, is_piece ? 1 : 0), rank.rank};
 }
 
-bool StepOrder::HasCaughtUp(const StepKey& key) {
+void StepOrder::NotePlace(Line& line, const StepKey& key) {
+  if (!line.is_late) return;
   const Time now = Clock::now();
   if (const Duration moment = longest_wait_ / kCaughtUpShare; now > noted_at_ + moment) {
     earlier_front_ = now < noted_at_ + 2 * moment ? noted_front_ : std::nullopt;
@@ -118,7 +126,9 @@ bool StepOrder::HasCaughtUp(const StepKey& key) {
     noted_at_ = now;
   }
   const StepKey goal = earlier_front_.value_or(front_);
-  return std::tie(key.step, key.update) >= std::tie(goal.step, goal.update);
+  if (now < line.late_until || std::tie(key.step, key.update) < std::tie(goal.step, goal.update)) return;
+  line.is_late = false;
+  line.caught_up_at = now;
 }
 
 bool StepOrder::MustWait(const StepKey& key) const {
@@ -137,7 +147,9 @@ bool StepOrder::WaitsFor(uint32_t rank, const StepKey& key) const {
 void StepOrder::Release(const StepKey& through, Time deadline) {
   FileLastAdmitted();
   Line& line = lines_[through.rank];
-  if (line.set == &held_ && deadline <= Clock::now()) return GiveUpBefore(std::min(line.key, through));
+  if (line.set == &held_ && deadline <= Clock::now()) {
+    return GiveUpBefore(std::min(line.key, through), /*is_past_bound=*/false);
+  }
   line.release_through = through;
   line.release_at = deadline;
 }
@@ -153,16 +165,18 @@ Time StepOrder::Advance() {
   if (now < next_look_) return next_look_;
   next_look_ = now + kBetweenLooks;
   std::optional<StepKey> overdue;
+  bool is_past_bound = false;
   for (const StepKey& key : held_) {
     const Line& line = lines_[key.rank];
     const Held& first = line.messages.front();
     first.message.stream->SendPostponed();
     // The wait for a rank that has been given up on is not held against the others.
     const Duration waited = waited_ - std::max(first.waited_before, waited_at_last_giving_up_);
+    is_past_bound = is_past_bound || waited >= longest_wait_;
     if (waited >= longest_wait_ || (now >= line.release_at && key <= line.release_through)) overdue = key;
   }
   if (!overdue) return next_look_;
-  GiveUpBefore(*overdue);
+  GiveUpBefore(*overdue, is_past_bound);
   return now;
 }
 
@@ -171,18 +185,25 @@ void StepOrder::CountWait(Time now) {
   waiting_since_ = now;
 }
 
-void StepOrder::GiveUpBefore(StepKey key) {
+void StepOrder::GiveUpBefore(StepKey key, bool is_past_bound) {
   std::vector<uint32_t> late;
   for (auto it = awaited_.begin(); it != awaited_.end() && *it < key; ++it) late.push_back(it->rank);
   if (late.empty()) return;
+  const Time now = Clock::now();
   for (const uint32_t rank : late) {
-    lines_[rank].is_late = true;
-    Move(lines_[rank], nullptr, {});
+    Line& line = lines_[rank];
+    const bool is_again = is_past_bound && line.caught_up_at > now - 2 * longest_wait_;
+    line.least_lateness = is_again
+                              ? std::clamp(2 * line.least_lateness, longest_wait_, kMostLeastLateness * longest_wait_)
+                              : Duration::zero();
+    line.late_until = now + line.least_lateness;
+    line.is_late = true;
+    Move(line, nullptr, {});
   }
   waited_at_last_giving_up_ = waited_;
   // The front is about to leap, so where it was says nothing.
   earlier_front_ = noted_front_ = std::nullopt;
-  noted_at_ = Clock::now();
+  noted_at_ = now;
   Log(LogLevel::kDebug,
       absl::StrCat("run ", Quote(progress_.run->name->Get()), " goes on at step ", key.step, " without rank ", late[0],
                    late.size() > 1 ? absl::StrCat(" and ", late.size() - 1, " more") : ""));

@@ -28,7 +28,8 @@ struct StepKey {
 //
 // Each rank's messages stay in their order. Only training rows wait: until every other rank has shown, by a batch, by
 // its step or by closing, that it has none that come first. The ranks that keep a batch waiting for too long are late,
-// and nobody waits for them until they have caught up.
+// and nobody waits for them until they have caught up. One that is late again at once, as when it sends only after the
+// others' batches are in, stays late for longer each time.
 class StepOrder {
  public:
   struct Admission {
@@ -46,9 +47,10 @@ class StepOrder {
   // The rest may be called only if that is so.
 
   void Add(uint32_t rank, StreamMessage message);
-  bool Holds(uint32_t rank) const { return !lines_[rank].messages.empty(); }
-  // The rank has another stream, which sends again what is held of the last one.
-  void NoteReturn(uint32_t rank) { File(rank); }
+  // The stream of the rank's latest message, if that is still held.
+  const Stream* HeldStream(uint32_t rank) const;
+  // The rank's stream has lost its place, so what is held of it will be sent again.
+  void NoteDismissal(uint32_t rank) { File(rank); }
 
   // The next message whose turn has come, which must take effect before any other call. With `waits` false, every
   // message's turn comes.
@@ -74,6 +76,9 @@ class StepOrder {
     std::set<StepKey>* set = nullptr;  // The one that has `key`, if any does.
     StepKey key;
     bool is_late = false;
+    std::optional<Time> caught_up_at;
+    Duration least_lateness{};
+    Time late_until;
     StepKey release_through;
     Time release_at = kNever;
     std::optional<Reply<Reading>> finishing;
@@ -85,11 +90,13 @@ class StepOrder {
   void FileLastAdmitted();
   // Nothing for a message that need not wait.
   std::optional<StepKey> KeyOf(const StreamMessage& message, const RankState& rank) const;
-  bool HasCaughtUp(const StepKey& key);
+  // The rank has come as far as `key`, and may have caught up.
+  void NotePlace(Line& line, const StepKey& key);
   bool MustWait(const StepKey& key) const;
   // Whether the rank is itself waiting for the batch of `key`.
   bool WaitsFor(uint32_t rank, const StepKey& key) const;
-  void GiveUpBefore(StepKey key);
+  // With `is_past_bound`, they have been waited for as long as any rank is.
+  void GiveUpBefore(StepKey key, bool is_past_bound);
   void CountWait(Time now);
 
   RunProgress& progress_;

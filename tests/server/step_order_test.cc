@@ -180,6 +180,19 @@ TEST_F(StepOrderTest, ReleasedRankGoesOnAndTheLateOneIsWaitedForOnceItHasCaughtU
   EXPECT_THAT(Release({.attempt = 2, .rank = 0}), Fails(absl::StatusCode::kNotFound, "has not begun"));
 }
 
+TEST_F(StepOrderTest, RankThatSendsOnlyOnceTheOthersAreInIsNotWaitedForAtEveryStep) {
+  constexpr int kSteps = 100;
+  limits_.rank_wait = std::chrono::milliseconds(100);
+  Launch(2);
+  int long_waits = 0;
+  for (int step = 1; step <= kSteps; ++step) {
+    const Time start = Clock::now();
+    for (const uint32_t rank : {0, 1}) ASSERT_TRUE(writers_[rank]->Settle(PartOf(RowsOf(step), step, step)));
+    long_waits += Clock::now() - start >= limits_.rank_wait ? 1 : 0;
+  }
+  EXPECT_LT(long_waits, kSteps / 2);
+}
+
 TEST_F(StepOrderTest, HeldBatchesThatAreSentAgainCountOnce) {
   Launch(2);
   for (int pass = 0; pass < 2; ++pass) {

@@ -51,9 +51,9 @@ def run_engine_cases(cases: Sequence[Options]) -> list[dict[str, Any]]:
         return [{**case, **json.loads(_next_line(process))} for case, process in zip(cases, processes, strict=True)]
 
 
-def run_ingest_case(server: str, case: Options) -> dict[str, Any]:
+def run_ingest_case(server: str, case: Options, program: str = "ingest_bench") -> dict[str, Any]:
     """The case with its results."""
-    command = [str(BENCH_DIR / "ingest_bench"), *_flags({"server": server, **case})]
+    command = [str(BENCH_DIR / program), *_flags({"server": server, **case})]
     return {**case, **json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)}
 
 

@@ -206,6 +206,30 @@ def ingest(results: Results) -> str:
     )
 
 
+def ranks(results: Results) -> str:
+    (result,) = results
+    large, small, few, many = (result[name] for name in ("large", "small", "few_watching", "many_watching"))
+    share = small["rows_per_second"] / large["rows_per_second"]
+    growth = many["daemon_us_per_batch"] / few["daemon_us_per_batch"]
+
+    def watching(job: Result) -> list[str]:
+        work = f"{job['ranks']:,} watching ranks at {job['steps_per_second']} steps/s"
+        return [f"{work}, µs of the daemon's CPU per batch", f"{job['daemon_us_per_batch']:.1f}"]
+
+    rows = [
+        [f"{large['streams']} streams of {large['batch_rows']:,}-row batches, M rows/s", _millions(large), "", ""],
+        [
+            f"{small['ranks']} ranks of {small['batch_rows']:,}-row batches in order of step, M rows/s",
+            _millions(small),
+            f"{share:.0%}",
+            _at_least(share, 0.4, "{:.0%}"),
+        ],
+        [*watching(few), "", ""],
+        [*watching(many), f"{growth:.2f}x", _at_most(growth, 1.5, "{}x")],
+    ]
+    return _table(["Work", "Measured", "To the row above", "Target"], rows)
+
+
 def storage(results: Results) -> str:
     (result,) = results
     unlogged, disk, logged = (result[f"{name}_rows_per_second"] / 1e6 for name in ("unlogged", "disk", "logged"))
@@ -281,7 +305,20 @@ def spread(results: Results) -> str:
     return _table(header, map(row, names))
 
 
-_TABLES = (machine, caller, evaluations, many_tasks, trainer, replays, graphs, passes, catalogue, ingest, storage)
+_TABLES = (
+    machine,
+    caller,
+    evaluations,
+    many_tasks,
+    trainer,
+    replays,
+    graphs,
+    passes,
+    catalogue,
+    ingest,
+    ranks,
+    storage,
+)
 SECTIONS: dict[str, Callable[[Any], str]] = {
     table.__name__: table for table in (*_TABLES, spread, cpu_reads, cpu, files)
 }

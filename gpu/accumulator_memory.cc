@@ -29,7 +29,7 @@ absl::StatusOr<AccumulatorMemory> AccumulatorMemory::Create(DeviceContext& conte
   Carver carver(memory.buffer_.get());
   memory.Carve(carver, plan, capacity, 0);  // The scratch memory is all the rest.
   memory.accumulator_set_ = AccumulatorSet::In(plan, capacity, memory.arrays_);
-  memory.header_ = context.staging().static_buffer();
+  memory.header_ = context.StagingFor(plan)->static_buffer();
   memory.tile_layout_ = LayOutTiles(plan);
   RECMETER_RETURN_IF_ERROR(memory.EnqueueClear(context.stream()));
   return memory;
@@ -84,9 +84,16 @@ absl::StatusOr<std::vector<Sums>> WaitAnswer(DeviceContext& context, const Quest
   std::vector<Sums> answer(question.AnswerSize());
   if (window.places == 0) return answer;
   RECMETER_ASSIGN_OR_RETURN(const size_t bytes, AnswerScratchBytes(question, window));
-  RECMETER_ASSIGN_OR_RETURN(const DeviceBuffer scratch, context.pool().Allocate(bytes));
-  RECMETER_ASSIGN_OR_RETURN(const Sums* on_device, EnqueueAnswer(question, window, scratch.get(), context.stream()));
-  RECMETER_RETURN_IF_ERROR(WaitCopy(answer.data(), on_device, answer.size(), context.stream()));
+  RECMETER_ASSIGN_OR_RETURN(const DeviceBuffer scratch, context.pool().AllocateAside(bytes));
+  RECMETER_ASSIGN_OR_RETURN(const Branch side, Branch::Create(context.stream(), Priority::kBackground));
+  RECMETER_RETURN_IF_ERROR(side.EnqueueFork());
+  const absl::Status status = side.WaitAside([&]() -> absl::Status {
+    RECMETER_ASSIGN_OR_RETURN(const Sums* on_device, EnqueueAnswer(question, window, scratch.get(), side.stream()));
+    // A copy to pageable memory would wait for the kernels inside the driver.
+    RECMETER_CUDA(cudaStreamSynchronize(side.stream()));
+    return EnqueueCopy(answer.data(), on_device, answer.size(), side.stream());
+  });
+  RECMETER_RETURN_IF_ERROR(status);
   return answer;
 }
 

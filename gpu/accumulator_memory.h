@@ -64,7 +64,7 @@ class AccumulatorMemory {
   TileLayout tile_layout_{};
 };
 
-// Takes the device memory that it needs for the time of the call.
+// Takes the device memory that it needs for the time of the call, and works aside on a stream of its own.
 absl::StatusOr<std::vector<Sums>> WaitAnswer(DeviceContext& context, const Question& question,
                                              const WindowRows& window);
 

@@ -29,6 +29,8 @@ int64_t HeldBytes(const Plan& plan, RunMemory::Use use, int64_t rows) {
          kAccumulatorRowBytes * plan.ReplayRows();
 }
 
+int64_t StagingBytes(const Plan& plan) { return HasWideTiles(plan) ? int64_t{kWideTileBytes} + (1 << 20) : 0; }
+
 int64_t ScratchBytes(const Plan& plan, int64_t sort_row_bytes, int64_t rows) {
   const bool sorts = std::ranges::any_of(plan.accumulators, [](const Accumulator& one) {
     return FamilyOf(one.recipe) == Family::kSortedWindow || (one.flags & kWholePass) != 0;
@@ -43,8 +45,10 @@ int64_t EstimateWindowBytes(const Plan& plan) {
   const uint32_t tiles = std::min(plan.ReplayRows() / kTileRows,
                                   std::bit_ceil(DivideUp(static_cast<uint32_t>(plan.window_rows), kTileRows)));
   const auto delta_bytes = static_cast<int64_t>(DeltaScratchBytes(static_cast<uint32_t>(plan.tasks.size()), tiles));
-  return HeldBytes(plan, RunMemory::Use::kWindow, plan.window_rows) +
-         std::max(ScratchBytes(plan, kWindowSortRowBytes, plan.window_rows), delta_bytes);
+  const int64_t pass_bytes = ScratchBytes(plan, kWindowSortRowBytes, plan.window_rows);
+  const int64_t replay_bytes = std::max({kWindowSortRowBytes * plan.window_rows, kLeastScratchBytes, delta_bytes});
+  return HeldBytes(plan, RunMemory::Use::kWindow, plan.window_rows) + StagingBytes(plan) +
+         (HasLongFullPass(plan) ? pass_bytes + replay_bytes : std::max(pass_bytes, replay_bytes));
 }
 
 int64_t EstimateEvaluationBytes(const Plan& plan, int64_t rows) {
@@ -53,7 +57,7 @@ int64_t EstimateEvaluationBytes(const Plan& plan, int64_t rows) {
   // The last growth may have come just before the last row, and had the earlier memory beside it.
   const int64_t capacity = std::min(std::max(2 * rows, kFirstCapacityRows), own.window_rows);
   constexpr auto kUse = RunMemory::Use::kEvaluation;
-  return HeldBytes(own, kUse, capacity) +
+  return HeldBytes(own, kUse, capacity) + StagingBytes(own) +
          std::max(HeldBytes(own, kUse, rows), ScratchBytes(own, kEvaluationSortRowBytes, rows));
 }
 

@@ -30,10 +30,10 @@ std::vector<FetchedColumn> ListColumns(const Plan& plan, const BatchPart& part) 
   };
   for (size_t i = 0; i < plan.tasks.size(); ++i) {
     const TaskColumnsView& task = part.batch.tasks[i];
-    const bool is_wide = MayLoseDigits(plan.tasks[i], task.predictions.dtype);
+    const bool is_wide = MayLoseDigits(plan.tasks[i], task.predictions);
     FetchedColumn& predictions = add(task.predictions, is_wide ? ColumnUse::kWidePredictions : ColumnUse::kFloats);
     predictions.is_probability = plan.tasks[i].kind == TaskKind::kProbability;
-    predictions.task = static_cast<uint8_t>(i);
+    predictions.task = static_cast<uint16_t>(i);
     add(task.labels, ColumnUse::kFloats);
     add(task.weights, ColumnUse::kFloats);
   }
@@ -45,10 +45,6 @@ std::vector<FetchedColumn> ListColumns(const Plan& plan, const BatchPart& part) 
 }
 
 }  // namespace
-
-bool MayLoseDigits(const TaskPlan& task, Dtype dtype) {
-  return task.kind <= TaskKind::kRegression && !task.rounds_scores && IsWide(dtype);
-}
 
 std::optional<Fetch> PlanFetch(const Plan& plan, const BatchPart& part, std::span<const std::byte> locked,
                                std::span<std::byte> landing) {

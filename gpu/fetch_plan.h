@@ -42,7 +42,4 @@ struct Fetch {
 std::optional<Fetch> PlanFetch(const Plan& plan, const BatchPart& part, std::span<const std::byte> locked,
                                std::span<std::byte> landing);
 
-// Whether LosesDigits has to read predictions of that dtype to answer.
-bool MayLoseDigits(const TaskPlan& task, Dtype dtype);
-
 }  // namespace recmeter::gpu

@@ -70,6 +70,15 @@ class GpuEvaluation final : public Evaluation {
     return context_.Enter([&] { return Seal(); });
   }
 
+  absl::StatusOr<int64_t> SealDeviceBytes(int64_t rows) override {
+    return context_.Enter([&]() -> absl::StatusOr<int64_t> {
+      const int64_t all = std::min(int64_t{rows_} + gatherer_.gathered_rows() + rows, plan_.window_rows);
+      Carver sizer;
+      if (all > 0) RECMETER_RETURN_IF_ERROR(CarveWorkspace(sizer, static_cast<uint32_t>(all)).status());
+      return static_cast<int64_t>(sizer.bytes());
+    });
+  }
+
   absl::Status MoveTo(Evaluation& other) override {
     if (!CanMoveEvaluation(plan_)) return Evaluation::MoveTo(other);
     RECMETER_RETURN_IF_ERROR(context_.Enter([&] { return gatherer_.Flush(); }));
@@ -82,6 +91,7 @@ class GpuEvaluation final : public Evaluation {
     uint64_t* wide_keys;
     std::vector<Refined> refined;  // By task.
     std::byte* scratch;
+    ReplayHeader* header;
   };
 
   // Which bytes they are, not what those hold.
@@ -116,6 +126,7 @@ class GpuEvaluation final : public Evaluation {
     }
     workspace.scratch =
         carver.Take<std::byte>(std::max({ring_bytes, accumulator_set.deepen_scratch_bytes, refine_bytes}));
+    workspace.header = carver.Take<ReplayHeader>(1);
     return workspace;
   }
 
@@ -129,13 +140,13 @@ class GpuEvaluation final : public Evaluation {
     return cpu::GrowAll(needs);
   }
 
-  absl::Status EnqueueRefineTasks(const Workspace& workspace) {
+  absl::Status EnqueueRefineTasks(const Workspace& workspace, cudaStream_t stream) {
     uint64_t* wide = workspace.wide_keys;
     for (uint32_t task = 0; task < plan_.tasks.size(); ++task) {
       if (!wide_.Has(task)) continue;
-      RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, context_.stream()));
+      RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, stream));
       RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), accumulator_set_.RingOf(task), wide, rows_,
-                                             workspace.refined[task], workspace.scratch, context_.stream()));
+                                             workspace.refined[task], workspace.scratch, stream));
       memory_.RankBy(task, workspace.refined[task]);
     }
     return absl::OkStatus();
@@ -172,17 +183,13 @@ class GpuEvaluation final : public Evaluation {
   }
 
   absl::Status Describe(ReplayHeader& header) {
-    header.results = results_.Next();
     header.ring_position = rows_;
     rows_ += header.rows;
-    header.level = {0, rows_};
-    header.earlier_count = 0;
     staged_rows_ = header.rows;
     return absl::OkStatus();
   }
 
   absl::Status Enqueue() {
-    if (staged_rows_ == 0) return absl::OkStatus();
     const uint32_t tiles = DivideUp(staged_rows_, kTileRows);
     cudaStream_t stream = context_.stream();
     RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(memory_.view(), tiles, stream));
@@ -207,16 +214,24 @@ class GpuEvaluation final : public Evaluation {
     Carver sizer;
     RECMETER_RETURN_IF_ERROR(CarveWorkspace(sizer, rows_).status());
     workspace_.reset();
-    RECMETER_ASSIGN_OR_RETURN(workspace_, context_.pool().Allocate(sizer.bytes()));
+    RECMETER_ASSIGN_OR_RETURN(workspace_, context_.pool().AllocateAside(sizer.bytes()));
     Carver carver(workspace_.get());
     RECMETER_ASSIGN_OR_RETURN(const Workspace workspace, CarveWorkspace(carver, rows_));
 
-    cudaStream_t stream = context_.stream();
-    RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace));
+    RECMETER_ASSIGN_OR_RETURN(const Branch side, Branch::Create(context_.stream(), Priority::kBackground));
+    RECMETER_RETURN_IF_ERROR(side.EnqueueFork());
+    RECMETER_RETURN_IF_ERROR(side.WaitAside([&] { return WaitTotals(workspace, totals, side.stream()); }));
+    return totals;
+  }
+
+  // It touches nothing that the engine shares.
+  absl::Status WaitTotals(const Workspace& workspace, Totals& totals, cudaStream_t stream) {
+    const ReplayHeader header = {.results = results_.Next(), .level = {0, rows_}};
+    RECMETER_RETURN_IF_ERROR(EnqueueCopy(workspace.header, &header, 1, stream));
+    RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueGroups(memory_, plan_, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
-    RECMETER_RETURN_IF_ERROR(gatherer_.Send());  // The header alone, which describes the base.
-    RECMETER_RETURN_IF_ERROR(EnqueueBase(memory_, rows_, workspace.scratch, stream));
+    RECMETER_RETURN_IF_ERROR(EnqueueBase(memory_, workspace.header, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, stream));
     RECMETER_ASSIGN_OR_RETURN(const ResultSlots::Result result, results_.WaitTake());
     for (size_t i = 0; i < totals.tasks.size(); ++i) {
@@ -226,7 +241,7 @@ class GpuEvaluation final : public Evaluation {
     }
     RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, accumulator_set_.WaitRead(ledger_.layout().count, stream));
     totals.accumulated = ledger_.Read(sums, Depth::kFull);
-    return totals;
+    return absl::OkStatus();
   }
 
   std::optional<DeviceGuard> closing_guard_;
@@ -247,6 +262,7 @@ class GpuEvaluation final : public Evaluation {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Evaluation>> OpenGpuEvaluation(DeviceContext& context, const Plan& plan) {
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<Staging> staging, context.HoldStaging(plan));
   auto evaluation = std::make_unique<GpuEvaluation>(context, plan);
   RECMETER_RETURN_IF_ERROR(evaluation->Open());
   return evaluation;

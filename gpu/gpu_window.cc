@@ -7,6 +7,7 @@
 
 #include "gpu/accumulator_memory.h"
 #include "gpu/delta_replay.h"
+#include "gpu/kernels/accumulator_kernels.h"
 #include "gpu/kernels/kernels.h"
 #include "gpu/level_table.h"
 #include "gpu/lifetime_transfer.h"
@@ -18,8 +19,11 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/pipeline.h"
 #include "gpu/runtime/trace_range.h"
+#include "metrics/cores.h"
+#include "metrics/cpu/histogram_set.h"
 #include "metrics/ledger.h"
 #include "metrics/precision.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "metrics/voiding.h"
@@ -47,7 +51,7 @@ class GpuWindow final : public Window {
             context, plan_, [this](ReplayHeader& header) { return DescribeReplay(header); },
             [this] { return EnqueueReplay(); }),
         rebuild_(context, [this] { return EnqueueRebuildReplay(context_, memory_, gatherer_.max_tiles()); }),
-        full_pass_(context, [this] { return EnqueueFullPass(); }) {}
+        full_pass_(context, [this] { return EnqueueFullPass(context_.scratch().data(), context_.stream()); }) {}
 
   ~GpuWindow() override { context_.BeginClosing(closing_guard_); }
 
@@ -70,14 +74,28 @@ class GpuWindow final : public Window {
     RECMETER_RETURN_IF_ERROR(Allocate(scratch_bytes));
     RECMETER_RETURN_IF_ERROR(Clear());
     RECMETER_RETURN_IF_ERROR(WarmUp());
-    for (DeltaReplay& delta : deltas_) RECMETER_RETURN_IF_ERROR(delta.Capture());
-    for (Pipeline& update : updates_) RECMETER_RETURN_IF_ERROR(update.Capture());
+    for (DeltaReplay& delta : deltas_) {
+      RECMETER_RETURN_IF_ERROR(delta.Capture());
+      Yield();
+    }
+    for (Pipeline& update : updates_) {
+      RECMETER_RETURN_IF_ERROR(update.Capture());
+      Yield();
+    }
     RECMETER_RETURN_IF_ERROR(rebuild_.Capture());
     return full_pass_.Capture();
   }
 
+  absl::Status Reserve(int64_t /*rows*/) override {
+    return host_histograms_ ? host_histograms_->CheckRoom() : absl::OkStatus();
+  }
+
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
+    if (host_histograms_) {
+      const auto add = [&] { host_histograms_->Add(batch); };
+      plan_.NeedsWholeBatches() ? add() : Aside(add);  // Another run would send off the parts gathered so far.
+    }
     return context_.Enter([&]() -> absl::Status {
       // A plan that needs whole batches replays each by itself anyway.
       if (portion_planner_.IsFullBefore(mark_) && !plan_.NeedsWholeBatches()) {
@@ -112,6 +130,7 @@ class GpuWindow final : public Window {
   absl::StatusOr<Totals> Wait(Depth depth) override {
     return context_.Enter([&]() -> absl::StatusOr<Totals> {
       RECMETER_RETURN_IF_ERROR(Settle(depth));
+      if (host_histograms_ && depth == Depth::kFull) Aside([&] { host_histograms_->Sum(latest_.tasks); });
       latest_is_news_ = false;
       return latest_;
     });
@@ -122,6 +141,15 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(Settle(Depth::kStreaming));
       RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, latest_));
       return gpu::WaitAnswer(context_, question, memory_.Rows(FilledRows()));
+    });
+  }
+
+  absl::StatusOr<int64_t> AnswerDeviceBytes(const Question& question) override {
+    return context_.Enter([&]() -> absl::StatusOr<int64_t> {
+      RECMETER_RETURN_IF_ERROR(gatherer_.Flush());
+      if (rows_ == 0) return 0;
+      RECMETER_ASSIGN_OR_RETURN(const size_t bytes, AnswerScratchBytes(question, memory_.Rows(FilledRows())));
+      return static_cast<int64_t>(bytes);
     });
   }
 
@@ -167,7 +195,9 @@ class GpuWindow final : public Window {
     ledger_.SaveLifetime(results, state);
     for (const TaskView& task : memory_.tasks()) {
       RECMETER_ASSIGN_OR_RETURN(state.tasks.emplace_back(), WaitSaveLifetime(context_, task));
+      Yield();
     }
+    if (host_histograms_) Aside([&] { host_histograms_->Save(state.tasks); });
     return state;
   }
 
@@ -177,7 +207,9 @@ class GpuWindow final : public Window {
     RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, FilledRows(), state));
     for (size_t i = 0; i < state.tasks.size(); ++i) {
       RECMETER_RETURN_IF_ERROR(EnqueueRestoreLifetime(context_, memory_.tasks()[i], state.tasks[i]));
+      Yield();
     }
+    if (host_histograms_) Aside([&] { host_histograms_->Restore(state.tasks); });
     RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
     ledger_.RestoreLifetime(state, results);
     RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueWrite(results, context_.stream()));
@@ -203,13 +235,24 @@ class GpuWindow final : public Window {
   }
 
   absl::Status Allocate(size_t least_scratch_bytes) {
-    RECMETER_ASSIGN_OR_RETURN(const size_t ring_bytes, WholeRingScratchBytes(plan_, window_rows_));
+    RECMETER_ASSIGN_OR_RETURN(const size_t base_bytes, BaseScratchBytes(plan_, window_rows_));
+    RECMETER_ASSIGN_OR_RETURN(const size_t group_bytes, GroupsScratchBytes(plan_, window_rows_));
     RECMETER_ASSIGN_OR_RETURN(const AccumulatorMemory::Size accumulator_set,
                               AccumulatorMemory::Measure(plan_, window_rows_));
-    const size_t scratch_bytes = std::max({ring_bytes, accumulator_set.deepen_scratch_bytes, least_scratch_bytes});
+    const size_t pass_bytes = std::max(group_bytes, accumulator_set.deepen_scratch_bytes);
+    const size_t own_bytes = HasLongFullPass(plan_) ? pass_bytes : 0;
+    const size_t scratch_bytes = std::max({base_bytes, pass_bytes - own_bytes, least_scratch_bytes});
     constexpr auto kUse = RunMemory::Use::kWindow;
     RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, kUse, window_rows_) + accumulator_set.bytes +
-                                                   context_.scratch().GrowthBytes(scratch_bytes)));
+                                                   own_bytes + context_.scratch().GrowthBytes(scratch_bytes)));
+    if (KeepsHistogramsOnHost(plan_))
+      RECMETER_RETURN_IF_ERROR(host_histograms_.emplace(plan_, UsableCores()).Allocate());
+    if (own_bytes > 0) {
+      RECMETER_ASSIGN_OR_RETURN(side_scratch_, context_.pool().AllocateAside(own_bytes));
+      RECMETER_ASSIGN_OR_RETURN(side_, Branch::Create(context_.stream(), Priority::kBackground));
+      cudaStream_t stream = side_.stream();
+      full_pass_ = Pipeline(context_, [this, stream] { return EnqueueFullPass(side_scratch_.get(), stream); }, stream);
+    }
     RECMETER_ASSIGN_OR_RETURN(scratch_claim_, context_.scratch().Reserve(scratch_bytes));
     RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(context_, plan_, kUse, window_rows_, gatherer_.tile_bytes()));
     RECMETER_ASSIGN_OR_RETURN(accumulator_set_, AccumulatorMemory::Create(context_, plan_, window_rows_));
@@ -223,6 +266,7 @@ class GpuWindow final : public Window {
     const TraceRange range("recmeter.warmup");
     const MadeUpBatch batch(plan_);
     const auto replay = [&](size_t rows) {
+      Yield();
       RECMETER_RETURN_IF_ERROR(gatherer_.Add(batch.View(rows)));
       return gatherer_.Flush();
     };
@@ -256,6 +300,7 @@ class GpuWindow final : public Window {
     rebuild_due_ = false;
     taken_rows_ = 0;
     ledger_.Clear();
+    if (host_histograms_) host_histograms_->Clear();
     latest_ = EmptyTotals(plan_);
     latest_is_news_ = false;
     unread_sums_.reset();
@@ -302,11 +347,10 @@ class GpuWindow final : public Window {
     return results_.EnqueueDone(rows_, context_.stream());
   }
 
-  absl::Status EnqueueFullPass() {
-    RECMETER_RETURN_IF_ERROR(EnqueueSumHistogram(memory_.view(), context_.stream()));
-    std::byte* scratch = context_.scratch().data();
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, context_.stream()));
-    return EnqueueGroups(memory_, plan_, window_rows_, scratch, context_.stream());
+  absl::Status EnqueueFullPass(std::byte* scratch, cudaStream_t stream) {
+    RECMETER_RETURN_IF_ERROR(EnqueueSumHistogram(memory_.view(), stream));
+    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, stream));
+    return EnqueueGroups(memory_, plan_, window_rows_, scratch, stream);
   }
 
   // Turns the oldest result slot into `latest_`, unless its AUC cannot be trusted. Then nobody gets to see it.
@@ -373,7 +417,10 @@ class GpuWindow final : public Window {
   absl::Status WaitFullPass() {
     const TraceRange range("recmeter.full_pass");
     if (results_.full()) RECMETER_RETURN_IF_ERROR(TakeResult(Depth::kStreaming));
+    const bool is_long = side_scratch_ != nullptr;
+    if (is_long) RECMETER_RETURN_IF_ERROR(side_.EnqueueFork());
     RECMETER_RETURN_IF_ERROR(full_pass_.Enqueue());
+    if (is_long) RECMETER_RETURN_IF_ERROR(side_.WaitAside([] { return absl::OkStatus(); }));
     RECMETER_RETURN_IF_ERROR(memory_.EnqueueReadStates(results_.Next(), context_.stream()));
     RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, context_.stream()));
     while (results_.size() > 1) RECMETER_RETURN_IF_ERROR(TakeResult(Depth::kStreaming));
@@ -397,12 +444,15 @@ class GpuWindow final : public Window {
   PortionPlanner portion_planner_;
   PortionPlan next_portions_;
   PortionResults portions_;
+  std::optional<cpu::HistogramSet> host_histograms_;
   Totals latest_;
   bool latest_is_news_ = false;
   std::optional<std::vector<Sums>> unread_sums_;  // If set, `latest_.accumulated` is left for Settle to read.
 
   // The graphs come last, so that they are destroyed before the memory that they point into.
   Scratch::Claim scratch_claim_;
+  DeviceBuffer side_scratch_;  // These two are for a long full pass, and otherwise empty.
+  Branch side_;
   RunMemory memory_;
   AccumulatorMemory accumulator_set_;
   ResultSlots results_;
@@ -418,6 +468,7 @@ class GpuWindow final : public Window {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Window>> OpenGpuWindow(DeviceContext& context, const Plan& plan) {
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<Staging> staging, context.HoldStaging(plan));
   auto window = std::make_unique<GpuWindow>(context, plan);
   RECMETER_RETURN_IF_ERROR(window->Open());
   return window;

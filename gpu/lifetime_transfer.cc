@@ -5,6 +5,7 @@
 
 #include "gpu/kernels/kernels.h"
 #include "gpu/runtime/copy.h"
+#include "metrics/sharing.h"
 
 namespace recmeter::gpu {
 
@@ -53,7 +54,7 @@ absl::Status WaitTransfer(Archive& archive, std::span<const std::span<std::byte>
     for (; !left.empty() && archive.status().ok(); left = left.subspan(piece.size())) {
       piece.resize(std::min(left.size(), kPieceBytes));
       if (archive.saving()) RECMETER_RETURN_IF_ERROR(WaitCopy(piece.data(), left.data(), piece.size(), stream));
-      archive.Bytes(piece);
+      Aside([&] { archive.Bytes(piece); });
       if (!archive.saving()) RECMETER_RETURN_IF_ERROR(WaitCopy(left.data(), piece.data(), piece.size(), stream));
     }
   }

@@ -15,16 +15,27 @@ size_t LevelBytes(uint32_t ring_rows) { return size_t{LevelTable::CapacityNodes(
 }  // namespace
 
 absl::StatusOr<size_t> WholeRingScratchBytes(const Plan& plan, uint32_t ring_rows) {
-  size_t sort_bytes = 0;
-  size_t group_bytes = 0;
-  if (std::ranges::any_of(plan.tasks, &TaskPlan::auc)) {
-    RECMETER_ASSIGN_OR_RETURN(sort_bytes,
-                              RingSortScratchBytes(ring_rows, plan.is_evaluation ? 0 : LevelBytes(ring_rows)));
-  }
-  if (plan.HasGroupedAuc()) {
-    RECMETER_ASSIGN_OR_RETURN(group_bytes, GroupScratchBytes(ring_rows));
-  }
+  RECMETER_ASSIGN_OR_RETURN(const size_t sort_bytes, BaseScratchBytes(plan, ring_rows));
+  RECMETER_ASSIGN_OR_RETURN(const size_t group_bytes, GroupsScratchBytes(plan, ring_rows));
   return std::max(sort_bytes, group_bytes);
+}
+
+absl::StatusOr<size_t> BaseScratchBytes(const Plan& plan, uint32_t ring_rows) {
+  if (std::ranges::none_of(plan.tasks, &TaskPlan::auc)) return size_t{0};
+  return RingSortScratchBytes(ring_rows, plan.is_evaluation ? 0 : LevelBytes(ring_rows));
+}
+
+absl::StatusOr<size_t> GroupsScratchBytes(const Plan& plan, uint32_t ring_rows) {
+  if (!plan.HasGroupedAuc()) return size_t{0};
+  return GroupScratchBytes(ring_rows);
+}
+
+bool HasLongFullPass(const Plan& plan) {
+  constexpr int64_t kMostSortedRows = 1 << 18;
+  const auto sorts = [](const Accumulator& one) { return FamilyOf(one.recipe) == Family::kSortedWindow; };
+  const int64_t passes =
+      std::ranges::count_if(plan.tasks, &TaskPlan::grouped_auc) + std::ranges::count_if(plan.accumulators, sorts);
+  return passes * plan.window_rows > kMostSortedRows;
 }
 
 size_t DeltaScratchBytes(uint32_t task_count, uint32_t tiles) {
@@ -72,19 +83,22 @@ absl::Status EnqueueRebuildReplay(DeviceContext& context, const RunMemory& memor
   RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(run, tiles, context.stream()));
   RECMETER_RETURN_IF_ERROR(EnqueueSumEnteringRows(run, tiles, context.stream()));
   RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(run, tiles, context.stream()));
-  return EnqueueBase(memory, run.ring_rows, context.scratch().data(), context.stream());
+  return EnqueueBase(memory, run.header, run.ring_rows, context.scratch().data(), context.stream());
 }
 
-absl::Status EnqueueBase(const RunMemory& memory, uint32_t ring_rows, std::byte* scratch, cudaStream_t stream) {
+absl::Status EnqueueBase(const RunMemory& memory, const ReplayHeader* header, uint32_t ring_rows, std::byte* scratch,
+                         cudaStream_t stream) {
+  RunView run = memory.view();
+  run.header = header;
   PairPartials partials;
-  for (uint32_t i = 0; i < memory.view().task_count; ++i) {
+  for (uint32_t i = 0; i < run.task_count; ++i) {
     const TaskView task = memory.ToRank(i);
     if (!task.auc) continue;
     const std::span spare(reinterpret_cast<std::byte*>(task.nodes), task.nodes == nullptr ? 0 : LevelBytes(ring_rows));
     RECMETER_ASSIGN_OR_RETURN(const SortedRows rows, EnqueueSortRing(task, ring_rows, scratch, spare, stream));
-    RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueWriteLevel(memory.view().Only({i, 1}), rows, stream));
+    RECMETER_ASSIGN_OR_RETURN(partials.own, EnqueueWriteLevel(run.Only({i, 1}), rows, stream));
   }
-  return EnqueuePublish(memory.view(), partials, stream);
+  return EnqueuePublish(run, partials, stream);
 }
 
 absl::Status EnqueueGroups(const RunMemory& memory, const Plan& plan, uint32_t ring_rows, std::byte* scratch,

@@ -10,10 +10,11 @@
 
 namespace recmeter::gpu {
 
-static_assert(kMaxReplayBytes == Staging::kTileAreaBytes && kMaxReplayRows == kMaxReplayTiles * kTileRows);
+static_assert(kLeastReplayRows == kTileRows && kMaxReplayRows == kMaxReplayTiles * kTileRows);
 
 RowGatherer::RowGatherer(DeviceContext& context, const Plan& plan, Describe describe, Launch launch)
     : context_(context),
+      staging_(context.StagingFor(plan)),
       describe_(std::move(describe)),
       launch_(std::move(launch)),
       plan_(plan),
@@ -27,7 +28,7 @@ RowGatherer::RowGatherer(DeviceContext& context, const Plan& plan, Describe desc
 
 absl::Status RowGatherer::Open() {
   if (open_ != nullptr) return absl::OkStatus();
-  RECMETER_ASSIGN_OR_RETURN(open_, context_.staging().WaitOpen([this] { return Send(); }));
+  RECMETER_ASSIGN_OR_RETURN(open_, staging_->WaitOpen([this] { return Send(); }));
   open_->rows = 0;
   open_->unfolded = probabilities_;
   open_->rounded = {};
@@ -47,7 +48,7 @@ void RowGatherer::FoldEarly(size_t task) {
 void RowGatherer::NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows) {
   for (size_t task = 0; task < batch.tasks.size(); ++task) {
     const ColumnView& predictions = batch.tasks[task].predictions;
-    if (open_->rounded.Has(task) || !MayLoseDigits(plan_.tasks[task], predictions.dtype)) continue;
+    if (open_->rounded.Has(task) || !MayLoseDigits(plan_.tasks[task], predictions)) continue;
     // Only a window's histogram needs to know for sure.
     if (!plan_.is_evaluation && !LosesDigits(plan_.tasks[task], predictions, first_row, rows)) continue;
     open_->rounded.Add(task);
@@ -63,9 +64,9 @@ void RowGatherer::Stage(const BatchView& batch, int64_t first_row, uint32_t rows
 
 absl::StatusOr<bool> RowGatherer::EnqueueFetch(const BatchView& batch, int64_t first_row, uint32_t rows) {
   const std::span<const std::byte> locked = context_.fetcher().LockedAround(batch.tasks[0].predictions.bytes.data());
-  if (locked.empty()) return false;
+  if (locked.empty() || !staging_->has_landings()) return false;
   const std::optional<Fetch> fetch = PlanFetch(plan_, {batch, first_row, rows, open_->rows}, locked,
-                                               context_.staging().landing().subspan(contents_.landed_bytes));
+                                               staging_->landing().subspan(contents_.landed_bytes));
   if (!fetch.has_value() || contents_.columns + fetch->columns.size() > Staging::kMaxColumns) return false;
   for (const Fetch::Copy& copy : fetch->copies) {
     RECMETER_RETURN_IF_ERROR(context_.fetcher().EnqueueCopy(copy.to, copy.from));
@@ -111,24 +112,23 @@ absl::Status RowGatherer::Send() {
   const auto launch = [this] {
     if (contents_.columns > 0) {
       RECMETER_RETURN_IF_ERROR(context_.fetcher().EnqueueJoin());
-      RECMETER_RETURN_IF_ERROR(EnqueueConvertColumns(context_.staging().static_buffer(), layout_.bytes,
-                                                     contents_.columns, contents_.longest_column, context_.stream()));
+      RECMETER_RETURN_IF_ERROR(EnqueueConvertColumns(staging_->static_buffer(), layout_.bytes, contents_.columns,
+                                                     contents_.longest_column, context_.stream()));
     }
     return launch_();
   };
   const size_t tiles = contents_.by_task ? 0 : DivideUp(contents_.staged_end, kTileRows);
-  return context_.staging().EnqueueAndClose(contents_.columns, tiles * layout_.bytes, launch, context_.stream());
+  return staging_->EnqueueAndClose(contents_.columns, tiles * layout_.bytes, launch, context_.stream());
 }
 
 absl::Status RowGatherer::EnqueueCopy(TaskRange tasks) const {
   if (!contents_.by_task) return absl::OkStatus();
-  return context_.staging().EnqueueCopyParts(tasks.first * kTaskTileBytes, tasks.count * kTaskTileBytes,
-                                             DivideUp(contents_.staged_end, kTileRows), layout_.bytes,
-                                             context_.stream());
+  return staging_->EnqueueCopyParts(tasks.first * kTaskTileBytes, tasks.count * kTaskTileBytes,
+                                    DivideUp(contents_.staged_end, kTileRows), layout_.bytes, context_.stream());
 }
 
 void RowGatherer::Discard() {
-  if (std::exchange(open_, nullptr) != nullptr) context_.staging().Discard();
+  if (std::exchange(open_, nullptr) != nullptr) staging_->Discard();
 }
 
 }  // namespace recmeter::gpu

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "gpu/kernels/layout.h"
@@ -21,7 +22,7 @@ class RowGatherer {
   // Enqueues the work on that replay, after its copy to the static buffer.
   using Launch = std::function<absl::Status()>;
 
-  // `plan` must outlive it.
+  // `plan` must outlive it, and somebody must be holding its staging.
   RowGatherer(DeviceContext& context, const Plan& plan, Describe describe, Launch launch);
   ~RowGatherer() { Discard(); }
   RowGatherer(const RowGatherer&) = delete;
@@ -61,6 +62,7 @@ class RowGatherer {
   void NoteRounding(const BatchView& batch, int64_t first_row, uint32_t rows);
 
   DeviceContext& context_;
+  const std::shared_ptr<Staging> staging_;
   Describe describe_;
   Launch launch_;
   const Plan& plan_;

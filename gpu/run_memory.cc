@@ -9,6 +9,7 @@ namespace recmeter::gpu {
 void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_rows) {
   const size_t task_count = plan.tasks.size();
   const bool is_window = use == Use::kWindow;
+  const bool has_histograms = !KeepsHistogramsOnHost(plan);
   const uint32_t blocks = DivideUp(ring_rows, kBlockRows);
   tasks_.assign(task_count, {});
   refined_.assign(task_count, {});
@@ -24,7 +25,7 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
     if (!is_window) continue;
     task.block_sums = carver.Take<BlockTotals>(blocks);
     task.span_sums = carver.Take<BlockTotals>(DivideUp(blocks, kSpanBlocks));
-    if (!plan.tasks[i].auc) continue;
+    if (!plan.tasks[i].auc || !has_histograms) continue;
     task.bucket_mass = carver.Take<Mass>(kHistogramBuckets);
     task.bucket_marks = carver.Take<uint32_t>(kHistogramBuckets);
   }
@@ -59,10 +60,12 @@ size_t RunMemory::Bytes(const Plan& plan, Use use, uint32_t ring_rows) {
 absl::StatusOr<RunMemory> RunMemory::Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
                                             uint32_t tile_bytes) {
   RunMemory memory;
-  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, context.pool().Allocate(Bytes(plan, use, ring_rows)));
+  const size_t bytes = Bytes(plan, use, ring_rows);
+  MemoryPool& pool = context.pool();
+  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, use == Use::kWindow ? pool.AllocateAside(bytes) : pool.Allocate(bytes));
   Carver carver(memory.buffer_.get());
   memory.LayOut(carver, plan, use, ring_rows);
-  memory.view_.header = context.staging().static_buffer();
+  memory.view_.header = context.StagingFor(plan)->static_buffer();
   memory.view_.tile_bytes = tile_bytes;
   RECMETER_RETURN_IF_ERROR(
       EnqueueCopy(memory.device_tasks_, memory.tasks_.data(), memory.tasks_.size(), context.stream()));

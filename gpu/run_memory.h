@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,6 +14,9 @@
 
 namespace recmeter::gpu {
 
+// A lifetime histogram takes 20 MiB on the device, and on the host only what its scores touch. The host is slower.
+inline bool KeepsHistogramsOnHost(const Plan& plan) { return std::ranges::count_if(plan.tasks, &TaskPlan::auc) > 512; }
+
 // The device memory of one window or evaluation, in one allocation.
 class RunMemory {
  public:
@@ -23,7 +27,7 @@ class RunMemory {
 
   static size_t Bytes(const Plan& plan, Use use, uint32_t ring_rows);
 
-  // The memory comes cleared.
+  // The memory comes cleared. That of a window steps aside as it comes and goes.
   static absl::StatusOr<RunMemory> Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
                                           uint32_t tile_bytes);
 

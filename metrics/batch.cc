@@ -125,8 +125,12 @@ void ReadFloats(const ColumnView& column, int64_t first, int64_t count, double* 
 
 bool IsWide(Dtype dtype) { return dtype == Dtype::kFloat64 || dtype == Dtype::kInt32 || dtype == Dtype::kInt64; }
 
+bool MayLoseDigits(const TaskPlan& plan, const ColumnView& predictions) {
+  return plan.kind <= TaskKind::kRegression && KeepsDigits(plan, predictions);
+}
+
 bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows) {
-  if (plan.kind > TaskKind::kRegression || !KeepsDigits(plan, predictions)) return false;
+  if (!MayLoseDigits(plan, predictions)) return false;
   const auto rounds = [](double value) { return std::islessgreater(value, double{static_cast<float>(value)}); };
   std::array<double, kChunkRows> values;
   for (int64_t done = 0; done < rows; done += kChunkRows) {

@@ -76,7 +76,10 @@ void ReadFloats(const ColumnView& column, int64_t first, int64_t count, double* 
 // Whether a dtype has values that float32 lacks.
 bool IsWide(Dtype dtype);
 
-// Whether float32 would round any of those predictions, and the task cares.
+// Whether float32 could round predictions of that dtype, and the task cares.
+bool MayLoseDigits(const TaskPlan& plan, const ColumnView& predictions);
+
+// Whether it would round any of those.
 bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows);
 
 // The same for grouping keys. Narrow signed integers keep their value.

@@ -1,12 +1,13 @@
 #include "metrics/cpu_engine.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "metrics/cores.h"
 #include "metrics/cpu/pages.h"
-#include "metrics/cpu/row_store.h"
-#include "metrics/cpu/scratch.h"
+#include "metrics/cpu/shared_store.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "metrics/voiding.h"
@@ -20,19 +21,31 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
 
 class CpuWindow final : public Window {
  public:
-  CpuWindow(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan), threads_(threads), state_(plan_, cpu::Purpose::kWindow, scratch, threads), portions_(plan_) {}
+  CpuWindow(const Plan& plan, cpu::Neighbourhood& neighbourhood)
+      : plan_(plan), state_(plan_, cpu::Purpose::kWindow, neighbourhood), portions_(plan_) {}
 
   absl::Status Allocate() {
-    const absl::Status status = state_.Grow(plan_.window_rows);
-    return status.ok() ? status : DoesNotFit("a window", plan_.window_rows, status);
+    // A size that somebody chose is held to the budget at once. The default is only an upper bound for many runs.
+    const int64_t most_bytes = plan_.window_rows > kDefaultWindowRows ? cpu::BudgetBytes() : cpu::MachineBytes();
+    const int64_t full_bytes = state_->GrowthBytes(plan_.window_rows);
+    if (full_bytes <= most_bytes) return MakeRoom(0);
+    return DoesNotFit("a window", plan_.window_rows, cpu::Shortage(full_bytes, cpu::UnpromisedBytes()));
+  }
+
+  absl::Status Reserve(int64_t rows) override {
+    const absl::Status status = histograms_.Check(state_->HistogramBytes());
+    if (status.ok()) return MakeRoom(rows);
+    return absl::ResourceExhaustedError(absl::StrCat("the lifetime histograms cannot grow: ", status.message()));
   }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
-    const bool is_marked = mark_ != 0 && batch.rows > 0;
-    if (is_marked) portions_.Begin(batch, mark_);
-    state_.Append(batch, is_marked ? &portions_ : nullptr);
+    RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
+    state_.Pass(batch.rows, [&] {
+      const bool is_marked = mark_ != 0 && batch.rows > 0;
+      if (is_marked) portions_.Begin(batch, mark_);
+      state_->Append(batch, is_marked ? &portions_ : nullptr);
+    });
     return absl::OkStatus();
   }
 
@@ -44,100 +57,120 @@ class CpuWindow final : public Window {
 
   absl::StatusOr<std::optional<Totals>> Poll() override { return std::optional<Totals>(); }
 
-  absl::StatusOr<Totals> Wait(Depth depth) override { return state_.Compute(depth); }
+  absl::StatusOr<Totals> Wait(Depth depth) override {
+    return state_.Pass([&] { return state_->Compute(depth); });
+  }
 
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
-    RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, state_.Compute(Depth::kStreaming)));
-    return cpu::Answer(question, state_.Window(), threads_);
+    // A comparison is slow even for few rows.
+    return state_.Pass(kMaxWindowRows, [&]() -> absl::StatusOr<std::vector<Sums>> {
+      RECMETER_RETURN_IF_ERROR(CheckNotVoid(plan_, question, state_->Compute(Depth::kStreaming)));
+      return cpu::Answer(question, state_->Window(), state_.threads());
+    });
   }
 
   absl::Status Reset() override {
-    state_.Clear();
+    state_.Pass(0, [&] { state_->Clear(); });
     portions_.Clear();
     return absl::OkStatus();
   }
 
-  absl::StatusOr<LifetimeState> SaveLifetime() override { return state_.SaveLifetime(); }
+  absl::StatusOr<LifetimeState> SaveLifetime() override {
+    return state_.Pass([&] { return state_->SaveLifetime(); });
+  }
 
   absl::Status RestoreLifetime(const LifetimeState& state) override {
-    RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, state_.Rows(), state));
-    state_.RestoreLifetime(state);
-    return absl::OkStatus();
+    return state_.Pass(std::clamp<int64_t>(state.rows, 0, kMaxWindowRows), [&] {
+      RECMETER_RETURN_IF_ERROR(CheckLifetime(plan_, state_->Rows(), state));
+      state_->RestoreLifetime(state);
+      return absl::OkStatus();
+    });
   }
 
   absl::Status Save(const ByteSink& sink) override {
     Archive archive = Archive::To(sink);
-    state_.Transfer(archive);
+    int64_t rows = state_->Rows();
+    archive.Value(rows);
+    state_.Pass([&] { state_->Transfer(archive); });
     return archive.status();
   }
 
   absl::Status Restore(const ByteSource& source) override {
     Archive archive = Archive::From(source);
-    state_.Clear();
-    state_.Transfer(archive);
-    if (!archive.status().ok()) state_.Clear();
+    state_->Clear();
+    int64_t rows = 0;
+    archive.Value(rows);
+    RECMETER_RETURN_IF_ERROR(MakeRoom(rows));
+    state_.Pass(rows, [&] { state_->Transfer(archive); });
+    if (!archive.status().ok()) state_->Clear();
     return archive.status();
   }
 
  private:
+  absl::Status MakeRoom(int64_t rows) {
+    // Until it has its full size the ring keeps a place free, so its sums go as they would in a ring of that size.
+    const int64_t limit = plan_.window_rows;
+    const int64_t needed = std::min(limit, std::max(state_->Rows() + std::min(rows, limit) + 1, cpu::kBlockRows));
+    const absl::Status status = state_.Grow(needed, limit);
+    if (status.ok()) return status;
+    return absl::ResourceExhaustedError(absl::StrFormat("the window has %d of its %d rows and cannot grow: %s",
+                                                        state_->Rows(), limit, status.message()));
+  }
+
   Plan plan_;
-  int threads_;
-  cpu::RowStore state_;
+  cpu::SharedStore state_;
+  cpu::OverdraftGuard histograms_;
   uint64_t mark_ = 0;
   cpu::BatchPortions portions_;
 };
 
 class CpuEvaluation final : public Evaluation {
  public:
-  CpuEvaluation(const Plan& plan, cpu::Scratch& scratch, int threads)
-      : plan_(plan.ForEvaluation()), state_(plan_, cpu::Purpose::kEvaluation, scratch, threads) {}
+  CpuEvaluation(const Plan& plan, cpu::Neighbourhood& neighbourhood)
+      : plan_(plan.ForEvaluation()), state_(plan_, cpu::Purpose::kEvaluation, neighbourhood) {}
 
   absl::Status Reserve(int64_t rows) override {
     if (rows < 0) {
       return absl::InvalidArgumentError(absl::StrFormat("room for %d rows; the count cannot be negative", rows));
     }
-    if (rows > plan_.window_rows - state_.Rows()) {
+    if (rows > plan_.window_rows - state_->Rows()) {
       return absl::ResourceExhaustedError(
-          absl::StrFormat("the evaluation has %d rows, and %d more would pass its limit of %d", state_.Rows(), rows,
+          absl::StrFormat("the evaluation has %d rows, and %d more would pass its limit of %d", state_->Rows(), rows,
                           plan_.window_rows));
     }
-    const int64_t needed = state_.Rows() + rows;
-    if (needed <= state_.Capacity()) return absl::OkStatus();
-    // Growing ahead makes growth rare, but is no reason to refuse rows that fit.
-    const int64_t ahead = std::min(plan_.window_rows, state_.Capacity() + state_.Capacity() / 2);
-    if (ahead > needed && state_.Grow(ahead).ok()) return absl::OkStatus();
-    const absl::Status status = state_.Grow(needed);
+    const int64_t needed = state_->Rows() + rows;
+    const absl::Status status = state_.Grow(needed, plan_.window_rows);
     return status.ok() ? status : DoesNotFit("an evaluation", needed, status);
   }
 
   absl::Status ReserveForOrder(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     RECMETER_RETURN_IF_ERROR(Reserve(batch.rows));
-    const absl::Status status = state_.Admit(batch);
-    return status.ok() ? status : DoesNotFit("a float64 evaluation", state_.Rows() + batch.rows, status);
+    const absl::Status status = state_->Admit(batch);
+    return status.ok() ? status : DoesNotFit("a float64 evaluation", state_->Rows() + batch.rows, status);
   }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(ReserveForOrder(batch));
-    state_.Append(batch);
+    state_.Pass(batch.rows, [&] { state_->Append(batch); });
     return absl::OkStatus();
   }
 
   absl::StatusOr<Totals> Wait() override {
-    if (state_.Rows() == 0) return EmptyTotals(plan_);
-    Totals totals = state_.Compute(Depth::kFull);
+    if (state_->Rows() == 0) return EmptyTotals(plan_);
+    Totals totals = state_.Pass([&] { return state_->Compute(Depth::kFull); });
     for (TaskTotals& task : totals.tasks) task.lifetime_pairs = {task.window_pairs, 0.0};
     return totals;
   }
 
  private:
   Plan plan_;
-  cpu::RowStore state_;
+  cpu::SharedStore state_;
 };
 
 class CpuEngine final : public Engine {
  public:
-  explicit CpuEngine(int threads) : threads_(threads) {}
+  explicit CpuEngine(int threads) : neighbourhood_{.threads = threads} {}
 
   std::string_view Backend() const override { return "cpu"; }
 
@@ -145,19 +178,18 @@ class CpuEngine final : public Engine {
 
   absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
-    auto window = std::make_unique<CpuWindow>(plan, scratch_, threads_);
+    auto window = std::make_unique<CpuWindow>(plan, neighbourhood_);
     RECMETER_RETURN_IF_ERROR(window->Allocate());
     return window;
   }
 
   absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluation(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
-    return std::make_unique<CpuEvaluation>(plan, scratch_, threads_);
+    return std::make_unique<CpuEvaluation>(plan, neighbourhood_);
   }
 
  private:
-  int threads_;
-  cpu::Scratch scratch_;
+  cpu::Neighbourhood neighbourhood_;
 };
 
 }  // namespace

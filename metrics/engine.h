@@ -4,6 +4,9 @@
 //
 // An engine and all that it opens are used by one thread at a time, and it outlives them. An INTERNAL error is a
 // device fault: it is permanent, and all later work fails with it.
+//
+// Any call that takes long, a destructor too, may step aside or yield as sharing.h says. The engine's other windows and
+// evaluations can be used meanwhile.
 
 #include <cstddef>
 #include <cstdint>
@@ -34,9 +37,14 @@ class Window {
  public:
   virtual ~Window() = default;
 
-  // Copies all of `batch` or, if its shape does not fit the plan, none of it. Keeps no pointer into it. Rows are
-  // joined with those appended before, and work starts when enough have gathered. May wait for earlier work.
-  // If the plan needs whole batches, the batch has passed CheckBatchRows, and no other call comes between its parts.
+  // Makes room for `rows` more rows, so that appending them cannot be refused for want of it. RESOURCE_EXHAUSTED, with
+  // the bytes needed, harms nothing.
+  virtual absl::Status Reserve(int64_t /*rows*/) { return absl::OkStatus(); }
+
+  // Copies all of `batch` or, if there is no room or its shape does not fit the plan, none of it. Keeps no pointer into
+  // it. Rows are joined with those appended before, and work starts when enough have gathered. May wait for earlier
+  // work. If the plan needs whole batches, the batch has passed CheckBatchRows, and no other call comes between its
+  // parts.
   virtual absl::Status Append(const BatchView& batch) = 0;
 
   // Unless `mark` is 0, the rows appended from now on are also summed in portions of that mark: by their source, and by
@@ -60,6 +68,9 @@ class Window {
   // Of the window after every row appended so far. It takes memory of its own meanwhile, and is RESOURCE_EXHAUSTED if
   // there is not enough. FAILED_PRECONDITION, with the reason, if invalid rows have voided a task's window.
   virtual absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) = 0;
+
+  // The device memory that it would take now.
+  virtual absl::StatusOr<int64_t> AnswerDeviceBytes(const Question& /*question*/) { return 0; }
 
   // Forgets every row, and all totals not yet returned.
   virtual absl::Status Reset() = 0;
@@ -100,6 +111,9 @@ class Evaluation {
   // Exact totals at full depth, the same under both scopes. RESOURCE_EXHAUSTED harms nothing.
   virtual absl::StatusOr<Totals> Wait() = 0;
 
+  // The device memory that Wait would take beside the rows, after `rows` more.
+  virtual absl::StatusOr<int64_t> SealDeviceBytes(int64_t /*rows*/) { return 0; }
+
   // Appends every row so far to an evaluation of the same plan on another engine, and takes no device memory for that.
   // This one stays as it is. After an error `other` may have some of the rows. See gpu::CanMoveEvaluation.
   virtual absl::Status MoveTo(Evaluation& /*other*/) { return absl::UnimplementedError("this evaluation cannot move"); }
@@ -122,7 +136,8 @@ class Engine {
   // The memory that new windows could use now.
   virtual absl::StatusOr<int64_t> FreeBytes() = 0;
 
-  // RESOURCE_EXHAUSTED, with the bytes needed, if the window does not fit. Other windows are unharmed.
+  // RESOURCE_EXHAUSTED, with the bytes needed, if the window does not fit. Other windows are unharmed. The CPU
+  // engine takes memory as the rows come, and refuses here only a window that could never be full.
   virtual absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluation(const Plan& plan) = 0;

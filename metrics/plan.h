@@ -15,11 +15,15 @@ namespace recmeter {
 
 // Row positions fit 32 bits with room to spare.
 inline constexpr int64_t kMaxWindowRows = 1'000'000'000;
-inline constexpr int kMaxTasks = 256;
+inline constexpr int64_t kDefaultWindowRows = 10'000'000;
+inline constexpr int kMaxTasks = 4096;
 inline constexpr uint32_t kMaxClasses = 256;
-inline constexpr size_t kMaxAccumulators = 4096;
+inline constexpr size_t kMaxAccumulators = 65'536;
 
-// The most that an engine takes in at once.
+// The most that an engine takes in at once. Rows so wide that kLeastReplayRows of them pass kMaxReplayBytes come in
+// replays of that many.
+inline constexpr uint32_t kLeastReplayRows = 1024;
+inline constexpr uint32_t kMaxRowBytes = 64 << 10;
 inline constexpr uint32_t kMaxReplayRows = 1 << 18;
 inline constexpr uint32_t kMaxReplayBytes = 16 << 20;
 
@@ -99,7 +103,8 @@ struct Plan {
 
   // A power of two.
   uint32_t ReplayRows() const {
-    return std::min(std::bit_floor(static_cast<uint32_t>(kMaxReplayBytes / RowBytes())), kMaxReplayRows);
+    return std::clamp(std::bit_floor(static_cast<uint32_t>(kMaxReplayBytes / RowBytes())), kLeastReplayRows,
+                      kMaxReplayRows);
   }
 };
 

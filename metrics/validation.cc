@@ -184,7 +184,6 @@ absl::Status CheckPlan(const Plan& plan, std::span<const std::string> task_names
       return absl::InvalidArgumentError(absl::StrCat(TaskPlace(task, task_names), ": ", status.message()));
     }
   }
-  constexpr size_t kMaxRowBytes = kMaxReplayBytes / 1024;
   if (plan.RowBytes() > kMaxRowBytes) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "a row takes %d bytes and may take %d; use fewer classes, tasks or inputs", plan.RowBytes(), kMaxRowBytes));

@@ -133,9 +133,9 @@ struct FetchedColumn {
   Dtype dtype;
   ColumnUse use;
   bool is_probability;
-  uint8_t task;
+  uint16_t task;
 };
-static_assert(kMaxTasks <= 256);
+static_assert(kMaxTasks <= 1 << 16);
 
 // Describes some rows: the mass of those with the highest key, and that of the others.
 struct RankedMass {

@@ -1,6 +1,7 @@
 #include "gpu/runtime/branch.h"
 
 #include "gpu/runtime/cuda_status.h"
+#include "metrics/sharing.h"
 
 namespace recmeter::gpu {
 
@@ -23,6 +24,14 @@ absl::Status Branch::EnqueueJoin(cudaStream_t waiter) const {
   RECMETER_CUDA(cudaEventRecord(joined_.get(), stream()));
   RECMETER_CUDA(cudaStreamWaitEvent(waiter, joined_.get()));
   return absl::OkStatus();
+}
+
+absl::Status Branch::WaitAside(absl::FunctionRef<absl::Status()> enqueue) const {
+  return Aside([&] {
+    absl::Status status = enqueue();
+    status.Update(CudaStatus(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"));
+    return status;
+  });
 }
 
 }  // namespace recmeter::gpu

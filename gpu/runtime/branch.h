@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "gpu/runtime/handles.h"
 
@@ -18,6 +19,10 @@ class Branch {
   // The trunk, or another stream, waits for the branch.
   absl::Status EnqueueJoin() const { return EnqueueJoin(trunk_); }
   absl::Status EnqueueJoin(cudaStream_t waiter) const;
+
+  // Steps aside, as metrics/sharing.h says, to call `enqueue` and wait until the branch is idle. That stands for a
+  // join.
+  absl::Status WaitAside(absl::FunctionRef<absl::Status()> enqueue) const;
 
   cudaStream_t stream() const { return stream_.get(); }
 

@@ -38,8 +38,16 @@ absl::Status DeviceContext::Initialise() {
   RECMETER_ASSIGN_OR_RETURN(fetcher_, Fetcher::Create(stream()));
   RECMETER_ASSIGN_OR_RETURN(pool_, MemoryPool::Create(options_.device, counters_, stream()));
   scratch_ = std::make_unique<Scratch>(*pool_, counters_);
-  RECMETER_ASSIGN_OR_RETURN(staging_, Staging::Create(*pool_));
+  RECMETER_ASSIGN_OR_RETURN(staging_, Staging::Create(*pool_, kMaxReplayBytes));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Staging>> DeviceContext::HoldStaging(const Plan& plan) {
+  std::shared_ptr<Staging> staging = StagingFor(plan);
+  if (staging != nullptr) return staging;
+  RECMETER_ASSIGN_OR_RETURN(staging, Staging::Create(*pool_, kWideTileBytes));
+  wide_staging_ = staging;
+  return staging;
 }
 
 void DeviceContext::BeginClosing(std::optional<DeviceGuard>& guard) {

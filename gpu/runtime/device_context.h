@@ -17,8 +17,12 @@
 
 namespace recmeter::gpu {
 
+inline constexpr size_t kWideTileBytes = size_t{kMaxRowBytes} * kTileRows;
+inline bool HasWideTiles(const Plan& plan) { return plan.RowBytes() * kTileRows > kMaxReplayBytes; }
+
 // What the windows and evaluations of one engine share. All their work goes in order through one stream, or a branch
-// that soon joins it, which is what lets them share the static input buffer and the scratch memory.
+// that soon joins it, which is what lets them share the static input buffer and the scratch memory. Only long
+// passes, which use neither, have streams of their own.
 class DeviceContext {
  public:
   static constexpr uint32_t kMaxLanes = 4;
@@ -52,6 +56,12 @@ class DeviceContext {
   MemoryPool& pool() { return *pool_; }
   Scratch& scratch() { return *scratch_; }
   Staging& staging() { return *staging_; }
+  // That for the rows of `plan`. Plans whose tiles are too large for the usual one share another, which lasts for as
+  // long as anybody holds it. The second call needs somebody to do so.
+  absl::StatusOr<std::shared_ptr<Staging>> HoldStaging(const Plan& plan);
+  std::shared_ptr<Staging> StagingFor(const Plan& plan) const {
+    return HasWideTiles(plan) ? wide_staging_.lock() : staging_;
+  }
   Team& team() { return team_; }
 
  private:
@@ -77,7 +87,8 @@ class DeviceContext {
   Fetcher fetcher_;
   std::unique_ptr<MemoryPool> pool_;
   std::unique_ptr<Scratch> scratch_;
-  std::unique_ptr<Staging> staging_;
+  std::shared_ptr<Staging> staging_;
+  std::weak_ptr<Staging> wide_staging_;
   Team team_;
 };
 

@@ -6,7 +6,7 @@ namespace recmeter::gpu {
 
 absl::StatusOr<Stream> CreateStream(Priority priority) {
   cudaStream_t stream = nullptr;
-  RECMETER_CUDA(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, priority == Priority::kHigh ? -1 : 0));
+  RECMETER_CUDA(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, -static_cast<int>(priority)));
   return Stream(stream);
 }
 

@@ -33,8 +33,8 @@ using PoolHandle = Handle<cudaMemPool_t, cudaMemPoolDestroy>;
 // Kernels can use the host's pointer to it.
 using PinnedBuffer = Handle<std::byte*, cudaFreeHost>;
 
-// When kernels of several streams wait for the device, a low one's blocks start last.
-enum class Priority : uint8_t { kLow, kHigh };
+// When kernels of several streams wait for the device, a lower one's blocks start later.
+enum class Priority : uint8_t { kBackground, kLow, kHigh };
 
 // Independent of the default stream, as capture requires.
 absl::StatusOr<Stream> CreateStream(Priority priority);

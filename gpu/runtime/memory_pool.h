@@ -15,6 +15,7 @@ class MemoryPool;
 struct ReturnToPool {
   MemoryPool* pool = nullptr;
   size_t bytes = 0;
+  bool aside = false;
   void operator()(std::byte* data) const noexcept;
 };
 
@@ -32,17 +33,23 @@ class MemoryPool {
   static absl::StatusOr<int64_t> FreeBytes();
 
   absl::StatusOr<DeviceBuffer> Allocate(size_t bytes);
+  // The same, but the call and the buffer's destruction step aside while the driver maps and unmaps the memory. It is
+  // ready for any stream.
+  absl::StatusOr<DeviceBuffer> AllocateAside(size_t bytes);
   absl::StatusOr<PinnedBuffer> AllocatePinned(size_t bytes);
 
  private:
   friend ReturnToPool;
 
-  MemoryPool(PoolHandle pool, EngineCounters& counters, cudaStream_t stream)
-      : pool_(std::move(pool)), counters_(counters), stream_(stream) {}
+  MemoryPool(PoolHandle pool, EngineCounters& counters, cudaStream_t stream, Stream aside_stream)
+      : pool_(std::move(pool)), counters_(counters), stream_(stream), aside_stream_(std::move(aside_stream)) {}
+
+  DeviceBuffer Own(void* data, size_t bytes, bool aside);
 
   PoolHandle pool_;
   EngineCounters& counters_;
   cudaStream_t stream_;
+  Stream aside_stream_;  // It has no kernels, and any thread may use it.
 };
 
 }  // namespace recmeter::gpu

@@ -6,12 +6,12 @@
 
 namespace recmeter::gpu {
 
-absl::StatusOr<std::unique_ptr<Staging>> Staging::Create(MemoryPool& pool) {
-  constexpr size_t kBytes = kColumnAreaBytes + sizeof(ReplayHeader) + kTileAreaBytes;
+absl::StatusOr<std::unique_ptr<Staging>> Staging::Create(MemoryPool& pool, size_t tile_area_bytes) {
+  const size_t bytes = kColumnAreaBytes + sizeof(ReplayHeader) + tile_area_bytes;
   std::unique_ptr<Staging> staging(new Staging);
-  RECMETER_ASSIGN_OR_RETURN(staging->static_buffer_, pool.Allocate(kBytes));
+  RECMETER_ASSIGN_OR_RETURN(staging->static_buffer_, pool.Allocate(bytes));
   for (Buffer& buffer : staging->buffers_) {
-    RECMETER_ASSIGN_OR_RETURN(buffer.memory, pool.AllocatePinned(kBytes));
+    RECMETER_ASSIGN_OR_RETURN(buffer.memory, pool.AllocatePinned(bytes));
     RECMETER_ASSIGN_OR_RETURN(buffer.read, CreateEvent());
   }
   return staging;

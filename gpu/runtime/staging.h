@@ -18,15 +18,16 @@ namespace recmeter::gpu {
 // the tiles after it and the FetchedColumns before it. One at a time is open for writing.
 class Staging {
  public:
-  static constexpr size_t kTileAreaBytes = size_t{16} << 20;
   static constexpr size_t kMaxColumns = 4096;
   // Enough for a full replay whose labels or weights come in 8 bytes.
   static constexpr size_t kLandingBytes = size_t{24} << 20;
 
-  static absl::StatusOr<std::unique_ptr<Staging>> Create(MemoryPool& pool);
+  static absl::StatusOr<std::unique_ptr<Staging>> Create(MemoryPool& pool, size_t tile_area_bytes);
 
   // Gives each buffer device memory for the rows that the device fetches itself, unless it has that already.
   absl::Status WaitAddLandings(MemoryPool& pool, cudaStream_t stream);
+
+  bool has_landings() const { return landings_ != nullptr; }
 
   // That of the open buffer, which nothing enqueued reads. There must have been a WaitAddLandings.
   std::span<std::byte> landing() const { return {landings_.get() + current_ * kLandingBytes, kLandingBytes}; }

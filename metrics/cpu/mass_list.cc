@@ -103,8 +103,11 @@ RECMETER_VECTOR_LOOP int64_t MergeSome(Steps longer, Steps shorter, int32_t end_
       count = CountUpTo<kCopiedSteps>(longer.keys, key);
       std::memcpy(out.keys, longer.keys, kCopiedSteps * sizeof(int32_t));
       for (int64_t i = 0; i < kCopiedSteps; i += 4) {
-        using Four = double __attribute__((vector_size(32), aligned(8), may_alias));
-        *reinterpret_cast<Four*>(out.masses + i) = *reinterpret_cast<const Four*>(longer.masses + i) + added;
+        using Four = double __attribute__((vector_size(32)));
+        Four masses;
+        std::memcpy(&masses, longer.masses + i, sizeof(masses));
+        masses += added;
+        std::memcpy(out.masses + i, &masses, sizeof(masses));
       }
       longer = longer.From(count);
       out = out.From(count);

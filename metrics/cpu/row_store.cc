@@ -9,38 +9,49 @@
 
 namespace recmeter::cpu {
 
-RowStore::RowStore(const Plan& plan, Purpose purpose, Scratch& scratch, int threads)
-    : scratch_(scratch), threads_(threads), purpose_(purpose), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
+RowStore::RowStore(const Plan& plan, Purpose purpose, int threads)
+    : most_threads_(threads), threads_(threads), purpose_(purpose), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
   const bool alone = !keeps_keys_ && plan.accumulators.empty();
   for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, purpose, alone ? Slots::kFree : Slots::kFixed);
   if (!plan.accumulators.empty()) accumulators_.emplace(plan);
 }
 
-absl::Status RowStore::Grow(int64_t capacity) {
-  toucher_.Wait();
+std::vector<Need> RowStore::ListNeeds(int64_t capacity) {
   std::vector<Need> needs;
   int64_t scratch_bytes = 0;
   for (TaskState& task : tasks_) {
     task.ListNeeds(capacity, needs);
-    scratch_bytes = std::max(scratch_bytes, task.ScratchBytes(capacity, threads_));
+    scratch_bytes = std::max(scratch_bytes, task.ScratchBytes(capacity, most_threads_));
   }
   wide_.ListNeeds(capacity, needs);
   for (size_t task = 0; task < tasks_.size(); ++task) {
     if (!wide_.Has(task)) continue;
     needs.push_back(tasks_[task].RefinedMemory(capacity));
-    scratch_bytes = std::max(scratch_bytes, TaskState::RefineScratchBytes(capacity, threads_));
+    scratch_bytes = std::max(scratch_bytes, TaskState::RefineScratchBytes(capacity, most_threads_));
   }
   if (keeps_keys_) needs.push_back(NeedFor<uint64_t>(grouping_keys_, capacity));
   if (accumulators_) {
     accumulators_->ListNeeds(capacity, needs);
     scratch_bytes = std::max(scratch_bytes, accumulators_->ScratchBytes(capacity));
   }
-  needs.push_back({&scratch_.Memory(), scratch_bytes});
+  needs.push_back({&scratch_, scratch_bytes});
+  return needs;
+}
+
+int64_t RowStore::HistogramBytes() const {
+  int64_t bytes = 0;
+  for (const TaskState& task : tasks_) bytes += task.HistogramBytes();
+  return bytes;
+}
+
+absl::Status RowStore::Grow(int64_t capacity) {
+  toucher_.Wait();
+  for (TaskState& task : tasks_) task.ForgetLevels();
+  const std::vector<Need> needs = ListNeeds(capacity);
   const absl::Status grown = GrowAll(needs);
   if (accumulators_) accumulators_->Settle(grown.ok() ? capacity : ring_.capacity);
   RECMETER_RETURN_IF_ERROR(grown);
-  scratch_.Claim(this, scratch_bytes);
-  scratch_bytes_ = scratch_bytes;
+  scratch_bytes_ = needs.back().bytes;
   totals_.reset();  // What a task has refined may have moved.
   ring_.capacity = capacity;
   return absl::OkStatus();

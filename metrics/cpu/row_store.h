@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "metrics/batch.h"
@@ -18,17 +19,24 @@
 
 namespace recmeter::cpu {
 
-// The rows of all tasks of a window or an evaluation. An evaluation is a ring that grows before it can wrap.
+// The rows of all tasks of a window or an evaluation. The ring can grow until it wraps. It shares no memory
+// with another, so each may be used by a thread of its own.
 class RowStore {
  public:
-  // Has room for no rows until Grow. `plan` and `scratch` must outlive it.
-  RowStore(const Plan& plan, Purpose purpose, Scratch& scratch, int threads);
+  // Has room for no rows until Grow. `plan` must outlive it.
+  RowStore(const Plan& plan, Purpose purpose, int threads);
   RowStore(const RowStore&) = delete;
   RowStore& operator=(const RowStore&) = delete;
-  ~RowStore() { scratch_.Release(this); }
 
   int64_t Rows() const { return ring_.Rows(); }
   int64_t Capacity() const { return ring_.capacity; }
+
+  // What Grow would take, and what the lifetime histograms have taken besides.
+  int64_t GrowthBytes(int64_t capacity) { return cpu::GrowthBytes(ListNeeds(capacity)); }
+  int64_t HistogramBytes() const;
+
+  // The most that the calls below use. No more than it was made with.
+  void SetThreads(int threads) { threads_ = threads; }
 
   // Takes all the memory that `capacity` rows need or, on error, changes nothing. The ring must not have wrapped.
   absl::Status Grow(int64_t capacity);
@@ -57,16 +65,17 @@ class RowStore {
   void Clear();
 
  private:
+  // The scratch memory is the last.
+  std::vector<Need> ListNeeds(int64_t capacity);
   void AppendKeys(const ColumnView& keys, int64_t rows);
   void TouchAhead();
   // Gives tasks with a backlog a thread and a part of the workspace each. What does not fit that is left for later.
   void AdvanceSideBySide();
-  Workspace Work() const {
-    return {{scratch_.Memory().As<std::byte>(), static_cast<size_t>(scratch_bytes_)}, threads_};
-  }
+  Workspace Work() const { return {{scratch_.As<std::byte>(), static_cast<size_t>(scratch_bytes_)}, threads_}; }
 
-  Scratch& scratch_;
+  Pages scratch_;
   int64_t scratch_bytes_ = 0;
+  const int most_threads_;
   int threads_;
   Purpose purpose_;
   bool keeps_keys_;

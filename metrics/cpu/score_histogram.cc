@@ -15,6 +15,11 @@ RECMETER_VECTOR_LOOP void FindPlaces(TaskKind kind, const uint32_t* rank_keys, i
 
 }  // namespace
 
+inline void ScoreHistogram::NoteChange(uint32_t bucket) {
+  if (std::exchange(states_[bucket / kSectionBuckets], SectionState::kChanged) != SectionState::kUntouched) return;
+  charge_.Force(charge_.bytes() + static_cast<int64_t>(sizeof(Table) / kSections));
+}
+
 void ScoreHistogram::Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded) {
   std::array<HistogramPlace, kBlockRows> places;
   FindPlaces(kind, rows.rank_keys, count, rounded, places.data());
@@ -30,14 +35,14 @@ void ScoreHistogram::Add(TaskKind kind, RingColumns rows, int64_t count, bool ro
     bucket.positive += mass.positive;
     bucket.negative += mass.negative;
     bucket.marks |= place.mark;
-    states_[place.bucket / kSectionBuckets] = SectionState::kChanged;
+    NoteChange(place.bucket);
   }
 }
 
 HistogramSums ScoreHistogram::Sum() {
   HistogramSums total{};
   for (size_t section = 0; section < kSections; ++section) {
-    if (states_[section] == SectionState::kEmpty) continue;
+    if (states_[section] <= SectionState::kEmpty) continue;
     HistogramSums& kept = table_.As<Table>()->section_sums[section];
     if (std::exchange(states_[section], SectionState::kSummed) == SectionState::kChanged) {
       HistogramSums sums{};
@@ -54,7 +59,7 @@ HistogramSums ScoreHistogram::Sum() {
 std::vector<SavedBucket> ScoreHistogram::Save() const {
   std::vector<SavedBucket> saved;
   for (size_t section = 0; section < kSections; ++section) {
-    if (states_[section] == SectionState::kEmpty) continue;
+    if (states_[section] <= SectionState::kEmpty) continue;
     auto index = static_cast<uint32_t>(section * kSectionBuckets);
     for (const Bucket& bucket : Section(section)) {
       if (bucket.marks != 0) saved.push_back({index, bucket.marks, bucket.positive, bucket.negative});
@@ -68,13 +73,14 @@ void ScoreHistogram::Restore(std::span<const SavedBucket> saved) {
   Clear();
   for (const SavedBucket& bucket : saved) {
     table_.As<Table>()->buckets[bucket.bucket] = {bucket.positive, bucket.negative, bucket.marks};
-    states_[bucket.bucket / kSectionBuckets] = SectionState::kChanged;
+    NoteChange(bucket.bucket);
   }
 }
 
 void ScoreHistogram::Clear() {
   for (size_t section = 0; section < kSections; ++section) {
-    if (std::exchange(states_[section], SectionState::kEmpty) == SectionState::kEmpty) continue;
+    if (states_[section] <= SectionState::kEmpty) continue;
+    states_[section] = SectionState::kEmpty;
     std::ranges::fill(Section(section), Bucket{});
   }
 }

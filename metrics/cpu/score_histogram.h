@@ -12,11 +12,15 @@
 
 namespace recmeter::cpu {
 
-// The lifetime histogram of one task. Real scores fall in a small part of it, and no other part is ever touched.
+// The lifetime histogram of one task. Real scores fall in a small part of it, and no other part is ever touched
+// or charged.
 class ScoreHistogram {
  public:
   // Must be met before any other call.
   Need Memory() { return NeedFor<Table>(table_, 1); }
+
+  // They are charged once they are touched, even past the budget.
+  int64_t UsedBytes() const { return charge_.bytes(); }
 
   // Adds up to kBlockRows rows. Skips those of kIgnoredKey.
   void Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded);
@@ -46,13 +50,16 @@ class ScoreHistogram {
     std::array<HistogramSums, kSections> section_sums;
   };
 
-  enum class SectionState : uint8_t { kEmpty, kChanged, kSummed };
+  enum class SectionState : uint8_t { kUntouched, kEmpty, kChanged, kSummed };
+
+  void NoteChange(uint32_t bucket);
 
   std::span<Bucket> Section(size_t section) const {
     return std::span(table_.As<Table>()->buckets).subspan(section * kSectionBuckets, kSectionBuckets);
   }
 
-  Pages table_{Pages::Use::kSparse};
+  Pages table_{Pages::Use::kOnDemand};
+  Charge charge_;
   std::array<SectionState, kSections> states_{};
 };
 

@@ -33,6 +33,13 @@ class TaskState {
   void ListNeeds(int64_t capacity, std::vector<Need>& needs);
   int64_t ScratchBytes(int64_t capacity, int threads) const;
 
+  // Comes before the needs of a larger ring are met, since levels cannot move.
+  void ForgetLevels() {
+    if (ranking_ != nullptr) ranking_->levels().Clear();
+  }
+
+  int64_t HistogramBytes() const { return histogram_ != nullptr ? histogram_->UsedBytes() : 0; }
+
   // Adds the memory of the slots from `begin` up to `end` to `ranges`.
   void ListSlots(int64_t begin, int64_t end, std::vector<std::span<std::byte>>& ranges) const;
 

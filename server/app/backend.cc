@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "metrics/cpu/pages.h"
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu_engine.h"
 #include "metrics/status_macros.h"
 #include "server/app/following_engine.h"
@@ -34,16 +34,19 @@ absl::StatusOr<std::vector<gpu::DeviceInfo>> ChooseDevices(const std::vector<int
   return chosen;
 }
 
+gpu::GpuOptions OptionsFor(int device, const BackendOptions& options, gpu::EngineCounters* counters = nullptr) {
+  return {.device = device,
+          .cuda_graph = options.cuda_graph,
+          .warmup_iterations = options.warmup_iterations,
+          .counters = counters};
+}
+
 absl::StatusOr<Runtimes> StartOnDevice(int device, const BackendOptions& options, const FaultHandler& on_fault,
                                        const Gpus& gpus) {
   Runtimes runtimes;
   for (int i = 0; i < options.num_runtimes; ++i) {
     const auto counters = std::make_shared<gpu::EngineCounters>();
-    const gpu::GpuOptions engine{.device = device,
-                                 .cuda_graph = options.cuda_graph,
-                                 .warmup_iterations = options.warmup_iterations,
-                                 .counters = counters.get()};
-    const EngineFactory create = [&] { return gpus.create_engine(engine); };
+    const EngineFactory create = [&] { return gpus.create_engine(OptionsFor(device, options, counters.get())); };
     const MemoryProbe held_bytes = [counters] { return counters->device_bytes; };
     RECMETER_ASSIGN_OR_RETURN(runtimes.emplace_back(), Runtime::Create(device, create, on_fault, held_bytes));
   }
@@ -69,17 +72,14 @@ absl::StatusOr<Runtimes> StartOnGpus(const BackendOptions& options, const FaultH
   return runtimes;
 }
 
-absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHandler& on_fault) {
-  const auto create_on_gpu = [options](int device) {
-    return gpu::CreateGpuEngine(
-        {.device = device, .cuda_graph = options.cuda_graph, .warmup_iterations = options.warmup_iterations});
-  };
+absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHandler& on_fault, const Gpus& gpus) {
+  const auto create_on_gpu = [options, gpus](int device) { return gpus.create_engine(OptionsFor(device, options)); };
   const EngineFactory create = [&]() -> absl::StatusOr<std::unique_ptr<Engine>> {
     if (options.backend != Backend::kFollow) return CreateCpuEngine();
     return std::make_unique<FollowingEngine>(CreateCpuEngine(), FollowingEngine::Gpus{.create_engine = create_on_gpu});
   };
   // The CPU engines draw on one budget, so the first reports for all.
-  const MemoryProbe held_bytes = [budget = cpu::UnpromisedBytes()] { return budget - cpu::UnpromisedBytes(); };
+  const MemoryProbe held_bytes = cpu::PromisedBytes;
   Runtimes runtimes;
   for (int i = 0; i < options.num_runtimes; ++i) {
     RECMETER_ASSIGN_OR_RETURN(runtimes.emplace_back(),
@@ -92,8 +92,11 @@ absl::StatusOr<Runtimes> StartOnCpu(const BackendOptions& options, const FaultHa
 
 absl::StatusOr<Runtimes> StartRuntimes(const BackendOptions& options, const FaultHandler& on_fault, const Gpus& gpus) {
   if (options.backend == Backend::kCpu || options.backend == Backend::kFollow) {
-    Log(LogLevel::kInfo, "using the cpu engine, as --backend asks");
-    return StartOnCpu(options, on_fault);
+    Log(LogLevel::kInfo,
+        options.backend == Backend::kCpu
+            ? "using the cpu engine, as --backend asks"
+            : "using the GPU that a run's rows come from if it has room, and otherwise the cpu engine");
+    return StartOnCpu(options, on_fault, gpus);
   }
   absl::StatusOr<Runtimes> runtimes = StartOnGpus(options, on_fault, gpus);
   const bool automatic = options.backend == Backend::kAuto;
@@ -108,7 +111,7 @@ absl::StatusOr<Runtimes> StartRuntimes(const BackendOptions& options, const Faul
     return absl::UnavailableError(absl::StrCat("--backend gpu needs a usable device: ", runtimes.status().message()));
   }
   Log(LogLevel::kInfo, absl::StrCat("using the cpu engine, since no device is usable: ", runtimes.status().message()));
-  return StartOnCpu(options, on_fault);
+  return StartOnCpu(options, on_fault, gpus);
 }
 
 }  // namespace recmeter::server

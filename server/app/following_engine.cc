@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "metrics/status_macros.h"
 
@@ -67,21 +68,20 @@ class FollowingEngine::FollowingWindow final : public Window {
   FollowingWindow(FollowingEngine& engine, Plan plan, std::unique_ptr<Window> on_cpu)
       : engine_(engine), plan_(std::move(plan)), share_(engine), window_(std::move(on_cpu)) {}
 
+  absl::Status Reserve(int64_t rows) override {
+    if (rows > 0) Place();
+    return window_->Reserve(rows);
+  }
   absl::Status Append(const BatchView& batch) override {
-    if (!std::exchange(is_placed_, true) && engine_.followed_) {
-      const absl::Status moved = MoveToGpu();
-      engine_.Tell(moved.ok() ? absl::StrFormat("its metrics are computed on cuda:%d, in about %s of its memory",
-                                                engine_.device_.device, Gigabytes(engine_.used_bytes_))
-                              : absl::StrFormat("its metrics are computed on the CPU, since %s", moved.message()));
-    }
+    Place();
     window_->Mark(mark_);
-    return Use().Append(batch);
+    return NoteUse(window_->Append(batch));
   }
   void Mark(uint64_t mark) override { mark_ = mark; }
   Portions TakePortions() override { return window_->TakePortions(); }
   absl::Status Flush() override { return window_->Flush(); }
   absl::StatusOr<std::optional<Totals>> Poll() override { return window_->Poll(); }
-  absl::StatusOr<Totals> Wait(Depth depth) override { return Use().Wait(depth); }
+  absl::StatusOr<Totals> Wait(Depth depth) override { return NoteUse(window_->Wait(depth)); }
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
     return window_->WaitAnswer(question);
   }
@@ -101,15 +101,29 @@ class FollowingEngine::FollowingWindow final : public Window {
   absl::Status Restore(const ByteSource& source) override {
     std::array<bool, 2> place{};
     RECMETER_RETURN_IF_ERROR(source(std::as_writable_bytes(std::span(place))));
-    if (place[1] && !is_on_gpu_) RECMETER_RETURN_IF_ERROR(MoveToGpu());
+    if (const absl::Status moved = place[1] && !is_on_gpu_ ? MoveToGpu() : absl::OkStatus(); !moved.ok()) {
+      return {moved.code(), absl::StrCat("the run's metrics were on the GPU when it fell idle, and are kept until they "
+                                         "can return there, but for now ",
+                                         moved.message())};
+    }
     is_placed_ = place[0];
     return window_->Restore(source);
   }
 
  private:
-  Window& Use() {
+  void Place() {
+    if (std::exchange(is_placed_, true) || !engine_.followed_) return;
+    const absl::Status moved = MoveToGpu();
+    engine_.Tell(moved.ok() ? absl::StrFormat("its metrics are computed on cuda:%d, in about %s of its memory",
+                                              engine_.device_.device, Gigabytes(engine_.used_bytes_))
+                            : absl::StrFormat("its metrics are computed on the CPU, since %s", moved.message()));
+  }
+
+  // After the call, since others may have used the engine while it was aside.
+  template <typename Result>
+  Result NoteUse(Result result) {
     engine_.latest_ = is_on_gpu_ ? engine_.gpu_.get() : engine_.cpu_.get();
-    return *window_;
+    return result;
   }
 
   absl::Status MoveToGpu() {
@@ -160,16 +174,18 @@ class FollowingEngine::FollowingEvaluation final : public Evaluation {
       if (auto opened = engine_.gpu_->OpenEvaluation(plan_); opened.ok()) on_gpu_ = *std::move(opened);
     }
     if (on_gpu_) {
-      engine_.latest_ = engine_.gpu_.get();
       if (Grow(more_rows).ok()) {
-        if (absl::Status status = work(*on_gpu_); !absl::IsResourceExhausted(status)) return status;
+        absl::Status status = work(*on_gpu_);
+        engine_.latest_ = engine_.gpu_.get();
+        if (!absl::IsResourceExhausted(status)) return status;
       }
       RECMETER_RETURN_IF_ERROR(MoveToCpu());
       engine_.Tell("an evaluation has outgrown its share of the GPU, and goes on in the host's memory");
     }
     share_.Release();
+    absl::Status status = work(*on_cpu_);
     engine_.latest_ = engine_.cpu_.get();
-    return work(*on_cpu_);
+    return status;
   }
 
   absl::Status Grow(int64_t more_rows) {

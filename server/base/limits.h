@@ -27,8 +27,8 @@ struct Limits {
   int64_t tasks = kMaxTasks;       // Per run. This and the next can only be lowered.
   int64_t window_rows = kMaxWindowRows;
   // For these three, 0 means all that there is.
-  int64_t host_memory_bytes = 0;    // The windows and evaluations of the CPU engine.
-  int64_t device_memory_bytes = 0;  // The same on each GPU.
+  int64_t host_memory_bytes = 0;    // Rows, scratch and the batches that wait.
+  int64_t device_memory_bytes = 0;  // Rows and scratch on each GPU.
   int64_t disk_bytes = 0;           // The logs of all runs.
 
   int64_t ring_bytes = int64_t{16} << 30;  // Past it, a writer on this host sends its batches on the stream.

@@ -42,6 +42,18 @@ absl::Status HoldLargeBatch(Quota::Lease& lease, int64_t more_bytes, const Limit
   return LimitError("too many large batches are arriving at once", "split_batch_bytes", limits.split_batch_bytes);
 }
 
+absl::Status Batch::ChargeFor(const BatchPart& part) {
+  if (part.is_in_place || !defect_.ok()) return absl::OkStatus();
+  if (!begun_) {
+    charge_.Force(part.storage_bytes);
+    return absl::OkStatus();
+  }
+  const absl::Status status = charge_.Resize(charge_.bytes() + part.storage_bytes);
+  if (status.ok()) return status;
+  return absl::ResourceExhaustedError(absl::StrCat("there is no room for more than ", charge_.bytes(),
+                                                   " bytes of batch ", sequence_, ": ", status.message()));
+}
+
 void Batch::Add(BatchPart part) {
   if (!begun_) evaluation_ = part.evaluation;
   is_from_ring_ = part.is_from_ring;
@@ -55,6 +67,7 @@ void Batch::Add(BatchPart part) {
     storage_.clear();
     storage_bytes_ = 0;
     lease_.Release();
+    charge_.Force(0);
     return;
   }
   storage_bytes_ += part.storage_bytes;

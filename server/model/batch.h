@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "metrics/batch.h"
+#include "metrics/cpu/budget.h"
 #include "server/base/counting.h"
 #include "server/base/limits.h"
 #include "server/model/slice_names.h"
@@ -34,6 +35,7 @@ struct BatchPart {
   // Keeps what `view` points at alive, so that the columns stay where they were received.
   std::shared_ptr<const void> storage;
   int64_t storage_bytes = 0;
+  bool is_in_place = false;  // In memory that is the writer's.
   // Why the message could not be made into a view. It refuses the batch.
   absl::Status defect;
 
@@ -57,6 +59,10 @@ class Batch {
   // Both outlive the batch. It draws on `split_bytes` if it has several parts.
   Batch(uint64_t sequence, const Limits& limits, Quota& split_bytes)
       : sequence_(sequence), limits_(limits), lease_(split_bytes) {}
+
+  // Charges the host's budget for the part that is to be added next. A first part has been received and may overdraw
+  // the budget, so that every stream can go on. After an error the batch must be dropped, and can be sent again.
+  absl::Status ChargeFor(const BatchPart& part);
 
   // A part that is defective or passes a limit makes the batch defective. It then holds no columns.
   void Add(BatchPart part);
@@ -82,6 +88,7 @@ class Batch {
   const uint64_t sequence_;
   const Limits& limits_;
   Quota::Lease lease_;
+  cpu::Charge charge_;
   bool begun_ = false;
   bool is_from_ring_ = false;
   std::optional<int64_t> step_;

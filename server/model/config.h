@@ -13,8 +13,6 @@
 
 namespace recmeter::server {
 
-inline constexpr int64_t kDefaultWindowRows = 10'000'000;
-
 // The rest of a run that a client has spread over several daemons, as in recmeter.v1.Spread.
 struct Spread {
   std::vector<uint32_t> parts;

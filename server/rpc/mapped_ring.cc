@@ -89,6 +89,7 @@ absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const 
 
 absl::Status MappedRing::Store(const ring::Form& form, const std::byte*& start, BatchPart& part) const {
   RECMETER_RETURN_IF_ERROR(CheckBatchBytes(form.rows * form.row_bytes, terms_.limits));
+  part.is_in_place = is_read_in_place_;
   if (is_read_in_place_) return absl::OkStatus();
   auto copy = std::make_shared<Copy>(shared_from_this(), terms_.split_batch_bytes);
   if (form.bytes > terms_.limits.message_bytes)

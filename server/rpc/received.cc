@@ -15,7 +15,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 using Wire = google::protobuf::internal::WireFormatLite;
 
-// Twice what the largest configuration has, which has more than any batch.
+// 64 for each of the most tasks, which is more than any batch has.
 constexpr int64_t kMaxFields = 1 << 18;
 
 struct FieldCount {

@@ -31,15 +31,15 @@ Registry::Registry(std::vector<std::unique_ptr<Runtime>> runtimes, const Limits&
       streams_(limits.streams),
       split_batch_bytes_(limits.split_batch_bytes),
       runtimes_(std::move(runtimes)),
-      keeper_(directory_, runtimes_, limits_, folder, observer),
-      thread_([this] { Work(); }) {
+      keeper_(directory_, runtimes_, limits_, folder, observer) {
+  if (const int64_t bytes = limits.host_memory_bytes; bytes > 0) {
+    host_memory_.emplace(bytes, std::string(LimitError("", "host_memory_bytes", bytes).message()));
+  }
   std::map<std::optional<int>, std::shared_ptr<MemoryBudget>> budgets;  // By device.
   for (const std::unique_ptr<Runtime>& runtime : runtimes_) {
-    const bool on_device = runtime->device().has_value();
-    const int64_t bytes = on_device ? limits.device_memory_bytes : limits.host_memory_bytes;
-    if (bytes == 0) continue;
+    if (!runtime->device() || limits.device_memory_bytes == 0) continue;
     std::shared_ptr<MemoryBudget>& budget = budgets[runtime->device()];
-    if (!budget) budget.reset(new MemoryBudget{on_device ? "device_memory_bytes" : "host_memory_bytes", bytes});
+    if (!budget) budget.reset(new MemoryBudget{.bytes = limits.device_memory_bytes});
     runtime->LimitMemory(budget);
   }
 }
@@ -54,7 +54,7 @@ void Registry::Open(const std::string& name, RunConfig config, const Reply<Opene
   if (const auto listed = FindListed(name); listed.ok() && (for_start || tags.empty())) {
     return reply.Send(Reopen(*listed, *complete, for_start));
   }
-  Queue<OpenedRun>(reply,
+  Queue<OpenedRun>(name, reply,
                    [=, this, wanted = *std::move(complete), given = std::move(tags)]() -> absl::StatusOr<OpenedRun> {
                      if (const auto listed = directory_.ByName(name)) {
                        RECMETER_ASSIGN_OR_RETURN(OpenedRun opened, Reopen(*listed, wanted, for_start));
@@ -68,12 +68,13 @@ void Registry::Open(const std::string& name, RunConfig config, const Reply<Opene
 }
 
 void Registry::Start(StartRequest request, const Reply<Started>& reply) {
-  Queue<Started>(reply, [this, request = std::move(request)] { return server::Start(request, keeper_); });
+  const std::string name = request.run;
+  Queue<Started>(name, reply, [this, request = std::move(request)] { return server::Start(request, keeper_); });
 }
 
 void Registry::Delete(const std::string& name, const Reply<Done>& reply, const std::string& id) {
   if (const auto listed = FindListed(name, id); !listed.ok()) return reply.Send(listed.status());
-  Queue<Done>(reply, [this, name, id]() -> absl::StatusOr<Done> {
+  Queue<Done>(name, reply, [this, name, id]() -> absl::StatusOr<Done> {
     RECMETER_ASSIGN_OR_RETURN(const ListedRun listed, FindListed(name, id));
     RECMETER_RETURN_IF_ERROR(keeper_.Remove(listed));
     return Done{};
@@ -115,46 +116,30 @@ void Registry::Stop() {
     const std::lock_guard lock(mu_);
     stopping_ = true;
   }
-  wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  changes_.WaitUntilEmpty();
+  for (const ListedRun& listed : directory_.All()) {
+    directory_.Remove(listed.run->id());
+    listed.run->Close(Stopping());
+  }
 }
 
 template <typename T>
-void Registry::Queue(const Reply<T>& reply, std::function<absl::StatusOr<T>()> change) {
+void Registry::Queue(const std::string& name, const Reply<T>& reply, std::function<absl::StatusOr<T>()> change) {
   absl::Status status;
   {
     const std::lock_guard lock(mu_);
     if (stopping_) {
       status = Stopping();
-    } else if (std::ssize(changes_) >= limits_.waiting_calls) {
+    } else if (changes_.size() >= limits_.waiting_calls) {
       status = LimitError("too many runs are being opened or deleted", "waiting_calls", limits_.waiting_calls);
     } else {
-      changes_.emplace_back([this, reply, change = std::move(change)] {
+      changes_.Post(name, [this, reply, change = std::move(change)] {
         const absl::Status running = CheckRunning();
         reply.Send(running.ok() ? change() : running);
       });
     }
   }
-  wake_.notify_one();
   if (!status.ok()) reply.Send(status);
-}
-
-void Registry::Work() {
-  std::unique_lock lock(mu_);
-  while (true) {
-    wake_.wait(lock, [&] { return stopping_ || !changes_.empty(); });
-    if (changes_.empty()) break;
-    const std::function<void()> change = std::move(changes_.front());
-    changes_.pop_front();
-    lock.unlock();
-    change();
-    lock.lock();
-  }
-  lock.unlock();
-  for (const ListedRun& listed : directory_.All()) {
-    directory_.Remove(listed.run->id());
-    listed.run->Close(Stopping());
-  }
 }
 
 }  // namespace recmeter::server

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
+#include "metrics/cpu/budget.h"
 #include "server/base/counters.h"
 #include "server/base/counting.h"
 #include "server/model/observer.h"
+#include "server/run/change_queue.h"
 #include "server/run/starts.h"
 #include "server/storage/data_folder.h"
 
@@ -31,8 +30,7 @@ struct OpenedRun {
 // The daemon's runs and the runtimes that hold them. Thread-safe, and only Recover and Stop wait. It outlives every
 // stream and every use of a run.
 //
-// Runs are created, started and deleted one at a time by a thread of its own, so each placement sees the memory that
-// the last one left.
+// Runs are created, started and deleted one at a time, so each placement sees the memory that the last one left.
 class Registry {
  public:
   // At least one runtime. `folder` and `observer` are optional, and outlive the registry.
@@ -66,27 +64,23 @@ class Registry {
 
  private:
   template <typename T>
-  void Queue(const Reply<T>& reply, std::function<absl::StatusOr<T>()> change);
-
-  // On the registry's thread.
-  void Work();
+  void Queue(const std::string& name, const Reply<T>& reply, std::function<absl::StatusOr<T>()> change);
 
   absl::Status CheckRunning() const;
   absl::StatusOr<ListedRun> FindListed(const std::string& name, const std::string& id = "") const;
 
   const Limits limits_;
+  std::optional<cpu::BudgetLimit> host_memory_;
   DaemonCounters counters_;
   Quota streams_;
   Quota split_batch_bytes_;
   const std::vector<std::unique_ptr<Runtime>> runtimes_;
   Directory directory_;
-  RunKeeper keeper_;  // For the registry's thread.
+  RunKeeper keeper_;  // For the changes.
 
   mutable std::mutex mu_;
-  std::condition_variable wake_;
   bool stopping_ ABSL_GUARDED_BY(mu_) = false;
-  std::deque<std::function<void()>> changes_ ABSL_GUARDED_BY(mu_);
-  std::thread thread_;
+  ChangeQueue changes_;
 };
 
 }  // namespace recmeter::server

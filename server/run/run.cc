@@ -116,7 +116,7 @@ absl::Status Run::Load() {
 }
 
 void Run::Close(const absl::Status& reason) {
-  runtime().Call(*this, [&] { Shut(reason); });
+  Aside([&] { runtime().Call(*this, [&] { Shut(reason); }); });
   if (log_) log_->Close();
   // One more turn makes the runtime drop its timer for the run.
   runtime().Wake(shared_from_this());
@@ -222,7 +222,7 @@ absl::StatusOr<uint64_t> Run::WaitFor(const std::function<absl::StatusOr<uint64_
   const auto result = std::make_shared<std::promise<absl::StatusOr<uint64_t>>>();
   Post({.work = [&work, result](RunState& state) { result->set_value(work(state)); },
         .fail = [result](const absl::Status& reason) { result->set_value(reason); }});
-  return result->get_future().get();
+  return Aside([&] { return result->get_future().get(); });
 }
 
 template <typename T>

@@ -202,16 +202,19 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   Writer* const writer = roster_.WriterOf(stream);
   if (writer == nullptr) return std::nullopt;
   if (batch.sequence() <= writer->settled_through) return writer->Acknowledge();
-  if (const absl::Status status = Prepare(batch); !status.ok()) {
-    roster_.Dismiss(*writer, status);
+  const auto put_off = [&](const absl::Status& reason) {
+    roster_.Dismiss(*writer, reason);
     if (writer->membership) Commit({});
     return std::nullopt;
-  }
+  };
+  if (const absl::Status status = Prepare(batch); !status.ok()) return put_off(status);
 
   const std::optional<EvaluationTarget>& target = batch.evaluation();
   absl::Status fate = CheckUncut(batch, progress_.schema->plan());
-  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch);
+  bool lacks_room = false;
+  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch, lacks_room);
   if (!context_.runtime.fault().ok()) return std::nullopt;
+  if (lacks_room) return put_off(fate);
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate, is_late);
   if (fate.ok()) progress_.last_batch = Clock::now();
   shares_host_ = batch.is_from_ring();
@@ -375,7 +378,7 @@ void RunState::Close(const absl::Status& reason) {
   journal_.Abandon(reason);
 }
 
-absl::Status RunState::Train(const Batch& batch) {
+absl::Status RunState::Train(const Batch& batch, bool& lacks_room) {
   std::shared_ptr<const RunSchema> schema = progress_.schema;
   if (!schema->config().grouping_keys && batch.rows() > 0) {
     RunConfig decided = schema->config();
@@ -390,7 +393,9 @@ absl::Status RunState::Train(const Batch& batch) {
     }
   }
   progress_.schema = std::move(schema);
-  RECMETER_RETURN_IF_ERROR(window_.Append(batch.parts()));
+  const absl::Status status = window_.Append(batch.parts());
+  lacks_room = absl::IsResourceExhausted(status);
+  RECMETER_RETURN_IF_ERROR(status);
   progress_.rows += batch.rows();
   return absl::OkStatus();
 }

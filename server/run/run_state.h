@@ -110,7 +110,8 @@ class RunState {
 
   // An error is no refusal: the batch may be sent again.
   absl::Status Prepare(const Batch& batch);
-  absl::Status Train(const Batch& batch);
+  // Nor is it one if this sets `lacks_room`.
+  absl::Status Train(const Batch& batch, bool& lacks_room);
   absl::Status Evaluate(const Writer& writer, const EvaluationTarget& target, const Batch& batch);
   void AwaitDurability(Writer& writer);
   // Returns those that the run has taken.

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/cpu/budget.h"
+#include "metrics/status_macros.h"
 #include "server/run/registry.h"
 
 namespace recmeter::server {
@@ -71,6 +73,7 @@ absl::Status Stream::Gather(BatchPart part, std::vector<StreamMessage>& finished
   }
   const bool last = !part.continued;
   part.view.source = source_;
+  RECMETER_RETURN_IF_ERROR(gathering_->ChargeFor(part));
   gathering_->Add(std::move(part));
   if (!last) return absl::OkStatus();
   counters_.received_batches.Add(1);
@@ -227,6 +230,8 @@ void Stream::Pump() {
 
 bool Stream::HasRoom() const {
   if (unsent_ && std::ssize(unsent_->refusals) >= limits_.unsent_refusals) return false;
+  // Reading ahead must not take the memory that the batches before need.
+  if (queued_bytes_ > cpu::UnpromisedBytes() / 8) return false;
   // However large one batch is, the next is read while the worker has it.
   return queued_messages_ < 2 ||
          (queued_messages_ < limits_.stream_queue_messages && queued_bytes_ < limits_.stream_queue_bytes);

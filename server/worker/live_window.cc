@@ -22,7 +22,7 @@ constexpr Duration kPollFor = std::chrono::seconds(1);
 absl::Status LiveWindow::Open(const Plan& plan) {
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Window> window,
                             runtime_.Allocate([&] { return runtime_.engine().OpenWindow(plan); }));
-  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(parked_->Restore(*window)));
+  if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return parked_->Restore(*window); }));
   parked_.reset();
   window_ = std::move(window);
   snapshots_.SetSource([this](Depth depth) { return Wait(depth); });
@@ -59,6 +59,9 @@ void LiveWindow::ForgetRevisions(int64_t rows) {
 }
 
 absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
+  int64_t rows = 0;
+  for (const BatchView& part : parts) rows += part.rows;
+  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return window_->Reserve(rows); }));
   const Time start = Clock::now();
   if (!needs_flush_) first_unflushed_ = start;
   bool begun = false;
@@ -128,7 +131,7 @@ absl::Status LiveWindow::Wait(Depth depth) {
 
 absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
   RECMETER_RETURN_IF_ERROR(Flush());
-  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.NoteFault(window_->WaitAnswer(question)));
+  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.Allocate([&] { return window_->WaitAnswer(question); }));
   return Answer{question, snapshots_.Now(), std::move(sums)};
 }
 

@@ -31,7 +31,8 @@ class LiveWindow {
 
   bool IsOpen() const { return window_ != nullptr; }
 
-  // Takes all the parts of a batch that RunSchema::Check has passed, or none of them.
+  // Takes all the parts of a batch that RunSchema::Check has passed, or none of them. RESOURCE_EXHAUSTED if the window
+  // cannot grow for now.
   absl::Status Append(const std::vector<BatchView>& parts);
 
   absl::StatusOr<LifetimeState> SaveLifetime();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "server/base/limits.h"
 
@@ -19,6 +20,7 @@ class Charge {
 
   // Past the budget, what `allocate` took stays charged until Free.
   absl::Status Grow(const char* what, const std::function<absl::Status()>& allocate) {
+    const Sharing::Scope alone(nullptr);
     const std::lock_guard lock(budget_.mu);
     // What is already over the budget would otherwise grow with every try.
     if (bytes_ == 0 || budget_.used_bytes <= budget_.bytes) {
@@ -30,18 +32,33 @@ class Charge {
       budget_.used_bytes += taken;
       if (budget_.used_bytes <= budget_.bytes) return absl::OkStatus();
     }
-    return LimitError(absl::StrCat(what, " needs ", bytes_, " bytes, and ", budget_.used_bytes - bytes_, " are in use"),
-                      budget_.limit, budget_.bytes);
+    return Refuse(what, bytes_);
+  }
+
+  // For memory that is yet to be taken. On error the charge stays as it was.
+  absl::Status SetScratch(const char* what, int64_t bytes) {
+    const std::lock_guard lock(budget_.mu);
+    const int64_t more = bytes - scratch_bytes_;
+    if (more > 0 && budget_.used_bytes + more > budget_.bytes) return Refuse(what, bytes_ + bytes);
+    budget_.used_bytes += more;
+    scratch_bytes_ = bytes;
+    return absl::OkStatus();
   }
 
   template <typename T>
   void Free(std::unique_ptr<T>& object) {
-    const std::lock_guard lock(budget_.mu);
     object.reset();
-    budget_.used_bytes -= std::exchange(bytes_, 0);
+    const std::lock_guard lock(budget_.mu);
+    budget_.used_bytes -= std::exchange(bytes_, 0) + std::exchange(scratch_bytes_, 0);
   }
 
  private:
+  absl::Status Refuse(const char* what, int64_t needed_bytes) const {
+    const int64_t others_bytes = budget_.used_bytes - bytes_ - scratch_bytes_;
+    return LimitError(absl::StrCat(what, " needs ", needed_bytes, " bytes, and ", others_bytes, " are in use"),
+                      "device_memory_bytes", budget_.bytes);
+  }
+
   // It rises by what the engine takes. A device's free bytes would also move with every other process on it.
   absl::StatusOr<int64_t> Level() const {
     if (held_bytes_) return held_bytes_();
@@ -53,6 +70,7 @@ class Charge {
   const MemoryProbe& held_bytes_;
   MemoryBudget& budget_;
   int64_t bytes_ = 0;
+  int64_t scratch_bytes_ = 0;
 };
 
 class LimitedWindow final : public Window {
@@ -67,6 +85,7 @@ class LimitedWindow final : public Window {
     });
   }
 
+  absl::Status Reserve(int64_t rows) override { return window_->Reserve(rows); }
   absl::Status Append(const BatchView& batch) override { return window_->Append(batch); }
   void Mark(uint64_t mark) override { window_->Mark(mark); }
   Portions TakePortions() override { return window_->TakePortions(); }
@@ -74,7 +93,12 @@ class LimitedWindow final : public Window {
   absl::StatusOr<std::optional<Totals>> Poll() override { return window_->Poll(); }
   absl::StatusOr<Totals> Wait(Depth depth) override { return window_->Wait(depth); }
   absl::StatusOr<std::vector<Sums>> WaitAnswer(const Question& question) override {
-    return window_->WaitAnswer(question);
+    constexpr const char* kWhat = "the window, with the scratch for this question,";
+    RECMETER_ASSIGN_OR_RETURN(const int64_t scratch_bytes, window_->AnswerDeviceBytes(question));
+    RECMETER_RETURN_IF_ERROR(charge_.SetScratch(kWhat, scratch_bytes));
+    absl::StatusOr<std::vector<Sums>> answer = window_->WaitAnswer(question);
+    charge_.SetScratch(kWhat, 0).IgnoreError();
+    return answer;
   }
   absl::Status Reset() override { return window_->Reset(); }
   absl::StatusOr<LifetimeState> SaveLifetime() override { return window_->SaveLifetime(); }
@@ -95,6 +119,7 @@ class LimitedEvaluation final : public Evaluation {
 
   absl::Status Reserve(int64_t rows) override {
     if (rows <= reserved_rows_) return absl::OkStatus();
+    RECMETER_RETURN_IF_ERROR(ChargeSeal(rows));
     RECMETER_RETURN_IF_ERROR(charge_.Grow("the evaluation", [&] { return evaluation_->Reserve(rows); }));
     reserved_rows_ = rows;
     return absl::OkStatus();
@@ -104,7 +129,8 @@ class LimitedEvaluation final : public Evaluation {
     RECMETER_RETURN_IF_ERROR(Reserve(batch.rows));
     const auto is_wide = [](const TaskColumnsView& task) { return IsWide(task.predictions.dtype); };
     if (std::ranges::none_of(batch.tasks, is_wide)) return absl::OkStatus();
-    return charge_.Grow("the evaluation", [&] { return evaluation_->ReserveForOrder(batch); });
+    RECMETER_RETURN_IF_ERROR(charge_.Grow("the evaluation", [&] { return evaluation_->ReserveForOrder(batch); }));
+    return ChargeSeal(reserved_rows_);
   }
 
   absl::Status Append(const BatchView& batch) override {
@@ -117,6 +143,12 @@ class LimitedEvaluation final : public Evaluation {
   absl::StatusOr<Totals> Wait() override { return evaluation_->Wait(); }
 
  private:
+  // Rows that could never be sealed are better refused now, while the earlier ones can still give a result.
+  absl::Status ChargeSeal(int64_t more_rows) {
+    RECMETER_ASSIGN_OR_RETURN(const int64_t bytes, evaluation_->SealDeviceBytes(more_rows));
+    return charge_.SetScratch("the evaluation, with the scratch to seal it,", bytes);
+  }
+
   Charge charge_;
   std::unique_ptr<Evaluation> evaluation_;
   int64_t reserved_rows_ = 0;

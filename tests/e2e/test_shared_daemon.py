@@ -97,7 +97,7 @@ def test_clients_keep_to_the_message_limit():
     "flags",
     [
         "--max-runs 0",
-        "--max-tasks 257",
+        "--max-tasks 4097",
         "--max-disk-bytes -1",
         "--max-disk-bytes 3parsecs",
         "--max-message-bytes 2GiB",

@@ -12,5 +12,5 @@ target_link_libraries(recmeter_engine_fixture PUBLIC recmeter_engine_testing rec
 
 recmeter_test(engine_test
   SOURCES evaluation_test.cc inputs_test.cc lifetime_test.cc oracle_test.cc portions_test.cc reference_test.cc
-          save_test.cc stream_test.cc values_test.cc window_test.cc
+          save_test.cc sharing_test.cc stream_test.cc values_test.cc window_test.cc
   LIBRARIES recmeter_engine_fixture nlohmann_json::nlohmann_json)

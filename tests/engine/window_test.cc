@@ -311,10 +311,10 @@ TEST_P(LargeWindowTest, RoundingNeverTakesAucAboveOne) {
 }
 
 TEST_P(LargeWindowTest, TakesTheMostTasks) {
-  Plan plan{.window_rows = 3001};
+  Plan plan{.window_rows = 601};
   for (int task = 0; task < kMaxTasks; ++task)
-    plan.tasks.push_back({.auc = task % 51 == 0, .grouped_auc = task == 200});
-  TotalsOf(plan, RandomRows(plan, {.rows = 10'000, .ignored_share = 0.01, .groups = 30}));
+    plan.tasks.push_back({.auc = task % 7 == 0, .grouped_auc = task == 4000});
+  TotalsOf(plan, RandomRows(plan, {.rows = 1100, .ignored_share = 0.01, .groups = 30}));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ TEST_F(GpuMemoryTest, AWindowOutlivesTheGrowthAndShrinkingOfTheScratch) {
     EXPECT_AS_ORACLE(plan, rows, Require(window->Wait(Depth::kFull)));
   };
   stream_and_check(0);
-  auto large = Require(engine->OpenWindow(PlanOf(1'000'000, {.grouped_auc = true})));
+  auto large = Require(engine->OpenWindow(PlanOf(5'000'000, {.grouped_auc = true})));
   EXPECT_GT(counters_.scratch_bytes, small_scratch);
   const int64_t captures = counters_.captures;
   stream_and_check(30'000);
@@ -147,7 +147,7 @@ TEST_F(GpuMemoryTest, AWindowThatDoesNotFitIsRefusedAndHarmsNoOther) {
   const int64_t bytes = counters_.device_bytes;
   const absl::Status status = engine->OpenWindow({std::vector<TaskPlan>(kMaxTasks), kMaxWindowRows}).status();
   EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
-  EXPECT_THAT(std::string(status.message()), testing::ContainsRegex("[0-9]{13} bytes of device memory are needed"));
+  EXPECT_THAT(std::string(status.message()), testing::ContainsRegex("[0-9]{15} bytes of device memory are needed"));
   EXPECT_EQ(counters_.device_bytes, bytes);
   ExpectFairWindow(Require(window->Wait(Depth::kFull)));
 }

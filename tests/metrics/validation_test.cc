@@ -15,7 +15,7 @@ std::string Refusal(const absl::Status& status) {
 
 TEST(CheckPlanTest, GivesTheValueAndTheLimits) {
   EXPECT_EQ(Refusal(CheckPlan({std::vector<TaskPlan>(kMaxTasks), kMaxWindowRows})), "OK");
-  EXPECT_EQ(Refusal(CheckPlan({std::vector<TaskPlan>(257), 1})), "257 tasks; a run has 1 to 256");
+  EXPECT_EQ(Refusal(CheckPlan({std::vector<TaskPlan>(4097), 1})), "4097 tasks; a run has 1 to 4096");
   EXPECT_EQ(Refusal(CheckPlan({{{}}, -1})), "a window of -1 rows; a window holds 1 to 1000000000");
 }
 

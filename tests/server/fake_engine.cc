@@ -41,7 +41,8 @@ struct Origin {
   void CheckThread() const { EXPECT_EQ(Sharing::OfThread(), worker) << "an engine was used off its worker"; }
 
   absl::Status Enter(const std::string& name) const {
-    CheckThread();
+    // A memory limit hides the worker from the calls that it measures.
+    if (name != "OpenWindow" && name != "Reserve") CheckThread();
     const auto enter = [&] { return device->Enter({name, engine, window_rows}); };
     return device->aside.contains(name) ? Aside(enter) : enter();
   }
@@ -59,6 +60,8 @@ class FakeWindow final : public Window {
     origin_.device->Take(-origin_.window_rows);
     origin_.Enter("~Window").IgnoreError();
   }
+
+  absl::Status Reserve(int64_t rows) override { return real_->Reserve(rows); }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(origin_.Enter("Append"));
@@ -90,6 +93,8 @@ class FakeWindow final : public Window {
     RECMETER_RETURN_IF_ERROR(origin_.Enter("WaitAnswer"));
     return real_->WaitAnswer(question);
   }
+
+  absl::StatusOr<int64_t> AnswerDeviceBytes(const Question& /*question*/) override { return origin_.window_rows; }
 
   absl::Status Reset() override {
     origin_.CheckThread();
@@ -136,6 +141,7 @@ class FakeEvaluation final : public Evaluation {
   absl::Status ReserveForOrder(const BatchView& batch) override { return real_->ReserveForOrder(batch); }
   absl::Status Append(const BatchView& batch) override { return real_->Append(batch); }
   absl::StatusOr<Totals> Wait() override { return real_->Wait(); }
+  absl::StatusOr<int64_t> SealDeviceBytes(int64_t rows) override { return rows; }
 
  private:
   const Origin origin_;
@@ -148,10 +154,7 @@ class FakeEngine final : public Engine {
 
   std::string_view Backend() const override { return real_->Backend(); }
 
-  absl::StatusOr<int64_t> FreeBytes() override {
-    origin_.CheckThread();
-    return origin_.device->Take(0);
-  }
+  absl::StatusOr<int64_t> FreeBytes() override { return origin_.device->Take(0); }
 
   absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(origin_.Of(plan).Enter("OpenWindow"));

@@ -106,7 +106,7 @@ TEST_F(CoreTest, HostMemoryLimitCoversWindowsAndEvaluations) {
   std::vector<std::unique_ptr<Runtime>> runtimes;
   runtimes.push_back(Runtime::Create(std::nullopt, [] { return CreateCpuEngine(); }, nullptr).value());
   registry_.emplace(std::move(runtimes), limits_);
-  EXPECT_THAT(TryOpen("run", 10'000'000).status(), PassesLimit("host_memory_bytes"));
+  EXPECT_THAT(TryOpen("run", 20'000'000).status(), PassesLimit("host_memory_bytes"));
   Open();
   FakeWriter writer = Writer("w", Membership{.world_size = 1});
   EXPECT_EQ(writer.Fate(FourRows(1, {{"small"}})), absl::OkStatus());
@@ -114,6 +114,58 @@ TEST_F(CoreTest, HostMemoryLimitCoversWindowsAndEvaluations) {
   EXPECT_THAT(writer.Fate({.sequence = 2, .evaluation = {{"large"}}, .view = rows->View(), .storage = rows}),
               PassesLimit("host_memory_bytes"));
   EXPECT_EQ(writer.Fate(FourRows(3, {{"small"}})), absl::OkStatus());
+}
+
+TEST_F(CoreTest, WindowThatCannotGrowEndsTheStreamAndTakesTheBatchOnceItCan) {
+  limits_.host_memory_bytes = 40 << 20;
+  const auto run = Open("run", kDefaultWindowRows);
+  const auto rows = std::make_shared<test::Rows>(test::OneTask({{.5F}, {1}}).Repeated(100'000));
+  const BatchPart part = {.sequence = 1, .view = rows->View(), .storage = rows};
+  cpu::Charge others;
+  others.Force(39 << 20);
+  EXPECT_THAT(Writer().Fate(part), PassesLimit("host_memory_bytes"));
+  others.Force(0);
+  EXPECT_EQ(Writer().Fate(part), absl::OkStatus());
+  const RunProgress progress = Read(*run);
+  EXPECT_EQ(progress.rows, 100'000);
+  EXPECT_EQ(progress.refused.rows, 0);
+}
+
+TEST_F(CoreTest, BatchesThatWaitCountTowardTheHostMemoryLimit) {
+  limits_.host_memory_bytes = 40 << 20;
+  limits_.stream_queue_bytes = 1 << 30;
+  const auto run = Open();
+  const auto weighing = [](BatchPart part) {
+    part.storage_bytes = 25 << 20;
+    return part;
+  };
+  FakeWriter writer = Writer();
+  device_.Hold("Append");
+  writer.Send(weighing(FourRows(1)));
+  EXPECT_GT(cpu::PromisedBytes(), 25 << 20);
+  EXPECT_FALSE(writer.IsReading());
+  device_.Release();
+  EXPECT_EQ(writer.TakeWrite().value().accepted_through, 1);
+  writer.Send(weighing(Continued(2)));
+  writer.Send(weighing(FourRows(2)));
+  EXPECT_THAT(writer.EndStatus(), PassesLimit("host_memory_bytes"));
+  EXPECT_EQ(Read(*run).refused.rows, 0);
+  Eventually([] { return cpu::PromisedBytes() < 1 << 20; });
+}
+
+TEST_F(CoreTest, DeviceMemoryLimitCoversTheScratchOfQuestionsAndSeals) {
+  limits_.device_memory_bytes = 203;  // A fake question takes as much as its window, and a seal a byte per row.
+  const auto run = Open();
+  const auto ask = [&] {
+    Pending<Answer> answer;
+    run->Ask({.cuts = 2}, answer.reply());
+    return answer.Get().status();
+  };
+  EXPECT_EQ(ask(), absl::OkStatus());
+  Open("other");
+  EXPECT_THAT(ask(), PassesLimit("device_memory_bytes"));
+  EXPECT_THAT(Writer("w", Membership{.world_size = 1}).Fate(FourRows(1, {{"valid"}})),
+              PassesLimit("device_memory_bytes"));
 }
 
 TEST_F(CoreTest, OversizedBatchIsRefusedWhole) {

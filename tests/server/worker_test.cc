@@ -128,10 +128,25 @@ TEST_F(CoreTest, ARunIsServedWhileAnotherIsInALongQuestion) {
     ASSERT_TRUE(small_writer.Fate(FourRows(batch)).ok());
     EXPECT_EQ(Read(*small).rows, 4 * batch);
   }
-  Open("new");
   device_.Release();
   EXPECT_EQ(answer.Get().value().revision->progress().rows, 4);
   EXPECT_EQ(ReadAfterQueue(*big).rows, 8);
+}
+
+TEST_F(CoreTest, ARunOpensWhileTheDeletionOfAnotherWaitsForItsQuestion) {
+  device_.aside = {"WaitAnswer"};
+  const auto big = Open();
+  device_.Hold("WaitAnswer");
+  Pending<Answer> answer;
+  big->Ask({.cuts = 2}, answer.reply());
+  device_.AwaitCalls("WaitAnswer", 1);
+  Pending<Done> deleted;
+  registry_->Delete("run", deleted.reply());
+  Open("new");
+  EXPECT_FALSE(deleted.reply().Sent());
+  device_.Release();
+  EXPECT_TRUE(answer.Get().ok());
+  EXPECT_TRUE(deleted.Get().ok());
 }
 
 }  // namespace

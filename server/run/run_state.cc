@@ -204,6 +204,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   if (batch.sequence() <= writer->settled_through) return writer->Acknowledge();
   const auto put_off = [&](const absl::Status& reason) {
     roster_.Dismiss(*writer, reason);
+    if (!batch.evaluation()) intake_.DismissHeld(reason);
     if (writer->membership) Commit({});
     return std::nullopt;
   };

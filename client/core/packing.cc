@@ -132,6 +132,12 @@ absl::StatusOr<CheckedBatch> CheckedBatch::Create(const Batch& batch, const v1::
                         absl::StrJoin(inputs, ", ", quote), absl::StrJoin(schema.inputs, ", ", quote)));
   }
   for (const auto& [value, name] : batch.segment_names) CLIENT_RETURN_IF_ERROR(CheckUtf8("segment name", name));
+  for (const auto& [input, names] : batch.segment_names_by_input) {
+    if (!batch.inputs.contains(input)) {
+      return absl::InvalidArgumentError("the batch has segment names for " + Quoted(input) + ", but no such input");
+    }
+    for (const auto& [value, name] : names) CLIENT_RETURN_IF_ERROR(CheckUtf8("segment name", name));
+  }
   return checked;
 }
 

@@ -16,7 +16,6 @@ namespace {
 
 constexpr absl::Duration kPause = absl::Milliseconds(100);
 constexpr absl::Duration kPauseAfterRefusal = absl::Seconds(2);
-constexpr size_t kMostNames = 4096;  // A run remembers no more.
 
 // These last until whoever runs the daemon repairs them.
 bool NeedsRepair(const absl::Status& failure) {
@@ -37,7 +36,6 @@ Sender::Sender(const Connection& connection, const ring::Ring& ring, SenderSetti
       calls_(connection, settings_.run),
       monitor_(ring, settings_.schema) {
   SharedState::Of(ring_).is_mapped = false;
-  NameSegments(settings_.segment_names);
   thread_ = std::thread([this] { Work(); });
 }
 
@@ -47,14 +45,9 @@ Sender::~Sender() {
   thread_.join();
 }
 
-void Sender::NameSegments(const std::map<int64_t, std::string>& names) {
-  if (names.empty()) return;
+void Sender::NameSegments(const std::string& input, const std::map<int64_t, std::string>& names) {
   monitor_.Change([&](SenderState& state) {
-    for (const auto& [value, name] : names) {
-      if (name.empty() || state.names.size() == kMostNames || !state.named_values.insert(value).second) continue;
-      state.names.emplace_back().set_value(value);
-      state.names.back().set_name(name);
-    }
+    for (const auto& [value, name] : names) state.names.Add(input, value, name);
   });
 }
 
@@ -219,7 +212,7 @@ absl::Status Sender::Begin(const Claim& claim, const v1::Joined& joined) {
   const v1::RingDoor& door = joined.ring_door();
   const bool is_mapped = joined.has_ring_door() && ring::LeaveAtDoor(door.socket(), door.ticket(), ring_.file());
   monitor_.ChangeAsSender([&](SenderState& state) {
-    state.session.emplace(state.backlog, state.names, state.ending, joined,
+    state.session.emplace(state.backlog, state.names, settings_.names_file, state.ending, joined,
                           is_mapped ? state.backlog.shared().usual_end() : 0);
   });
   listener_.OnConnected(claim.generation, claim.has_own_values() ? joined.run_id() : "");

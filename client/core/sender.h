@@ -32,7 +32,7 @@ struct SenderSettings {
   std::string run;
   v1::RunConfig config;
   ring::Schema schema;
-  std::map<int64_t, std::string> segment_names;
+  int names_file = -1;  // To which a trainer in another process writes its SegmentNames.
   // For a writer that must never be held up. A run that is lost is opened again, a refused token is tried again, and
   // batches that can never be accepted are discarded. Otherwise each of these ends the sender's work.
   bool outlasts_failures = false;
@@ -54,7 +54,7 @@ class Sender {
   SenderMonitor& monitor() { return monitor_; }
 
   // The daemon hears of them before any record that is published afterwards.
-  void NameSegments(const std::map<int64_t, std::string>& names);
+  void NameSegments(const std::string& input, const std::map<int64_t, std::string>& names);
 
  private:
   using Stream = grpc::ClientReaderWriter<v1::StreamBatchesRequest, v1::StreamBatchesResponse>;

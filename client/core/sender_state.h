@@ -3,7 +3,6 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -23,8 +22,7 @@ struct SenderState {
   bool IsReady(const Produced& produced) const { return Serves(produced) && (is_open || session); }
 
   Backlog backlog;
-  std::vector<v1::SegmentName> names;
-  std::set<int64_t> named_values;
+  SegmentNames names;
   Ending ending = Ending::kNotYet;
 
   bool is_open = false;  // The daemon has answered, although the writer has claimed no place.

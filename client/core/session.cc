@@ -18,10 +18,11 @@ constexpr int64_t kNameFramingBytes = 32;
 
 }  // namespace
 
-Session::Session(Backlog& backlog, const std::vector<v1::SegmentName>& names, const Ending& ending,
-                 const v1::Joined& joined, int64_t mapped_bytes)
+Session::Session(Backlog& backlog, SegmentNames& names, int names_file, const Ending& ending, const v1::Joined& joined,
+                 int64_t mapped_bytes)
     : backlog_(backlog),
       names_(names),
+      names_file_(names_file),
       ending_(ending),
       joined_(joined),
       mapped_bytes_(mapped_bytes),
@@ -71,14 +72,22 @@ Session::Action Session::Next() {
 }
 
 std::optional<v1::Progress> Session::DueProgress() {
-  if (names_sent_ < names_.size()) {
+  names_.ReadFrom(names_file_);
+  if (const std::vector<SegmentNames::Entry>& names = names_.entries(); names_sent_ < names.size()) {
     v1::Progress progress = Tell(std::nullopt, /*sync=*/false);
-    const auto bytes_of = [](const v1::SegmentName& name) { return kNameFramingBytes + std::ssize(name.name()); };
+    const auto bytes_of = [](const SegmentNames::Entry& entry) {
+      return kNameFramingBytes + std::ssize(entry.input) + std::ssize(entry.name);
+    };
     int64_t room = joined_.max_message_bytes() - kNameFramingBytes;
     do {  // One that fits in no message is left out.
-      room -= bytes_of(names_[names_sent_]);
-      if (room >= 0) *progress.add_segment_names() = names_[names_sent_];
-    } while (++names_sent_ < names_.size() && bytes_of(names_[names_sent_]) <= room);
+      const SegmentNames::Entry& entry = names[names_sent_];
+      room -= bytes_of(entry);
+      if (room < 0) continue;
+      v1::SegmentName& added = *progress.add_segment_names();
+      added.set_input(entry.input);
+      added.set_value(entry.value);
+      added.set_name(entry.name);
+    } while (++names_sent_ < names.size() && bytes_of(names[names_sent_]) <= room);
     return progress;
   }
   // Each goes out ahead of the batches that followed it, so that the daemon still has the state before them.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/core/backlog.h"
+#include "client/core/trainer/segment_names.h"
 
 namespace recmeter::client {
 
@@ -29,9 +30,9 @@ class Session {
   };
   using Action = std::variant<Wait, End, ring::Record, v1::Progress>;
 
-  // The first three outlive it. `names` only grows. The daemon reads by itself the records that end within the ring's
+  // The backlog, the names and the ending outlive it. The daemon reads by itself the records that end within the ring's
   // first `mapped_bytes`, once it has been told what comes before them.
-  Session(Backlog& backlog, const std::vector<v1::SegmentName>& names, const Ending& ending, const v1::Joined& joined,
+  Session(Backlog& backlog, SegmentNames& names, int names_file, const Ending& ending, const v1::Joined& joined,
           int64_t mapped_bytes);
 
   // What it returns counts as sent.
@@ -63,7 +64,8 @@ class Session {
   void FreeWhatIsDurable();
 
   Backlog& backlog_;
-  const std::vector<v1::SegmentName>& names_;
+  SegmentNames& names_;
+  const int names_file_;
   const Ending& ending_;
   const v1::Joined joined_;
   const int64_t mapped_bytes_;

@@ -67,8 +67,9 @@ absl::Status WriterState::Write(const Batch& batch, const ring::Target& target) 
   }
   const int64_t rows_per_record = std::max<int64_t>(1, max_batch_bytes_ / form.row_bytes);
   CLIENT_RETURN_IF_ERROR(CheckWholeBatch(checked.rows(), std::min(rows_per_record, run_.max_batch_rows())));
-  if (!batch.segment_names.empty()) {
-    Connect().NameSegments(batch.segment_names);
+  if (!batch.segment_names.empty() || !batch.segment_names_by_input.empty()) {
+    Connect().NameSegments("", batch.segment_names);
+    for (const auto& [input, names] : batch.segment_names_by_input) Connect().NameSegments(input, names);
     producer_->Amend([](Produced& produced) { produced.has_news = true; });
   }
   Update update{.step = batch.step};

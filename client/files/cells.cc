@@ -17,6 +17,7 @@ namespace recmeter::client {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kMostSegmentNameBytes = 200;
 
 std::optional<double> ParseWithMark(std::string_view cell, char mark) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
@@ -189,5 +190,13 @@ absl::StatusOr<uint64_t> ParseKey(std::string_view cell) {
 }
 
 bool IsTextKey(std::string_view cell, uint64_t key) { return key == HashText(cell); }
+
+std::string SegmentName(std::string_view cell) {
+  std::string name(cell.empty() ? "(empty)" : cell);
+  if (name.size() <= kMostSegmentNameBytes) return name;
+  size_t end = kMostSegmentNameBytes;
+  while ((name[end] & 0xC0) == 0x80) --end;
+  return name.substr(0, end) + "...";
+}
 
 }  // namespace recmeter::client

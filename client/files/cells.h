@@ -58,4 +58,7 @@ absl::StatusOr<uint64_t> ParseKey(std::string_view cell);
 // Whether `key`, which ParseKey gave for `cell`, is a hash.
 bool IsTextKey(std::string_view cell, uint64_t key);
 
+// What the slice of such a cell is called. `cell` is UTF-8.
+std::string SegmentName(std::string_view cell);
+
 }  // namespace recmeter::client

@@ -5,16 +5,13 @@
 #include <type_traits>
 #include <utility>
 
+#include "client/core/trainer/segment_names.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "client/files/errors.h"
 
 namespace recmeter::client {
 namespace {
-
-// What a run remembers.
-constexpr size_t kMostSegmentNames = 4096;
-constexpr size_t kMostSegmentNameBytes = 200;
 
 // Where the numbers of one column go.
 struct Destination {
@@ -43,15 +40,6 @@ std::vector<Destination> Prepare(const ColumnRoles& roles, const std::vector<Inp
   std::unordered_set<size_t> columns;
   for (Destination& destination : destinations) destination.repeats = !columns.insert(destination.column).second;
   return destinations;
-}
-
-// `cell` is UTF-8.
-std::string SegmentName(std::string_view cell) {
-  std::string name(cell.empty() ? "(empty)" : cell);
-  if (name.size() <= kMostSegmentNameBytes) return name;
-  size_t end = kMostSegmentNameBytes;
-  while ((name[end] & 0xC0) == 0x80) --end;
-  return name.substr(0, end) + "...";
 }
 
 template <typename Action>
@@ -168,8 +156,9 @@ std::vector<std::string> RowReader::Notes() const {
                                     Quoted(doubtful_key_), Counted(doubtful_key_rows_, "row")));
   }
   if (has_unnamed_segments_) {
-    notes.push_back(absl::StrFormat("only the first %s segments are shown by name, and the others by a hash",
-                                    WithCommas(kMostSegmentNames)));
+    notes.push_back(
+        absl::StrFormat("only the first %s segments of a column are shown by name, and the others by a hash",
+                        WithCommas(kMostSegmentNames)));
   }
   for (std::string& note : notes) note.insert(0, files_->name() + ": ");
   notes.insert(notes.begin(), files_->notes().begin(), files_->notes().end());
@@ -230,11 +219,13 @@ absl::Status RowReader::AppendInteger(const Record& record, size_t input, Rows& 
         Refusal("%s is not the number of a segment; number them from 0, or use --segment-by, which takes any text",
                 Quoted(cell)));
   }
-  if (!choice.segment_by || named_segments_.contains(*value)) return absl::OkStatus();
+  if (!choice.segment_by) return absl::OkStatus();
+  std::unordered_set<uint64_t>& named = named_segments_[input];
+  if (named.contains(*value)) return absl::OkStatus();
   if (!IsUtf8(cell)) return CellError(record, column, Refusal("%s is not UTF-8; %s", Quoted(cell), kEncodingAdvice));
-  if (named_segments_.size() < kMostSegmentNames) {
-    named_segments_.insert(*value);
-    rows.segment_names.emplace(static_cast<int64_t>(*value), SegmentName(cell));
+  if (named.size() < kMostSegmentNames) {
+    named.insert(*value);
+    rows.segment_names[choice.name].emplace(static_cast<int64_t>(*value), SegmentName(cell));
   } else {
     has_unnamed_segments_ = true;
   }

@@ -41,7 +41,7 @@ struct Rows {
   std::vector<uint64_t> keys;     // Empty without a key column.
   std::vector<InputRows> inputs;  // In the order of their choices.
   // The texts of the segments that these rows were the first to have, until the caller takes them.
-  std::map<int64_t, std::string> segment_names;
+  std::map<std::string, std::map<int64_t, std::string>> segment_names;  // By input.
 };
 
 // Reads predictions a batch at a time. An error gives the file, the line and the cause, and ends the reading.
@@ -74,8 +74,8 @@ class RowReader {
   // These two start afresh with each file.
   NumberParser numbers_;
   TotalsCheck totals_;
-  std::vector<std::optional<LabelReader>> labels_;  // By task.
-  std::unordered_set<uint64_t> named_segments_;
+  std::vector<std::optional<LabelReader>> labels_;                 // By task.
+  std::map<size_t, std::unordered_set<uint64_t>> named_segments_;  // By input.
   bool has_unnamed_segments_ = false;
   int64_t keyless_rows_ = 0;
   int64_t doubtful_key_rows_ = 0;  // With a key such as NA, which may be a name or a gap.

@@ -1,9 +1,12 @@
 # What the Python package loads with ctypes, so that one file serves every Python.
-add_library(recmeter_python MODULE binding/binding.cc binding/gatherer.cc)
+add_library(recmeter_python MODULE binding/binding.cc binding/gatherer.cc ../files/cells.cc)
 recmeter_expose_folder(recmeter_python client/python/binding)
+# Text is hashed by the code that reads it in files, without the rest of that folder.
+recmeter_expose_folder(recmeter_python client/files)
+find_package(FastFloat CONFIG REQUIRED)
 set_target_properties(recmeter_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                                                  CXX_VISIBILITY_PRESET hidden)
-target_link_libraries(recmeter_python PRIVATE recmeter_trainer absl::strings ${CMAKE_DL_LIBS})
+target_link_libraries(recmeter_python PRIVATE recmeter_trainer absl::str_format absl::strings FastFloat::fast_float ${CMAKE_DL_LIBS})
 target_link_options(recmeter_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
 add_dependencies(recmeter_python recmeter-sender recmeterd)
 

@@ -73,7 +73,10 @@ v1::RunConfig FileFeed::Config(const v1::RunConfig& existing) const {
     config.set_grouping_keys(roles().key.has_value());
   }
   if (arguments_.window_rows > 0) config.set_window_rows(arguments_.window_rows);
-  if (!arguments_.task_choices.segment_by.empty()) config.set_segment_by(arguments_.task_choices.segment_by);
+  if (const std::vector<std::string>& columns = arguments_.task_choices.segment_by; !columns.empty()) {
+    config.clear_segment_by();
+    config.mutable_segment_columns()->Assign(columns.begin(), columns.end());
+  }
   if (arguments_.on_invalid != v1::ON_INVALID_UNSPECIFIED) config.set_on_invalid(arguments_.on_invalid);
   for (v1::TaskConfig& task : *config.mutable_tasks()) {
     arguments_.task_choices.ApplyTo(task);
@@ -151,7 +154,7 @@ Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
     return ClassScores(values.data() + cut.first * per_row, cut.count, per_row);
   };
   const bool weighted = std::ranges::any_of(all.tasks, [](const TaskRows& task) { return !task.weights.empty(); });
-  Batch batch{.segment_names = std::exchange(all.segment_names, {})};
+  Batch batch{.segment_names_by_input = std::exchange(all.segment_names, {})};
   for (const v1::TaskConfig& task : run.config().tasks()) {
     const TaskRows& rows = all.tasks[task_by_name_.at(NormalName(task.name()))];
     if (IsRanked(task.kind())) LookForDecisions(task.name(), std::span(rows.predictions).subspan(cut.first, cut.count));

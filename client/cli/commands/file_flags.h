@@ -89,9 +89,8 @@ inline void AddInput(CLI::App& app, Arguments& arguments, const std::string& def
   AddParsed(app, "--group-by", "The column of grouping keys, for the grouped AUCs", "a column's name",
             [&arguments](const std::string& text) { return !(arguments.columns.key = text).empty(); })
       ->type_name("COLUMN");
-  AddParsed(app, "--segment-by", "Also give AUC, NE and calibration for each value of this column", "a column's name",
-            [&arguments](const std::string& text) { return !(arguments.task_choices.segment_by = text).empty(); })
-      ->type_name("COLUMN");
+  AddRepeated(app, "--segment-by", "COLUMN", arguments.task_choices.segment_by,
+              "Also give AUC, NE and calibration for each value of a column, or of a cross as in 'a*b'; repeatable");
   AddParsed(app, "--id-column", "The column of example ids; a repeated one counts once", "a column's name",
             [&arguments](const std::string& text) { return !(arguments.id_column = text).empty(); })
       ->type_name("COLUMN");

@@ -132,7 +132,11 @@ absl::Status TaskChoices::Check(const v1::RunConfig& config) const {
 
 std::vector<InputChoice> TaskChoices::Inputs(std::span<const v1::MetricInfo> catalogue) const {
   std::map<std::string, InputChoice> by_name;
-  if (!segment_by.empty()) by_name[segment_by] = {.integer = true, .segment_by = true};
+  for (const std::string& column : segment_by) {
+    for (const auto name : absl::StrSplit(column, '*', absl::SkipEmpty())) {
+      by_name[std::string(name)] = {.integer = true, .segment_by = true};
+    }
+  }
   for (const auto& [task, selections] : metrics) {
     for (const std::string& selection : selections) AddInputs(selection, catalogue, by_name);
   }
@@ -150,10 +154,8 @@ std::vector<std::string> TaskNames(const v1::RunConfig& config) {
 std::vector<InputChoice> InputsOf(const v1::RunInfo& run) {
   std::vector<InputChoice> inputs;
   for (const v1::InputInfo& input : run.inputs()) {
-    inputs.push_back({.name = input.name(),
-                      .integer = input.integer(),
-                      .session = input.session(),
-                      .segment_by = input.name() == run.config().segment_by()});
+    inputs.push_back(
+        {.name = input.name(), .integer = input.integer(), .session = input.session(), .segment_by = input.segment()});
   }
   return inputs;
 }

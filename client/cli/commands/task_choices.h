@@ -37,8 +37,8 @@ struct TaskChoices {
   std::map<std::string, std::vector<std::string>> metrics;
   // Each has tasks, between commas, that share a daemon.
   std::vector<std::string> together;
-  // Empty for no slices.
-  std::string segment_by;
+  // Columns and their crosses, such as "country*device".
+  std::vector<std::string> segment_by;
   // Whether the daemon puts every session together, however its rows arrive.
   bool global_sessions = false;
 };

@@ -1,36 +1,17 @@
 #include "client/cli/report/json_report.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <vector>
 
+#include "client/cli/report/json.h"
 #include "client/cli/report/kinds.h"
 #include "google/protobuf/util/time_util.h"
-#include "nlohmann/json.hpp"
 
 namespace recmeter::client {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using google::protobuf::util::TimeUtil;
-
-// Not Json::dump alone, whose doubles sometimes have a digit to spare.
-std::string Dump(const Json& json) {  // NOLINT(misc-no-recursion)
-  if (json.is_number_float() && std::isfinite(json.get<double>())) {
-    char digits[32];
-    const std::string text(digits, std::to_chars(std::begin(digits), std::end(digits), json.get<double>()).ptr);
-    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-  }
-  if (!json.is_structured()) return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-  std::string text;
-  for (auto item = json.begin(); item != json.end(); ++item) {
-    if (!text.empty()) text += ", ";
-    if (json.is_object()) text += Dump(item.key()) + ": ";
-    text += Dump(item.value());
-  }
-  return json.is_object() ? "{" + text + "}" : "[" + text + "]";
-}
 
 double Seconds(const google::protobuf::Duration& duration) {
   return static_cast<double>(TimeUtil::DurationToMicroseconds(duration)) / 1e6;
@@ -40,23 +21,6 @@ Json ToJson(const v1::InvalidRows& invalid) {
   return {{"weight", invalid.weight()}, {"prediction", invalid.prediction()}, {"label", invalid.label()}};
 }
 
-Json OrNull(bool present, double number) { return present ? Json(number) : Json(); }
-
-Json OrNull(std::optional<double> number) { return number ? Json(*number) : Json(); }
-
-// For a key that `object` lacks. Looking for it first would be slow among thousands.
-void Append(Json& object, const std::string& key, Json value) {
-  object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
-}
-
-// Null if it is undefined, and then `reasons` gets the reason under `key`.
-Json NumberOf(const v1::MetricValue& value, const std::string& key, Json& reasons) {
-  if (value.result_case() == v1::MetricValue::kValue) return value.value();
-  if (value.result_case() == v1::MetricValue::kCount) return value.count();
-  Append(reasons, key, value.undefined());
-  return nullptr;
-}
-
 Json ValuesOf(const google::protobuf::RepeatedPtrField<v1::MetricValue>& values, const std::string& scope,
               Json& reasons) {
   Json json = Json::object();
@@ -64,10 +28,18 @@ Json ValuesOf(const google::protobuf::RepeatedPtrField<v1::MetricValue>& values,
   return json;
 }
 
+// Null, one input or a list.
+Json SegmentBy(const v1::RunConfig& config) {
+  if (!config.segment_by().empty()) return config.segment_by();
+  const std::vector<std::string> columns(config.segment_columns().begin(), config.segment_columns().end());
+  return columns.empty() ? Json() : Json(columns);
+}
+
 Json ToJson(const v1::Slice& slice) {
   Json reasons = Json::object();
   const Json window = ValuesOf(slice.window(), kWindow, reasons);
-  return {{"value", slice.value()},
+  return {{"column", slice.column()},
+          {"value", slice.value()},
           {"name", slice.name().empty() ? Json() : Json(slice.name())},
           {"rows", slice.rows()},
           {"window", window},
@@ -130,7 +102,7 @@ Json ToJson(const v1::RunInfo& run) {
           {"device", run.has_device() ? Json(run.device()) : Json()},
           {"tasks", tasks},
           {"inputs", inputs},
-          {"segment_by", run.config().segment_by().empty() ? Json() : Json(run.config().segment_by())},
+          {"segment_by", SegmentBy(run.config())},
           {"attempt", run.attempt()},
           {"world_size", run.world_size()},
           {"create_time", TimeUtil::ToString(run.create_time())},

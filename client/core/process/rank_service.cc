@@ -1,6 +1,5 @@
 #include "client/core/process/rank_service.h"
 
-#include <map>
 #include <utility>
 #include <vector>
 
@@ -34,7 +33,7 @@ absl::StatusOr<std::unique_ptr<RankService>> RankService::Create(std::shared_ptr
   CLIENT_RETURN_IF_ERROR(FromJson(run.at("config"), settings.config));
   settings.config = PartOf(settings.config, part);
   settings.schema = SchemaOf(settings.config, run.at("parts").at(part).at("inputs"));
-  settings.segment_names = run.at("segment_names").get<std::map<int64_t, std::string>>();
+  settings.names_file = run.at("parts").at(part).at("names_file");
   CLIENT_ASSIGN_OR_RETURN(ring, ring::Ring::Open(run.at("parts").at(part).at("ring")));
   return std::make_unique<RankService>(std::move(connection), link, std::move(ring), settings);
 }

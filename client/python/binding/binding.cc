@@ -2,6 +2,9 @@
 //
 // A function that fails returns null or false, and recmeter_text then says why. Times are by time.monotonic.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -12,7 +15,9 @@
 
 #include "client/core/trainer/placement.h"
 #include "client/core/trainer/private_daemon.h"
+#include "client/core/trainer/segment_names.h"
 #include "client/core/trainer/start.h"
+#include "client/files/cells.h"
 #include "client/python/binding/gatherer.h"
 
 #define RECMETER_EXPORT extern "C" __attribute__((visibility("default")))
@@ -23,6 +28,8 @@ struct Rank {
   std::unique_ptr<Producer> producer;
   std::unique_ptr<Start> start;
   std::unique_ptr<Gatherer> gatherer;
+  SegmentNames names;
+  int names_file = -1;
   // The functions about the start act on each of these: itself, and the further parts of a spread run.
   std::vector<Rank*> parts{this};
 };
@@ -69,6 +76,10 @@ std::vector<Token> TokensOf(const char* origin, int64_t step) {
   return tokens;
 }
 
+std::string_view TextAt(const char* joined, const int64_t* ends, int64_t index) {
+  return {joined + (index == 0 ? 0 : ends[index - 1]), joined + ends[index]};
+}
+
 }  // namespace
 
 RECMETER_EXPORT const char* recmeter_text() { return last_text.c_str(); }
@@ -113,7 +124,10 @@ RECMETER_EXPORT void recmeter_ring(Rank* rank, int64_t* out) {
       out);
 }
 
-RECMETER_EXPORT void recmeter_close_file(Rank* rank) { rank->producer->ring().CloseFile(); }
+RECMETER_EXPORT void recmeter_close_file(Rank* rank) {
+  rank->producer->ring().CloseFile();
+  if (rank->names_file >= 0) close(std::exchange(rank->names_file, -1));
+}
 
 RECMETER_EXPORT void recmeter_release(Rank* rank) { rank->producer->ring().Release(); }
 
@@ -196,6 +210,42 @@ RECMETER_EXPORT int64_t recmeter_ask_daemon(Rank* rank, int64_t reads, double de
   const std::string_view text = rank->producer->AskDaemon(reads, ring::TimeAt(deadline));
   *answer = text.data();
   return std::ssize(text);
+}
+
+// Text. Each list of texts is joined, and has the offset at which each one ends.
+
+// The keys that they would have as the cells of a file.
+RECMETER_EXPORT bool recmeter_hash_texts(const char* joined, const int64_t* ends, int64_t count, uint64_t* keys) {
+  for (int64_t i = 0; i < count; ++i) {
+    const absl::StatusOr<uint64_t> key = ParseKey(Trimmed(TextAt(joined, ends, i)));
+    if (!Check(key)) return false;
+    keys[i] = *key;
+  }
+  return true;
+}
+
+// Makes the file from which senders read the segments' names, and which recmeter_close_file closes. -1 if it cannot.
+RECMETER_EXPORT int recmeter_open_names(Rank* rank) {
+  return rank->names_file = memfd_create("recmeter-names", MFD_CLOEXEC);
+}
+
+// The daemon hears of them before the next batch. With null `values`, they name their own keys.
+RECMETER_EXPORT void recmeter_name_segments(Rank* rank, const char* input, int64_t input_bytes, const char* joined,
+                                            const int64_t* ends, int64_t count, const int64_t* values) {
+  const std::string column(input, input_bytes);
+  bool has_news = false;
+  for (int64_t i = 0; i < count; ++i) {
+    const std::string_view text = TextAt(joined, ends, i);
+    const std::string_view cell = Trimmed(text);
+    if (values != nullptr) {
+      has_news |= rank->names.Add(column, values[i], text);
+    } else if (const absl::StatusOr<uint64_t> key = ParseKey(cell); key.ok() && IsTextKey(cell, *key)) {
+      has_news |= rank->names.Add(column, static_cast<int64_t>(*key), SegmentName(cell));
+    }
+  }
+  if (!has_news) return;
+  rank->names.WriteTo(rank->names_file);
+  rank->producer->Amend([](Produced& produced) { produced.has_news = true; });
 }
 
 // The rank's start

@@ -44,7 +44,7 @@ def read(what: str, value: Any) -> Values:
         if is_dlpack and not isinstance(value, np.ndarray):
             return Values(_from_dlpack(value))
         array = np.asarray(value)
-        if array.dtype.kind == "O" and array.ndim == 1 and any(map(_is_array, array)):
+        if array.dtype.kind == "O" and array.ndim == 1 and _has_arrays(array, set(map(type, array))):
             return _read_list(what, list(array))  # Each cell has a row's scores.
         return Values(_from_numpy(what, array))
     except MemoryError:
@@ -120,7 +120,7 @@ def _read_list(what: str, items: list[Any] | tuple[Any, ...]) -> Values:
     types = set(map(type, items))
     if all(issubclass(kind, numbers.Real | np.bool_) for kind in types):
         return Values(np.asarray(items))
-    if not any(_is_array(item) for item in items):
+    if not _has_arrays(items, types):
         return Values(_from_objects(what, np.array(items, dtype=object)))
     parts = [read(what, item if _is_array(item) else np.asarray(item, dtype=object)) for item in items]
     arrays = [_to_numpy(part.array) for part in parts]
@@ -129,6 +129,10 @@ def _read_list(what: str, items: list[Any] | tuple[Any, ...]) -> Values:
         return Values(array)
     masks = [np.ones(array.shape[1:], bool) if part.present is None else _to_numpy(part.present) for part in parts]
     return Values(array, np.stack(masks))
+
+
+def _has_arrays(items: Any, types: set[type]) -> bool:
+    return not all(issubclass(kind, _SCALARS) for kind in types) and any(map(_is_array, items))
 
 
 def _is_array(item: Any) -> bool:
@@ -156,6 +160,8 @@ def _from_numpy(what: str, array: Any) -> Any:
 
 def _from_objects(what: str, array: Any) -> Any:
     """Returns numbers unless there is text."""
+    if set(map(type, array.flat)) == {str} and all(array.flat):
+        return array
     pandas = sys.modules.get("pandas")
     null = None if pandas is None else pandas.NA
     cells: list[Any] = []

@@ -8,14 +8,17 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+
+from recmeter._selections import segment_inputs
 
 Kind = Literal["probability", "logit", "score", "regression", "multiclass", "multilabel"]
 OnInvalid = Literal["void", "ignore", "reject"]
 OnFull = Literal["drop", "block"]
 Label = str | float | bool
+SegmentNames: TypeAlias = Mapping[int, str] | Mapping[str, Mapping[int, str]]
 
 SERVER_VARIABLE = "RECMETER_SERVER"
 
@@ -45,7 +48,7 @@ class RunConfig:
     window: int
     grouping_keys: bool | None
     on_invalid: OnInvalid
-    segment_by: str | None
+    segment_by: tuple[str, ...]
     positive_label: Label | None = None
     """The run's, which `resolve_tasks` has given to the tasks that take it."""
 
@@ -157,13 +160,34 @@ def resolve_tasks(
     return tuple(resolved.values())
 
 
-def check_segment_names(names: Mapping[int, str] | None, segment_by: str | None) -> dict[int, str]:
+def check_segment_by(segment_by: str | Sequence[str] | None) -> tuple[str, ...]:
+    listed = segment_by if isinstance(segment_by, list | tuple) else () if segment_by is None else (segment_by,)
+    columns = tuple(check_text("segment_by", column) for column in listed)
+    if "" in segment_inputs(columns):
+        raise ValueError(f"segment_by is {segment_by!r}; a cross joins inputs, as in 'country*device'")
+    return columns
+
+
+def check_segment_names(names: SegmentNames | None, segment_by: tuple[str, ...]) -> dict[str, dict[int, str]]:
+    """Returns them by input."""
     if names is None:
         return {}
+    if not (inputs := segment_inputs(segment_by)):
+        raise ValueError("segment_names needs segment_by, the input whose values it names")
+    if isinstance(names, Mapping) and all(isinstance(own, Mapping) for own in names.values()):
+        by_input: Mapping[Any, Any] = names
+    elif len(inputs) == 1:
+        by_input = dict.fromkeys(inputs, names)
+    else:
+        raise TypeError(f"segment_names must have a dict for each input, as in {{{min(inputs)!r}: {{0: 'name'}}}}")
+    if unknown := [name for name in by_input if name not in inputs]:
+        raise ValueError(f"segment_names has {unknown}, but the inputs of segment_by are {sorted(inputs)}")
+    return {name: _check_names_of_input(own) for name, own in by_input.items()}
+
+
+def _check_names_of_input(names: Mapping[int, str]) -> dict[int, str]:
     if not isinstance(names, Mapping):
         raise TypeError(f"segment_names must be a dict from values to names, not {type(names).__name__}")
-    if segment_by is None:
-        raise ValueError("segment_names needs segment_by, the input whose values it names")
     if len(names) > _MOST_SEGMENT_NAMES:
         raise ValueError(f"segment_names has {len(names)} names, and a run keeps at most {_MOST_SEGMENT_NAMES}")
     values: dict[str, int] = {}

@@ -57,7 +57,7 @@ def to_config(config: RunConfig) -> Fields:
         "window_rows": config.window,
         "grouping_keys": config.grouping_keys,
         "on_invalid": f"ON_INVALID_{config.on_invalid}".upper(),
-        "segment_by": config.segment_by,
+        "segment_columns": config.segment_by,
     }
 
 
@@ -121,7 +121,7 @@ def from_run_info(message: Fields) -> RunInfo:
         damage=message["damage"] or None,
         servers=tuple(part["server"] for part in message["parts"] if part["run"]),
         missing=tuple(part["fault"] for part in message["parts"] if not part["run"]),
-        segment_by=config.get("segment_by") or None,
+        segment_by=config.get("segment_by") or tuple(config.get("segment_columns", ())) or None,
         inputs=tuple(InputInfo(one["name"], one["integer"], one["session"]) for one in message["inputs"]),
         max_batch_rows=message["max_batch_rows"] or None,
         tags=from_tags(config.get("tags", ())),

@@ -36,6 +36,9 @@ _FUNCTIONS = {
     "reserve": (_NUMBER, _POINTER, _POINTER),
     "publish": (_NUMBER, _POINTER, _POINTER, _NUMBER, _NUMBER, c_bool, c_bool),
     "drop": (_NUMBER, _POINTER, _POINTER, _NUMBER, c_bool),
+    "hash_texts": (c_bool, _TEXT, _POINTER, _NUMBER, _POINTER),
+    "open_names": (c_int, _POINTER),
+    "name_segments": (None, _POINTER, _TEXT, _NUMBER, _TEXT, _POINTER, _NUMBER, _POINTER),
     "enrol": (c_bool, _POINTER, c_uint32, c_uint32, _TEXT, _NUMBER, c_double),
     "claim": (None, _POINTER, _POINTER),
     "join": (None, _POINTER),
@@ -169,6 +172,7 @@ class Ring:
             self.release()
             raise RecmeterError("the ring is larger than this process's limit on files (ulimit -f); lower buffer_bytes")
         self.view = memoryview((ctypes.c_char * self.size).from_address(self.address)).cast("B")
+        self.names_file: int = library().open_names(self.handle) if schema.segment_inputs else -1
 
     @property
     def parts(self) -> Sequence["Ring"]:

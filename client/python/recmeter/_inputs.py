@@ -10,6 +10,7 @@ import numpy as np
 from recmeter import _arrays
 from recmeter._errors import warn
 from recmeter._schema import Dtype, Schema
+from recmeter._text_keys import Texts, hash_texts
 
 Array: TypeAlias = Any
 """A PyTorch tensor, a NumPy array, a DLPack object, a pandas, Polars or Arrow column, or a list."""
@@ -66,6 +67,9 @@ class Batch:
         self.blocks: list[Block] = []
         self.gpu = -1
         """The CUDA device of the inputs that are on one."""
+        self.segment_texts: dict[str, Texts] = {}
+        """By input: the texts that were hashed."""
+        self._schema = schema
         self._tasks = tasks = schema.tasks
         self._widths = schema.widths
         self._positive_texts = schema.positive_texts
@@ -142,6 +146,9 @@ class Batch:
         if column in self._positive_texts:
             array = self._match_text(what, array, present, column)
         wire_type = _wire_type(array.dtype, is_key)
+        if wire_type is None and column in self._schema.hashed_columns:
+            array = self._hash_text(what, array, present, column)
+            wire_type = _wire_type(array.dtype, is_key)
         if wire_type is None:
             raise TypeError(_describe_wrong_dtype(what, array, is_key))
         shape, width = tuple(array.shape), self._widths[column]
@@ -169,6 +176,21 @@ class Batch:
                 return self._block(what, _arrays.nan_unless(present, array, self.gpu), column, columns)
         self._dtypes[column : column + columns] = wire_type[0] * columns
         return Block(column, [array], wire_type[1], axis)
+
+    def _hash_text(self, what: str, array: Any, present: Any, column: int) -> Any:
+        """Leaves what is not text as it is. A segment that is missing is one of its own, as in a file."""
+        segment = self._schema.segment_inputs.get(column)
+        if isinstance(array, np.ndarray) and array.dtype.kind == "f" and np.isnan(array).all():
+            array = np.full(array.shape, None)  # Without any text, a column of text has come as floats.
+        if not _arrays.has_text(array):
+            return array
+        if present is not None:
+            array = np.where(present, array, "0")
+        is_session = any(info.session and info.name == segment for info in self._schema.inputs)
+        keys, texts = hash_texts(what, array, may_be_missing=segment is not None and not is_session)
+        if segment is not None:
+            self.segment_texts[segment] = texts
+        return keys
 
     def _match_text(self, what: str, labels: Any, present: Any, column: int) -> Any:
         """Warns once of labels that tell classes apart without the positive one, as after a typo."""

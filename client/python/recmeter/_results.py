@@ -19,10 +19,12 @@ class NoValues(dict[str, float]):
 
 @dataclass(frozen=True, kw_only=True)
 class Slice:
-    """The window's rows that have one value of the run's `segment_by` input."""
+    """The window's rows that have one value of an input or a cross in the run's `segment_by`."""
 
     value: int
     name: str | None
+    """Like "country=DE". In a run with one column it is "DE", or None for a value without a name."""
+    column: str = ""
     rows: int
     """Those that count for this task."""
     window: Mapping[str, float]
@@ -207,7 +209,7 @@ class RunInfo:
     """Those of which only the lifetime values are sure to be kept."""
     damage: str | None = None
     """Why the run is out of service, if it is."""
-    segment_by: str | None = None
+    segment_by: str | tuple[str, ...] | None = None
     inputs: tuple[InputInfo, ...] = ()
     max_batch_rows: int | None = None
     """The most rows in one batch, if a metric is defined per batch."""

@@ -11,7 +11,7 @@ from types import TracebackType
 from typing import Any
 
 from recmeter import _config, _convert, _latest
-from recmeter._config import Kind, Label, OnFull, OnInvalid, Task
+from recmeter._config import Kind, Label, OnFull, OnInvalid, SegmentNames, Task
 from recmeter._core import TRAINING, Ring, library, numbers
 from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, Reporter
@@ -23,6 +23,7 @@ from recmeter._schema import Schema
 from recmeter._spread import SpreadRing, SpreadWriter, place_tasks
 from recmeter._start import Start
 from recmeter._tags import to_tags
+from recmeter._text_keys import Texts, name_segments
 from recmeter._token import Token
 from recmeter._writer import Writer
 
@@ -57,8 +58,9 @@ class Run:
         metrics: The metrics of tasks that do not say, by name or from `metric`. None selects the defaults.
         classes: The classes or labels of multiclass and multilabel tasks that do not say.
         grouping_keys: Whether batches carry grouping keys. None lets the first batch decide.
-        segment_by: The name of an integer input. Snapshots then have a slice for each of its values.
-        segment_names: What to call those values. A value keeps the first name that any rank gives it.
+        segment_by: An input of integers or text, or a list of such inputs and their crosses, like ["country", "device",
+            "country*device"]. Snapshots then have a slice for each value of each.
+        segment_names: What to call integer values, by input if there are several. A value keeps its first name.
         tags: What tells this run from the others of a sweep, such as {"lr": 0.01}. They need not match on a resume.
         positive_label: The label that counts as 1, such as 1 of ±1 or a text, for tasks that do not say.
         on_invalid: Invalid rows are left out and counted. With "void", values are undefined if there are many; with
@@ -88,8 +90,8 @@ class Run:
         metrics: Sequence[str] | None = None,
         classes: int | None = None,
         grouping_keys: bool | None = None,
-        segment_by: str | None = None,
-        segment_names: Mapping[int, str] | None = None,
+        segment_by: str | Sequence[str] | None = None,
+        segment_names: SegmentNames | None = None,
         tags: Mapping[str, object] | None = None,
         positive_label: Label | None = None,
         on_invalid: OnInvalid = "void",
@@ -114,8 +116,8 @@ class Run:
         if not isinstance(grouping_keys, bool | None):
             raise TypeError(f"grouping_keys must be True, False or None here, not {type(grouping_keys).__name__}")
         window = _config.check_integer("window", window, least=1)
-        segment_by = None if segment_by is None else _config.check_text("segment_by", segment_by)
-        segment_names = _config.check_segment_names(segment_names, segment_by)
+        segment_by = _config.check_segment_by(segment_by)
+        names_by_input = _config.check_segment_names(segment_names, segment_by)
         tasks = _config.resolve_tasks(tasks, kind, metrics, classes, positive_label)
         config = _config.RunConfig(tasks, window, grouping_keys, on_invalid, segment_by)
         placement = place_tasks(server, _config.check_together(together, [task.name for task in tasks]))
@@ -136,11 +138,15 @@ class Run:
             self._ring = spread or Ring(buffer_bytes, Schema(config), resume)
             on_failure.callback(self._ring.release)
             resources.callback(self._ring.close_file)
+            for input_name, names in names_by_input.items():
+                name_segments(self._ring, input_name, Texts.of(names.values()), names)
             settings["run"] = {
                 "name": name,
                 "config": _convert.to_config(config) | {"tags": to_tags(tags), "spread": {"parts": placement}},
-                "segment_names": list(segment_names.items()),
-                "parts": [{"ring": ring.file, "inputs": list(ring.schema.input_columns)} for ring in self._ring.parts],
+                "parts": [
+                    {"ring": ring.file, "names_file": ring.names_file, "inputs": list(ring.schema.input_columns)}
+                    for ring in self._ring.parts
+                ],
                 "drops": on_full == "drop",
             }
             waits = (block_timeout, self._reporter)
@@ -186,7 +192,8 @@ class Run:
         """Adds a batch, without waiting for the GPU or the network while the ring has room for it.
 
         Predictions, labels and weights are each [tasks, rows], a dict by task or, with one task, [rows] or [rows, 1].
-        The predictions of a multiclass task have a last dimension of classes. Grouping keys are [rows] integers.
+        The predictions of a multiclass task have a last dimension of classes. Grouping keys are [rows] integers or
+        texts.
         `inputs` has a [rows] array for each name that the run's metrics or `segment_by` give. `step` defaults to one
         more than before, starting at 1.
 

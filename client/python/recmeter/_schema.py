@@ -3,7 +3,7 @@
 import enum
 
 from recmeter._config import RunConfig
-from recmeter._selections import inputs_of
+from recmeter._selections import inputs_of, segment_inputs
 
 
 class Dtype(enum.IntEnum):
@@ -25,6 +25,11 @@ class Schema:
         self.key_column = 3 * len(self.tasks)
         self.id_column = self.key_column + 1
         self.input_columns = {info.name: self.id_column + 1 + index for index, info in enumerate(self.inputs)}
+        self.segment_inputs = {self.input_columns[name]: name for name in segment_inputs(config.segment_by)}
+        """By column."""
+        sessions = (self.input_columns[info.name] for info in self.inputs if info.session)
+        self.hashed_columns = {self.key_column, self.id_column, *sessions, *self.segment_inputs}
+        """Those of integers that are only compared, and so may be text."""
         scores = [task.classes or 1 if task.kind == "multiclass" else 1 for task in config.tasks]
         self.widths = (*scores, *[1] * (2 * len(self.tasks) + 2 + len(self.inputs)))
         """How many values each column has per row."""

@@ -40,9 +40,15 @@ def parse(selection: str) -> tuple[str, dict[str, str]]:
     return name, {key: unquote(value) for key, _, value in (argument.partition("=") for argument in arguments)}
 
 
-def inputs_of(selections: Iterable[str], segment_by: str | None = None) -> tuple[InputInfo, ...]:
+def segment_inputs(segment_by: str | Iterable[str] | None) -> set[str]:
+    """Returns the inputs of the columns and crosses that a run is sliced by."""
+    columns = [segment_by] if isinstance(segment_by, str) else segment_by or ()
+    return {name for column in columns for name in column.split("*")}
+
+
+def inputs_of(selections: Iterable[str], segment_by: str | Iterable[str] | None = None) -> tuple[InputInfo, ...]:
     """Returns what a run with these selections needs, in the order of the names."""
-    uses = [] if segment_by is None else [InputInfo(segment_by, integer=True, session=False)]
+    uses = [InputInfo(name, integer=True, session=False) for name in segment_inputs(segment_by)]
     for name, arguments in map(parse, selections):
         if session := arguments.get("session", name in _PER_SESSION and _DEFAULT_SESSION):
             uses.append(InputInfo(session, integer=True, session=True))

@@ -151,7 +151,7 @@ class Start:
             self.server = last_text()
             self.stop()
             self._daemon, self._daemon_is_shared = daemon, membership.world_size > 1
-        files = tuple(ring.file for ring in self._ring.parts)
+        files = tuple(file for ring in self._ring.parts for file in (ring.file, ring.names_file) if file >= 0)
         self._supervisor = Supervisor(self._settings | {"server": self.server}, files, self._take_news)
         self._reads_latest = False
 

@@ -16,6 +16,7 @@ from recmeter._core import DEFAULT_STEP, FULL, REFUSED, TRAINING, Form, Ring, Ta
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Arguments, Batch
 from recmeter._swaps import refuse_swapped
+from recmeter._text_keys import name_segments
 
 if TYPE_CHECKING:
     from recmeter._direct import Launch
@@ -120,6 +121,8 @@ class Writer:
             refuse_swapped(batch, self._ring.schema)
             self._training_is_checked |= target is TRAINING
             self._evaluations_are_checked |= target is not TRAINING
+        for input_name, texts in batch.segment_texts.items():
+            name_segments(self._ring, input_name, texts)
         return batch
 
     def _begin(self, target: Target) -> None:

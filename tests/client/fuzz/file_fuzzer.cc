@@ -54,7 +54,9 @@ std::string Transcript(std::string_view bytes, size_t piece_bytes, const ColumnC
     }
     AppendColumn(rows.keys, choices.key.empty() ? 0 : rows.count, transcript);
     for (const InputRows& input : rows.inputs) AppendColumn(input.integers, rows.count, transcript);
-    for (const auto& [value, name] : rows.segment_names) transcript += name;
+    for (const auto& [input, names] : rows.segment_names) {
+      for (const auto& [value, name] : names) transcript += name;
+    }
     AppendColumn(rows.places, rows.count, transcript);
   }
   for (const std::string& note : reader.Notes()) transcript += note;

@@ -92,6 +92,8 @@ struct Batch {
   std::map<int64_t, std::string> segment_names;
   // Integers, for an evaluation only. A repeated id counts once, and the daemon keeps the rows for comparisons.
   std::optional<ColumnView> example_ids;
+  // As `segment_names`, for each input of the run's `segment_columns`.
+  std::map<std::string, std::map<int64_t, std::string>> segment_names_by_input;
 };
 
 }  // namespace recmeter::client

@@ -3,14 +3,14 @@
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from recmeter._config import Task
-from recmeter._selections import inputs_of
+from recmeter._selections import inputs_of, segment_inputs
 from recmeter.torchrec._config import RecMetricEnum
 from recmeter.torchrec._plan import RunPlan
 
@@ -41,14 +41,15 @@ class _Column(NamedTuple):
 class BatchShaper:
     """The tasks of a run share their rows. One that has fewer, or none, is filled up with rows that no metric sees."""
 
-    def __init__(self, plan: RunPlan, segment_by: str | None, with_keys: bool) -> None:
+    def __init__(self, plan: RunPlan, segment_by: str | Sequence[str] | None, with_keys: bool) -> None:
         self._tasks = plan.tasks
         self._columns = []
+        sliced = segment_inputs(segment_by)
         uses = [(output, use) for output in plan.outputs for use in inputs_of(output.value.selections)]
         for name, integer, _ in inputs_of((text for task in plan.tasks for text in task.metrics or ()), segment_by):
             own = [(output, use) for output, use in uses if use.name == name]
-            tasks = {task.name for task in plan.tasks} if name == segment_by else {output.task for output, _ in own}
-            only_compared = name != segment_by and all(use.session for _, use in own)
+            tasks = {task.name for task in plan.tasks} if name in sliced else {output.task for output, _ in own}
+            only_compared = name not in sliced and all(use.session for _, use in own)
             truncated = any(output.value.truncates_input for output, _ in own)
             self._columns.append(_Column(name, tasks, integer, only_compared, truncated))
         grouped = {output.task for output in plan.outputs if output.value.metric.startswith("grouped_")}

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "client/cli/commands/common_flags.h"
+#include "client/cli/commands/explain_flags.h"
 #include "client/cli/commands/file_flags.h"
 #include "client/cli/commands/parse_flags.h"
 #include "client/cli/commands/run_flags.h"
@@ -18,8 +19,8 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.footer("Example:\n  recmeter eval predictions.csv --group-by user_id");
   Action command;
-  for (const auto add : {AddEval, AddSend, AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddCurves, AddCompare,
-                         AddCheck, AddReset, AddDelete, AddHealth}) {
+  for (const auto add : {AddEval, AddSend, AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddExplain, AddCurves,
+                         AddCompare, AddCheck, AddReset, AddDelete, AddHealth}) {
     add(app, command);
   }
   if (const std::optional<ExitCode> code = ParseFlags(app, argc, argv)) return *code;

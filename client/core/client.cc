@@ -68,6 +68,7 @@ absl::StatusOr<std::vector<v1::MetricInfo>> Client::ListMetrics() const {
 
 absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunConfig& config) const {
   CLIENT_RETURN_IF_ERROR(CheckUtf8("input name", config.segment_by()));
+  for (const std::string& column : config.segment_columns()) CLIENT_RETURN_IF_ERROR(CheckUtf8("input name", column));
   for (const v1::TaskConfig& task : config.tasks()) {
     CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", task.name()));
     CLIENT_RETURN_IF_ERROR(CheckUtf8("text in together", task.together()));
@@ -176,6 +177,11 @@ absl::StatusOr<v1::GetCurvesResponse> Client::GetCurves(std::string_view run, co
   request.set_buckets(query.buckets);
   if (query.evaluation) CLIENT_RETURN_IF_ERROR(Choose(*query.evaluation, *request.mutable_evaluation()));
   return connection_->Read(&Stub::GetCurves, run, request);
+}
+
+absl::StatusOr<v1::ExplainChangeResponse> Client::Explain(const v1::ExplainChangeRequest& request) const {
+  CLIENT_RETURN_IF_ERROR(CheckUtf8("task name", request.task()));
+  return connection_->Read(&Stub::ExplainChange, request.run(), request);
 }
 
 absl::StatusOr<v1::CompareTasksResponse> Client::CompareTasks(std::string_view run, std::string_view task_a,

@@ -50,6 +50,10 @@ struct Arguments {
   bool csv = false;
   absl::Duration since = absl::InfiniteDuration();
 
+  // explain
+  std::optional<v1::StepRange> steps;
+  std::optional<v1::StepRange> baseline_steps;
+
   // curves
   uint32_t buckets = CurvesQuery().buckets;
 
@@ -90,6 +94,7 @@ absl::StatusOr<std::string> Health(const Arguments& arguments);
 absl::StatusOr<std::string> Reset(const Arguments& arguments);
 absl::StatusOr<std::string> Delete(const Arguments& arguments);
 absl::StatusOr<std::string> History(const Arguments& arguments);
+absl::StatusOr<std::string> Explain(const Arguments& arguments);
 absl::StatusOr<std::string> Curves(const Arguments& arguments);
 absl::StatusOr<std::string> Compare(const Arguments& arguments);
 // The part of Compare that has an `other_run`.

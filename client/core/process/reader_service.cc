@@ -42,6 +42,7 @@ Answer ForwardCall(const Daemons& connection, const Json& request) {
                                                           {"ListEvaluations", To(&Stub::ListEvaluations)},
                                                           {"CompareTasks", To(&Stub::CompareTasks)},
                                                           {"DescribeRun", To(&Stub::DescribeRun)},
+                                                          {"ExplainChange", To(&Stub::ExplainChange)},
                                                           {"GetCurves", To(&Stub::GetCurves)},
                                                           {"GetEvaluation", To(&Stub::GetEvaluation)},
                                                           {"GetHistory", To(&Stub::GetHistory)},

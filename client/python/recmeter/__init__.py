@@ -10,6 +10,7 @@ from recmeter._config import Task
 from recmeter._credentials import Credentials
 from recmeter._errors import RecmeterError
 from recmeter._evaluation import Evaluation
+from recmeter._explanation import Cause, Change, Explanation, TaskExplanation
 from recmeter._joins import ExampleIds, RunComparison, SliceComparison, TaskComparison
 from recmeter._results import (
     Checkpoint,
@@ -31,6 +32,8 @@ from recmeter._selections import InputInfo, metric
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cause",
+    "Change",
     "Checkpoint",
     "Client",
     "Comparison",
@@ -43,6 +46,7 @@ __all__ = [
     "EvaluationId",
     "EvaluationSummary",
     "ExampleIds",
+    "Explanation",
     "HistoryPoint",
     "InputInfo",
     "MetricInfo",
@@ -58,6 +62,7 @@ __all__ = [
     "Stats",
     "Task",
     "TaskComparison",
+    "TaskExplanation",
     "TaskSnapshot",
     "metric",
 ]

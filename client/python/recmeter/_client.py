@@ -16,6 +16,7 @@ from recmeter import _config, _convert
 from recmeter._analysis import Comparison, Curves, MetricInfo
 from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, require_extra, warn
+from recmeter._explanation import Explanation, from_explanation, to_step_range
 from recmeter._joins import RunComparison
 from recmeter._results import HistoryPoint, RunInfo, Snapshot
 from recmeter._supervisor import Supervisor
@@ -139,6 +140,22 @@ class Client:
             fields["max_points"] = _config.check_integer("max_points", max_points, least=1, bits=32)
         response = self._call("GetHistory", run=run, metrics=_config.check_names("metrics", metrics), **fields)
         return [_convert.from_history_point(point) for point in response["points"]]
+
+    def explain(
+        self,
+        run: str,
+        steps: tuple[int, int] | None = None,
+        *,
+        baseline: tuple[int, int] | None = None,
+        task: str | None = None,
+    ) -> Explanation:
+        """Says how NE and calibration changed in those steps, and which ranks and slices did it.
+
+        A range includes both its ends. `steps` defaults to each task's worst spike, and `baseline` to the steps before.
+        """
+        task = "" if task is None else _config.check_text("task", task)
+        ranges = {"steps": to_step_range("steps", steps), "baseline": to_step_range("baseline", baseline)}
+        return from_explanation(self._call("ExplainChange", run=run, task=task, **ranges))
 
     def metrics(self) -> list[MetricInfo]:
         """Returns the metrics that a task can select."""

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "recmeter/v1/analysis.pb.h"
+#include "recmeter/v1/explain.pb.h"
 #include "recmeter/v1/run.pb.h"
 #include "recmeter/v1/service.pb.h"
 #include "recmeter/v1/snapshot.pb.h"
@@ -147,6 +148,9 @@ class Client {
   // The daemon's objections, an unknown run among them, come from the watcher's first Next. It takes one
   // daemon only; poll GetSnapshot for a spread run.
   absl::StatusOr<Watcher> Watch(std::string_view run, const WatchOptions& options = {}) const;
+
+  // How NE and calibration changed between two ranges of steps, and which ranks and slices did it.
+  absl::StatusOr<v1::ExplainChangeResponse> Explain(const v1::ExplainChangeRequest& request) const;
 
   // These are for tasks of kind probability, logit or score. Differences are B less A.
   absl::StatusOr<v1::GetCurvesResponse> GetCurves(std::string_view run, const CurvesQuery& query = {}) const;

@@ -153,13 +153,15 @@ void Route::ReplaceChannel() {
 
 void Route::Watch() {
   Hosts expected = LookUp();  // Those at which the channel looks for the daemon.
-  for (bool answered = true; Pause(answered ? PauseBetweenProbes() : kPauseWhileAway);) {
-    if (has_heard_.exchange(false) && answered) continue;
+  NoteSignOfLife();
+  for (bool answered = true; Pause(answered ? TimeToNextProbe() : kPauseWhileAway);) {
+    if (answered && TimeToNextProbe() > absl::ZeroDuration()) continue;
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(absl::Now() + kLongestSilence));
     const Trip probe(*this, context);
     const grpc::StatusCode code = AskHealth(probe.channel(), context).status.error_code();
     answered = code != grpc::StatusCode::UNAVAILABLE && code != grpc::StatusCode::DEADLINE_EXCEEDED;
+    if (answered) NoteSignOfLife();
     if (code == grpc::StatusCode::CANCELLED) continue;
     const std::string peer = HostOfPeer(context.peer());
     if (answered && expected.contains(peer)) continue;
@@ -174,6 +176,10 @@ void Route::Watch() {
       ReplaceChannel();
     }
   }
+}
+
+absl::Duration Route::TimeToNextProbe() const {
+  return PauseBetweenProbes() - absl::FromChrono(std::chrono::steady_clock::now() - heard_at_.load());
 }
 
 // Returns `pause` after there is a call, or false if the route is going.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -52,7 +53,7 @@ class Route {
   ~Route();
 
   // The daemon has just sent something.
-  void NoteSignOfLife() { has_heard_ = true; }
+  void NoteSignOfLife() { heard_at_ = std::chrono::steady_clock::now(); }
   // So many clients ask the same daemon. With hundreds, each asks less often.
   void NotePeers(uint32_t count) { peers_ = count; }
   absl::Duration PauseBetweenProbes() const;
@@ -71,6 +72,7 @@ class Route {
   std::shared_ptr<grpc::Channel> Use();
   void ReplaceChannel();
   void Watch();
+  absl::Duration TimeToNextProbe() const;
   bool Pause(absl::Duration pause);
   Hosts LookUp();
 
@@ -78,7 +80,7 @@ class Route {
   const std::shared_ptr<grpc::ChannelCredentials> credentials_;
   const std::optional<std::string> name_;  // The host's, if it can move.
 
-  std::atomic<bool> has_heard_ = false;  // Since the thread last looked.
+  std::atomic<std::chrono::steady_clock::time_point> heard_at_{};
   std::atomic<uint32_t> peers_ = 0;
 
   std::mutex mu_;  // Guards the rest.

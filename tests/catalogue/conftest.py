@@ -5,13 +5,13 @@ import pytest
 
 from e2e.raw_calls import Raw
 from support.backends import backend, gpu  # noqa: F401 (fixtures)
-from support.daemon import Daemon
+from support.daemon import IN_ORDER_OF_ARRIVAL, Daemon
 
 
 @pytest.fixture(scope="session")
 def shared_daemon(backend):  # noqa: F811
     """Holds the current daemon, so that one crash fails one test."""
-    started = [Daemon("--history-interval-ms", "0", backend=backend)]
+    started = [Daemon("--history-interval-ms", "0", IN_ORDER_OF_ARRIVAL, backend=backend)]
     yield started
     started[0].stop()
 
@@ -25,5 +25,5 @@ def raw(shared_daemon):
             calls.call("ListRuns")
         except grpc.RpcError:
             status = daemon.stop()
-            shared_daemon[0] = Daemon("--history-interval-ms", "0", backend=daemon.backend)
+            shared_daemon[0] = Daemon("--history-interval-ms", "0", IN_ORDER_OF_ARRIVAL, backend=daemon.backend)
             pytest.fail(f"the daemon ended with status {status}:\n{daemon.log()[-2000:]}")

@@ -10,14 +10,14 @@ import pytest
 from raw_calls import Raw, RawWriter, batch
 
 from support.cli import HEADER, ROWS, Cli
-from support.daemon import ROOT, Daemon
+from support.daemon import IN_ORDER_OF_ARRIVAL, ROOT, Daemon
 from support.scrape import METRICS_LISTEN, Scrape, program, scrape_when
 from support.waiting import wait_for
 
 
 @pytest.fixture
 def stored(tmp_path):
-    return (*METRICS_LISTEN, "--data-dir", str(tmp_path / "data"))
+    return (*METRICS_LISTEN, IN_ORDER_OF_ARRIVAL, "--data-dir", str(tmp_path / "data"))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import recmeter
-from support.daemon import Daemon
+from support.daemon import IN_ORDER_OF_ARRIVAL, Daemon
 from support.waiting import PATIENCE
 
 SEGMENT_BYTES = 256 << 10
@@ -28,6 +28,10 @@ class Service:
     def crash_and_restart(self, backend=None):
         self.daemon.kill()
         self.start(backend=backend)
+
+    def take_batches_as_they_arrive(self):
+        self._flags = (*self._flags, IN_ORDER_OF_ARRIVAL)
+        self.crash_and_restart()
 
     def launch(self, world_size, name="job", **options):
         """Returns the ranks of a new start of a job. They never drop a batch."""

@@ -76,6 +76,7 @@ def test_one_rank_gets_the_window_of_an_uninterrupted_job(service):
 @pytest.mark.parametrize("world_size", [1, 3, 4])
 def test_three_ranks_resume_as(service, world_size):
     """Rank 0 is far past the checkpoint before the others begin, so the rows to keep are no prefix of the log."""
+    service.take_batches_as_they_arrive()
     old = service.launch(3, window=WINDOW)
     for run in old:
         for step in range(40):
@@ -107,6 +108,7 @@ def test_running_ranks_roll_back_together_each_with_its_own_token(service):
 
 
 def test_rank_that_resumes_late_does_not_undo_the_others_new_rows(service):
+    service.take_batches_as_they_arrive()
     old = service.launch(2, window=WINDOW)
     train(old, range(3))
     settle(old)

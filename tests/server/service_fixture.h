@@ -106,7 +106,7 @@ class ServiceTest : public testing::TestWithParam<std::string> {
   RawStream Writer(const std::string& id = "w");
   RawStream Rank(int rank, int world_size, const std::string& id_prefix = "rank", const std::string& fields = "");
 
-  Limits limits_;
+  Limits limits_{.rank_wait = {}};  // So that one thread can settle the batches of several ranks in any order.
   StorageOptions storage_;
   FakeDevice fake_device_;
   std::unique_ptr<Daemon> daemon_;

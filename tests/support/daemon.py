@@ -17,6 +17,9 @@ SHARED_DIR = Path(os.environ.get("RECMETER_SHARED_DIR", ROOT.parent / "shared"))
 TRANSPORTS = {"ring": (), "stream": ("--max-ring-bytes=0",)}
 """A daemon's flags for each way that batches take. One on another host gets them on the stream."""
 
+IN_ORDER_OF_ARRIVAL = "--max-rank-wait-seconds=0"
+"""For a test that has one rank's batches accepted before it sends the next rank's."""
+
 _READY = "listening on "
 _PATIENCE_S = 120
 

@@ -17,7 +17,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client" / "python"))
 
-from bench import caller, engines, files, ingest, page, ranks, spread, storage, tables, trainer
+from bench import caller, engines, files, ingest, neighbours, page, ranks, spread, storage, tables, trainer
 from bench.programs import usable_cores
 from bench.sizes import Sizes
 
@@ -34,6 +34,7 @@ SECTIONS = {
     "ranks": ranks.ranks,
     "storage": storage.storage,
     "spread": spread.spread,
+    "neighbours": neighbours.neighbours,
     "cpu_reads": engines.cpu_reads,
     "cpu": engines.cpu,
     "files": files.files,

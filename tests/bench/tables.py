@@ -252,6 +252,21 @@ def storage(results: Results) -> str:
     return _table(["Work", "Measured", "Target"], rows)
 
 
+def neighbours(results: Results) -> str:
+    def row(result: Result) -> list[str]:
+        us, beside = result["us"], result["beside"]
+        ratio = us["p99"] / result["idle_us"]
+        times = " / ".join(f"{us[name] / 1000:,.2f}" for name in ("p50", "p99", "longest"))
+        if beside == "nothing":
+            return [beside, result["backend"].upper(), "", times, f"{ratio:.1f}x", ""]
+        work = f"{beside} of a {count(result['window_rows'])} window"
+        seconds = f"{result['work_seconds']:.2f}"
+        return [work, result["backend"].upper(), seconds, times, f"{ratio:.1f}x", _at_most(ratio, 20, "{}x")]
+
+    header = ["Beside", "Engine", "That takes, s", "Round trip, p50 / p99 / longest, ms", "p99 to idle p50", "Target"]
+    return _table(header, map(row, results))
+
+
 def cpu(results: Results) -> str:
     def row(result: Result) -> list[str]:
         ratio = result["sklearn_us"] / result["whole_us"]["mean"]
@@ -318,6 +333,7 @@ _TABLES = (
     ingest,
     ranks,
     storage,
+    neighbours,
 )
 SECTIONS: dict[str, Callable[[Any], str]] = {
     table.__name__: table for table in (*_TABLES, spread, cpu_reads, cpu, files)

@@ -1,0 +1,58 @@
+"""Runs of the most tasks, and daemons whose memory is full."""
+
+import numpy as np
+import pytest
+
+import recmeter
+from support.daemon import Daemon
+from support.waiting import PATIENCE, wait_for
+
+PREDICTIONS, LABELS = np.float32([0.875, 0.625, 0.375, 0.125]), np.float32([1, 0, 1, 0])
+
+
+def test_most_tasks_are_read_evaluated_and_resumed(backend, tmp_path):
+    names = [f"task{index}" for index in range(4096)]
+    predictions = np.tile(PREDICTIONS, (len(names), 1))
+    labels = np.stack([1 - LABELS if index % 3 == 0 else LABELS for index in range(len(names))])
+    wanted = [0.25 if index % 3 == 0 else 0.75 for index in range(len(names))]
+
+    def aucs(snapshot, scope):
+        return [getattr(snapshot.tasks[name], scope)["auc"] for name in names]
+
+    flags = ("--data-dir", tmp_path, "--max-host-memory-bytes", "1GiB")
+    with (
+        Daemon(*flags, backend=backend) as daemon,
+        recmeter.Run("wide", names, window=1000, server=daemon.address) as run,
+    ):
+        run.update(predictions, labels)
+        token = run.state_dict()
+        run.update(predictions, 1 - labels)
+        assert set(aucs(run.compute(PATIENCE), "window")) == {0.5}
+        with run.evaluation("valid") as evaluation:
+            evaluation.update(predictions, labels)
+        assert aucs(evaluation.result, "window") == wanted
+    with (
+        Daemon(*flags, backend=backend) as daemon,
+        recmeter.Run("wide", names, window=1000, server=daemon.address) as run,
+    ):
+        run.load_state_dict(token, timeout=PATIENCE)
+        snapshot = run.compute(PATIENCE)
+        assert (snapshot.rows, aucs(snapshot, "window"), aucs(snapshot, "lifetime")) == (4, wanted, wanted)
+
+
+@pytest.mark.parametrize("ring_bytes", ["0", "16GiB"])
+def test_window_that_cannot_grow_goes_on_when_another_run_is_deleted(ring_bytes, caplog):
+    batch = np.tile(PREDICTIONS, 100_000), np.tile(LABELS, 100_000)
+    with (
+        Daemon("--max-host-memory-bytes", "36MiB", "--max-ring-bytes", ring_bytes) as daemon,
+        recmeter.Client(daemon.address) as client,
+        recmeter.Run("first", server=daemon.address, close_timeout=0) as first,
+        recmeter.Run("second", server=daemon.address) as second,
+    ):
+        first.update(*batch)
+        assert first.compute(PATIENCE).rows == 400_000
+        second.update(*batch)
+        wait_for(lambda: "cannot grow" in caplog.text and "--max-host-memory-bytes" in caplog.text)
+        client.delete("first")
+        snapshot = second.compute(PATIENCE)
+        assert (snapshot.rows, snapshot.incomplete, snapshot.tasks["default"].window["auc"]) == (400_000, False, 0.75)

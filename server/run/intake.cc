@@ -64,12 +64,11 @@ void Intake::Conclude() {
   // What is not shown is not acknowledged. Its writer hears of it when it joins again.
   const bool is_shown = state_.healthy();
   if (is_shown) state_.ShowChanges();
-  for (auto& [message, acknowledgement] : unanswered_) {
-    message.stream->Answer(message, is_shown ? std::move(acknowledgement) : std::nullopt);
-  }
   const Time now = Clock::now();
-  for (const Outcome& outcome : unanswered_) {
-    if (outcome.message.batch) runtime_.pacer().BatchDone(now);
+  for (auto& [message, acknowledgement] : unanswered_) {
+    if (message.batch) runtime_.pacer().BatchDone(now);
+    Stream& stream = *message.stream;
+    stream.Answer(std::move(message), is_shown ? std::move(acknowledgement) : std::nullopt);
   }
   unanswered_.clear();
   unanswered_bytes_ = 0;

@@ -13,9 +13,13 @@ namespace {
 
 // Writing an acknowledgement is a system call on the worker, so under a backlog one stands for several batches: for a
 // share of those that wait, within these bounds.
-constexpr int64_t kPostponedShare = 4;
+constexpr int64_t kPostponedShare = 2;
 constexpr int64_t kPostponedAlways = 3;
 constexpr int64_t kMostPostponed = 31;
+
+// All of a job's streams fill their queues while one rank is awaited, so they share the room of so many.
+constexpr int64_t kFullQueuesPerJob = 32;
+constexpr int64_t kLargestSpentBytes = 64 << 10;
 
 absl::Status NotJoined() { return absl::InvalidArgumentError("the first message of a stream must be Join"); }
 
@@ -40,7 +44,10 @@ void Stream::OnJoin(Join join) {
   if (!run.ok()) return End(run.status());
   run_ = *std::move(run);
   runtime_ = &run_->runtime();
-  if (join.membership) source_ = SourceOf(join.membership->rank);
+  if (join.membership) {
+    source_ = SourceOf(join.membership->rank);
+    world_size_ = join.membership->world_size;
+  }
   const auto self = shared_from_this();
   run_->Post({.work =
                   [self, join = std::move(join)](RunState& state) {
@@ -85,9 +92,16 @@ absl::Status Stream::Gather(BatchPart part, std::vector<StreamMessage>& finished
 }
 
 void Stream::Queue(std::vector<StreamMessage> messages) {
+  std::vector<std::shared_ptr<const Batch>> spent;
   {
     const std::lock_guard lock(mu_);
     for (const StreamMessage& message : messages) CountQueued(message, 1);
+    if (const Batch* const batch = messages.back().batch.get()) {
+      // A ring's reader would otherwise have to be woken for each batch.
+      const int64_t shares = batch->is_from_ring() ? 1 : std::max<int64_t>(world_size_ / kFullQueuesPerJob, 1);
+      most_queued_bytes_ = limits_.stream_queue_bytes / shares;
+    }
+    spent.swap(spent_);
   }
   const auto queued = std::make_shared<std::vector<StreamMessage>>(std::move(messages));
   run_->Post({.work =
@@ -169,9 +183,15 @@ void Stream::Answer(const Joined& joined) {
   transport_->Write(joined);
 }
 
-void Stream::Answer(const StreamMessage& message, std::optional<Acknowledgement> acknowledgement) {
+void Stream::Answer(StreamMessage message, std::optional<Acknowledgement> acknowledgement) {
+  std::vector<std::shared_ptr<const Batch>> spent;
   const std::lock_guard lock(mu_);
   CountQueued(message, -1);
+  if (queued_messages_ == 0) {
+    spent.swap(spent_);
+  } else if (message.batch && message.batch->parts().size() == 1 && message.bytes() <= kLargestSpentBytes) {
+    spent_.push_back(std::move(message.batch));
+  }
   const bool of_progress = message.report != nullptr;
   if (acknowledgement) {
     progress_count_ += of_progress ? 1 : 0;
@@ -234,7 +254,7 @@ bool Stream::HasRoom() const {
   if (queued_bytes_ > cpu::UnpromisedBytes() / 8) return false;
   // However large one batch is, the next is read while the worker has it.
   return queued_messages_ < 2 ||
-         (queued_messages_ < limits_.stream_queue_messages && queued_bytes_ < limits_.stream_queue_bytes);
+         (queued_messages_ < limits_.stream_queue_messages && queued_bytes_ < most_queued_bytes_);
 }
 
 }  // namespace recmeter::server

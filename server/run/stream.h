@@ -68,7 +68,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void OnClosed();
 
   // These four are for the worker. A batch or a report gets one of the first two.
-  void Answer(const StreamMessage& message, std::optional<Acknowledgement> acknowledgement);
+  void Answer(StreamMessage message, std::optional<Acknowledgement> acknowledgement);
   void Abandon(const StreamMessage& message, const absl::Status& reason);
   // An acknowledgement that answers no message.
   void Tell(Acknowledgement acknowledgement);
@@ -98,6 +98,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<Run> run_;
   std::shared_ptr<Batch> gathering_;
   uint32_t source_ = 0;
+  uint32_t world_size_ = 1;
   Runtime* runtime_ = nullptr;  // From the Join on.
 
   std::mutex mu_;
@@ -106,6 +107,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool writing_ ABSL_GUARDED_BY(mu_) = false;
   int64_t queued_messages_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t queued_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t most_queued_bytes_ ABSL_GUARDED_BY(mu_) = limits_.stream_queue_bytes;
+  // Small batches that the worker has left for the next read to free, since their memory is of the reading threads.
+  std::vector<std::shared_ptr<const Batch>> spent_ ABSL_GUARDED_BY(mu_);
   int postponed_ ABSL_GUARDED_BY(mu_) = 0;  // Answers in a row that have left `unsent_` to the next.
   uint64_t progress_count_ ABSL_GUARDED_BY(mu_) = 0;
   std::optional<Acknowledgement> unsent_ ABSL_GUARDED_BY(mu_);

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <future>
+#include <latch>
 #include <optional>
 #include <string>
 #include <thread>
@@ -107,7 +108,12 @@ class Job {
   absl::Status OnEachRank(const Work& work) {
     began_ = std::chrono::steady_clock::now();
     std::vector<std::future<absl::Status>> threads;
-    for (Rank& rank : ranks_) threads.push_back(std::async(std::launch::async, [&] { return work(rank); }));
+    std::latch ready(std::ssize(ranks_));
+    const auto start = [&](Rank* rank) {
+      ready.arrive_and_wait();
+      return work(*rank);
+    };
+    for (Rank& rank : ranks_) threads.push_back(std::async(std::launch::async, start, &rank));
     absl::Status status;
     for (auto& thread : threads) status.Update(thread.get());
     return status;

@@ -206,6 +206,14 @@ TEST_F(StepOrderTest, HeldBatchesThatAreSentAgainCountOnce) {
   EXPECT_EQ(Differences({1, 2, 3, 4}), "");
 }
 
+TEST_F(StepOrderTest, RanksOfALargeJobShareTheRoomForHeldBatches) {
+  limits_.stream_queue_bytes = 10'000;  // Ten batches.
+  Launch(64, /*joining=*/1);
+  int sent = 0;
+  for (; writers_[0]->IsReading(); ++sent) Offer(0, 1 + sent, 1);
+  EXPECT_EQ(sent, 5);
+}
+
 TEST_F(StepOrderTest, CheckpointBehindHeldBatchesOutlivesItsAttempt) {
   Launch(2, /*joining=*/1);
   Offer(0, 1, 1);

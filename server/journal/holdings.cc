@@ -48,8 +48,9 @@ void HoldRoute(const Timeline& timeline, const Route& route, std::vector<Holding
   };
   holdings[route.start].is_start = holdings[route.end].is_end = true;
   need(route.start, /*is_edge=*/true);
-  for (const size_t i : route.stretches)
-    need(i, i + 1 < stretches.size() && !timeline.IsBefore(stretches[i + 1], place));
+  for (const size_t i : route.stretches) {
+    need(i, i == route.end || (i + 1 < stretches.size() && !timeline.IsBefore(stretches[i + 1], place)));
+  }
 }
 
 }  // namespace
@@ -67,8 +68,10 @@ std::vector<Holding> Hold(const Timeline& timeline, const Claims& claims) {
     }
   }
   HoldRoute(timeline, tail, holdings);
-  for (const Checkpoint& kept : timeline.checkpoints().kept) {
-    if (const std::optional<Route> route = timeline.RouteTo(CutAt(kept))) HoldRoute(timeline, *route, holdings);
+  std::vector<Checkpoint> places = timeline.checkpoints().kept;
+  if (claims.fallback) places.push_back(*claims.fallback);
+  for (const Checkpoint& place : places) {
+    if (const std::optional<Route> route = timeline.RouteTo(CutAt(place))) HoldRoute(timeline, *route, holdings);
   }
   for (size_t i = 0; i < stretches.size(); ++i) {
     Holding& holding = holdings[i];

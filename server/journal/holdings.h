@@ -3,6 +3,7 @@
 // Which stretches of a log a run needs. It touches no file.
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "server/journal/timeline.h"
@@ -18,6 +19,7 @@ struct Claims {
   };
 
   std::vector<Laggard> laggards;
+  std::optional<Checkpoint> fallback;      // It keeps its window as a kept one does.
   int64_t margin_rows = 0;                 // By which an announcement may trail the batches of later steps.
   uint64_t evaluations_from = UINT64_MAX;  // The first segment that an open evaluation needs.
 };

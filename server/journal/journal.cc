@@ -107,6 +107,7 @@ SegmentSizing Journal::Sizing() const {
   const std::vector<Stretch>& stretches = timeline_.stretches();
   SegmentSizing sizing{.most_bytes = folder_->options().segment_bytes,
                        .keep_checkpoints = folder_->options().keep_checkpoints,
+                       .tasks = std::ssize(run_.config.tasks),
                        .opening_bytes = opening_bytes_,
                        .stretches = std::ssize(stretches)};
   const auto latest =

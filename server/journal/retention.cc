@@ -34,6 +34,16 @@ constexpr double kSavesPerSegment = 16;
 // The room that it takes to begin a few segments and to save a checkpoint.
 constexpr int64_t kOpeningsInReserve = 5;
 
+// The newest checkpoint may be a mere read of the model, or one whose saving never ended. So the one before it keeps
+// its window if much of that is the newest's anyway.
+std::optional<Checkpoint> FallbackOf(const Timeline& timeline) {
+  const std::vector<Checkpoints::Mark>& known = timeline.checkpoints().known;
+  if (known.size() < 2) return std::nullopt;
+  const Checkpoints::Mark& previous = known[known.size() - 2];
+  if (SaturatingAdd(previous.position, 3 * timeline.window_rows() / 4) < known.back().position) return std::nullopt;
+  return previous.place;
+}
+
 }  // namespace
 
 void Retention::NoteAnnouncement() {
@@ -53,8 +63,9 @@ void Retention::Trim() {
 Claims Retention::CurrentClaims() const {
   Claims claims = LeastClaims();
   const uint64_t attempt = run_.attempt->number;
-  if (phase() == Phase::kAbandoned || attempt == 0) return claims;
   const Timeline& timeline = journal_.timeline();
+  claims.fallback = FallbackOf(timeline);
+  if (phase() == Phase::kAbandoned || attempt == 0) return claims;
   if (phase() < Phase::kFinished) claims.margin_rows = timeline.window_rows() / kMarginsPerWindow;
   const int64_t most_bytes = std::min(kMostLagBytes, journal_.Room() / 2);
   std::optional<int64_t> slowest;

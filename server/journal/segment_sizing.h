@@ -9,11 +9,12 @@
 namespace recmeter::server {
 
 struct SegmentSizing {
-  // The bytes that make up for an opening. A small one costs too little to matter, and a large one gets to be a
-  // twelfth.
+  // The bytes that make up for an opening. A small one of a few tasks costs too little to matter.
   int64_t BytesPerOpening() const {
     constexpr int64_t kSmallOpeningBytes = 128 << 10;
-    return opening_bytes * std::min(opening_bytes / kSmallOpeningBytes, kOpeningsPerSegment);
+    constexpr int64_t kFewTasks = 8;
+    return opening_bytes *
+           std::min(std::max(opening_bytes / kSmallOpeningBytes, tasks / kFewTasks), kOpeningsPerSegment);
   }
 
   // What a window may hold on to at each of its edges, if all of them together are to waste less than half of one.
@@ -22,22 +23,27 @@ struct SegmentSizing {
   // `bytes` follow the opening, and `row_bytes` of them are training entries.
   bool IsFull(int64_t bytes, int64_t row_bytes, bool is_young) const {
     constexpr int64_t kLeastBytes = 256 << 10;
-    constexpr int64_t kBytesPerStretch = 128;  // Of the manifest, which is in every opening.
-    if (bytes < BytesPerOpening() || bytes < stretches * kBytesPerStretch) return false;
-    const int64_t fitting =
-        std::max({SlackBytes() / 2, std::min(kOpeningsPerSegment * opening_bytes, window_bytes / 4), kLeastBytes});
+    if (bytes < BytesPerOpening() || bytes < stretches * kManifestBytesPerStretch) return false;
+    const int64_t fitting = std::max({SlackBytes() / 2, BytesPer(opening_bytes), BytesPerManifest(), kLeastBytes});
     return bytes >= most_bytes || (row_bytes >= fitting && !is_young);
   }
 
   // Segments get smaller as room runs out.
   bool IsFullFor(int64_t room, int64_t bytes) const {
-    return bytes >= std::max({room / 64, 2 * opening_bytes, std::min(BytesPerOpening(), room / 4)});
+    return bytes >= std::max({room / 64, 2 * opening_bytes, BytesPerManifest(), std::min(BytesPerOpening(), room / 4)});
   }
 
-  static constexpr int64_t kOpeningsPerSegment = 12;
+  // The bytes that make up for `overhead`, as far as the window's size allows.
+  int64_t BytesPer(int64_t overhead) const { return std::min(kOpeningsPerSegment * overhead, window_bytes / 4); }
+  // A segment has two: one in its opening, and one that lets go of older files.
+  int64_t BytesPerManifest() const { return BytesPer(2 * stretches * kManifestBytesPerStretch); }
+
+  static constexpr int64_t kOpeningsPerSegment = 16;
+  static constexpr int64_t kManifestBytesPerStretch = 128;
 
   int64_t most_bytes = 0;  // --segment-bytes.
   int64_t keep_checkpoints = 0;
+  int64_t tasks = 0;
   int64_t window_bytes = 0;
   int64_t opening_bytes = 0;
   int64_t stretches = 0;

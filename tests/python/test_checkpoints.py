@@ -418,17 +418,19 @@ def test_sender_gives_the_daemons_reason_when_the_limit_ends_a_busy_stream(start
 
 def test_job_at_the_disk_limit_goes_on_to_newer_checkpoints(start, open_run, logged):
     daemon = start("--max-disk-bytes", "1000000")
-    run = open_run(window=1000)
+    run = open_run(window=22_000)  # 190 kB: there is room for its own and for two checkpoints'.
     run.compute(PATIENCE)
     tokens = []
     for _ in range(3):
-        for _ in range(80):  # 640 kB.
+        for _ in range(80):
             run.update(np.tile(P, 250), np.tile(Y, 250))
         tokens.append(run.state_dict())
+    for _ in range(80):
+        run.update(np.tile(P, 250), np.tile(Y, 250))
     run.close()
-    assert (run.stats().batches, logged("--max-disk-bytes")) == (Counts(submitted=240, acknowledged=240), 0)
+    assert (run.stats().batches, logged("--max-disk-bytes")) == (Counts(submitted=320, acknowledged=320), 0)
     assert daemon.log().count("gave up its checkpoint") == logged("gave up its checkpoint at step 80") == 1
-    run = open_run(window=1000)
+    run = open_run(window=22_000)
     rewinds = [run.load_state_dict(token, timeout=PATIENCE) for token in tokens[1::-1]]
     assert [(rewind.rows, rewind.window_lost) for rewind in rewinds] == [(160_000, False), (80_000, True)]
 

@@ -64,6 +64,23 @@ TEST_F(RetentionTest, LogHoldsAFewWindowsHoweverLongTheJob) {
   }
 }
 
+TEST_F(RetentionTest, CheckpointJustBeforeTheNewestKeepsItsWindow) {
+  options_.quiet = {};
+  Begin();
+  {
+    FakeWriter writer = Writer("job", RankOf(0, 1));
+    SendAndCheckpoint(writer, 1, 5);
+    SendAndCheckpoint(writer, 6, 65);
+    SendAndCheckpoint(writer, 66, 75);
+    SendAndCheckpoint(writer, 76, 78);
+    Send(writer, 79, 100);
+  }
+  LetItTidy();
+  ASSERT_THAT(Now().checkpoints->kept, testing::Not(testing::Contains(Checkpoint{1, 75})));
+  EXPECT_FALSE(ResumeAt({1, 75}).value().window_lost);
+  EXPECT_EQ(Mismatches(Batches(1, 75)), "");
+}
+
 TEST_F(RetentionTest, RowsOfARankThatComesAfterTheHoleJoinTheCheckpoint) {
   LeaveRoom(100'000);  // Too little to wait for the slow rank.
   Begin();

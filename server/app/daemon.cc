@@ -87,8 +87,9 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
   RECMETER_RETURN_IF_ERROR(daemon->registry_->Recover());
   daemon->history_->Start(*daemon->registry_);
   if (metrics_address) {
-    RECMETER_ASSIGN_OR_RETURN(daemon->exporter_, Exporter::Start(*metrics_address, tls, *daemon->gate_,
-                                                                 *daemon->registry_, daemon->folder_.get()));
+    RECMETER_ASSIGN_OR_RETURN(
+        daemon->exporter_, Exporter::Start(*metrics_address, tls, *daemon->gate_, *daemon->registry_, *daemon->history_,
+                                           daemon->folder_.get()));
   }
   daemon->transport_memory_ = std::make_unique<TransportMemory>(options.limits.message_bytes);
   daemon->service_ = CreateService(*daemon->registry_, *daemon->history_, *daemon->transport_memory_);

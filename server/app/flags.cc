@@ -79,7 +79,7 @@ void AddStorage(CLI::App& app, StorageOptions& storage, HistoryOptions& history)
   AddTime<std::chrono::seconds>(app, "--idle-seconds", storage.idle, 0,
                                 "A stored run that is unused this long gives its memory back; 0 is never");
   AddTime<milliseconds>(app, "--history-interval-ms", history.interval, 0,
-                        "How often a run that has new rows is recorded; 0 is never");
+                        "A run that is quiet this long gets a point for its last rows; 0 records no history");
   AddNumber(app, "--history-points", history.points, 2, 100'000, "A run's history is thinned to this many points");
 }
 

@@ -7,7 +7,7 @@ find_package(OpenSSL REQUIRED)
 # The Prometheus endpoint. It uses neither gRPC nor Protobuf.
 recmeter_folder(recmeter_exporter)
 target_include_directories(recmeter_exporter SYSTEM PRIVATE ${PROMETHEUS_INCLUDE_DIR} ${HTTPLIB_INCLUDE_DIR})
-target_link_libraries(recmeter_exporter PUBLIC recmeter_access recmeter_run PRIVATE ${PROMETHEUS_LIBRARY} OpenSSL::SSL)
+target_link_libraries(recmeter_exporter PUBLIC recmeter_access recmeter_history PRIVATE ${PROMETHEUS_LIBRARY} OpenSSL::SSL)
 set_source_files_properties(http.cc PROPERTIES COMPILE_OPTIONS -O1)  # cpp-httplib is slow to optimise.
 
 # cpp-httplib is one header, but Debian moves the definitions into a library, whose options the header must be given.

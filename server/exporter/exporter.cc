@@ -31,8 +31,8 @@ absl::Status Exporter::CheckAddress(const FreeAddress& address) {
 
 absl::StatusOr<std::unique_ptr<Exporter>> Exporter::Start(const FreeAddress& address,
                                                           const std::optional<TlsFiles>& tls, Gate& gate,
-                                                          Registry& registry, DataFolder* folder) {
-  std::unique_ptr<Exporter> exporter(new Exporter(gate, registry, folder));
+                                                          Registry& registry, History& history, DataFolder* folder) {
+  std::unique_ptr<Exporter> exporter(new Exporter(gate, registry, history, folder));
   const auto scrape = [self = exporter.get()](std::string_view authorization) { return self->Scrape(authorization); };
   TlsContext context;
   if (tls) {
@@ -62,7 +62,7 @@ absl::StatusOr<std::string> Exporter::Render() {
   RECMETER_ASSIGN_OR_RETURN(runs, registry_.List());
 
   Page page;
-  for (const std::shared_ptr<Run>& run : runs) AddRunSeries(*run, page);
+  for (const std::shared_ptr<Run>& run : runs) AddRunSeries(*run, history_, page);
   page.Add(kRuns, {}, runs.size());
   AddTrafficSeries(registry_.counters(), gate_.refusals(), page);
   AddRuntimeSeries(registry_, sampler_, page);

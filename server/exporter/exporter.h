@@ -15,6 +15,8 @@
 
 namespace recmeter::server {
 
+class History;
+
 // The Prometheus endpoint. docs/monitoring.md lists what it serves.
 class Exporter {
  public:
@@ -24,17 +26,19 @@ class Exporter {
   // `address` has passed that check. `gate` and what follows outlive the exporter; `folder` is null without a data
   // folder.
   static absl::StatusOr<std::unique_ptr<Exporter>> Start(const FreeAddress& address, const std::optional<TlsFiles>& tls,
-                                                         Gate& gate, Registry& registry, DataFolder* folder);
+                                                         Gate& gate, Registry& registry, History& history,
+                                                         DataFolder* folder);
 
  private:
-  Exporter(Gate& gate, Registry& registry, DataFolder* folder)
-      : gate_(gate), registry_(registry), folder_(folder), sampler_(registry) {}
+  Exporter(Gate& gate, Registry& registry, History& history, DataFolder* folder)
+      : gate_(gate), registry_(registry), history_(history), folder_(folder), sampler_(registry) {}
 
   absl::StatusOr<std::shared_ptr<const std::string>> Scrape(std::string_view authorization);
   absl::StatusOr<std::string> Render() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   Gate& gate_;
   Registry& registry_;
+  History& history_;
   DataFolder* const folder_;
 
   std::mutex mu_;  // Only scrapes take it. They wait here for the page that one of them is making.

@@ -4,6 +4,8 @@
 #include <string>
 #include <variant>
 
+#include "server/model/interval_values.h"
+
 namespace recmeter::server {
 namespace {
 
@@ -24,6 +26,7 @@ constexpr Series kValue{"recmeter_run_value", "A metric of a task. Absent while 
 constexpr Series kWindowRows{"recmeter_run_window_rows", "Rows that the window's values cover."};
 constexpr Series kInvalidRows{"recmeter_run_invalid_rows", "Rows ignored as invalid. A reset or a rewind lowers it."};
 constexpr Series kSnapshotAge{"recmeter_run_snapshot_age_seconds", "How long the run's values have been out of date."};
+constexpr Series kSpikes{"recmeter_run_spikes_total", "Spikes of a task's NE that have begun."};
 constexpr Series kEvaluationValue{"recmeter_evaluation_value", "A metric of the latest complete evaluation of a name."};
 
 constexpr Series kStep{"recmeter_rank_step", "The last step of a rank of the current attempt."};
@@ -58,6 +61,15 @@ void AddSnapshot(const Labels& run, const Snapshot& snapshot, Page& page) {
   }
 }
 
+void AddRecentSteps(const Labels& run, const RunSchema& schema, const RecentSteps& recent, Page& page) {
+  for (size_t i = 0; i < recent.spike_counts.size(); ++i) {
+    const Labels task = With(run, {{"task", schema.config().tasks[i].name}});
+    page.Add(kSpikes, task, recent.spike_counts[i]);
+    if (recent.interval.tasks.empty()) continue;
+    AddValues(kValue, With(task, {{"scope", "interval"}}), IntervalValues(schema.plan(), i, recent.interval), page);
+  }
+}
+
 void AddEvaluations(const Labels& run, const SnapshotCache::Results& results, Page& page) {
   std::set<std::string_view> shown;
   for (auto newest = results.rbegin(); newest != results.rend(); ++newest) {
@@ -87,7 +99,7 @@ void AddRanks(const Labels& run, const RunProgress& progress, Page& page) {
 
 }  // namespace
 
-void AddRunSeries(const Run& run, Page& page) {
+void AddRunSeries(const Run& run, History& history, Page& page) {
   const SnapshotCache& snapshots = run.snapshots();
   const std::shared_ptr<const Revision> now = snapshots.Now();
   const RunProgress& progress = now->progress();
@@ -109,6 +121,7 @@ void AddRunSeries(const Run& run, Page& page) {
   page.Add(kIncomplete, labels, progress.LacksRows());
   AddRanks(labels, progress, page);
   AddSnapshot(labels, snapshots.Latest(Depth::kFull), page);
+  AddRecentSteps(labels, *progress.schema, history.Recent(progress), page);
   AddEvaluations(labels, run.Evaluations(), page);
 }
 

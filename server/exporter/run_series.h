@@ -1,11 +1,11 @@
 #pragma once
 
 #include "server/exporter/page.h"
-#include "server/run/run.h"
+#include "server/history/history.h"
 
 namespace recmeter::server {
 
-// What the run's snapshot cache shows now. It does not involve the worker.
-void AddRunSeries(const Run& run, Page& page);
+// What the run's snapshot cache and its history show now. It does not involve the worker.
+void AddRunSeries(const Run& run, History& history, Page& page);
 
 }  // namespace recmeter::server

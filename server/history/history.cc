@@ -3,34 +3,59 @@
 #include <algorithm>
 #include <utility>
 
+#include "metrics/status_macros.h"
+
 namespace recmeter::server {
 namespace {
 
-constexpr Duration kOldestSnapshot = std::chrono::seconds(1);
+constexpr Duration kLongestRound = std::chrono::seconds(1);
 
 std::vector<std::shared_ptr<Run>> RunsOf(const Registry& registry) {
   return registry.List().value_or(std::vector<std::shared_ptr<Run>>());
 }
 
+bool NobodyIsSending(const RunProgress& run) { return std::ranges::none_of(run.ranks, &RankState::connected); }
+
+bool RanksAreLevel(const RunProgress& run) {
+  const int64_t slowest = run.Slowest().step;
+  return std::ranges::all_of(run.ranks, [&](const RankState& rank) { return rank.step <= slowest; });
+}
+
+ReadRequest RequestFor(const RunSchema& schema, Detail detail) {
+  if (detail == Detail::kFull) return {};
+  const std::vector<Selected>& values = schema.metrics(0);
+  const auto found = std::ranges::find(values, Depth::kStreaming, &Selected::depth);
+  if (found == values.end()) return {};
+  return {.wanted = {(found->scope == Scope::kWindow ? "window." : "lifetime.") + found->name}};
+}
+
+absl::StatusOr<Recorded> IntervalsOf(HistoryStore& store, const std::string& run_id,
+                                     const std::optional<Steps>& range) {
+  RECMETER_ASSIGN_OR_RETURN(const std::vector<Heading> headings, store.Headings(run_id));
+  Recorded recorded;
+  for (size_t i = 0; i < headings.size(); ++i) {
+    const Heading& heading = headings[i];
+    if (!heading.step || (range && *heading.step < range->first)) continue;
+    if (range && i > 0 && headings[i - 1].step >= range->last && headings[i - 1].step < heading.step) continue;
+    RECMETER_ASSIGN_OR_RETURN(HistoryPoint point, store.Load(run_id, {heading.ordinal, heading}, Sight::kParts));
+    const std::optional<Steps>& steps = point.interval.steps;
+    if (steps && (!range || steps->first <= range->last)) recorded.intervals.push_back(std::move(point.interval));
+  }
+  RECMETER_ASSIGN_OR_RETURN(recorded.spikes, store.Spikes(run_id, Sight::kParts));
+  return recorded;
+}
+
 }  // namespace
 
-History::History(const std::string& path, const HistoryOptions& options, Encoder encode)
-    : interval_(options.interval), encode_(std::move(encode)), recorder_(path, options.points) {}
+History::History(const std::string& path, const HistoryOptions& options, Recorder::Encoder encode)
+    : options_(options), recorder_(path, options, std::move(encode)) {}
 
 void History::Start(const Registry& registry) {
   registry_ = &registry;
   std::vector<std::string> run_ids;
   for (const std::shared_ptr<Run>& run : RunsOf(registry)) {
-    const std::shared_ptr<const Revision> now = run->snapshots().Now();
-    const RunProgress& progress = now->progress();
-    run_ids.push_back(progress.run->id);
-    if (!run->Damage().ok()) continue;
-    // The daemon may have died before the store had followed.
-    if (const std::optional<PastRewind>& rewind = progress.last_rewind) {
-      recorder_.Supersede(progress.run->id, rewind->sequence, rewind->checkpoint);
-    }
-    recorder_.KeepPast(progress.run->id, progress.rows);
-    recovered_rows_[progress.run->id] = progress.rows;
+    run_ids.push_back(run->id());
+    Save(run->id());
   }
   recorder_.KeepOnly(run_ids);
   thread_ = std::thread([this] { Work(); });
@@ -40,39 +65,118 @@ void History::Stop() {
   std::unique_lock lock(mu_);
   stopping_ = true;
   wake_.notify_one();
+  const std::map<std::string, std::shared_ptr<Track>> tracks = tracks_;
   lock.unlock();
-  if (thread_.joinable()) thread_.join();
+  if (!thread_.joinable()) return;
+  thread_.join();
+  for (const auto& [id, track] : tracks) {
+    track->Settle(/*step_is_over=*/true);
+    Save(id);
+  }
 }
 
-void History::Query(const std::string& run_id, const HistoryQuery& query, const Reply<Points>& reply) {
+void History::Read(const std::shared_ptr<Run>& run, Detail detail, Reader read) {
+  const std::string id = run->id();
+  const auto read_afresh = [this, run, id, detail](const Reader& then) {
+    const ReadRequest request = RequestFor(*run->snapshots().Now()->progress().schema, detail);
+    Settle(*run, request, /*is_quiet=*/false, [this, id, then] { ReadStored(id, then); });
+  };
+  const std::shared_ptr<Track> track = TrackOf(id);
+  const int64_t rows = run->snapshots().Now()->progress().rows;
+  if (!track || !Records() || rows == 0) return ReadStored(id, std::move(read));
+  if (track->HasHadRows()) return read_afresh(read);
+  // The run may not be loaded, and need not be if its last point is all there is to know.
+  ReadStored(id, [id, rows, detail, read_afresh, read = std::move(read)](const absl::StatusOr<HistoryStore*>& store) {
+    const auto headings = store.ok() ? (*store)->Headings(id) : store.status();
+    const bool suffices =
+        !headings.ok() || (!headings->empty() && headings->back().rows == rows && headings->back().detail >= detail);
+    suffices ? read(store) : read_afresh(read);
+  });
+}
+
+void History::Settle(Run& run, const ReadRequest& request, bool is_quiet, std::function<void()> then) {
+  const Reply<Reading> reply(
+      [this, id = run.id(), is_quiet, then = std::move(then)](const absl::StatusOr<Reading>& reading) {
+        // Unless the snapshot was cached this is the run's worker, so the point gets exactly the rows that were read.
+        if (const std::shared_ptr<Track> track = TrackOf(id)) {
+          if (reading.ok()) track->NoteSnapshot(reading->snapshot);
+          const RunProgress* const now = reading.ok() ? &reading->snapshot.progress() : nullptr;
+          track->Settle(now != nullptr && (NobodyIsSending(*now) || (is_quiet && RanksAreLevel(*now))));
+        }
+        then();
+      });
+  run.Read(request, reply);
+}
+
+void History::ReadStored(const std::string& run_id, Reader read) {
   const int64_t limit = registry_->limits().waiting_calls;
   if (++queued_queries_ > limit) {
     --queued_queries_;
-    return reply.Send(LimitError("too many reads of the history are waiting", "waiting_calls", limit));
+    return read(LimitError("too many reads of the history are waiting", "waiting_calls", limit));
   }
-  const bool posted = Post([this, run_id, query, reply] {
+  const bool posted = Post([this, run_id, read] {
     --queued_queries_;
-    if (!reply.Sent()) reply.Send(recorder_.Query(run_id, query));
+    Save(run_id);
+    read(recorder_.StoreFor(run_id));
   });
-  if (!posted) reply.Send(absl::UnavailableError("the daemon is stopping"));
+  if (!posted) read(absl::UnavailableError("the daemon is stopping"));
+}
+
+void History::Query(const std::string& run_id, const HistoryQuery& query, const Reply<Points>& reply) {
+  ReadStored(run_id, [run_id, query, reply](const absl::StatusOr<HistoryStore*>& store) {
+    if (!reply.Sent()) reply.Send(store.ok() ? (*store)->Query(run_id, query, Sight::kNoSums) : store.status());
+  });
+}
+
+void History::ReadIntervals(const std::shared_ptr<Run>& run, const std::optional<Steps>& range,
+                            const Reply<Recorded>& reply) {
+  Read(run, Detail::kSums, [id = run->id(), range, reply](const absl::StatusOr<HistoryStore*>& store) {
+    if (!reply.Sent()) reply.Send(store.ok() ? IntervalsOf(**store, id, range) : store.status());
+  });
+}
+
+RecentSteps History::Recent(const RunProgress& run) {
+  const std::shared_ptr<Track> track = TrackOf(run.run->id);
+  if (!track || !Records()) return {};
+  if (!run.ranks.empty() && NobodyIsSending(run)) track->Settle(/*step_is_over=*/true);
+  return track->Recent(RanksAreLevel(run));
 }
 
 void History::AfterChanges(const std::function<void()>& then) {
   if (!Post(then)) then();
 }
 
+std::shared_ptr<StepObserver> History::OnOpen(const RunProgress& run) {
+  std::unique_lock lock(mu_);
+  std::shared_ptr<Track>& known = tracks_[run.run->id];
+  if (!known) known = std::make_shared<Track>(run.schema->plan(), options_, busy_runs_);
+  const std::shared_ptr<Track> track = known;
+  lock.unlock();
+  track->Resume(run);
+  return Records() ? track : nullptr;
+}
+
 void History::OnReset(const RunProgress& after) {
-  Post([this, id = after.run->id, sequence = after.sequence] { recorder_.Supersede(id, sequence, std::nullopt); });
+  if (const std::shared_ptr<Track> track = TrackOf(after.run->id)) track->Reset(after);
+  Post([this, id = after.run->id] { Save(id); });
 }
 
 void History::OnRewind(const RunProgress& after, const Checkpoint& checkpoint) {
-  Post([this, id = after.run->id, sequence = after.sequence, checkpoint] {
-    recorder_.Supersede(id, sequence, checkpoint);
-  });
+  if (const std::shared_ptr<Track> track = TrackOf(after.run->id)) track->Rewind(after, checkpoint);
+  Post([this, id = after.run->id] { Save(id); });
 }
 
 void History::OnDelete(const RunIdentity& run) {
+  std::unique_lock lock(mu_);
+  tracks_.erase(run.id);
+  lock.unlock();
   Post([this, id = run.id] { recorder_.Delete(id); });
+}
+
+std::shared_ptr<Track> History::TrackOf(const std::string& run_id) {
+  const std::lock_guard lock(mu_);
+  const auto found = tracks_.find(run_id);
+  return found == tracks_.end() ? nullptr : found->second;
 }
 
 bool History::Post(std::function<void()> job) {
@@ -84,13 +188,14 @@ bool History::Post(std::function<void()> job) {
 }
 
 void History::Work() {
-  Time next_round = interval_ == Duration::zero() ? kNever : Clock::now() + interval_;
+  const Duration period = std::min<Duration>(options_.interval, kLongestRound);
+  Time next_round = Records() ? Clock::now() + period : kNever;
   std::unique_lock lock(mu_);
   while (!stopping_ || !jobs_.empty()) {
     if (!stopping_ && Clock::now() >= next_round) {
       jobs_.emplace_back([&] {
-        ReadChangedRuns();
-        next_round = Clock::now() + interval_;
+        Round();
+        next_round = Clock::now() + period;
       });
       next_round = kNever;
     }
@@ -98,43 +203,48 @@ void History::Work() {
       wake_.wait_until(lock, next_round);
       continue;
     }
-    const std::deque<std::function<void()>> jobs = std::exchange(jobs_, {});
+    std::deque<std::function<void()>> jobs = std::exchange(jobs_, {});
     lock.unlock();
-    for (const std::function<void()>& job : jobs) job();
+    for (; !jobs.empty(); jobs.pop_front()) jobs.front()();
     lock.lock();
   }
 }
 
-void History::ReadChangedRuns() {
-  for (const std::shared_ptr<Run>& run : RunsOf(*registry_)) {
-    const std::shared_ptr<const Revision> now = run->snapshots().Now();
-    const std::string& id = now->progress().run->id;
-    const int64_t rows = now->progress().rows;
-    // A run that falls idle leaves its values in the snapshot cache. One that was recovered as idle has none, and a
-    // read would load it.
-    if (const auto recovered = recovered_rows_.find(id); recovered != recovered_rows_.end()) {
-      if (recovered->second == rows && run->snapshots().Latest(Depth::kFull).revision != now) continue;
-      recovered_rows_.erase(recovered);
-    }
-    if (!run->Damage().ok() || !recorder_.Expect(id, rows)) continue;
-    const Reply<Reading> reply([this, id](const absl::StatusOr<Reading>& reading) {
-      Post([this, id, reading] {
-        recorder_.Receive(id, reading.ok() ? std::optional(PointOf(*reading)) : std::nullopt);
-      });
-    });
-    run->Read({.max_age = std::min(interval_ / 2, kOldestSnapshot)}, reply);
-  }
+void History::Save(const std::string& run_id) {
+  const std::shared_ptr<Track> track = TrackOf(run_id);
+  if (!track) return;
+  if (const std::optional<Grid> grid = recorder_.Apply(run_id, track->TakeChanges())) track->Adopt(*grid);
+  track->Hold(recorder_.Owes(run_id));
+  if (recorder_.Owes(run_id)) recorder_.StoreFor(run_id).IgnoreError();  // It removes what it can.
 }
 
-HistoryPoint History::PointOf(const Reading& reading) const {
-  const RunProgress& progress = reading.snapshot.progress();
-  HistoryPoint point{.sequence = progress.sequence,
-                     .attempt = progress.attempt->number,
-                     .rows = progress.rows,
-                     .time_ns = std::chrono::nanoseconds(progress.time.time_since_epoch()).count(),
-                     .snapshot = encode_(reading)};
-  for (const RankState& rank : progress.ranks) point.step = std::max(point.step, rank.step);
-  return point;
+void History::Round() {
+  const Time now = Clock::now();
+  std::map<std::string, Seen> seen;
+  int64_t busy_runs = 0;
+  for (const std::shared_ptr<Run>& run : RunsOf(*registry_)) {
+    const std::string id = run->id();
+    const std::shared_ptr<Track> track = TrackOf(id);
+    if (!track) continue;
+    const std::shared_ptr<const Revision> revision = run->snapshots().Now();
+    const RunProgress& progress = revision->progress();
+    Seen& own = seen[id] = seen_[id];
+    if (own.rows != progress.rows) {
+      own = {.rows = progress.rows, .since = now};
+      ++busy_runs;
+    }
+    const bool has_closed = !progress.ranks.empty() && NobodyIsSending(progress);
+    const bool is_quiet = now > own.since && (has_closed || now - own.since >= options_.interval);
+    if (is_quiet && !own.is_settled && own.rows > 0 && !recorder_.Owes(id)) {
+      own.is_settled = true;
+      // A run that has fallen idle has left its values in the snapshot cache. One that was recovered so is not loaded.
+      Settle(*run, {.passive = true}, is_quiet, [this, id] { Post([this, id] { Save(id); }); });
+    }
+    track->SettleWholeCells();
+    Save(id);
+  }
+  seen_ = std::move(seen);
+  busy_runs_ = busy_runs;
 }
 
 }  // namespace recmeter::server

@@ -2,67 +2,66 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/history/options.h"
+#include "server/history/placement.h"
+#include "server/history/point.h"
 #include "server/model/run_progress.h"
 #include "server/storage/database.h"
 
 namespace recmeter::server {
 
-struct HistoryPoint {
-  uint64_t sequence = 0;
-  uint64_t attempt = 0;
-  std::optional<int64_t> step;
-  int64_t rows = 0;
-  int64_t time_ns = 0;  // Since the Unix epoch.
-  std::string snapshot;
-};
+// How much of the sums a read needs.
+enum class Sight : uint8_t { kNoSums, kTasks, kParts };
 
-// Bounds are inclusive. A point without a step is outside any bound on steps.
-struct HistoryQuery {
-  std::optional<int64_t> min_step;
-  std::optional<int64_t> max_step;
-  std::optional<int64_t> min_time_ns;
-  std::optional<int64_t> max_time_ns;
-  size_t max_points = 0;  // 0 means all.
-};
-
-// The recorded points of all runs, by run id. docs/history.md gives the format. A change is whole, and on disk, when
+// The points and spikes of all runs, by run id. docs/history.md gives the format. A change is whole, and on disk, when
 // its call returns. For one thread at a time.
 class HistoryStore {
  public:
   // An empty path means memory. A file that is damaged or of a newer release is left as it is.
-  static absl::StatusOr<HistoryStore> Open(const std::string& path);
+  static absl::StatusOr<HistoryStore> Open(const std::string& path, const HistoryOptions& options);
 
-  // Adds the run's newest point and thins the run to `most_points`, at least 2. The first and the newest stay.
-  absl::Status Add(const std::string& run_id, const HistoryPoint& point, size_t most_points);
+  // Adds each point to the stored one of its cell, or else after the others, and thins the run. The cells are then at
+  // least as wide as those of `grid`. A spike replaces the one that began at the same step.
+  absl::Status Add(const std::string& run_id, const Grid& grid, std::vector<HistoryPoint> points,
+                   std::span<const SeenSpike> spikes);
 
-  // Removes the points from before `sequence`: those that lie past `checkpoint` or, without one, all.
+  // Adds a point whose interval is the run's whole lifetime, less what the stored intervals have.
+  absl::Status AddRemainder(const std::string& run_id, HistoryPoint lifetime);
+
+  // Removes what is from before `sequence`: what lies past `checkpoint` or, without one, all.
   absl::Status Supersede(const std::string& run_id, uint64_t sequence, const std::optional<Checkpoint>& checkpoint);
 
-  // Removes the points that cannot lie in the past of a run of this many rows.
+  // Removes what cannot lie in the past of a run of this many rows.
   absl::Status KeepPast(const std::string& run_id, int64_t rows);
 
   absl::Status DeleteRun(const std::string& run_id);
 
   absl::StatusOr<std::vector<std::string>> RunIds();
-
-  // The rows of the run's newest point, or 0.
-  absl::StatusOr<int64_t> NewestRows(const std::string& run_id);
+  absl::StatusOr<Grid> GridOf(const std::string& run_id);
+  absl::StatusOr<std::vector<Heading>> Headings(const std::string& run_id);
+  absl::StatusOr<HistoryPoint> Load(const std::string& run_id, const PointRange& range, Sight sight);
 
   // Oldest first.
-  absl::StatusOr<std::vector<HistoryPoint>> Query(const std::string& run_id, const HistoryQuery& query);
+  absl::StatusOr<std::vector<HistoryPoint>> Query(const std::string& run_id, const HistoryQuery& query, Sight sight);
+  absl::StatusOr<std::vector<Spike>> Spikes(const std::string& run_id, Sight sight);
 
  private:
-  explicit HistoryStore(Database database) : database_(std::move(database)) {}
+  HistoryStore(Database database, const HistoryOptions& options) : database_(std::move(database)), options_(options) {}
 
-  absl::Status CreateSchema();
-  absl::StatusOr<std::vector<int64_t>> Ordinals(const std::string& run_id, const HistoryQuery& query);
+  absl::Status Migrate(int64_t version);
+  absl::Status AddPoints(const std::string& run_id, Grid grid, std::vector<HistoryPoint> points);
+  // Replaces the points from `first_ordinal` to `ordinal`, if there are any.
+  absl::StatusOr<Heading> Write(const std::string& run_id, int64_t first_ordinal, int64_t ordinal, HistoryPoint point);
+  absl::Status AddSpike(const std::string& run_id, const SeenSpike& seen);
 
   Database database_;
+  HistoryOptions options_;
 };
 
 }  // namespace recmeter::server

@@ -1,17 +1,76 @@
 #include "server/history/recorder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 
 namespace recmeter::server {
 
-void Recorder::KeepPast(const std::string& run_id, int64_t rows) {
-  Track& track = tracks_[run_id];
-  track.recorded_rows.reset();
-  track.owed.emplace_back([=](HistoryStore& store) { return store.KeepPast(run_id, rows); });
-  Report(StoreFor(run_id).status());
+std::optional<Grid> Recorder::Apply(const std::string& run_id, std::vector<Change> changes) {
+  if (changes.empty() && !Owes(run_id)) return std::nullopt;
+  std::deque<Change>& owed = owed_[run_id];
+  for (Change& change : changes) owed.push_back(std::move(change));
+  for (; !owed.empty(); owed.pop_front()) {
+    if (!Report(Make(run_id, owed.front()))) return std::nullopt;
+    if (std::holds_alternative<Additions>(owed.front())) logged_ = absl::OkStatus();
+  }
+  owed_.erase(run_id);
+  const absl::StatusOr<Grid> grid = Store().value()->GridOf(run_id);
+  return grid.ok() ? std::optional(*grid) : std::nullopt;
+}
+
+absl::StatusOr<HistoryStore*> Recorder::StoreFor(const std::string& run_id) {
+  // A full disk may still let points be removed. That can be repeated, and will be once the additions are in.
+  if (const auto found = owed_.find(run_id); found != owed_.end()) {
+    for (const Change& change : found->second) {
+      const bool removes = std::holds_alternative<Supersede>(change) || std::holds_alternative<KeepPast>(change);
+      if (removes) RECMETER_RETURN_IF_ERROR(Make(run_id, change));
+    }
+  }
+  return Store();
+}
+
+absl::Status Recorder::Make(const std::string& run_id, const Change& change) {
+  RECMETER_ASSIGN_OR_RETURN(HistoryStore* const store, Store());
+  if (const auto* const additions = std::get_if<Additions>(&change)) {
+    std::vector<HistoryPoint> points;
+    points.reserve(additions->drafts.size());
+    for (const Draft& draft : additions->drafts) points.push_back(PointOf(draft));
+    return store->Add(run_id, additions->grid, std::move(points), additions->spikes);
+  }
+  if (const auto* const anchor = std::get_if<Anchor>(&change)) {
+    const Totals& totals = *anchor->snapshot.totals;
+    Draft draft{anchor->place, {.rows = totals.rows}, anchor->snapshot, DetailOf(totals.depth)};
+    for (size_t task = 0; task < totals.tasks.size(); ++task) {
+      draft.interval.tasks.push_back(
+          {.sums = {LifetimeSums(anchor->snapshot.progress().schema->plan(), totals, task)}});
+    }
+    return store->AddRemainder(run_id, PointOf(draft));
+  }
+  if (const auto* const supersede = std::get_if<Supersede>(&change)) {
+    return store->Supersede(run_id, supersede->sequence, supersede->checkpoint);
+  }
+  return store->KeepPast(run_id, std::get<KeepPast>(change).rows);
+}
+
+HistoryPoint Recorder::PointOf(const Draft& draft) const {
+  HistoryPoint point{
+      .attempt = draft.place.attempt, .step = draft.place.step, .detail = draft.detail, .interval = draft.interval};
+  if (!draft.snapshot.totals) return point;
+  const RunProgress& progress = draft.snapshot.progress();
+  point.sequence = progress.sequence;
+  point.rows = progress.rows;
+  point.time_ns = std::chrono::nanoseconds(progress.time.time_since_epoch()).count();
+  point.snapshot = encode_(draft.snapshot, draft.detail);
+  return point;
+}
+
+void Recorder::Delete(const std::string& run_id) {
+  owed_.erase(run_id);
+  // Points that stay behind can never be asked for, and go at the next start.
+  if (store_) Report(store_->DeleteRun(run_id));
 }
 
 void Recorder::KeepOnly(const std::vector<std::string>& run_ids) {
@@ -24,64 +83,11 @@ void Recorder::KeepOnly(const std::vector<std::string>& run_ids) {
   }
 }
 
-void Recorder::Supersede(const std::string& run_id, uint64_t sequence, const std::optional<Checkpoint>& checkpoint) {
-  Track& track = tracks_[run_id];
-  track.least_sequence = std::max(track.least_sequence, sequence);
-  track.recorded_rows.reset();
-  track.owed.emplace_back([=](HistoryStore& store) { return store.Supersede(run_id, sequence, checkpoint); });
-  Report(StoreFor(run_id).status());
-}
-
-void Recorder::Delete(const std::string& run_id) {
-  tracks_.erase(run_id);
-  // Points that stay behind can never be asked for, and go at the next start.
-  if (store_) Report(store_->DeleteRun(run_id));
-}
-
-bool Recorder::Expect(const std::string& run_id, int64_t rows) {
-  if (rows == 0 || !Report(StoreFor(run_id).status())) return false;
-  Track& track = tracks_[run_id];
-  if (track.recorded_rows > rows) KeepPast(run_id, rows);
-  if (track.expecting || track.recorded_rows == rows) return false;
-  track.expecting = true;
-  return true;
-}
-
-void Recorder::Receive(const std::string& run_id, const std::optional<HistoryPoint>& point) {
-  const auto found = tracks_.find(run_id);
-  if (found == tracks_.end()) return;
-  Track& track = found->second;
-  track.expecting = false;
-  if (!point || point->rows == 0 || point->sequence < track.least_sequence) return;
-  const absl::StatusOr<HistoryStore*> store = StoreFor(run_id);
-  if (!Report(store.status()) || track.recorded_rows == point->rows) return;
-  if (!Report((*store)->Add(run_id, *point, most_points_))) return;
-  track.recorded_rows = point->rows;
-  logged_ = absl::OkStatus();
-}
-
-absl::StatusOr<std::vector<HistoryPoint>> Recorder::Query(const std::string& run_id, const HistoryQuery& query) {
-  RECMETER_ASSIGN_OR_RETURN(HistoryStore* const store, tracks_.contains(run_id) ? StoreFor(run_id) : Store());
-  return store->Query(run_id, query);
-}
-
 absl::StatusOr<HistoryStore*> Recorder::Store() {
   if (!store_) {
-    RECMETER_ASSIGN_OR_RETURN(store_, HistoryStore::Open(path_));
+    RECMETER_ASSIGN_OR_RETURN(store_, HistoryStore::Open(path_, options_));
   }
   return &*store_;
-}
-
-absl::StatusOr<HistoryStore*> Recorder::StoreFor(const std::string& run_id) {
-  RECMETER_ASSIGN_OR_RETURN(HistoryStore* const store, Store());
-  Track& track = tracks_[run_id];
-  // Each of them may be repeated.
-  for (const auto& change : track.owed) RECMETER_RETURN_IF_ERROR(change(*store));
-  track.owed.clear();
-  if (!track.recorded_rows) {
-    RECMETER_ASSIGN_OR_RETURN(track.recorded_rows, store->NewestRows(run_id));
-  }
-  return store;
 }
 
 bool Recorder::Report(const absl::Status& status) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -7,53 +8,48 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "server/history/changes.h"
 #include "server/history/history_store.h"
-#include "server/model/run_progress.h"
 
 namespace recmeter::server {
 
-// Keeps the store true to the runs, also through the store's failures: until a change to a run's past has reached the
-// store, that run is neither recorded nor read. For one thread at a time.
+// Keeps the store true to the runs, also through the store's failures: changes wait until it takes them, and a run is
+// not read while it has points that should be gone. For one thread at a time.
 class Recorder {
  public:
+  // Gives a point's `snapshot`, with the values of that detail.
+  using Encoder = std::function<std::string(const Snapshot&, Detail)>;
+
   // The store is opened on first use, and again on each use until that works.
-  Recorder(std::string path, size_t most_points) : path_(std::move(path)), most_points_(most_points) {}
+  Recorder(std::string path, const HistoryOptions& options, Encoder encode)
+      : path_(std::move(path)), options_(options), encode_(std::move(encode)) {}
 
-  // As HistoryStore::KeepPast, for a run that has come back from its log with fewer rows than it may have had.
-  void KeepPast(const std::string& run_id, int64_t rows);
+  // Makes the run's changes that have been waiting, and then these. Gives the run's grid if it has made any and none is
+  // left.
+  std::optional<Grid> Apply(const std::string& run_id, std::vector<Change> changes);
 
-  // Deletes the points of every run but these.
-  void KeepOnly(const std::vector<std::string>& run_ids);
+  bool Owes(const std::string& run_id) const { return owed_.contains(run_id); }
 
-  // As HistoryStore::Supersede. A point from before `sequence` that arrives later is dropped too.
-  void Supersede(const std::string& run_id, uint64_t sequence, const std::optional<Checkpoint>& checkpoint);
+  // The store, if it has nothing of the run that should be gone.
+  absl::StatusOr<HistoryStore*> StoreFor(const std::string& run_id);
 
   void Delete(const std::string& run_id);
 
-  // Whether a run of this many rows needs a point, and none is on its way. If so, Receive must follow.
-  bool Expect(const std::string& run_id, int64_t rows);
-  void Receive(const std::string& run_id, const std::optional<HistoryPoint>& point);
-
-  absl::StatusOr<std::vector<HistoryPoint>> Query(const std::string& run_id, const HistoryQuery& query);
+  // Deletes all of every run but these.
+  void KeepOnly(const std::vector<std::string>& run_ids);
 
  private:
-  struct Track {
-    std::vector<std::function<absl::Status(HistoryStore&)>> owed;  // Changes that the store has yet to make.
-    std::optional<int64_t> recorded_rows;                          // Unset until read from the store.
-    uint64_t least_sequence = 0;
-    bool expecting = false;
-  };
-
   absl::StatusOr<HistoryStore*> Store();
-  // The store, once it owes the run nothing.
-  absl::StatusOr<HistoryStore*> StoreFor(const std::string& run_id);
+  absl::Status Make(const std::string& run_id, const Change& change);
+  HistoryPoint PointOf(const Draft& draft) const;
   // Logs a failure, unless it is the one logged last. Says whether `status` is OK.
   bool Report(const absl::Status& status);
 
   const std::string path_;
-  const size_t most_points_;
+  const HistoryOptions options_;
+  const Encoder encode_;
   std::optional<HistoryStore> store_;
-  std::map<std::string, Track> tracks_;
+  std::map<std::string, std::deque<Change>> owed_;  // None is empty.
   absl::Status logged_;
 };
 

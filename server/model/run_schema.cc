@@ -108,12 +108,6 @@ absl::StatusOr<Depth> RunSchema::DepthFor(std::span<const std::string> wanted) c
   return depth;
 }
 
-bool RunSchema::Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const {
-  return std::ranges::any_of(readable_, [&](const Selected& value) {
-    return value.scope == scope && value.name == name && value.MatchesAny(wanted);
-  });
-}
-
 absl::StatusOr<uint32_t> RunSchema::FindRankedTask(const std::string& name) const {
   const auto found =
       name.empty() && task_names_.size() == 1 ? task_names_.begin() : std::ranges::find(task_names_, name);

@@ -38,9 +38,6 @@ class RunSchema {
   // no task has.
   absl::StatusOr<Depth> DepthFor(std::span<const std::string> wanted) const;
 
-  // Whether a reader of `wanted` gets the value of that name.
-  bool Wants(std::span<const std::string> wanted, Scope scope, std::string_view name) const;
-
   // The task of that name, or the only one if the name is empty. It must be of a kind that has an AUC.
   absl::StatusOr<uint32_t> FindRankedTask(const std::string& name) const;
 

@@ -8,7 +8,6 @@
 
 #include "absl/status/statusor.h"
 #include "recmeter/v1/service.pb.h"
-#include "server/history/history_store.h"
 #include "server/run/registry.h"
 
 namespace recmeter::server {
@@ -22,7 +21,6 @@ absl::StatusOr<ReadRequest> Decode(const v1::GetSnapshotRequest& request);
 absl::StatusOr<FinishRequest> Decode(const v1::FinishEvaluationRequest& request);
 EvaluationQuery Decode(const v1::GetEvaluationRequest& request);
 RewindRequest Decode(const v1::RewindRunRequest& request);
-HistoryQuery Decode(const v1::GetHistoryRequest& request);
 Join Decode(const v1::Join& join);
 ProgressReport Decode(const v1::Progress& report);
 absl::StatusOr<Question> Decode(const v1::GetCurvesRequest& request, const RunSchema& schema);
@@ -48,9 +46,6 @@ void Encode(const Joined& joined, const Limits& limits, v1::Joined& out);
 void Encode(const v1::OpenRunRequest& request, const OpenedRun& opened, v1::OpenRunResponse& out);
 void Encode(const Started& started, v1::StartRunResponse& out);
 void Encode(const Rewound& rewound, v1::RewindRunResponse& out);
-// The points of `run`, with only the `wanted` metrics if there are any.
-absl::Status Encode(const std::vector<HistoryPoint>& points, const RunProgress& run,
-                    const std::vector<std::string>& wanted, v1::GetHistoryResponse& out);
 // Without the ranks, the evaluations and the checkpoints.
 void EncodeSummary(const Run& run, v1::RunInfo& out);
 void Encode(const Run& run, v1::RunInfo& out);

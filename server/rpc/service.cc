@@ -1,11 +1,11 @@
 #include "server/rpc/service.h"
 
-#include <set>
 #include <utility>
 
 #include "metrics/status_macros.h"
 #include "server/history/history.h"
 #include "server/rpc/guarded_service.h"
+#include "server/rpc/history_codec.h"
 #include "server/rpc/reactors.h"
 #include "server/rpc/run_list.h"
 #include "server/rpc/tags.h"
@@ -143,20 +143,12 @@ class Service final : public GuardedService {
   }
 
   Unary* GetHistory(Context* /*context*/, const v1::GetHistoryRequest* request, v1::GetHistoryResponse* response) {
-    const std::set<std::string_view> names(request->metrics().begin(), request->metrics().end());
-    const auto wanted = std::make_shared<const std::vector<std::string>>(names.begin(), names.end());
-    const auto now = std::make_shared<std::shared_ptr<const Revision>>();
-    return AnswerLater<History::Points>(
-        [&](const Reply<History::Points>& reply) {
+    return AnswerLater<v1::GetHistoryResponse>(
+        [&](const Reply<v1::GetHistoryResponse>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
-          *now = run->snapshots().Now();
-          RECMETER_RETURN_IF_ERROR((*now)->progress().schema->DepthFor(*wanted).status());
-          history_.Query(run->id(), Decode(*request), reply);
-          return absl::OkStatus();
+          return ReadHistoryPage(history_, run, *request, reply);
         },
-        [now, wanted, response](const History::Points& points) {
-          return Encode(points, (*now)->progress(), *wanted, *response);
-        });
+        [response](const v1::GetHistoryResponse& page) { *response = page; });
   }
 
   Unary* ListMetrics(Context* context, const v1::ListMetricsRequest* /*request*/, v1::ListMetricsResponse* response) {

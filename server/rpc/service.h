@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
@@ -12,12 +13,13 @@ namespace recmeter::server {
 class History;
 class Registry;
 class TransportMemory;
-struct Reading;
+enum class Detail : uint8_t;
+struct Snapshot;
 
 // The handlers of recmeter.v1.RecmeterService. The arguments outlive them.
 std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history, TransportMemory& memory);
 
 // A snapshot as the history stores it and GetHistory reads it.
-std::string EncodeForHistory(const Reading& reading);
+std::string EncodeForHistory(const Snapshot& snapshot, Detail detail);
 
 }  // namespace recmeter::server

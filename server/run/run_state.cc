@@ -48,6 +48,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
   if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
   state->Show();
   state->ShowEmpty();
+  state->BeObserved();
   return state;
 }
 
@@ -72,6 +73,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& r
   state->Show();
   if (progress.rows == 0) state->ShowEmpty();
   state->evaluations_.Publish();
+  state->BeObserved();
   return state;
 }
 
@@ -213,7 +215,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   const std::optional<EvaluationTarget>& target = batch.evaluation();
   absl::Status fate = CheckUncut(batch, progress_.schema->plan());
   bool lacks_room = false;
-  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(batch, lacks_room);
+  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(*writer, batch, lacks_room);
   if (!context_.runtime.fault().ok()) return std::nullopt;
   if (lacks_room) return put_off(fate);
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate, is_late);
@@ -379,7 +381,7 @@ void RunState::Close(const absl::Status& reason) {
   journal_.Abandon(reason);
 }
 
-absl::Status RunState::Train(const Batch& batch, bool& lacks_room) {
+absl::Status RunState::Train(const Writer& writer, const Batch& batch, bool& lacks_room) {
   std::shared_ptr<const RunSchema> schema = progress_.schema;
   if (!schema->config().grouping_keys && batch.rows() > 0) {
     RunConfig decided = schema->config();
@@ -394,7 +396,12 @@ absl::Status RunState::Train(const Batch& batch, bool& lacks_room) {
     }
   }
   progress_.schema = std::move(schema);
-  const absl::Status status = window_.Append(batch.parts());
+  BatchPlace place{.attempt = progress_.attempt->number};
+  if (writer.membership) {
+    const RankState& rank = ElementOfRank(progress_.ranks, writer.membership->rank);
+    place.step = std::max(rank.step, std::optional(batch.step().value_or(rank.NextStep())));
+  }
+  const absl::Status status = window_.AppendNew(batch, place, progress_.attempt->world_size, [this] { ShowChanges(); });
   lacks_room = absl::IsResourceExhausted(status);
   RECMETER_RETURN_IF_ERROR(status);
   progress_.rows += batch.rows();
@@ -432,6 +439,10 @@ void RunState::Show() {
   const auto revision = std::make_shared<Revision>(progress_);
   snapshots_.Begin(revision);
   window_.Note(revision);
+}
+
+void RunState::BeObserved() {
+  if (context_.observer != nullptr) window_.SetObserver(context_.observer->OnOpen(progress_));
 }
 
 void RunState::ShowEmpty() { snapshots_.Publish({snapshots_.Now(), EmptyTotals(*progress_.schema)}); }

@@ -111,7 +111,7 @@ class RunState {
   // An error is no refusal: the batch may be sent again.
   absl::Status Prepare(const Batch& batch);
   // Nor is it one if this sets `lacks_room`.
-  absl::Status Train(const Batch& batch, bool& lacks_room);
+  absl::Status Train(const Writer& writer, const Batch& batch, bool& lacks_room);
   absl::Status Evaluate(const Writer& writer, const EvaluationTarget& target, const Batch& batch);
   void AwaitDurability(Writer& writer);
   // Returns those that the run has taken.
@@ -122,6 +122,7 @@ class RunState {
   bool Commit(Record record);
   void Show();
   void ShowEmpty();
+  void BeObserved();
 
   absl::Status Restore(const Record& record);
   Record WholeState() const;

@@ -74,7 +74,32 @@ absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   return absl::OkStatus();
 }
 
+absl::Status LiveWindow::AppendNew(const Batch& batch, const BatchPlace& place, uint32_t world_size,
+                                   const std::function<void()>& show_changes) {
+  if (!observer_ || batch.rows() == 0) return Append(batch.parts());
+  const PointRequest request = observer_->WantedBefore(place, batch.rows());
+  if (request.ends_point) show_changes();
+  if (request.read) {
+    const Time start = Clock::now();
+    Wait(*request.read).IgnoreError();  // The point can do without, and the runtime keeps a fault.
+    observer_->NoteRead(*request.read, Clock::now() - start);
+    RECMETER_RETURN_IF_ERROR(runtime_.fault());
+  }
+  window_->Mark(observer_->BeginBatch(place, world_size));
+  const absl::Status status = Append(batch.parts());
+  window_->Mark(0);
+  if (status.ok()) observer_->NoteAppended(batch.rows());
+  PassOnPortions();
+  return status;
+}
+
+void LiveWindow::PassOnPortions() {
+  if (!observer_) return;
+  if (const Portions portions = window_->TakePortions(); !portions.list.empty()) observer_->NotePortions(portions);
+}
+
 void LiveWindow::Note(const std::shared_ptr<const Revision>& revision) {
+  if (observer_) observer_->NoteRevision(revision);
   const int64_t rows = revision->progress().rows;
   if (!window_ || rows == reported_rows_) return;
   if (!borders_.empty() && borders_.back().revision->progress().rows == rows) {
@@ -107,6 +132,7 @@ Time LiveWindow::Poll() {
   if (borders_.empty()) return kNever;
   absl::StatusOr<std::optional<Totals>> totals = window_->Poll();
   if (!Require(totals.status()).ok()) return kNever;
+  PassOnPortions();
   if (std::optional<Totals>& ready = *totals) Publish(*std::move(ready));
   const Time now = Clock::now();
   const Duration waited = now - last_flush_;
@@ -125,7 +151,7 @@ absl::Status LiveWindow::Wait(Depth depth) {
   }
   borders_.clear();
   reported_rows_ = totals.rows;
-  snapshots_.Publish({now, std::make_shared<Totals>(std::move(totals))});
+  Publish(Snapshot{now, std::make_shared<Totals>(std::move(totals))});
   return absl::OkStatus();
 }
 
@@ -146,6 +172,12 @@ absl::Status LiveWindow::Require(const absl::Status& status) {
   return status.ok() ? status : runtime_.NoteFault(absl::InternalError(status.message()));
 }
 
+void LiveWindow::Publish(const Snapshot& snapshot) {
+  PassOnPortions();
+  if (observer_) observer_->NoteSnapshot(snapshot);
+  snapshots_.Publish(snapshot);
+}
+
 void LiveWindow::Publish(Totals totals) {
   reported_rows_ = totals.rows;
   std::shared_ptr<const Revision> last_reached;
@@ -155,7 +187,7 @@ void LiveWindow::Publish(Totals totals) {
   }
   // Totals that end inside a batch belong to no revision.
   if (last_reached && last_reached->progress().rows == totals.rows) {
-    snapshots_.Publish({last_reached, std::make_shared<Totals>(std::move(totals))});
+    Publish(Snapshot{last_reached, std::make_shared<Totals>(std::move(totals))});
   }
 }
 

@@ -1,14 +1,17 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "metrics/engine.h"
 #include "server/model/batch.h"
 #include "server/model/snapshot_cache.h"
+#include "server/model/step_observer.h"
 #include "server/worker/parked_window.h"
 #include "server/worker/runtime.h"
 
@@ -34,6 +37,14 @@ class LiveWindow {
   // Takes all the parts of a batch that RunSchema::Check has passed, or none of them. RESOURCE_EXHAUSTED if the window
   // cannot grow for now.
   absl::Status Append(const std::vector<BatchView>& parts);
+
+  // It may be null.
+  void SetObserver(std::shared_ptr<StepObserver> observer) { observer_ = std::move(observer); }
+
+  // As Append, for a batch that is new to the run and so to the observer. `show_changes` gives the run's changes so far
+  // a revision. The window may be read first.
+  absl::Status AppendNew(const Batch& batch, const BatchPlace& place, uint32_t world_size,
+                         const std::function<void()>& show_changes);
 
   absl::StatusOr<LifetimeState> SaveLifetime();
   absl::Status RestoreLifetime(const LifetimeState& state);
@@ -71,9 +82,12 @@ class LiveWindow {
   // For the calls that can fail only if the window is broken.
   absl::Status Require(const absl::Status& status);
   void Publish(Totals totals);
+  void Publish(const Snapshot& snapshot);
+  void PassOnPortions();
 
   Runtime& runtime_;
   SnapshotCache& snapshots_;
+  std::shared_ptr<StepObserver> observer_;
   std::unique_ptr<Window> window_;
   std::optional<ParkedWindow> parked_;
   std::deque<Border> borders_;  // By rows.

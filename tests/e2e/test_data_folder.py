@@ -94,7 +94,8 @@ def test_history_with_an_unmerged_wal_opens_whole_without_shared_memory(tmp_path
     with contextlib.closing(sqlite3.connect(live / "history.sqlite", isolation_level=None)) as database:
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(
-            "INSERT INTO points SELECT run_id, 2, sequence, attempt, 7, row_count, time_ns, snapshot FROM points"
+            "INSERT INTO points SELECT run_id, 2, sequence, attempt, 7, row_count, time_ns, snapshot, "
+            "detail, bytes, sums, parts FROM points"
         )
         shutil.copytree(live, crashed, ignore=shutil.ignore_patterns("*-shm"))
     assert (crashed / "history.sqlite-wal").stat().st_size > 0

@@ -87,8 +87,7 @@ def test_history_is_thinned_and_outlasts_a_crash(start, tmp_path):
         record(raw, writer, range(1, 11))
         writer.close()
     with start() as raw:
-        first, _, _, last = steps(raw)
-        assert (first, last) == (1, 10)
+        assert steps(raw) == [5, 10]
         raw.call("DeleteRun", run="r")
         raw.open()
         assert steps(raw) == []

@@ -1,1 +1,1 @@
-recmeter_test(history_test SOURCES history_test.cc LIBRARIES recmeter_history)
+recmeter_test(history_test SOURCES history_test.cc spike_finder_test.cc LIBRARIES recmeter_history)

@@ -1,0 +1,26 @@
+#pragma once
+
+// Intervals and spikes as the store's blobs. The parts, which are most of the bytes, have a blob of their own.
+// docs/history.md gives the format.
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "server/model/interval.h"
+
+namespace recmeter::server {
+
+struct StoredSums {
+  std::string sums;
+  std::string parts;  // It may be left empty for decoding.
+};
+
+StoredSums EncodeSums(const Interval& interval);
+StoredSums EncodeSums(const Spike& spike);
+
+// DATA_LOSS if they are malformed.
+absl::StatusOr<Interval> DecodeInterval(const StoredSums& stored);
+absl::StatusOr<Spike> DecodeSpike(const StoredSums& stored);
+
+}  // namespace recmeter::server

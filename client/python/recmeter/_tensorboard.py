@@ -35,6 +35,8 @@ class Exporter:
         """Returns how many points it added."""
         history = self._client.history(self._run, metrics=self._metrics)
         info = self._client.describe(self._run)
+        if info.missing:  # The points that are written now would never get the rest of their tasks.
+            raise RecmeterError(info.missing[0], "UNAVAILABLE")
         if self._file is None or info.run_id != self._run_id:
             self.close()
             self._file, self._run_id = EventFile(self._logdir / _file_of(info)), info.run_id

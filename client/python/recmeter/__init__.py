@@ -1,7 +1,7 @@
 """Exact recommendation metrics from a training job, at almost no cost to it.
 
-`Run` streams a job's predictions to recmeterd, and `Client` reads any run from elsewhere. Importing this package does
-not load PyTorch, and gRPC never enters the process.
+`evaluate` scores arrays in one call, `Run` streams a job's predictions to recmeterd, and `Client` reads any run from
+elsewhere. Importing this package does not load PyTorch, and gRPC never enters the process.
 """
 
 from recmeter._analysis import Comparison, CurveBucket, Curves, Difference, MetricInfo
@@ -9,6 +9,7 @@ from recmeter._client import Client
 from recmeter._config import Task
 from recmeter._credentials import Credentials
 from recmeter._errors import RecmeterError
+from recmeter._evaluate import evaluate
 from recmeter._evaluation import Evaluation
 from recmeter._explanation import Cause, Change, Explanation, TaskExplanation
 from recmeter._joins import ExampleIds, RunComparison, SliceComparison, TaskComparison
@@ -28,6 +29,7 @@ from recmeter._results import (
 )
 from recmeter._run import Run
 from recmeter._selections import InputInfo, metric
+from recmeter._values import Values
 
 __version__ = "0.1.0"
 
@@ -64,5 +66,7 @@ __all__ = [
     "TaskComparison",
     "TaskExplanation",
     "TaskSnapshot",
+    "Values",
+    "evaluate",
     "metric",
 ]

@@ -21,6 +21,8 @@ Label = str | float | bool
 SegmentNames: TypeAlias = Mapping[int, str] | Mapping[str, Mapping[int, str]]
 
 SERVER_VARIABLE = "RECMETER_SERVER"
+PRIVATE = object()
+"""As `server`: a private daemon, whatever the environment names."""
 
 _BINARY_KINDS = ("probability", "logit", "score")
 _CLASSES = {"multiclass": range(2, 257), "multilabel": range(1, 25)}
@@ -92,6 +94,8 @@ def check_timeout(what: str, seconds: float) -> float:
 
 def named_server(server: str | Sequence[str] | None) -> str | None:
     """Returns the addresses that the caller or the environment gives, if either does, with commas between them."""
+    if server is PRIVATE:
+        return None
     if server is None:
         return os.environ.get(SERVER_VARIABLE) or None
     if not isinstance(server, list | tuple):

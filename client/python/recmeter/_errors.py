@@ -36,10 +36,13 @@ class Reporter:
     """Logs each kind of trouble of one run once. It avoids `warnings`, which a filter can turn into exceptions."""
 
     def __init__(self, run: str) -> None:
+        self.latest = ""
+        """The last trouble, logged or not."""
         self._run = run
         self._reported: set[str] = set()
 
     def warn_once(self, kind: str, message: str) -> None:
+        self.latest = message
         if kind not in self._reported:
             self._reported.add(kind)
             warn(f"run {self._run!r}: {message}")

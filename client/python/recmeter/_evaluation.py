@@ -31,6 +31,7 @@ class Evaluation:
         self._step = step
         self._target = Target(text := name.encode(), library().begin_evaluation(ring.handle, text, len(text)))
         writer.unfinished_evaluations.add(self._target)
+        writer.unchecked.add(self._target)
         self._on_full = on_full
         self._timeout = timeout
         self._ring = ring

@@ -32,6 +32,8 @@ class Writer:
     def __init__(self, ring: Ring, block_timeout: float, reporter: Reporter) -> None:
         self.closed = False
         self.unfinished_evaluations: set[Target] = set()
+        self.unchecked = {TRAINING}
+        """The targets that have had no rows, whose first are judged by their values."""
         self.before_training: Callable[[], None] | None = None
         """Called once a training batch has passed its checks, until it unsets this."""
         self._ring = ring
@@ -41,7 +43,6 @@ class Writer:
         self._pid = os.getpid()
         self._lock = threading.Lock()
         self._copier: TensorCopier | None = None
-        self._evaluations_are_checked = self._training_is_checked = False
 
     def is_forked(self) -> bool:
         return os.getpid() != self._pid
@@ -69,7 +70,7 @@ class Writer:
             step = DEFAULT_STEP
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
-        is_checked = self._training_is_checked if target is TRAINING else self._evaluations_are_checked
+        is_checked = target not in self.unchecked
         direct = self._copier.direct if self._copier and is_checked else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:
@@ -119,8 +120,7 @@ class Writer:
         batch = Batch(self._ring.schema, *arguments)
         if not is_checked and batch.rows > 0:
             refuse_swapped(batch, self._ring.schema)
-            self._training_is_checked |= target is TRAINING
-            self._evaluations_are_checked |= target is not TRAINING
+            self.unchecked.discard(target)
         for input_name, texts in batch.segment_texts.items():
             name_segments(self._ring, input_name, texts)
         return batch

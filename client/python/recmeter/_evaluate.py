@@ -1,0 +1,79 @@
+"""`evaluate`: one evaluation, on a private daemon that is kept for the next call."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from recmeter._config import PRIVATE, Task
+from recmeter._errors import RecmeterError
+from recmeter._inputs import Array, Columns
+from recmeter._run import Run
+from recmeter._values import Values
+
+_MOST_IDLE_RUNS = 4
+_OWN_OPTIONS = {"server": PRIVATE, "window": 1, "rank": 0, "world_size": 1}
+_RING_BYTES = 32 << 20  # Its pieces are still in the cache when the daemon reads them.
+
+_lock = threading.Lock()
+_idle: list[tuple[str, Run]] = []  # With their options, the least recently used first.
+
+
+def evaluate(
+    predictions: Columns,
+    labels: Columns,
+    weights: Columns | None = None,
+    *,
+    grouping_keys: Array | None = None,
+    inputs: Mapping[str, Array] | None = None,
+    tasks: Sequence[str | Task] | None = None,
+    **options: Any,
+) -> Values:
+    """Returns exact values over all the rows, such as `result["auc"]`, or `result["click/auc"]` with several tasks.
+
+    The arrays are given as to `Run.update`, in any size. `tasks` defaults to the keys of a dict of predictions. The
+    options are those of `Run` that say what to compute and where: `kind`, `metrics`, `classes`, `positive_label`,
+    `segment_by`, `segment_names`, `on_invalid` and `device`.
+    """
+    if own := sorted(options.keys() & _OWN_OPTIONS.keys()):
+        raise TypeError(f"evaluate takes no {own[0]}: it covers all the rows that it is given, in this process alone")
+    if tasks is None:
+        tasks = list(predictions) if isinstance(predictions, Mapping) else ["default"]
+    key = repr((tasks, sorted(options.items())))
+    run = _take(key) or Run("evaluate", tasks, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
+    try:
+        with run.evaluation("evaluate") as evaluation:
+            evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
+        result = evaluation.result
+        if result.incomplete:
+            raise RecmeterError(f"not all the rows could be evaluated: {run._reporter.latest}")
+    except BaseException:
+        run.close(0)  # Its daemon may hold some of the rows.
+        raise
+    _keep(key, run)
+    if grouping_keys is None and not all(task.window for task in result.tasks.values()):
+        raise ValueError("the metrics that are selected need grouping_keys")
+    return Values(result)
+
+
+def _take(key: str) -> Run | None:
+    with _lock:
+        place = next((place for place, (other, _) in enumerate(_idle) if other == key), None)
+        return None if place is None else _idle.pop(place)[1]
+
+
+def _keep(key: str, run: Run) -> None:
+    with _lock:
+        _idle.append((key, run))
+        surplus = _idle.pop(0) if len(_idle) > _MOST_IDLE_RUNS else None
+    if surplus:
+        surplus[1].close()
+
+
+def _forget_in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _idle.clear()
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

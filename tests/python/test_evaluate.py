@@ -1,0 +1,84 @@
+"""`recmeter.evaluate` gives scikit-learn's values with no set-up, again and again, and raises on a mistake."""
+
+import math
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score
+from trainer_support import P, Y, assert_equals_sklearn, children, random_rows
+
+import recmeter
+
+
+def test_it_ignores_the_job_around_it(monkeypatch):
+    for name, value in {"RECMETER_SERVER": "unix:nobody", "RANK": "1", "WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    assert recmeter.evaluate(P, Y, metrics=["auc"])["auc"] == 0.75
+
+
+def test_rows_that_outgrow_the_ring():
+    rows = random_rows(0, 200_000)
+    assert_equals_sklearn(recmeter.evaluate(*rows, buffer_bytes=1 << 20), *rows)
+
+
+def test_calls_share_a_daemon_but_no_rows():
+    recmeter.evaluate(P, Y)
+    daemons = set(children(os.getpid(), "recmeterd"))
+    for seed in range(5):
+        rows = random_rows(seed, 100 + seed)
+        assert_equals_sklearn(recmeter.evaluate(*rows), *rows)
+    assert set(children(os.getpid(), "recmeterd")) == daemons
+
+
+def test_several_tasks_of_a_data_frame():
+    frame = pd.DataFrame({"a": P, "b": 1 - P, "y": Y, "user": [1, 1, 2, 2]})
+    result = recmeter.evaluate({"a": frame.a, "b": frame.b}, {"a": frame.y, "b": frame.y}, grouping_keys=frame.user)
+    assert (result["a/auc"], result["b/auc"], result["a/grouped_auc"]) == (0.75, 0.25, 1)
+    assert "auc" not in result
+
+
+def test_options_choose_the_metrics():
+    p, y, w = random_rows(1, 500)
+    result = recmeter.evaluate(p * 9, y, w, kind="score", metrics=["auprc"])
+    assert dict(result) == pytest.approx({"auprc": average_precision_score(y, p * 9, sample_weight=w)}, abs=1e-9)
+
+
+def test_the_table_gives_reasons_and_keeps_names_as_text():
+    result = recmeter.evaluate({"<b>": P, "\x1b[2J": P}, {"<b>": Y, "\x1b[2J": np.ones(4)}, metrics=["auc"])
+    assert math.isnan(result["\x1b[2J/auc"])
+    assert "undefined: one class" in repr(result) and "0.75" in repr(result) and "\x1b" not in repr(result)
+    assert "&lt;b&gt;/auc" in result._repr_html_() and "<b>" not in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ((Y, P), {}, "look swapped"),
+        ((P, Y[:3]), {}, "labels has 3 rows"),
+        ((P, Y), {"metrics": ["acu"]}, "acu"),
+        ((P, Y), {"window": 2}, "takes no window"),
+        ((P * 9, Y), {"on_invalid": "reject"}, "prediction"),
+        ((P, Y), {"metrics": ["grouped_auc"]}, "grouping"),
+    ],
+)
+def test_a_mistake_raises_its_cause(arguments, options, cause):
+    recmeter.evaluate(P, Y)
+    with pytest.raises((ValueError, TypeError, recmeter.RecmeterError), match=cause):
+        recmeter.evaluate(*arguments, **options)
+    assert recmeter.evaluate(P, Y)["auc"] == 0.75
+
+
+def auc_of(labels):
+    return recmeter.evaluate(P, labels)["auc"]
+
+
+def test_threads_and_forked_workers():
+    labels, expected = [Y, 1 - Y] * 2, [0.75, 0.25] * 2
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(auc_of, labels)) == expected
+    with multiprocessing.get_context("fork").Pool(1) as workers:
+        assert workers.map(auc_of, labels) == expected

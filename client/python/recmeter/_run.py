@@ -12,6 +12,7 @@ from typing import Any
 
 from recmeter import _config, _convert, _latest
 from recmeter._config import Kind, Label, OnFull, OnInvalid, SegmentNames, Task
+from recmeter._copying import Copyable
 from recmeter._core import TRAINING, Ring, library, numbers
 from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, Reporter
@@ -33,7 +34,7 @@ _CALL_TIMEOUT_SECONDS = 60.0
 _open_runs: set["Run"] = set()
 
 
-class Run:
+class Run(Copyable):
     """Streams one rank's predictions to recmeterd, from a separate process.
 
     The first training rows begin the run empty, unless a token was loaded or `resume` is set. An earlier run of that

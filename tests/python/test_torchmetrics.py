@@ -1,0 +1,93 @@
+"""The `Metric` objects equal scikit-learn in collections, in copies and over uneven ranks."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+import torch.multiprocessing
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+from torchmetrics import MetricCollection
+from trainer_support import P, Y, assert_known_values, random_rows
+
+import recmeter
+from recmeter.torchmetrics import AUROC, GroupedAUROC, NormalizedEntropy, Selection
+
+
+def collection():
+    return MetricCollection(
+        {"auc": AUROC(), "ne": NormalizedEntropy(), "gauc": GroupedAUROC(), "auprc": Selection("auprc")}
+    )
+
+
+def rows(count):
+    p, y, w = random_rows(3, count)
+    return [torch.from_numpy(column) for column in (p, y.astype(np.int64), w, np.arange(count) % 3)]
+
+
+def assert_equals_sklearn(values, count):
+    p, y, w, keys = (column.double().numpy() for column in rows(count))
+    base = log_loss(y, np.full_like(p, np.average(y, weights=w)), sample_weight=w)
+    groups = [roc_auc_score(y[keys == key], p[keys == key], sample_weight=w[keys == key]) for key in range(3)]
+    expected = {
+        "auc": roc_auc_score(y, p, sample_weight=w),
+        "ne": log_loss(y, p, sample_weight=w) / base,
+        "gauc": np.mean(groups),
+        "auprc": average_precision_score(y, p, sample_weight=w),
+    }
+    assert {name: float(value) for name, value in values.items()} == pytest.approx(expected, rel=2**-23)
+
+
+def test_a_collection_its_copy_and_its_pickle(device):
+    metrics = collection().to(device)
+    for part in zip(*(column.to(device).split(100) for column in rows(300)), strict=True):
+        metrics.update(*part)
+        part[0].zero_()  # As a CUDA graph's next replay would.
+    for each in (metrics, copy.deepcopy(metrics), pickle.loads(pickle.dumps(metrics))):
+        assert_equals_sklearn(each.compute(), 300)
+    assert metrics["auc"].compute().device.type == device
+
+
+def test_forward_gives_the_batch_and_keeps_it():
+    metric, p, y = AUROC(), torch.from_numpy(P), torch.from_numpy(Y)
+    assert (metric(p, y), metric(p, 1 - y), metric.compute()) == (0.75, 0.25, 0.5)
+    metric.reset()
+    with pytest.raises(ValueError, match="there are 3 labels"):
+        metric.update(p, y[:3])
+    assert metric.compute().isnan()
+
+
+def test_a_selection_with_inputs_or_classes():
+    ndcg = Selection(recmeter.metric("ndcg", session="query"))
+    ndcg.update(torch.from_numpy(P), torch.from_numpy(Y), inputs={"query": torch.tensor([1, 1, 2, 2])})
+    assert ndcg.compute() == 1
+    recall = Selection("multiclass_recall", kind="multiclass", classes=3)
+    recall.update(torch.eye(4, 3), torch.tensor([0, 1, 1, 2]))
+    assert recall.compute()["multiclass_recall_0"] == pytest.approx((2 + 1 / 3) / 4)  # The last row is a tie.
+
+
+def rank_main(rank, store):
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=3)
+    metrics = collection()
+    if rank < 2:
+        metrics.update(*(column.split([230, 70])[rank] for column in rows(300)))
+    assert_equals_sklearn(metrics.compute(), 300)
+    dist.destroy_process_group()
+
+
+def test_ranks_with_many_rows_few_and_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.start_processes(rank_main, (tmp_path / "store",), nprocs=3, start_method="fork")
+
+
+def test_a_module_that_holds_a_run_is_copied_and_pickled(daemon, run_name):
+    module = torch.nn.Linear(1, 1)
+    with recmeter.Run(run_name, server=daemon.address, credentials=recmeter.Credentials(token="secret")) as module.run:
+        assert copy.deepcopy(module).run is module.run
+        pickled = pickle.dumps(module)
+    assert b"secret" not in pickled
+    with pickle.loads(pickle.dumps(pickle.loads(pickled))).run as run:
+        run.update(P, Y)
+        assert_known_values(run.compute())

@@ -1,0 +1,154 @@
+"""A callback that streams a Lightning job's predictions to a run."""
+
+import importlib
+import importlib.util
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from recmeter._config import Task
+from recmeter._errors import RecmeterError, warn
+from recmeter._evaluation import Evaluation
+from recmeter._results import Snapshot
+from recmeter._run import Run
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Callback as _Callback
+    from pytorch_lightning import LightningModule, Trainer
+else:
+    # Lightning comes under two names, and each one's Trainer takes only its own callbacks.
+    _names = [
+        name for name in ("lightning.pytorch", "pytorch_lightning") if importlib.util.find_spec(name.split(".")[0])
+    ]
+    _Callback = type("Callback", tuple(importlib.import_module(name).Callback for name in _names), {})
+
+__all__ = ["RecmeterCallback"]
+
+_ROWS = ("predictions", "labels", "weights", "grouping_keys", "inputs")
+
+
+class RecmeterCallback(_Callback):
+    """Feeds a run with the dicts that `training_step`, `validation_step` and `test_step` return.
+
+    Their keys are the arguments of `Run.update`: "predictions" and "labels", and perhaps "weights", "grouping_keys" and
+    "inputs". An evaluation's may have "example_ids". The live values go to the trainer's loggers under "train/". Those
+    of evaluations are logged as "valid/TASK/METRIC" and "test/TASK/METRIC", where checkpoints and early stopping can
+    monitor them. The run's token is saved with each checkpoint.
+
+    Args:
+        name: The run's.
+        tasks: As for `Run`, and so are the options.
+    """
+
+    def __init__(self, name: str, tasks: Sequence[str | Task] = ("default",), **options: Any) -> None:
+        self.run: Run | None = None
+        """Open while the trainer fits, validates or tests."""
+        self._arguments = (name, tasks, options)
+        self._evaluations: dict[str, Evaluation] = {}
+        self._token: Mapping[str, Any] | None = None
+        self._step = self._logged_sequence = 0
+
+    def setup(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
+        name, tasks, options = self._arguments
+        self.run = Run(name, tasks, **options)
+
+    def teardown(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
+        self._close(None)
+
+    def on_exception(self, trainer: "Trainer", pl_module: "LightningModule", exception: BaseException) -> None:
+        self._close(exception)
+
+    def state_dict(self) -> dict[str, Any]:
+        if self.run is not None and self._token is None:
+            return self.run.state_dict()
+        return dict(self._token or {})
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._token = state_dict
+
+    def on_train_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
+        token, self._token = self._token, None
+        try:
+            if token:
+                self._open.load_state_dict(token)
+        except (RecmeterError, ValueError) as error:
+            warn(f"the metrics do not continue from the checkpoint: {error}")
+
+    def on_train_batch_start(self, trainer: "Trainer", pl_module: "LightningModule", *_: Any) -> None:
+        self._step = trainer.global_step + 1  # Which the batches of an accumulated step share.
+
+    def on_train_batch_end(self, trainer: "Trainer", pl_module: "LightningModule", outputs: Any, *_: Any) -> None:
+        if outputs:  # Not a skipped batch.
+            self._open.update(**_rows_of(outputs, "training_step", _ROWS), step=self._step)
+        every = getattr(trainer, "log_every_n_steps", 0)
+        if every and trainer.is_global_zero and trainer.global_step % every == 0:
+            self._log(trainer, self._open.latest())
+
+    def on_train_epoch_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
+        if trainer.is_global_zero and trainer.loggers:
+            self._log(trainer, self._open.compute())
+
+    def on_validation_epoch_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
+        if not trainer.sanity_checking:
+            self._begin("valid", len(trainer.num_val_batches))
+
+    def on_test_epoch_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
+        self._begin("test", len(trainer.num_test_batches))
+
+    def on_validation_batch_end(
+        self,
+        trainer: "Trainer",
+        pl_module: "LightningModule",
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if outputs is not None:
+            rows = _rows_of(outputs, "validation_step or test_step", (*_ROWS, "example_ids"))
+            if self._evaluations:
+                list(self._evaluations.values())[dataloader_idx].update(**rows)
+
+    def on_validation_epoch_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
+        evaluations, self._evaluations = self._evaluations, {}
+        for name, evaluation in evaluations.items():
+            evaluation.finish()
+            values = {}
+            try:
+                for task, result in evaluation.result.tasks.items():
+                    values |= {f"{name}/{task}/{metric}": float(value) for metric, value in result.window.items()}
+            except RecmeterError as error:
+                warn(str(error))
+            # One rank's wait can fail while another's succeeds, and they must agree on when to stop.
+            pl_module.log_dict(trainer.strategy.broadcast(values), sync_dist=False)
+
+    on_test_batch_end = on_validation_batch_end
+    on_test_epoch_end = on_validation_epoch_end
+
+    @property
+    def _open(self) -> Run:
+        assert self.run is not None
+        return self.run
+
+    def _log(self, trainer: "Trainer", snapshot: Snapshot | None) -> None:
+        if snapshot is None or snapshot.step is None or snapshot.sequence == self._logged_sequence:
+            return
+        self._logged_sequence = snapshot.sequence
+        values = {key: value for key, value in snapshot.flat("train/").items() if not math.isnan(value)}
+        for logger in trainer.loggers:
+            logger.log_metrics(values, step=trainer.global_step)
+
+    def _begin(self, name: str, loaders: int) -> None:
+        names = [name] if loaders == 1 else [f"{name}{index}" for index in range(loaders)]
+        self._evaluations = {each: self._open.evaluation(each) for each in names}
+
+    def _close(self, exception: BaseException | None) -> None:
+        run, self.run, self._evaluations = self.run, None, {}
+        if run is not None:
+            run.__exit__(None if exception is None else type(exception), exception, None)
+
+
+def _rows_of(outputs: Any, source: str, names: Sequence[str]) -> dict[str, Any]:
+    if not (isinstance(outputs, Mapping) and "predictions" in outputs and "labels" in outputs):
+        raise ValueError(f'for RecmeterCallback, {source} must return a dict that has "predictions" and "labels"')
+    return {name: outputs[name] for name in names if name in outputs}

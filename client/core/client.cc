@@ -151,14 +151,35 @@ absl::StatusOr<std::vector<v1::Snapshot>> Client::ListEvaluations(std::string_vi
 
 absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_view run,
                                                                  const HistoryQuery& query) const {
+  CLIENT_ASSIGN_OR_RETURN(history, GetHistoryAndSpikes(run, query));
+  auto& points = *history.mutable_points();
+  return std::vector(std::make_move_iterator(points.begin()), std::make_move_iterator(points.end()));
+}
+
+absl::StatusOr<v1::GetHistoryResponse> Client::GetHistoryAndSpikes(std::string_view run,
+                                                                   const HistoryQuery& query) const {
   CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::GetHistoryRequest>(run, query.metrics));
   if (query.min_step) request.set_min_step(*query.min_step);
   if (query.max_step) request.set_max_step(*query.max_step);
   if (query.min_time) *request.mutable_min_time() = ToTimestamp(*query.min_time);
   if (query.max_time) *request.mutable_max_time() = ToTimestamp(*query.max_time);
   request.set_max_points(query.max_points);
-  CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::GetHistory, run, request));
-  return std::vector<v1::HistoryPoint>(response.points().begin(), response.points().end());
+  request.set_parts(query.parts);
+  request.set_page_bytes(UINT32_MAX);
+  v1::GetHistoryResponse all;
+  for (int restarts = 0;;) {
+    const absl::StatusOr<v1::GetHistoryResponse> page = connection_->Read(&Stub::GetHistory, run, request);
+    if (absl::IsAborted(page.status()) && ++restarts < 10) {  // The points were thinned meanwhile.
+      all.Clear();
+      request.clear_page_token();
+      continue;
+    }
+    CLIENT_RETURN_IF_ERROR(page.status());
+    all.MergeFrom(*page);
+    all.clear_next_page_token();
+    if (page->next_page_token().empty()) return all;
+    request.set_page_token(page->next_page_token());
+  }
 }
 
 absl::StatusOr<Watcher> Client::Watch(std::string_view run, const WatchOptions& options) const {

@@ -77,20 +77,21 @@ void History::Stop() {
 
 void History::Read(const std::shared_ptr<Run>& run, Detail detail, Reader read) {
   const std::string id = run->id();
-  const auto read_afresh = [this, run, id, detail](const Reader& then) {
-    const ReadRequest request = RequestFor(*run->snapshots().Now()->progress().schema, detail);
-    Settle(*run, request, /*is_quiet=*/false, [this, id, then] { ReadStored(id, then); });
+  const auto read_afresh = [this, run, id, detail, read](bool may_load) {
+    ReadRequest request = RequestFor(*run->snapshots().Now()->progress().schema, detail);
+    request.passive = !may_load;
+    Settle(*run, request, /*is_quiet=*/false, [this, id, read] { ReadStored(id, read); });
   };
   const std::shared_ptr<Track> track = TrackOf(id);
   const int64_t rows = run->snapshots().Now()->progress().rows;
   if (!track || !Records() || rows == 0) return ReadStored(id, std::move(read));
-  if (track->HasHadRows()) return read_afresh(read);
-  // The run may not be loaded, and need not be if its last point is all there is to know.
-  ReadStored(id, [id, rows, detail, read_afresh, read = std::move(read)](const absl::StatusOr<HistoryStore*>& store) {
+  if (track->HasHadRows()) return read_afresh(/*may_load=*/true);
+  // An idle run is loaded only if a crash or a stop has left its history short.
+  ReadStored(id, [id, rows, detail, read_afresh, read](const absl::StatusOr<HistoryStore*>& store) {
     const auto headings = store.ok() ? (*store)->Headings(id) : store.status();
     const bool suffices =
         !headings.ok() || (!headings->empty() && headings->back().rows == rows && headings->back().detail >= detail);
-    suffices ? read(store) : read_afresh(read);
+    suffices ? read(store) : read_afresh((*store)->Knows(id).value_or(false));
   });
 }
 

@@ -226,6 +226,12 @@ absl::StatusOr<std::vector<std::string>> HistoryStore::RunIds() {
   return ids;
 }
 
+absl::StatusOr<bool> HistoryStore::Knows(const std::string& run_id) {
+  RECMETER_ASSIGN_OR_RETURN(const int64_t count,
+                            database_.Integer("SELECT count(*) FROM runs WHERE run_id = ?", {run_id}));
+  return count > 0;
+}
+
 absl::StatusOr<Grid> HistoryStore::GridOf(const std::string& run_id) {
   Grid grid;
   const auto read = [&](const Database::Row& row) {

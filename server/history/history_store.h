@@ -43,6 +43,8 @@ class HistoryStore {
   absl::Status DeleteRun(const std::string& run_id);
 
   absl::StatusOr<std::vector<std::string>> RunIds();
+  // Whether anything has been added for it, if only no points.
+  absl::StatusOr<bool> Knows(const std::string& run_id);
   absl::StatusOr<Grid> GridOf(const std::string& run_id);
   absl::StatusOr<std::vector<Heading>> Headings(const std::string& run_id);
   absl::StatusOr<HistoryPoint> Load(const std::string& run_id, const PointRange& range, Sight sight);

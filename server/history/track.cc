@@ -62,7 +62,7 @@ uint64_t Track::BeginBatch(const BatchPlace& place, uint32_t world_size) {
   const std::lock_guard lock(mu_);
   const BatchPlace own = Resolve(place);
   front_ = std::max(front_, own);
-  has_had_rows_ = true;
+  if (!std::exchange(has_had_rows_, true)) changes_.emplace_back(Additions{});  // So the store knows of the run.
   if (!is_anchored_) return 0;
   if (stages_.empty() || stages_.back().place != own || !own.step)
     stages_.push_back({++last_mark_, own, front_, world_size, rows_});
@@ -235,6 +235,7 @@ void Track::Resume(const RunProgress& run) {
 void Track::Reset(const RunProgress& after) {
   const std::lock_guard lock(mu_);
   Interrupt({}, 0);
+  has_had_rows_ = false;
   least_sequence_ = after.sequence;
   drafts_.Clear();
   budget_ = ReadBudget(Clock::now());

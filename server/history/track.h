@@ -60,7 +60,7 @@ class Track final : public StepObserver {
 
   std::vector<Change> TakeChanges();
 
-  // Whether it has had rows since it was last told to Resume.
+  // Whether it has had rows since it was last told to Resume or Reset.
   bool HasHadRows() const;
 
   // The step under way counts if `step_is_whole`.

@@ -10,7 +10,7 @@ from raw_calls import RawWriter
 from support.daemon import IN_ORDER_OF_ARRIVAL
 from support.waiting import wait_for
 
-# Flags for a daemon that records a point soon after each step.
+# Flags for a daemon that takes a run to be quiet soon after each step.
 RECORDING = ("--history-interval-ms", "20", IN_ORDER_OF_ARRIVAL)
 
 # With the labels 1, 0, 1, 0, these predictions have the AUC that is their key.

@@ -46,19 +46,22 @@ def dots(character):
 
 def test_table_has_auc_and_ne_by_step(cli):
     heading, *rows = (line.split() for line in cli.run("history", "r", "--task", "click").stdout.splitlines())
-    assert heading == ["task", "time", "step", "rows", "window.auc", "lifetime.auc", "window.ne", "lifetime.ne"]
+    assert heading[:4] == ["task", "time", "step", "rows"]
+    assert heading[4:] == ["window.auc", "lifetime.auc", "window.ne", "lifetime.ne", "interval.ne"]
     assert [row[3:6] for row in rows] == [["100", "4", "0.250000"], ["200", "8", "0.500000"], ["300", "12", "0.750000"]]
     assert cli.run("history", "r", "--task", "rare", "--metrics", "window.auc").stdout.endswith("  undefined\n")
 
 
 def test_csv_and_json_hold_the_daemons_doubles(cli):
     now = cli.json("get", "r")["tasks"]
-    assert cli.json("history", "r")["points"][-1]["tasks"] == now
+    last = cli.json("history", "r")["points"][-1]["tasks"]
+    for task, values in now.items():
+        assert all(last[task][key] == values[key] for key in ("window", "lifetime", "invalid_rows"))
     rows = list(csv.DictReader(io.StringIO(cli.run("history", "r", "--csv").stdout)))
     assert [(row["step"], row["task"]) for row in rows[-3:]] == [("300", task) for task in now]
     for row in rows[-3:]:
-        for scope in ("window", "lifetime"):
-            for metric, value in now[row["task"]][scope].items():
+        for scope in ("window", "lifetime", "interval"):
+            for metric, value in last[row["task"]][scope].items():
                 cell = row[f"{scope}.{metric}"]
                 assert (float(cell) if cell else None) == value
     assert (rows[-1]["window.auc"], rows[-1]["invalid_rows"]) == ("", "1")

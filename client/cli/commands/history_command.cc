@@ -1,7 +1,9 @@
 // The subcommands that read the history.
 
 #include <algorithm>
+#include <iterator>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
@@ -9,6 +11,7 @@
 #include "client/cli/report/evaluation_report.h"
 #include "client/cli/report/from_proto.h"
 #include "client/cli/report/history_report.h"
+#include "client/cli/report/interval_report.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/side_by_side.h"
 #include "client/core/trainer/status_macros.h"
@@ -18,7 +21,7 @@ namespace recmeter::client {
 namespace {
 
 constexpr const char* kNoPoints =
-    "no points yet; the daemon records one at each --history-interval-ms in which the run has new rows";
+    "no points yet; a run gets them with its rows, unless the daemon has --history-interval-ms 0";
 
 bool Contains(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
@@ -41,7 +44,12 @@ void KeepLeadingValues(const std::vector<std::string>& named, v1::TaskSnapshot& 
   }
   const bool only_leading = named.empty() && !leading.empty();
   const bool with_bound = Contains(named, "auc_error_bound") || Contains(named, "lifetime.auc_error_bound");
-  for (auto* values : {task.mutable_window(), task.mutable_lifetime()}) {
+  if (only_leading && Contains(leading, "ne")) leading.insert(leading.end(), {"worst_ne", "worst_step"});
+  std::vector lists = {task.mutable_window(), task.mutable_lifetime(), task.mutable_interval()};
+  for (v1::IntervalPart& part : *task.mutable_interval_parts()) {
+    if (Contains(leading, "ne")) lists.push_back(part.mutable_interval());
+  }
+  for (auto* values : lists) {
     EraseIf(*values, [&](const v1::MetricValue& value) {
       return value.name() == "auc_error_bound" ? !with_bound : only_leading && !Contains(leading, value.name());
     });
@@ -59,14 +67,30 @@ void Narrow(v1::Snapshot& snapshot, const HistoryQuery& query, const std::vector
 struct Recorded {
   v1::RunInfo run;
   std::vector<v1::HistoryPoint> points;
+  std::vector<SpikeReading> spikes;
 };
 
 absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, const HistoryQuery& query,
                                const std::vector<std::string>& tasks, bool brief) {
   CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
-  CLIENT_ASSIGN_OR_RETURN(points, client.GetHistory(name, query));
-  for (v1::HistoryPoint& point : points) Narrow(*point.mutable_snapshot(), query, tasks, brief);
-  return Recorded{std::move(run), std::move(points)};
+  CLIENT_ASSIGN_OR_RETURN(history, client.GetHistoryAndSpikes(name, query));
+  std::vector<SpikeReading> spikes = SpikesOf(history);
+  std::erase_if(spikes, [&](const SpikeReading& spike) { return !tasks.empty() && !Contains(tasks, spike.task); });
+  std::vector points(std::make_move_iterator(history.mutable_points()->begin()),
+                     std::make_move_iterator(history.mutable_points()->end()));
+  // A single step is its own worst.
+  const bool shows_worst =
+      !brief || std::ranges::any_of(query.metrics, [](const auto& one) { return absl::StrContains(one, "worst_"); }) ||
+      std::ranges::any_of(
+          points, [](const auto& point) { return point.has_first_step() && point.first_step() != point.step(); });
+  for (v1::HistoryPoint& point : points) {
+    Narrow(*point.mutable_snapshot(), query, tasks, brief);
+    for (v1::TaskSnapshot& task : *point.mutable_snapshot()->mutable_tasks()) {
+      if (!shows_worst)
+        EraseIf(*task.mutable_interval(), [](const auto& value) { return value.name().starts_with("worst_"); });
+    }
+  }
+  return Recorded{std::move(run), std::move(points), std::move(spikes)};
 }
 
 // For --evaluation, whose results stand in for the points.
@@ -96,12 +120,15 @@ absl::StatusOr<std::string> History(const Arguments& arguments) {
              ? "no point is in that range; widen it, or leave out --since, --min-step and --max-step"
              : kNoPoints);
   }
-  if (arguments.json) return HistoryJson(recorded.run, recorded.points, evaluations);
-  const Readings history = FromProto(recorded.points);
+  if (arguments.json) return HistoryJson(recorded.run, recorded.points, evaluations, recorded.spikes);
+  const Readings history = query.parts ? PartsAsTasks(recorded.points) : FromProto(recorded.points);
   if (arguments.csv) return HistoryCsv(history);
   std::string text;
-  if (!history.empty())
-    text = arguments.plot ? HistoryPlots(history, OutputSize(), Appearance::OfOutput()) : HistoryText(history);
+  if (!history.empty()) {
+    text = arguments.plot ? HistoryPlots(history, recorded.spikes, OutputSize(), Appearance::OfOutput())
+                          : HistoryText(history);
+    text += SpikesText(recorded.spikes);
+  }
   if (evaluations.empty()) return text;
   const EvaluationSeries series = SeriesOf(evaluations);
   return absl::StrCat(

@@ -66,7 +66,8 @@ inline void AddHistory(CLI::App& app, Action& chosen) {
   CLI::Option* csv = history.add_flag("--csv", arguments.csv, "Print CSV")->excludes(plot);
   history.add_flag("--json", arguments.json, "Print JSON")->excludes(plot, csv);
   AddRepeated(history, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (all)");
-  AddMetrics(history, query.metrics, "The metrics to show, such as ne,window.auc (auc,ne; all in CSV and JSON)");
+  AddMetrics(history, query.metrics, "The metrics to show, such as auc,interval.ne (auc,ne; all in CSV and JSON)");
+  history.add_flag("--parts", query.parts, "Show the intervals of each rank and slice")->excludes(plot);
   AddEvaluation(history, arguments.evaluation, "Show only the evaluations of this name, as the points");
   AddStep(history, "--min-step", query.min_step, "Only points from this step on");
   AddStep(history, "--max-step", query.max_step, "Only points up to this step");

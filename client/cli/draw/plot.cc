@@ -5,8 +5,6 @@
 #include <cstdint>
 #include <optional>
 
-#include "client/cli/draw/axes.h"
-
 namespace recmeter::client {
 namespace {
 
@@ -124,7 +122,13 @@ Lines HorizontalAxis(const Plot& plot, Range range, int margin, int width) {
     labels = labels.Fitted(start).Add(mark.label, Style::kDim);
   }
   Line axis(Repeated(" ", margin - 1) + "└", Style::kDim);
-  for (const bool mark : marked) axis.Add(mark ? "┬" : "─", Style::kDim);
+  for (int column = 0; column < columns; ++column) {
+    const bool is_flagged = std::ranges::any_of(plot.flags, [&](const Range& flag) {
+      return flag.high >= range.low && flag.low <= range.high && PartOf(flag.low, range, columns) <= column &&
+             column <= PartOf(flag.high, range, columns);
+    });
+    axis.Add(is_flagged ? "^" : marked[column] ? "┬" : "─", is_flagged ? Style::kBad : Style::kDim);
+  }
   return {axis, labels};
 }
 

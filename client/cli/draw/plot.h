@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cli/draw/axes.h"
 #include "client/cli/draw/line.h"
 
 namespace recmeter::client {
@@ -34,6 +35,8 @@ struct Plot {
   std::vector<Series> series;
   // Stands in for a plot with no finite point.
   std::string if_empty = "no values";
+  // Stretches of the x axis to call attention to.
+  std::vector<Range> flags;
 };
 
 // The least size that has room for a curve. A smaller plot is its title alone.

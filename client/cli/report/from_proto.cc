@@ -16,7 +16,8 @@ Value FromProto(const v1::MetricValue& value, const char* scope) {
   Value plain{.scope = scope,
               .metric = value.name(),
               .is_count = value.result_case() == v1::MetricValue::kCount,
-              .undefined = value.undefined()};
+              .undefined = value.undefined(),
+              .unread = value.unread()};
   if (plain.is_count) plain.number = static_cast<double>(value.count());
   if (value.result_case() == v1::MetricValue::kValue) plain.number = value.value();
   return plain;
@@ -40,6 +41,7 @@ TaskReading FromProto(const v1::TaskSnapshot& task) {
   std::vector<Value> values;
   for (const v1::MetricValue& value : task.window()) values.push_back(FromProto(value, kWindow));
   for (const v1::MetricValue& value : task.lifetime()) values.push_back(FromProto(value, kLifetime));
+  for (const v1::MetricValue& value : task.interval()) values.push_back(FromProto(value, kInterval));
   const v1::InvalidRows& invalid = task.invalid_rows();
   return {task.name(), std::move(values), invalid.weight() + invalid.prediction() + invalid.label()};
 }

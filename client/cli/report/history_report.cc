@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 #include <vector>
 
@@ -14,7 +15,8 @@
 namespace recmeter::client {
 namespace {
 
-// One of each scope and metric that the newest point has, with a metric's scopes side by side.
+// One of each scope and metric that the newest point has, with a metric's window and lifetime side by side. Those of
+// the interval come last.
 std::vector<const Value*> ValueColumns(const Readings& history) {
   std::vector<const Value*> columns;
   if (history.empty()) return columns;
@@ -25,6 +27,11 @@ std::vector<const Value*> ValueColumns(const Readings& history) {
         const Value* value = task.Find(scope, metric);
         if (value != nullptr && seen.insert(value->Name()).second) columns.push_back(value);
       }
+    }
+  }
+  for (const TaskReading& task : history.back()->tasks) {
+    for (const Value& value : task.values()) {
+      if (seen.insert(value.Name()).second) columns.push_back(&value);
     }
   }
   return columns;
@@ -42,8 +49,8 @@ std::string CsvCell(const std::string& name) {
 
 }  // namespace
 
-Plot CurvesOf(const Readings& history, const std::string& task, const std::string& metric, std::string_view scope,
-              double share) {
+Plot CurvesOf(const Readings& history, std::span<const SpikeReading> spikes, const std::string& task,
+              const std::string& metric, const std::vector<std::string_view>& scopes, double share) {
   const bool by_step = IsByStep(history);
   const auto x_of = [by_step](const Reading& point) { return static_cast<double>(by_step ? *point.step : point.rows); };
   Plot plot{.title = Line(metric, Style::kBold), .x_name = by_step ? "step" : "rows", .whole_x = true};
@@ -51,18 +58,20 @@ Plot CurvesOf(const Readings& history, const std::string& task, const std::strin
   const double last_x = x_of(*history.back());
   const double first_x = share < 1 ? last_x - share * (last_x - x_of(*history.front())) : -INFINITY;
 
-  for (const std::string name : {kWindow, kLifetime}) {
-    const Value* newest = history.back()->Find(task, name, metric);
-    if (newest == nullptr || (!scope.empty() && scope != name)) continue;
-    if (!newest->number) plot.if_empty = absl::StrCat("undefined (", CauseOf(newest->undefined), ")");
-    Series series{
-        .name = name, .style = name == kWindow ? Style::kFirst : Style::kSecond, .dotted = !plot.series.empty()};
+  for (const std::string_view name : scopes) {
+    const Style style = name == kWindow ? Style::kFirst : name == kLifetime ? Style::kSecond : Style::kPlain;
+    Series series{.name = std::string(name), .style = style, .dotted = name == kLifetime && !plot.series.empty()};
     for (const auto& reading : history) {
-      if (x_of(*reading) < first_x) continue;
       const Value* value = reading->Find(task, name, metric);
-      series.points.push_back({x_of(*reading), value == nullptr ? NAN : value->number.value_or(NAN)});
+      if (value == nullptr || value->unread || x_of(*reading) < first_x) continue;
+      series.points.push_back({x_of(*reading), value->number.value_or(NAN)});
+      if (!value->number) plot.if_empty = absl::StrCat("undefined (", CauseOf(value->undefined), ")");
     }
-    plot.series.push_back(std::move(series));
+    if (!series.points.empty()) plot.series.push_back(std::move(series));
+  }
+  for (const SpikeReading& spike : spikes) {
+    if (!by_step || spike.task != task) continue;
+    plot.flags.push_back({static_cast<double>(spike.first_step), static_cast<double>(spike.last_step)});
   }
   return plot;
 }
@@ -72,14 +81,23 @@ std::string HistoryText(const Readings& history) {
   std::vector<std::string> headings = {"task", "time", "step", "rows"};
   for (const Value* column : columns) headings.push_back(column->Name());
   Table table(headings, /*text_columns=*/2);
-  for (const TaskReading& task : history.back()->tasks) {
-    for (const auto& reading : history) {
-      std::vector<std::string> row = {task.name,
+  // Task by task, in the order in which they first come.
+  std::map<std::string_view, size_t> places;
+  std::vector<std::vector<std::pair<const Reading*, const TaskReading*>>> curves;
+  for (const auto& reading : history) {
+    for (const TaskReading& task : reading->tasks) {
+      const auto [place, is_new] = places.try_emplace(task.name, curves.size());
+      (is_new ? curves.emplace_back() : curves[place->second]).emplace_back(reading.get(), &task);
+    }
+  }
+  for (const auto& curve : curves) {
+    for (const auto& [reading, task] : curve) {
+      std::vector<std::string> row = {task->name,
                                       absl::FormatTime("%m-%d %H:%M:%S", reading->time, absl::LocalTimeZone()),
                                       reading->step ? WithCommas(*reading->step) : "-", WithCommas(reading->rows)};
       for (const Value* column : columns) {
-        const Value* value = reading->Find(task.name, column->scope, column->metric);
-        row.push_back(value == nullptr ? "" : value->number ? NumberText(*value) : "undefined");
+        const Value* value = task->Find(column->scope, column->metric);
+        row.push_back(value == nullptr || value->unread ? "" : value->number ? NumberText(*value) : "undefined");
       }
       table.AddRow(row);
     }
@@ -87,11 +105,13 @@ std::string HistoryText(const Readings& history) {
   return table.Render();
 }
 
-std::string HistoryPlots(const Readings& history, Size terminal, const Appearance& appearance) {
+std::string HistoryPlots(const Readings& history, std::span<const SpikeReading> spikes, Size terminal,
+                         const Appearance& appearance) {
   std::vector<Plot> plots;
   for (const TaskReading& task : history.back()->tasks) {
     for (const std::string& metric : task.Metrics()) {
-      Plot& plot = plots.emplace_back(CurvesOf(history, task.name, metric));
+      if (metric == "worst_step") continue;
+      Plot& plot = plots.emplace_back(CurvesOf(history, spikes, task.name, metric, {kWindow, kLifetime, kInterval}));
       plot.title = Line(Abbreviated(task.name, terminal.width / 3) + " ").Add(plot.title);
     }
   }

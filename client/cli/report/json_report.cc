@@ -46,14 +46,26 @@ Json ToJson(const v1::Slice& slice) {
           {"undefined", reasons}};
 }
 
+Json ToJson(const v1::IntervalPart& part) {
+  Json reasons = Json::object();
+  const Json interval = ValuesOf(part.interval(), kInterval, reasons);
+  Json json = part.has_rank() ? Json{{"rank", part.rank()}, {"rank_count", part.rank_count()}}
+                              : Json{{"column", part.column()}, {"value", part.value()}};
+  json.update({{"name", part.name()}, {"interval", interval}, {"undefined", reasons}});
+  return json;
+}
+
 Json ToJson(const v1::TaskSnapshot& task) {
   Json reasons = Json::object();
   const Json window = ValuesOf(task.window(), kWindow, reasons);
   const Json lifetime = ValuesOf(task.lifetime(), kLifetime, reasons);
+  const Json interval = ValuesOf(task.interval(), kInterval, reasons);
   Json json = {{"window", window},
                {"lifetime", lifetime},
                {"undefined", reasons},
                {"invalid_rows", ToJson(task.invalid_rows())}};
+  if (!interval.empty()) json["interval"] = interval;
+  for (const v1::IntervalPart& part : task.interval_parts()) json["interval_parts"].push_back(ToJson(part));
   for (const v1::Slice& slice : task.slices()) json["slices"].push_back(ToJson(slice));
   if (!task.slices().empty()) json["omitted_slices"] = task.omitted_slices();
   return json;
@@ -137,6 +149,7 @@ Json GapsOf(const v1::Snapshot& snapshot) {
 Json ToJson(const v1::HistoryPoint& point) {
   const v1::Snapshot& snapshot = point.snapshot();
   return {{"step", point.has_step() ? Json(point.step()) : Json()},
+          {"first_step", point.has_first_step() ? Json(point.first_step()) : Json()},
           {"time", TimeUtil::ToString(snapshot.time())},
           {"attempt", snapshot.attempt()},
           {"sequence", snapshot.sequence()},
@@ -303,13 +316,26 @@ std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing>
 }
 
 std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points,
-                        std::span<const v1::Snapshot> evaluations) {
+                        std::span<const v1::Snapshot> evaluations, std::span<const SpikeReading> spikes) {
+  Json list = Json::array();
+  for (const SpikeReading& spike : spikes) {
+    list.push_back({{"task", spike.task},
+                    {"first_step", spike.first_step},
+                    {"last_step", spike.last_step},
+                    {"ne", spike.ne},
+                    {"ne_before", spike.ne_before},
+                    {"ongoing", spike.ongoing}});
+  }
   Json results = Json::array();
   for (const v1::Snapshot& result : evaluations) {
     results.push_back(EvaluationFacts(result));
     results.back()["tasks"] = TasksOf(result);
   }
-  return Dump({{"run", run.name()}, {"run_id", run.run_id()}, {"points", ArrayOf(points)}, {"evaluations", results}}) +
+  return Dump({{"run", run.name()},
+               {"run_id", run.run_id()},
+               {"points", ArrayOf(points)},
+               {"spikes", list},
+               {"evaluations", results}}) +
          "\n";
 }
 

@@ -21,7 +21,7 @@ std::string DeliveryJson(int64_t sent_rows, const v1::Snapshot& snapshot);
 std::string RunsJson(std::span<const ServedRun> listed, std::span<const Listing> listings);
 
 std::string HistoryJson(const v1::RunInfo& run, std::span<const v1::HistoryPoint> points,
-                        std::span<const v1::Snapshot> evaluations);
+                        std::span<const v1::Snapshot> evaluations, std::span<const SpikeReading> spikes);
 
 std::string CatalogueJson(std::span<const v1::MetricInfo> catalogue);
 

@@ -15,6 +15,7 @@ namespace recmeter::client {
 
 inline constexpr const char* kWindow = "window";
 inline constexpr const char* kLifetime = "lifetime";
+inline constexpr const char* kInterval = "interval";
 
 struct Value {
   // Such as "window.auc".
@@ -26,6 +27,20 @@ struct Value {
   bool is_count = false;
   // Why there is no number.
   std::string undefined;
+  // A point of the history has no number only because it was not read there.
+  bool unread = false;
+};
+
+struct SpikeReading {
+  // As `explain --steps` takes them.
+  std::string Steps() const { return std::to_string(first_step) + ":" + std::to_string(last_step); }
+
+  std::string task;
+  int64_t first_step = 0;
+  int64_t last_step = 0;
+  double ne = 0;
+  double ne_before = 0;
+  bool ongoing = false;
 };
 
 struct Reading;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -12,12 +13,16 @@
 namespace recmeter::client {
 namespace {
 
-// The newest point at each step, or at each count of rows.
+// The newest point that has all its values, at each step or at each count of rows.
 using Track = std::map<int64_t, const Reading*>;
 
 Track TrackOf(const Readings& history, bool by_step) {
   Track track;
-  for (const auto& reading : history) track[by_step ? *reading->step : reading->rows] = reading.get();
+  const auto has_unread = [](const TaskReading& task) { return std::ranges::any_of(task.values(), &Value::unread); };
+  for (const auto& reading : history) {
+    if (std::ranges::none_of(reading->tasks, has_unread))
+      track[by_step ? *reading->step : reading->rows] = reading.get();
+  }
   return track;
 }
 
@@ -32,6 +37,10 @@ std::vector<int64_t> CommonPlaces(const Track& a, const Track& b, size_t max_poi
     }
   }
   std::vector<int64_t> all(places.begin(), places.end());
+  // Enough points that both have spare all interpolation.
+  constexpr std::ptrdiff_t kEnoughShared = 5;
+  const auto is_shared = [&](int64_t at) { return a.contains(at) && b.contains(at); };
+  if (std::ranges::count_if(all, is_shared) >= kEnoughShared) std::erase_if(all, std::not_fn(is_shared));
   if (max_points == 0 || all.size() <= max_points) return all;
   std::vector<int64_t> kept;
   for (size_t count = 1; count <= max_points; ++count) kept.push_back(all[count * all.size() / max_points - 1]);
@@ -71,7 +80,7 @@ SideBySide SideBySide::Of(const Readings& a, const Readings& b, size_t max_point
   if (!both.overlap) return both;
   for (const TaskReading& task : a.back()->tasks) {
     for (const Value& value : task.values()) {
-      if (b.back()->Find(task.name, value.scope, value.metric) == nullptr) continue;
+      if (b.back()->Find(task.name, value.scope, value.metric) == nullptr || value.metric == "worst_step") continue;
       Series& series = both.series.emplace_back(Series{.task = task.name, .name = value.Name()});
       for (const int64_t at : places) {
         series.points.push_back({at,

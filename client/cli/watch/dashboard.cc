@@ -7,7 +7,7 @@
 namespace recmeter::client {
 namespace {
 
-constexpr const char* kScopes[] = {"", kWindow, kLifetime};
+constexpr const char* kScopes[] = {"", kWindow, kLifetime, kInterval};
 
 struct Zoom {
   double share;

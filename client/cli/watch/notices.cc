@@ -68,6 +68,14 @@ Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const S
     if (const std::string rest = Elsewhere(*run.reading); !rest.empty())
       lines.emplace_back("! " + rest, Style::kWarning);
   }
+  if (!run.spikes.empty()) {
+    const SpikeReading& spike = *std::ranges::max_element(run.spikes, {}, &SpikeReading::last_step);
+    const std::string more = run.spikes.size() > 1 ? absl::StrCat(", the last of ", run.spikes.size()) : "";
+    lines.push_back(Line(absl::StrFormat("! spike: NE of %s %.3f to %.3f at steps %s%s", Abbreviated(spike.task, 20),
+                                         spike.ne_before, spike.ne, spike.Steps(), more),
+                         spike.ongoing ? Style::kBad : Style::kWarning)
+                        .Add("; see `recmeter explain`", Style::kDim));
+  }
   if (scene.task != nullptr) {
     if (scene.task->part && !scene.task->part->fault.empty()) {
       lines.emplace_back("! this task is incomplete: " + scene.task->part->fault, Style::kBad);
@@ -110,7 +118,7 @@ Lines HelpPage() {
       {"↑ ↓  k j", "previous or next run"},
       {"← →  h l  Tab", "previous or next task"},
       {"m  M", "next or previous metric"},
-      {"s", "curves of both scopes, the window or the lifetime"},
+      {"s", "curves of window and lifetime, of either, or of the intervals"},
       {"z", "curves of the whole run, its last 50% or its last 10%"},
       {"v  e", "all the task's values; the curves of its evaluations"},
       {"r", "the ranks, those that lag first; Space and b turn the page"},
@@ -119,6 +127,7 @@ Lines HelpPage() {
       {"", ""},
       {"window", "the run's latest rows; the list of runs shows these values"},
       {"lifetime", "all rows since the run was opened or reset"},
+      {"interval", "the rows between two points; ^ on the axis marks a spike of NE"},
       {"lagging", "a rank is behind the leader, disconnected or not there"},
       {"idle", "no batch has come for a while"},
       {"stale", "the daemon gives no answer, so these are its last values"},

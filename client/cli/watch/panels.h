@@ -46,7 +46,7 @@ Lines RanksPanel(const Scene& scene, Size size, int& page);
 // In task_panels.cc. They need a task.
 Lines TasksPanel(const Scene& scene, Size size);
 Lines ValuesPanel(const Scene& scene, Size size);
-// `scope` and `share` are as for CurvesOf.
+// An empty `scope` means the window and the lifetime. `share` is as for CurvesOf.
 Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double share);
 // As many of the scene's metrics as have room.
 Lines PlotsPanel(const Scene& scene, Size size, const std::function<Plot(const std::string& metric)>& plot_of);

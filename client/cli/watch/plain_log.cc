@@ -76,6 +76,7 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
   std::map<std::string, std::string> before = std::exchange(said_, {});
   const std::map<std::string, std::string> ids_before = std::exchange(ids_, {});
   const std::map<std::string, absl::Time> sealed_before = std::exchange(sealed_, {});
+  const std::set<std::string> spikes_before = std::exchange(spikes_, {});
   const auto is_news = [&](const std::string& subject, const std::string& summary) {
     said_[subject] = summary;
     const auto earlier = before.extract(subject);
@@ -95,6 +96,14 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
       ids_[subject] = run.id;
       if (const auto earlier = ids_before.find(subject); earlier != ids_before.end() && earlier->second != run.id) {
         absl::StrAppend(&lines, time, subject, " status=replaced\n");
+      }
+      for (const SpikeReading& spike : run.spikes) {
+        const std::string task = Field("task", spike.task);
+        const std::string key = absl::StrCat(run.id, task, spike.first_step, spike.ongoing ? "+" : "");
+        spikes_.insert(key);
+        if (spikes_before.contains(key)) continue;
+        absl::StrAppendFormat(&lines, "%s%s status=spike%s steps=%s ne=%.6f ne_before=%.6f%s\n", time, subject, task,
+                              spike.Steps(), spike.ne, spike.ne_before, spike.ongoing ? " ongoing=true" : "");
       }
       // Lines come only from polls, so they are never late.
       const char* const state = NameOf(StateOf(run, run.confirmed, interval_));

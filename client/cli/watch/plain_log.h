@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@ class PlainLog {
   // Which run had each name.
   std::map<std::string, std::string> ids_;
   std::map<std::string, absl::Time> sealed_;  // The latest evaluation, by run and name.
+  std::set<std::string> spikes_;              // Those that have had their line.
 };
 
 }  // namespace recmeter::client

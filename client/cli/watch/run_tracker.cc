@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/report/from_proto.h"
+#include "client/cli/report/interval_report.h"
 #include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr absl::Duration kPaceSpan = absl::Seconds(10);
 constexpr absl::Duration kHistoryInterval = absl::Seconds(10);
+constexpr absl::Duration kSpikesInterval = absl::Seconds(3);
 // A run without a batch for this long, and without a connected rank, is not expected to change.
 constexpr absl::Duration kDormancy = absl::Minutes(1);
 
@@ -50,6 +52,18 @@ void RunTracker::Update(const Client& client, const v1::RunInfo& run, absl::Time
     history_due_ = absl::InfinitePast();
   }
   if (focus) FollowHistory(client);
+  FollowSpikes(client);
+}
+
+void RunTracker::FollowSpikes(const Client& client) {
+  if (view_.reading->sequence == spikes_sequence_ || absl::Now() < spikes_due_) return;
+  spikes_due_ = absl::Now() + kSpikesInterval;
+  // No point is that old.
+  const auto history =
+      client.GetHistoryAndSpikes(view_.name, {.metrics = {"interval.rows"}, .max_time = absl::UnixEpoch()});
+  if (!history.ok()) return;
+  view_.spikes = SpikesOf(*history);
+  spikes_sequence_ = view_.reading->sequence;
 }
 
 void RunTracker::Fail(const absl::Status& error) {
@@ -80,8 +94,9 @@ absl::Status RunTracker::Read(const Client& client, const v1::RunInfo& run, bool
 
 // A snapshot would make the daemon load a run that it has left on disk. Its newest point often has the same values.
 bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
-  const absl::StatusOr<std::vector<v1::HistoryPoint>> points = client.GetHistory(run.name(), {.max_points = 1});
+  absl::StatusOr<std::vector<v1::HistoryPoint>> points = client.GetHistory(run.name(), {.max_points = 1});
   if (!points.ok() || points->empty()) return false;
+  for (v1::TaskSnapshot& task : *points->back().mutable_snapshot()->mutable_tasks()) task.clear_interval();
   Reading reading = FromProto(points->back());
   if (!reading.parts.empty() || reading.rows != run.rows() || reading.attempt != run.attempt()) return false;
   const absl::StatusOr<v1::RunInfo> described = client.DescribeRun(run.name());

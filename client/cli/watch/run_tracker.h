@@ -32,11 +32,14 @@ class RunTracker {
   void ReadEvaluations(const Client& client, const v1::RunInfo& run, bool focus);
   void MeasurePace(const Sample& sample);
   void FollowHistory(const Client& client);
+  void FollowSpikes(const Client& client);
 
   absl::Duration interval_;
   RunView view_;
   std::string evaluations_read_;  // What the listing said of them then.
   std::deque<Sample> samples_;
+  uint64_t spikes_sequence_ = 0;  // Of the reading when they were last read.
+  absl::Time spikes_due_ = absl::InfinitePast();
   Readings recorded_;
   absl::Time history_due_ = absl::InfinitePast();
   Readings seen_;  // The readings that are newer than `recorded_`.

@@ -73,8 +73,9 @@ Lines ValuesPanel(const Scene& scene, Size size) {
 }
 
 Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double share) {
+  const auto scopes = scope.empty() ? std::vector<std::string_view>{kWindow, kLifetime} : std::vector{scope};
   return PlotsPanel(scene, size, [&](const std::string& metric) {
-    Plot plot = CurvesOf(scene.run->history, scene.task->name, metric, scope, share);
+    Plot plot = CurvesOf(scene.run->history, scene.run->spikes, scene.task->name, metric, scopes, share);
     if (scene.run->history.empty())
       plot.if_empty = scene.run->reading->rows == 0 ? "no rows yet" : "reading the history…";
     return plot;

@@ -18,12 +18,13 @@ from recmeter._credentials import Credentials, connection_settings
 from recmeter._errors import RecmeterError, require_extra, warn
 from recmeter._explanation import Explanation, from_explanation, to_step_range
 from recmeter._joins import RunComparison
-from recmeter._results import HistoryPoint, RunInfo, Snapshot
+from recmeter._results import HistoryPoint, RunInfo, Snapshot, Spike
 from recmeter._supervisor import Supervisor
 from recmeter._tags import to_tags
 
 _LEAST_TIMEOUT_SECONDS = 0.001
 _JOIN_SECONDS = 600.0
+_MOST_RESTARTS = 10
 _RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
 
 
@@ -128,8 +129,12 @@ class Client:
         min_time: datetime | None = None,
         max_time: datetime | None = None,
         max_points: int | None = None,
+        parts: bool = False,
     ) -> list[HistoryPoint]:
-        """Returns the recorded snapshots within the inclusive bounds, oldest first, thinned evenly to `max_points`."""
+        """Returns the points within the inclusive bounds, oldest first, thinned evenly to `max_points`.
+
+        `metrics` may name the third scope, as in "interval.ne". With `parts`, each rank and slice has its interval too.
+        """
         fields: dict[str, Any] = _given_counts(min_step=min_step, max_step=max_step)
         for name, bound in (("min_time", min_time), ("max_time", max_time)):
             if bound is not None:
@@ -138,8 +143,25 @@ class Client:
                 fields[name] = _convert.to_bound(name, bound)
         if max_points is not None:
             fields["max_points"] = _config.check_integer("max_points", max_points, least=1, bits=32)
-        response = self._call("GetHistory", run=run, metrics=_config.check_names("metrics", metrics), **fields)
-        return [_convert.from_history_point(point) for point in response["points"]]
+        fields.update(run=run, metrics=_config.check_names("metrics", metrics), parts=bool(parts), page_bytes=2**32 - 1)
+        points: list[HistoryPoint] = []
+        token, restarts = "", 0
+        while True:
+            try:
+                page = self._call("GetHistory", page_token=token, **fields)
+            except RecmeterError as error:
+                if error.code != "ABORTED" or restarts == _MOST_RESTARTS:
+                    raise
+                points, token, restarts = [], "", restarts + 1  # The points were thinned meanwhile.
+                continue
+            points += map(_convert.from_history_point, page["points"])
+            if not (token := page["next_page_token"]):
+                return points
+
+    def spikes(self, run: str) -> list[Spike]:
+        """Returns the spikes of NE that the history keeps, by task and then oldest first."""
+        no_points = {"metrics": ["interval.rows"], "max_time": "1970-01-01T00:00:00Z"}
+        return _convert.from_spikes(self._call("GetHistory", run=run, **no_points))
 
     def explain(
         self,

@@ -14,12 +14,14 @@ from recmeter._results import (
     EvaluationId,
     EvaluationSummary,
     HistoryPoint,
+    IntervalPart,
     NoValues,
     RankState,
     Rewind,
     RunInfo,
     Slice,
     Snapshot,
+    Spike,
     TaskSnapshot,
 )
 from recmeter._selections import InputInfo
@@ -99,7 +101,11 @@ def _with_parts(whole: Snapshot, messages: list[Fields]) -> Snapshot:
 
 
 def from_history_point(message: Fields) -> HistoryPoint:
-    return HistoryPoint(step=message["step"], snapshot=from_snapshot(message["snapshot"]))
+    return _make(HistoryPoint, message, snapshot=from_snapshot(message["snapshot"]))
+
+
+def from_spikes(message: Fields) -> list[Spike]:
+    return [_make(Spike, spike, task=task["name"]) for task in message["tasks"] for spike in task["spikes"]]
 
 
 def from_rewind(message: Fields, step: int) -> Rewind:
@@ -196,11 +202,18 @@ def _task_snapshot(message: Fields, mapping: type[dict[str, float]]) -> TaskSnap
     return TaskSnapshot(
         window=mapping(window),
         lifetime=mapping(lifetime),
-        undefined=undefined,
+        undefined=undefined | _reasons(message["interval"], "interval."),
         invalid_rows=message["invalid_rows"] or dict.fromkeys(("weight", "prediction", "label"), 0),
         slices=tuple(map(_slice, message["slices"])),
         omitted_slices=message["omitted_slices"],
+        interval=_numbers(message["interval"]),
+        interval_parts=tuple(map(_interval_part, message["interval_parts"])),
     )
+
+
+def _interval_part(message: Fields) -> IntervalPart:
+    values, reasons = _numbers(message["interval"]), _reasons(message["interval"], "interval.")
+    return _make(IntervalPart, message, column=message["column"] or None, interval=values, undefined=reasons)
 
 
 def _slice(message: Fields) -> Slice:

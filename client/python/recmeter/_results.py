@@ -32,6 +32,18 @@ class Slice:
 
 
 @dataclass(frozen=True, kw_only=True)
+class IntervalPart:
+    """The rows of a history point's interval that came from one rank, or that are in one slice."""
+
+    name: str
+    """Such as "rank=3" or "country=DE"."""
+    rank: int | None
+    column: str | None
+    interval: Mapping[str, float]
+    undefined: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class TaskSnapshot:
     """One task's values by metric name. An undefined value is NaN."""
 
@@ -44,6 +56,9 @@ class TaskSnapshot:
     slices: tuple[Slice, ...] = ()
     """The 256 with the most rows, largest first."""
     omitted_slices: int = 0
+    interval: Mapping[str, float] = field(default_factory=dict)
+    """Only in the history: over the rows since the previous point."""
+    interval_parts: tuple[IntervalPart, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +151,7 @@ class Snapshot:
         for name, task in self.tasks.items():
             values.update({f"{name}/window/{metric}": value for metric, value in task.window.items()})
             values.update({f"{name}/lifetime/{metric}": value for metric, value in task.lifetime.items()})
+            values.update({f"{name}/interval/{metric}": value for metric, value in task.interval.items()})
             values[f"{name}/invalid_rows"] = sum(task.invalid_rows.values())
             for part in task.slices:
                 start = f"{name}/slices/{part.name or part.value}"
@@ -145,10 +161,24 @@ class Snapshot:
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryPoint:
-    """A snapshot that the daemon recorded, without its `ranks`. `step` is the highest of any rank in it."""
+    """A run's values at the end of a step, without its `ranks`. Its interval begins with `first_step`."""
 
     step: int | None
     snapshot: Snapshot
+    first_step: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spike:
+    """Consecutive steps at which a task's NE lay clearly above that of the steps before."""
+
+    task: str
+    first_step: int
+    last_step: int
+    rows: int
+    ne: float
+    ne_before: float
+    ongoing: bool
 
 
 @dataclass(frozen=True, kw_only=True)

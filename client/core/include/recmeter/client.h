@@ -94,13 +94,15 @@ struct EvaluationsQuery {
 
 // Picks the points that match every field given. Bounds are inclusive.
 struct HistoryQuery {
-  std::vector<std::string> metrics;  // As in ReadOptions.
+  std::vector<std::string> metrics;  // As in ReadOptions, or such as "interval.ne".
   std::optional<int64_t> min_step;
   std::optional<int64_t> max_step;
   std::optional<absl::Time> min_time;
   std::optional<absl::Time> max_time;
   // Thins the answer evenly to this many, keeping the newest. 0 means all.
   uint32_t max_points = 0;
+  // Also gives each interval by rank and by slice.
+  bool parts = false;
 };
 
 struct CurvesQuery {
@@ -143,7 +145,10 @@ class Client {
   // The results of the sealed evaluations, oldest first, without their ranks and slices.
   absl::StatusOr<std::vector<v1::Snapshot>> ListEvaluations(std::string_view run,
                                                             const EvaluationsQuery& query = {}) const;
-  // The snapshots that the daemon has recorded, oldest first.
+  // The points, oldest first, and each task's spikes. It fetches every page.
+  absl::StatusOr<v1::GetHistoryResponse> GetHistoryAndSpikes(std::string_view run,
+                                                             const HistoryQuery& query = {}) const;
+  // The points alone.
   absl::StatusOr<std::vector<v1::HistoryPoint>> GetHistory(std::string_view run, const HistoryQuery& query = {}) const;
   // The daemon's objections, an unknown run among them, come from the watcher's first Next. It takes one
   // daemon only; poll GetSnapshot for a spread run.

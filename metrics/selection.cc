@@ -16,7 +16,7 @@
 namespace recmeter {
 namespace {
 
-constexpr size_t kMaxValues = 65'536;  // Of a run.
+constexpr size_t kMaxValues = size_t{64} * kMaxTasks;  // Of a run.
 
 bool IsOfTaskTotals(Recipe recipe) { return recipe >= Recipe::kTaskSums; }
 

@@ -11,7 +11,11 @@ int main(int argc, char** argv) {
   const std::variant<server::Flags, int> parsed = server::ParseFlags(argc, argv);
   const auto* const flags = std::get_if<server::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
-  server::KeepFreedMessageMemory();
+  if (flags->daemon.limits.host_memory_bytes > 0) {
+    server::ReturnFreedMessageMemory();
+  } else {
+    server::KeepFreedMessageMemory();
+  }
   server::SetLogLevel(flags->log_level);
   server::Log(server::LogLevel::kInfo, "recmeterd " RECMETER_VERSION " " + server::Describe(*flags));
   server::DaemonOptions options = flags->daemon;

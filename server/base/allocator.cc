@@ -16,6 +16,13 @@ void KeepFreedMessageMemory() {
 #endif
 }
 
+void ReturnFreedMessageMemory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 272 << 10);  // Above the largest of the CPU engine's arrays that lie on the heap.
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+#endif
+}
+
 std::jthread StartReturningMemory(std::chrono::milliseconds period) {
   return std::jthread([period](const std::stop_token& stop) {
     std::mutex mu;

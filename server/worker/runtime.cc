@@ -1,5 +1,7 @@
 #include "server/worker/runtime.h"
 
+#include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -46,14 +48,21 @@ void Runtime::OfferMemory(const void* owner, std::function<bool()> give_back) {
   }
 }
 
-bool Runtime::Reclaim() {
+bool Runtime::Reclaim(Time& deadline) {
+  bool is_any_busy = false;
   // Offers come and go while one is taken up, since that may step aside.
   for (auto next = offers_.begin(); next != offers_.end();) {
     const auto [owner, offer] = *next;
-    if (TryAs(offer.tenant, offer.give_back)) return true;
+    const std::optional<bool> given = TryAs(offer.tenant, offer.give_back);
+    if (given.value_or(false)) return true;
+    is_any_busy = is_any_busy || !given.has_value();
     next = offers_.upper_bound(owner);
   }
-  return false;
+  constexpr Duration kLongestWait = std::chrono::seconds(5);
+  deadline = std::min(deadline, Clock::now() + kLongestWait);
+  if (!is_any_busy || Clock::now() > deadline) return false;
+  Aside([] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
+  return true;
 }
 
 }  // namespace recmeter::server

@@ -65,7 +65,7 @@ class Runtime final : public Worker {
   template <typename Work>
   auto Allocate(const Work& work) {
     auto result = NoteFault(work());
-    while (IsExhausted(result) && Reclaim()) result = NoteFault(work());
+    for (Time deadline = kNever; IsExhausted(result) && Reclaim(deadline);) result = NoteFault(work());
     return result;
   }
 
@@ -90,8 +90,9 @@ class Runtime final : public Worker {
     return IsExhausted(result.status());
   }
 
-  // Takes up one offer, if it can.
-  bool Reclaim();
+  // Takes up one offer, or waits a little for a busy tenant, which may be about to free memory. False if it does
+  // neither. The first wait sets `deadline`, after which there are no more.
+  bool Reclaim(Time& deadline);
 
   const std::optional<int> device_;
   const FaultHandler on_fault_;

@@ -50,10 +50,10 @@ void Worker::Call(Tenant* tenant, std::function<void()> work) {
   done.get();
 }
 
-bool Worker::TryAs(Tenant* tenant, const std::function<bool()>& work) {
+std::optional<bool> Worker::TryAs(Tenant* tenant, const std::function<bool()>& work) {
   if (tenant == current_) return work();
   Lock lock(mu_);
-  if (tenant != nullptr && tenant->busy_) return false;
+  if (tenant != nullptr && tenant->busy_) return std::nullopt;
   Tenant* const outer = current_;
   bool result = false;
   RunPiece(tenant, lock, [&] { result = work(); });

@@ -87,8 +87,8 @@ class Worker : private Sharing {
   // Whose piece of work this is. Null in a Call without a tenant.
   Tenant* current() const { return current_; }
 
-  // Does `work` as a piece of the work of `tenant`, within the present one. False if that is busy with another.
-  bool TryAs(Tenant* tenant, const std::function<bool()>& work);
+  // Does `work` as a piece of the work of `tenant`, within the present one. Nothing if that is busy with another.
+  std::optional<bool> TryAs(Tenant* tenant, const std::function<bool()>& work);
 
  private:
   using Lock = std::unique_lock<std::mutex>;

@@ -128,7 +128,8 @@ def test_daemon_counts_its_work_and_its_refusals(daemon, raw):
     assert (scrape.value("recmeter_queued_batches"), scrape.value("recmeter_queued_bytes")) == (0, 0)
     assert scrape.value("recmeter_replay_seconds_count") == 1
     assert 0 < scrape.value("recmeter_replay_seconds_sum") < scrape.value("recmeter_worker_busy_seconds_total")
-    assert scrape.value("recmeter_engine_used_bytes") - before.value("recmeter_engine_used_bytes") >= 100_000 * 4
+    held_rows = 100_000 if daemon.backend == "gpu" else 40  # The CPU engine takes memory as rows come.
+    assert scrape.value("recmeter_engine_used_bytes") - before.value("recmeter_engine_used_bytes") >= held_rows * 12
     assert scrape.value("recmeter_disk_used_bytes") > 40 * 8
 
 

@@ -131,6 +131,17 @@ TEST_F(FollowingEngineTest, ParkedWindowComesBackWhereItWas) {
   EXPECT_EQ(engine_.Backend(), "gpu");
 }
 
+TEST_F(FollowingEngineTest, ParkedWindowWhoseShareIsTakenSaysSoAndWaits) {
+  engine_.Follow({1});
+  const ParkedWindow parked = ParkedWindow::Save(*WindowWithRows(30)).value();
+  std::unique_ptr<Window> other = WindowWithRows(30);
+  const std::unique_ptr<Window> window = engine_.OpenWindow({.tasks = {{}}, .window_rows = 30}).value();
+  EXPECT_THAT(parked.Restore(*window).ToString(), testing::AllOf(HasSubstr("until they can return"), HasSubstr("5%")));
+  other.reset();
+  ASSERT_EQ(parked.Restore(*window), absl::OkStatus());
+  EXPECT_EQ(window->Wait(Depth::kFull).value().rows, 4);
+}
+
 TEST_F(FollowingEngineTest, EvaluationMovesToTheHostWhenItOutgrowsItsShareOrCannotBeSealed) {
   engine_.Follow({1});
   for (const int batches : {20, 3}) {

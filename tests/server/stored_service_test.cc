@@ -1,5 +1,6 @@
 // A daemon with a data folder, on each real engine.
 
+#include "metrics/cpu/budget.h"
 #include "tests/engine/compare.h"
 #include "tests/engine/random_rows.h"
 #include "tests/server/service_fixture.h"
@@ -115,20 +116,23 @@ TEST_P(StoredServiceTest, ResumedJobEqualsAnUninterruptedOne) {
 TEST_P(StoredServiceTest, IdleRunMakesRoomForAnotherAndReturns) {
   const std::string config =
       " config { tasks { name: 'click' } grouping_keys: true window_rows: 1000 on_invalid: ON_INVALID_IGNORE }";
-  // The least limit, to a factor of 2, that holds one such run has no room for two.
+  // On a device, the least limit to a factor of 2 that holds one such run has no room for two.
   for (int64_t bytes = 1 << 20;; bytes *= 2) {
     ASSERT_LT(bytes, int64_t{1} << 33);
-    limits_.host_memory_bytes = limits_.device_memory_bytes = bytes;
+    limits_.device_memory_bytes = bytes;
     Start(1);
     if (Call(&Stub::OpenRun, "run: 'r'" + config).status.ok()) break;
   }
   SendAndClose("job", 1, 10);
+  if (GetParam() == "cpu") limits_.host_memory_bytes = cpu::PromisedBytes() + (64 << 10);
   storage_.idle = std::chrono::milliseconds(50);
   Start(1);
   ExpectSteps(Get(), 10);
   Eventually([&] { return Call(&Stub::OpenRun, "run: 'other'" + config).status.ok(); });
   ExpectSteps(Get(), 10);
   ASSERT_TRUE(Call(&Stub::DeleteRun, "run: 'other'").status.ok());
+  limits_.host_memory_bytes = 0;
+  if (GetParam() == "cpu") Start(1);  // Further rows touch more of the histogram.
   SendAndClose("job", 11, 12);
   ExpectSteps(Get(), 12);
 }

@@ -81,22 +81,19 @@ TEST_F(WorkerTest, WorkThatYieldsOrStepsAsideSharesTheWorkerOneAtATime) {
   }
 }
 
-TEST_F(WorkerTest, ABusyTenantIsNotAskedForItsMemory) {
+TEST_F(WorkerTest, ABusyTenantIsAskedForItsMemoryOnlyOnceItIsDone) {
   const auto owner = Idle();
   bool given = false;
   runtime_->Call(*owner, [&] { runtime_->OfferMemory(&given, [&] { return !std::exchange(given, true); }); });
+  const std::jthread held = HoldAside(*owner);
+  int tries = 0;
   const auto allocate = [&] {
-    absl::Status status;
-    runtime_->Call([&] {
-      status = runtime_->Allocate([&] { return given ? absl::OkStatus() : absl::ResourceExhaustedError("full"); });
-    });
-    return status;
+    if (++tries == 3) device_.Release();
+    return given ? absl::OkStatus() : absl::ResourceExhaustedError("full");
   };
-  std::jthread held = HoldAside(*owner);
-  EXPECT_FALSE(allocate().ok());
+  runtime_->Call([&] { EXPECT_EQ(runtime_->Allocate(allocate), absl::OkStatus()); });
+  EXPECT_GT(tries, 3);
   device_.Release();
-  held.join();
-  EXPECT_TRUE(allocate().ok());
 }
 
 TEST_F(WorkerTest, StoppingWaitsForWorkThatIsAside) {

@@ -17,7 +17,7 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client" / "python"))
 
-from bench import caller, engines, files, ingest, neighbours, page, ranks, spread, storage, tables, trainer
+from bench import caller, disk, engines, files, ingest, neighbours, page, ranks, spread, storage, tables, trainer
 from bench.programs import usable_cores
 from bench.sizes import Sizes
 
@@ -33,6 +33,7 @@ SECTIONS = {
     "ingest": ingest.ingest,
     "ranks": ranks.ranks,
     "storage": storage.storage,
+    "disk": disk.disk,
     "spread": spread.spread,
     "neighbours": neighbours.neighbours,
     "cpu_reads": engines.cpu_reads,

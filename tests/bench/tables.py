@@ -252,6 +252,23 @@ def storage(results: Results) -> str:
     return _table(["Work", "Measured", "Target"], rows)
 
 
+def disk(results: Results) -> str:
+    few, many = results
+
+    def row(work: str, name: str, unit: float, has_target: bool = True) -> list[str]:
+        ratio = many[name] / few[name]
+        target = _at_most(ratio, 1.2, "{}x") if has_target else ""
+        return [work, f"{few[name] / unit:,.1f}", f"{many[name] / unit:,.1f}", f"{ratio:.2f}x", target]
+
+    rows = [
+        row("disk at a pause, MB", "disk_bytes", 1e6),
+        row("most disk while sending at full speed, MB", "peak_bytes", 1e6, has_target=False),
+        row("resume and first read, ms", "resume_seconds", 1e-3),
+    ]
+    after = [f"{result['windows']} windows" for result in results]
+    return _table([f"After a checkpoint, {count(few['window_rows'])} window", *after, "Ratio", "Target"], rows)
+
+
 def neighbours(results: Results) -> str:
     def row(result: Result) -> list[str]:
         us, beside = result["us"], result["beside"]
@@ -333,6 +350,7 @@ _TABLES = (
     ingest,
     ranks,
     storage,
+    disk,
     neighbours,
 )
 SECTIONS: dict[str, Callable[[Any], str]] = {

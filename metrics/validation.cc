@@ -50,16 +50,21 @@ std::string TaskFault(const TaskColumnsView& task, int64_t rows, uint32_t scores
 
 bool IsInteger(Dtype dtype) { return dtype == Dtype::kUint8 || dtype == Dtype::kInt32 || dtype == Dtype::kInt64; }
 
+absl::Status CheckIntegers(const ColumnView& column, const std::string& name, int64_t rows) {
+  if (!IsInteger(column.dtype)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the ", name, " are not integers; send them as int64, int32 or uint8"));
+  }
+  const std::string fault = ColumnFault(column, name, rows);
+  return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
+}
+
 absl::Status CheckKeys(const Plan& plan, const BatchView& batch) {
   if (!batch.grouping_keys.has_value()) {
     if (batch.rows == 0 || !plan.NeedsKeys()) return absl::OkStatus();
     return absl::InvalidArgumentError("the batch has no grouping keys; grouped metrics need one per row");
   }
-  if (!IsInteger(batch.grouping_keys->dtype)) {
-    return absl::InvalidArgumentError("the grouping keys are not integers; send them as int64, int32 or uint8");
-  }
-  const std::string fault = ColumnFault(*batch.grouping_keys, "grouping keys", batch.rows);
-  return fault.empty() ? absl::OkStatus() : absl::InvalidArgumentError(fault);
+  return CheckIntegers(*batch.grouping_keys, "grouping keys", batch.rows);
 }
 
 absl::Status CheckInputs(const Plan& plan, const BatchView& batch) {
@@ -214,6 +219,7 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
     if (!fault.empty()) return absl::InvalidArgumentError(absl::StrCat(TaskPlace(task, task_names), ": ", fault));
   }
   RECMETER_RETURN_IF_ERROR(CheckInputs(plan, batch));
+  if (batch.example_ids) RECMETER_RETURN_IF_ERROR(CheckIntegers(*batch.example_ids, "example ids", batch.rows));
   return CheckKeys(plan, batch);
 }
 

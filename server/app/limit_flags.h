@@ -40,6 +40,8 @@ inline constexpr auto kLimitFlags = std::to_array<LimitFlag>({
     {"--max-disk-bytes", &Limits::disk_bytes, "The logs of all runs; 0 is all", 0},
     {"--max-ring-bytes", &Limits::ring_bytes, "The mapped rings of local writers; further ones use gRPC", 0},
     {"--max-sealed-evaluations", &Limits::sealed_evaluations, "Per run; then the oldest result is forgotten"},
+    {"--max-kept-evaluations", &Limits::kept_evaluations, "Per run and name; then the oldest loses its rows", 0},
+    {"--max-kept-bytes", &Limits::kept_bytes, "The rows of all sealed evaluations; then older ones lose theirs", 0},
     {"--max-writers", &Limits::writers, "Per run; then the one that left longest ago is forgotten"},
     {"--max-remembered-refusals", &Limits::remembered_refusals, "Per writer; older ones are only counted"},
     {"--max-stream-queue-bytes", &Limits::stream_queue_bytes, "Per stream; then its next read is delayed"},

@@ -34,9 +34,11 @@ struct Limits {
   int64_t ring_bytes = int64_t{16} << 30;  // Past it, a writer on this host sends its batches on the stream.
 
   // Past one of these, the oldest is forgotten.
-  int64_t sealed_evaluations = 1'024;  // Per run.
-  int64_t writers = 32'768;            // Per run.
-  int64_t remembered_refusals = 256;   // Per writer.
+  int64_t sealed_evaluations = 1'024;      // Per run.
+  int64_t kept_evaluations = 3;            // Those of a run and name whose rows stay.
+  int64_t kept_bytes = int64_t{16} << 30;  // The rows of all runs' sealed evaluations.
+  int64_t writers = 32'768;                // Per run.
+  int64_t remembered_refusals = 256;       // Per writer.
   Duration evaluation_idle = std::chrono::hours(1);
 
   // Past one of these, a stream's next read is delayed.

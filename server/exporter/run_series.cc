@@ -28,6 +28,9 @@ constexpr Series kInvalidRows{"recmeter_run_invalid_rows", "Rows ignored as inva
 constexpr Series kSnapshotAge{"recmeter_run_snapshot_age_seconds", "How long the run's values have been out of date."};
 constexpr Series kSpikes{"recmeter_run_spikes_total", "Spikes of a task's NE that have begun."};
 constexpr Series kEvaluationValue{"recmeter_evaluation_value", "A metric of the latest complete evaluation of a name."};
+constexpr Series kEvaluationStep{"recmeter_evaluation_step", "The step at which that evaluation was made."};
+constexpr Series kEvaluationRows{"recmeter_evaluation_rows", "The rows of that evaluation."};
+constexpr Series kEvaluationTime{"recmeter_evaluation_time_seconds", "When it was sealed, since the Unix epoch."};
 
 constexpr Series kStep{"recmeter_rank_step", "The last step of a rank of the current attempt."};
 constexpr Series kConnected{"recmeter_rank_connected", "1 while the rank has a stream."};
@@ -74,13 +77,16 @@ void AddEvaluations(const Labels& run, const SnapshotCache::Results& results, Pa
   std::set<std::string_view> shown;
   for (auto newest = results.rbegin(); newest != results.rend(); ++newest) {
     const Reading& result = **newest;
-    if (!result.evaluation || result.incomplete) continue;
+    if (!result.evaluation || result.incomplete || !result.outdated.empty()) continue;
     const std::string& name = result.evaluation->target.name;
     if (!shown.insert(name).second) continue;
+    const Labels labels = With(run, {{"evaluation", name}});
+    if (result.step) page.Add(kEvaluationStep, labels, *result.step);
+    page.Add(kEvaluationRows, labels, result.snapshot.progress().rows);
+    page.Add(kEvaluationTime, labels, result.snapshot.progress().time.time_since_epoch());
     for (size_t i = 0; i < result.snapshot.totals->tasks.size(); ++i) {
       const std::string& task = result.snapshot.progress().schema->config().tasks[i].name;
-      AddValues(kEvaluationValue, With(run, {{"evaluation", name}, {"task", task}}), result.Values(i, Scope::kWindow),
-                page);
+      AddValues(kEvaluationValue, With(labels, {{"task", task}}), result.Values(i, Scope::kWindow), page);
     }
   }
 }

@@ -30,6 +30,7 @@ void Describe(auto& field, absl::Status& value) {
 void Describe(auto& f, RunDescription& v) { InOrder(f, v.name, v.id, v.create_time, v.config); }
 
 void Describe(auto& f, Tally& v) { InOrder(f, v.batches, v.rows); }
+void Describe(auto& f, Repeats& v) { InOrder(f, v.rows, v.conflicting_rows); }
 void Describe(auto& f, Checkpoint& v) { InOrder(f, v.attempt, v.step); }
 void Describe(auto& f, EvaluationId& v) { InOrder(f, v.attempt, v.target.name, v.target.ordinal); }
 void Describe(auto& f, Membership& v) { InOrder(f, v.rank, v.world_size, v.launch_id, v.attempt); }
@@ -61,10 +62,10 @@ void Describe(auto& f, StoredWriter& v) {
   InOrder(f, v.id, v.membership, v.settled_through, v.dropped, v.refused, v.new_refusals);
 }
 void Describe(auto& f, StoredOpenEvaluation& v) {
-  InOrder(f, v.id, v.first_segment, v.grouping_keys, v.rows, v.refused, v.shares);
+  InOrder(f, v.id, v.first_segment, v.grouping_keys, v.rows, v.refused, v.shares, v.has_ids, v.step, v.step_is_given);
 }
 void Describe(auto& f, StoredEndedEvaluation& v) {
-  InOrder(f, v.id, v.failure, v.counts, v.attempt, v.ranks, v.totals, v.incomplete, v.missing_ranks);
+  InOrder(f, v.id, v.failure, v.counts, v.attempt, v.ranks, v.totals, v.incomplete, v.missing_ranks, v.step, v.repeats);
 }
 void Describe(auto& f, Checkpoints::Mark& v) { InOrder(f, v.place, v.position); }
 void Describe(auto& f, Checkpoints& v) {

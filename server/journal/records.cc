@@ -34,6 +34,7 @@ std::vector<std::string_view> StoreParts(const Batch& batch, Entry& entry) {
       if (columns.weights) add(ColumnRole::kWeights, task, *columns.weights);
     }
     if (view.grouping_keys) add(ColumnRole::kGroupingKeys, 0, *view.grouping_keys);
+    if (view.example_ids) add(ColumnRole::kExampleIds, 0, *view.example_ids);
     for (const NamedColumnView& input : view.inputs) {
       add(ColumnRole::kInput, 0, input.column);
       part.columns.back().name = input.name;
@@ -60,6 +61,7 @@ absl::StatusOr<std::vector<BatchView>> ViewParts(const Entry& entry, std::string
       if (stored.role == ColumnRole::kLabels) task.labels = column;
       if (stored.role == ColumnRole::kWeights) task.weights = column;
       if (stored.role == ColumnRole::kGroupingKeys) view.grouping_keys = column;
+      if (stored.role == ColumnRole::kExampleIds) view.example_ids = column;
       if (stored.role == ColumnRole::kInput && stored.name) view.inputs.push_back({*stored.name, column});
     }
   }

@@ -27,7 +27,7 @@ struct RunDescription {
   RunConfig config;
 };
 
-enum class ColumnRole : uint8_t { kPredictions, kLabels, kWeights, kGroupingKeys, kInput };
+enum class ColumnRole : uint8_t { kPredictions, kLabels, kWeights, kGroupingKeys, kInput, kExampleIds };
 
 struct StoredColumn {
   ColumnRole role = ColumnRole::kPredictions;
@@ -131,6 +131,9 @@ struct StoredOpenEvaluation {
   int64_t rows = 0;
   Tally refused;
   std::vector<RankShare> shares;
+  bool has_ids = false;
+  std::optional<int64_t> step;
+  bool step_is_given = false;
 };
 
 struct StoredEndedEvaluation {
@@ -142,6 +145,8 @@ struct StoredEndedEvaluation {
   Totals totals;
   bool incomplete = false;
   std::vector<uint32_t> missing_ranks;
+  std::optional<int64_t> step;
+  std::optional<Repeats> repeats;
 };
 
 // What stays of a checkpoint whose window the log has let go of.

@@ -12,6 +12,7 @@ namespace {
 
 int64_t ColumnBytes(const BatchView& view) {
   int64_t bytes = view.grouping_keys ? std::ssize(view.grouping_keys->bytes) : 0;
+  if (view.example_ids) bytes += std::ssize(view.example_ids->bytes);
   for (const TaskColumnsView& task : view.tasks) {
     bytes += std::ssize(task.predictions.bytes) + std::ssize(task.labels.bytes);
     if (task.weights) bytes += std::ssize(task.weights->bytes);
@@ -30,6 +31,15 @@ std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts) {
     kept.push_back(part);
   }
   return kept;
+}
+
+absl::Status CheckIds(const std::vector<BatchView>& parts, bool expected) {
+  const auto fits = [&](const BatchView& part) { return part.rows == 0 || part.example_ids.has_value() == expected; };
+  if (std::ranges::all_of(parts, fits)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(expected ? "the batch has no example ids, but they are expected"
+                                                          : "the batch has example ids, but none are expected",
+                                                 "; every batch of an evaluation has them or none does, and no "
+                                                 "training batch has any"));
 }
 
 absl::Status CheckBatchBytes(int64_t column_bytes, const Limits& limits) {

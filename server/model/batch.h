@@ -49,6 +49,9 @@ inline uint32_t SourceOf(std::optional<uint32_t> rank) { return rank ? *rank + 1
 // The parts that have rows, each saying whether another follows.
 std::vector<BatchView> PartsWithRows(const std::vector<BatchView>& parts);
 
+// Every part with rows has example ids if they are `expected`, and otherwise none has.
+absl::Status CheckIds(const std::vector<BatchView>& parts, bool expected);
+
 // These two refuse a batch that passes a limit. `lease` is of the quota of split batches.
 absl::Status CheckBatchBytes(int64_t column_bytes, const Limits& limits);
 absl::Status HoldLargeBatch(Quota::Lease& lease, int64_t more_bytes, const Limits& limits);

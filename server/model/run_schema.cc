@@ -59,6 +59,7 @@ bool RunSchema::IsSlicedBy(const std::string& input) const {
 
 absl::Status RunSchema::Check(const Batch& batch) const {
   RECMETER_RETURN_IF_ERROR(batch.defect());
+  if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckIds(batch.parts(), /*expected=*/false));
   for (const BatchView& part : batch.parts()) {
     RECMETER_RETURN_IF_ERROR(CheckKeys(part));
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));

@@ -33,6 +33,14 @@ struct EvaluationId {
   bool operator==(const EvaluationId&) const = default;
 };
 
+// The rows that an evaluation left out because their example id had come before.
+struct Repeats {
+  int64_t rows = 0;
+  int64_t conflicting_rows = 0;  // With another label than the first time.
+};
+
+class KeptRows;
+
 // A snapshot as one reader asked for it.
 struct Reading {
   Snapshot snapshot;
@@ -40,7 +48,10 @@ struct Reading {
   bool incomplete = false;
   std::vector<uint32_t> missing_ranks;
   std::optional<EvaluationId> evaluation;
-  std::string outdated;  // Why that may not describe the run's present model.
+  std::string outdated;            // Why that may not describe the run's present model.
+  std::optional<int64_t> step;     // At which the evaluation was made.
+  std::optional<Repeats> repeats;  // Set if it had example ids.
+  std::weak_ptr<const KeptRows> kept_rows;
 
   std::vector<NamedValue> Values(size_t task, Scope scope) const;
   Slices SlicesOf(size_t task) const;

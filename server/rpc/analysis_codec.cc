@@ -75,16 +75,17 @@ void Encode(const Answer& answer, v1::CompareTasksResponse& out) {
   out.set_clustered(plan.NeedsKeys());
   out.set_units(comparison.units);
   out.set_differing_rows(comparison.differing_rows);
-  for (const Difference& difference : comparison.differences) {
-    v1::Difference& added = *out.add_differences();
-    added.set_name(std::string(difference.name));
-    Encode({difference.name, difference.a}, *added.mutable_a());
-    Encode({difference.name, difference.b}, *added.mutable_b());
-    Encode({difference.name, difference.difference}, *added.mutable_difference());
-    Encode({difference.name, difference.standard_error}, *added.mutable_standard_error());
-    if (difference.low) added.set_low(*difference.low);
-    if (difference.high) added.set_high(*difference.high);
-  }
+  for (const Difference& difference : comparison.differences) Encode(difference, *out.add_differences());
+}
+
+void Encode(const Difference& difference, v1::Difference& out) {
+  out.set_name(std::string(difference.name));
+  Encode({difference.name, difference.a}, *out.mutable_a());
+  Encode({difference.name, difference.b}, *out.mutable_b());
+  Encode({difference.name, difference.difference}, *out.mutable_difference());
+  Encode({difference.name, difference.standard_error}, *out.mutable_standard_error());
+  if (difference.low) out.set_low(*difference.low);
+  if (difference.high) out.set_high(*difference.high);
 }
 
 }  // namespace recmeter::server

@@ -34,6 +34,7 @@ v1::TaskKind Encode(TaskKind kind);
 void Encode(const RunSchema& schema, v1::RunInfo& out);
 void Encode(const NamedValue& value, v1::MetricValue& out);
 void EncodeCatalogue(v1::ListMetricsResponse& out);
+void Encode(const Difference& difference, v1::Difference& out);
 void Encode(const Answer& answer, v1::GetCurvesResponse& out);
 void Encode(const Answer& answer, v1::CompareTasksResponse& out);
 // A snapshot is what all who want the same metrics of it share, what is one reader's own, and its ranks.

@@ -72,6 +72,9 @@ absl::Status DecodeColumns(const v1::Batch& batch, BatchView& view) {
   if (batch.has_grouping_keys()) {
     RECMETER_ASSIGN_OR_RETURN(view.grouping_keys, DecodeColumn(batch.grouping_keys(), std::nullopt, "grouping_keys"));
   }
+  if (batch.has_example_ids()) {
+    RECMETER_ASSIGN_OR_RETURN(view.example_ids, DecodeColumn(batch.example_ids(), std::nullopt, "example_ids"));
+  }
   if (static_cast<size_t>(batch.inputs_size()) > kMaxAccumulators) {
     return absl::InvalidArgumentError(absl::StrCat(batch.inputs_size(), " inputs; no run has so many"));
   }
@@ -152,7 +155,8 @@ absl::StatusOr<FinishRequest> Decode(const v1::FinishEvaluationRequest& request)
   return FinishRequest{.evaluation = {id.attempt(), {id.name(), id.ordinal()}},
                        .rank = request.rank(),
                        .submitted_rows = request.submitted_rows(),
-                       .deadline = Clock::now() + timeout};
+                       .deadline = Clock::now() + timeout,
+                       .step = request.has_step() ? std::optional(request.step()) : std::nullopt};
 }
 
 EvaluationQuery Decode(const v1::GetEvaluationRequest& request) {

@@ -144,6 +144,12 @@ void EncodeShared(const Reading& reading, v1::Snapshot& out) {
   }
   if (const int64_t step = progress.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
   if (reading.evaluation) EncodeId(*reading.evaluation, *out.mutable_evaluation());
+  if (reading.step) out.set_step(*reading.step);
+  if (reading.repeats) {
+    out.set_has_example_ids(true);
+    out.set_repeated_rows(reading.repeats->rows);
+    out.set_conflicting_rows(reading.repeats->conflicting_rows);
+  }
 }
 
 void Encode(const Acknowledgement& acknowledgement, v1::Acknowledgement& out) {

@@ -81,6 +81,7 @@ absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const 
                                .weights = view(schema_.weights_column(task))});
   }
   part.view.grouping_keys = view(schema_.keys_column());
+  part.view.example_ids = view(schema_.ids_column());
   for (int input = 0; input < std::ssize(schema_.inputs); ++input) {
     part.view.inputs.push_back({schema_.inputs[input], required(schema_.input_column(input))});
   }

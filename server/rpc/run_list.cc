@@ -137,7 +137,7 @@ void FillTrainingValues(const v1::Snapshot& snapshot, v1::RunInfo& out) {
 void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   const RunProgress& progress = result.snapshot.progress();
   out.set_name(result.evaluation.value_or(EvaluationId()).target.name);
-  if (const int64_t step = progress.Slowest().step; step != kBeforeAnyStep) out.set_step(step);
+  if (result.step) out.set_step(*result.step);
   out.set_rows(progress.rows);
   out.set_incomplete(result.incomplete);
   const std::vector<TaskConfig>& tasks = progress.schema->config().tasks;

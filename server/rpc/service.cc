@@ -4,6 +4,8 @@
 
 #include "metrics/status_macros.h"
 #include "server/history/history.h"
+#include "server/rpc/analyst.h"
+#include "server/rpc/evaluation_list.h"
 #include "server/rpc/guarded_service.h"
 #include "server/rpc/history_codec.h"
 #include "server/rpc/reactors.h"
@@ -20,7 +22,8 @@ class Service final : public GuardedService {
         registry_(registry),
         history_(history),
         memory_(memory),
-        rings_(registry.limits(), encoder_) {
+        rings_(registry.limits(), encoder_),
+        analyst_(registry) {
     Add("OpenRun", &Service::OpenRun);
     Add("StartRun", &Service::StartRun);
     Add("ListRuns", &Service::ListRuns);
@@ -33,6 +36,8 @@ class Service final : public GuardedService {
     Add("WatchSnapshots", &Service::WatchSnapshots);
     Add("FinishEvaluation", &Service::FinishEvaluation);
     Add("GetEvaluation", &Service::GetEvaluation);
+    Add("ListEvaluations", &Service::ListEvaluations);
+    Add("CompareEvaluations", &Service::CompareEvaluations);
     Add("RewindRun", &Service::RewindRun);
     Add("GetHistory", &Service::GetHistory);
     Add("ListMetrics", &Service::ListMetrics);
@@ -132,6 +137,19 @@ class Service final : public GuardedService {
     });
   }
 
+  Unary* ListEvaluations(Context* context, const v1::ListEvaluationsRequest* request,
+                         v1::ListEvaluationsResponse* response) {
+    return AnswerNow(context, [&] {
+      RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request->run()));
+      return server::ListEvaluations(*run, *request, *response);
+    });
+  }
+
+  Unary* CompareEvaluations(Context* /*context*/, const v1::CompareEvaluationsRequest* request,
+                            v1::CompareEvaluationsResponse* response) {
+    return AskAnalyst(*request, response);
+  }
+
   Unary* RewindRun(Context* /*context*/, const v1::RewindRunRequest* request, v1::RewindRunResponse* response) {
     return AnswerLater<Rewound>(
         [&](const Reply<Rewound>& reply) {
@@ -208,7 +226,14 @@ class Service final : public GuardedService {
   }
 
   template <typename Request, typename Response>
+  Unary* AskAnalyst(const Request& request, Response* response) {
+    return AnswerLater<Response>([&](const Reply<Response>& reply) { return analyst_.Ask(request, reply); },
+                                 [response](const Response& answer) { *response = answer; });
+  }
+
+  template <typename Request, typename Response>
   Unary* AskEngine(const Request& request, Response* response) {
+    if (request.has_evaluation()) return AskAnalyst(request, response);
     return AnswerLater<Answer>(
         [&](const Reply<Answer>& reply) {
           RECMETER_ASSIGN_OR_RETURN(const auto run, registry_.Find(request.run()));
@@ -225,6 +250,7 @@ class Service final : public GuardedService {
   TransportMemory& memory_;
   SnapshotEncoder encoder_;
   Rings rings_;
+  Analyst analyst_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
@@ -28,7 +29,7 @@ absl::Status Evaluations::Append(const EvaluationTarget& target, uint32_t rank, 
   absl::Status status = Take(*open, batch);
   if (status.ok()) {
     open->rows += batch.rows();
-    open->shares[rank].rows += batch.rows();
+    ShareOf(*open, rank).rows += batch.rows();
   } else {
     open->refused.Add({.batches = 1, .rows = batch.rows()});
   }
@@ -42,25 +43,59 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
   }
   RECMETER_RETURN_IF_ERROR(schema->Check(batch));
   if (batch.rows() == 0) return absl::OkStatus();
+  const std::vector<BatchView> parts = PartsWithRows(batch.parts());
+  const bool has_ids = open.schema ? open.has_ids : parts.front().example_ids.has_value();
+  RECMETER_RETURN_IF_ERROR(CheckIds(parts, has_ids));
   if (batch.rows() > limits_.evaluation_rows - open.rows) {
     return LimitError(absl::StrCat(Describe(open.id), " would have ", open.rows + batch.rows(), " rows"),
                       "evaluation_rows", limits_.evaluation_rows);
   }
-  std::unique_ptr<Evaluation> first;
-  if (!open.store) {
-    RECMETER_ASSIGN_OR_RETURN(first, runtime_.NoteFault(runtime_.engine().OpenEvaluation(schema->plan())));
-  }
-  Evaluation& store = first ? *first : *open.store;
-  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(batch.rows()); }));
-  for (const BatchView& part : PartsWithRows(batch.parts())) {
+  if (open.store) return Feed(*open.store, open.collector, open.has_ids, parts);
+  RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store,
+                            runtime_.NoteFault(runtime_.engine().OpenEvaluation(schema->plan())));
+  auto collector = std::make_unique<kept::Collector>(schema->plan(), has_ids);
+  RECMETER_RETURN_IF_ERROR(Feed(*store, collector, has_ids, parts));
+  open.schema = std::move(schema);
+  open.store = std::move(store);
+  open.has_ids = has_ids;
+  open.collector = std::move(collector);
+  return absl::OkStatus();
+}
+
+absl::Status Evaluations::Feed(Evaluation& store, std::unique_ptr<kept::Collector>& collector, bool has_ids,
+                               const std::vector<BatchView>& parts) {
+  int64_t rows = 0;
+  for (const BatchView& part : parts) rows += part.rows;
+  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(rows); }));
+  for (const BatchView& part : parts) {
     RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.ReserveForOrder(part); }));
   }
-  for (const BatchView& part : PartsWithRows(batch.parts())) {
-    RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store.Append(part)));
+  if (has_ids) {
+    RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return Aside([&] { return collector->Reserve(parts); }); }));
+  } else if (collector && !collector->Reserve(parts).ok()) {
+    collector.reset();
   }
-  if (first) open.store = std::move(first);
-  open.schema = std::move(schema);
+  std::vector<BatchView> counted = parts;
+  kept::BatchCopies copies;
+  if (collector) {
+    Aside([&] {
+      for (BatchView& part : counted) {
+        part = collector->Add(part, copies);
+        part.continued = false;
+      }
+    });
+  }
+  for (const BatchView& part : PartsWithRows(counted)) RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store.Append(part)));
   return absl::OkStatus();
+}
+
+Evaluations::Share& Evaluations::ShareOf(Open& open, uint32_t rank) const {
+  const auto [share, is_new] = open.shares.try_emplace(rank);
+  const auto state = std::ranges::lower_bound(run_.ranks, rank, {}, &RankState::rank);
+  if (is_new && !open.step_is_given && state != run_.ranks.end() && state->rank == rank) {
+    open.step = std::max(open.step, state->step);
+  }
+  return share->second;
 }
 
 void Evaluations::Finish(FinishRequest request, const Reply<Reading>& reply) {
@@ -69,7 +104,8 @@ void Evaluations::Finish(FinishRequest request, const Reply<Reading>& reply) {
   const absl::StatusOr<Open*> admitted = Admit(request);
   if (!admitted.ok()) return reply.Send(admitted.status());
   Open& open = **admitted;
-  open.shares[request.rank].submitted_rows = request.submitted_rows;
+  ShareOf(open, request.rank).submitted_rows = request.submitted_rows;
+  if (request.step && !std::exchange(open.step_is_given, true)) open.step = request.step;
   open.deadline = std::min(open.deadline, request.deadline);
   open.waiting.push_back(reply);
   Record record;
@@ -88,6 +124,9 @@ absl::StatusOr<Evaluations::Open*> Evaluations::Admit(const FinishRequest& reque
   }
   if (request.submitted_rows < 0) {
     return absl::InvalidArgumentError(absl::StrCat("submitted_rows is negative: ", request.submitted_rows));
+  }
+  if (request.step.value_or(0) < 0) {
+    return absl::InvalidArgumentError(absl::StrCat("the evaluation's step is negative: ", request.step.value_or(0)));
   }
   RECMETER_RETURN_IF_ERROR(journal_.CheckRoomForChange());
   RECMETER_RETURN_IF_ERROR(Wake(request.evaluation.target));
@@ -171,7 +210,7 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
   RunProgress progress = run_;
   progress.schema = open.schema;
   progress.time = std::chrono::system_clock::now();
-  progress.rows = open.rows;
+  progress.rows = open.rows - (open.collector ? open.collector->repeated_rows() : 0);
   progress.refused = open.refused;
   progress.dropped = {};
   for (const auto& [rank, share] : open.shares) {
@@ -190,7 +229,33 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
   result->missing_ranks = MissingRanks(open);
   result->incomplete = !result->missing_ranks.empty() || progress.dropped.rows > 0 || progress.refused.rows > 0;
   result->snapshot.revision = std::make_shared<Revision>(std::move(progress));
+  result->step = open.step;
+  if (open.collector) {
+    if (open.has_ids) result->repeats = {open.collector->repeated_rows(), open.collector->conflicting_rows()};
+    KeepRows(open, *result);
+  }
   return result;
+}
+
+RowShelf::Label Evaluations::LabelOf(const Reading& result) const {
+  return {.run_id = run_.run->id,
+          .name = result.evaluation.value_or(EvaluationId()).target.name,
+          .has_ids = result.repeats.has_value(),
+          .sealed = result.snapshot.progress().time};
+}
+
+// It precedes the result's record, after which the log lets the rows go.
+void Evaluations::KeepRows(Open& open, Reading& result) {
+  const absl::Status status = Aside([&]() -> absl::Status {
+    kept::Table table = std::move(*std::exchange(open.collector, nullptr)).Finish();
+    if (table.columns.empty()) return absl::OkStatus();
+    RECMETER_ASSIGN_OR_RETURN(result.kept_rows, shelf_.Keep(LabelOf(result), std::move(table)));
+    return absl::OkStatus();
+  });
+  if (status.ok()) return;
+  Log(open.has_ids ? LogLevel::kWarning : LogLevel::kInfo,
+      absl::StrCat("run ", Quote(run_.run->name->Get()), " does not keep the rows of ", Describe(open.id), ": ",
+                   status.message()));
 }
 
 void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>> result) {
@@ -210,7 +275,10 @@ void Evaluations::End(Open& open, absl::StatusOr<std::shared_ptr<const Reading>>
 }
 
 void Evaluations::Remember(Ended ended) {
-  if (std::ssize(ended_) == limits_.sealed_evaluations) ended_.pop_front();
+  if (std::ssize(ended_) == limits_.sealed_evaluations) {
+    if (const auto& oldest = ended_.front().result; oldest.ok()) shelf_.Discard((*oldest)->kept_rows);
+    ended_.pop_front();
+  }
   ended_.push_back(std::move(ended));
 }
 

@@ -34,7 +34,10 @@ StoredOpenEvaluation Evaluations::StoreWithoutShares(const Open& open) {
           .first_segment = open.first_segment,
           .grouping_keys = open.schema ? open.schema->config().grouping_keys : std::nullopt,
           .rows = open.rows,
-          .refused = open.refused};
+          .refused = open.refused,
+          .has_ids = open.has_ids,
+          .step = open.step,
+          .step_is_given = open.step_is_given};
 }
 
 StoredEndedEvaluation Evaluations::StoreEnded(const Ended& ended) {
@@ -47,7 +50,9 @@ StoredEndedEvaluation Evaluations::StoreEnded(const Ended& ended) {
           .ranks = progress.ranks,
           .totals = *reading.snapshot.totals,
           .incomplete = reading.incomplete,
-          .missing_ranks = reading.missing_ranks};
+          .missing_ranks = reading.missing_ranks,
+          .step = reading.step,
+          .repeats = reading.repeats};
 }
 
 absl::Status Evaluations::Restore(const Record& record) {
@@ -68,6 +73,9 @@ absl::Status Evaluations::Restore(const Record& record) {
     open.first_segment = stored.first_segment;
     open.rows = stored.rows;
     open.refused = stored.refused;
+    open.has_ids = stored.has_ids;
+    open.step = stored.step;
+    open.step_is_given = stored.step_is_given;
     open.last_use = Clock::now();
     if (stored.grouping_keys && !open.schema) {
       RECMETER_ASSIGN_OR_RETURN(open.schema, MakeSchema(*stored.grouping_keys));
@@ -91,12 +99,33 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::RestoreResult(const 
   if (!Fits(progress.schema->plan(), stored.totals)) {
     return MalformedRecord("an evaluation has other tasks or metrics than its run");
   }
+  // A record of the first release has only its ranks' steps.
+  std::optional<int64_t> step = stored.step;
+  if (const int64_t slowest = progress.Slowest().step; !step && slowest != kBeforeAnyStep) step = slowest;
   auto totals = std::make_shared<Totals>(stored.totals);
   totals->depth = Depth::kFull;
   return std::make_shared<const Reading>(Reading{.snapshot = {std::make_shared<Revision>(std::move(progress)), totals},
                                                  .incomplete = stored.incomplete,
                                                  .missing_ranks = stored.missing_ranks,
-                                                 .evaluation = stored.id});
+                                                 .evaluation = stored.id,
+                                                 .step = step,
+                                                 .repeats = stored.repeats});
+}
+
+void Evaluations::AdoptRows() {
+  std::vector<std::shared_ptr<const Reading>*> results;
+  std::vector<RowShelf::Label> labels;
+  for (Ended& ended : ended_) {
+    if (!ended.result.ok()) continue;
+    results.push_back(&*ended.result);
+    labels.push_back(LabelOf(**ended.result));
+  }
+  const std::vector<std::weak_ptr<const KeptRows>> adopted = shelf_.Adopt(run_.run->id, labels);
+  for (size_t i = 0; i < results.size(); ++i) {
+    auto result = std::make_shared<Reading>(**results[i]);
+    result->kept_rows = adopted[i];
+    *results[i] = std::move(result);
+  }
 }
 
 uint64_t Evaluations::FirstSegment() const {
@@ -120,21 +149,22 @@ absl::Status Evaluations::Wake(Open& open) {
   const Plan& plan = open.schema->plan();
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store,
                             runtime_.NoteFault(runtime_.engine().OpenEvaluation(plan)));
+  auto collector = std::make_unique<kept::Collector>(plan, open.has_ids);
   int64_t rows = 0;
   const auto read = [&](uint64_t /*segment*/, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
     if (entry.evaluation != open.id) return absl::OkStatus();
     RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
-    for (const BatchView& part : PartsWithRows(parts)) {
-      RECMETER_RETURN_IF_ERROR(runtime_.NoteFault(store->Append(part)));
-      rows += part.rows;
-    }
-    return absl::OkStatus();
+    RECMETER_RETURN_IF_ERROR(CheckIds(parts, open.has_ids));
+    for (const BatchView& part : parts) rows += part.rows;
+    return Feed(*store, collector, open.has_ids, parts);
   };
   absl::Status status = journal_.ReadEntries({.first = open.first_segment}, read);
   if (status.ok() && rows != open.rows) status = MalformedRecord("the log does not hold an evaluation's rows");
   if (absl::IsDataLoss(status)) journal_.Fail(status);
-  if (status.ok()) open.store = std::move(store);
-  return status;
+  RECMETER_RETURN_IF_ERROR(status);
+  open.store = std::move(store);
+  open.collector = std::move(collector);
+  return absl::OkStatus();
 }
 
 }  // namespace recmeter::server

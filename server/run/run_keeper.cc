@@ -85,7 +85,12 @@ absl::Status RunKeeper::Remove(const ListedRun& run) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<RunContext> RunKeeper::Place() const {
+std::string RunKeeper::HostOf(const std::string& id) const {
+  const std::optional<ListedRun> listed = directory_.ById(id);
+  return listed && listed->IsGuest() ? listed->listing.host : id;
+}
+
+absl::StatusOr<RunContext> RunKeeper::Place() {
   std::map<const Runtime*, int> load;
   for (const ListedRun& listed : directory_.All()) ++load[&listed.run->runtime()];
   std::map<std::optional<int>, Runtime*> least_loaded;  // By device.
@@ -94,7 +99,7 @@ absl::StatusOr<RunContext> RunKeeper::Place() const {
     if (least == nullptr || load[runtime.get()] < load[least]) least = runtime.get();
   }
   Runtime* best = least_loaded.begin()->second;
-  if (least_loaded.size() == 1) return RunContext{*best, limits_, folder_, observer_};
+  if (least_loaded.size() == 1) return RunContext{*best, limits_, shelf_, folder_, observer_};
 
   int64_t most_free_bytes = -1;
   for (const auto& candidate : least_loaded) {
@@ -107,7 +112,7 @@ absl::StatusOr<RunContext> RunKeeper::Place() const {
       best = &runtime;
     }
   }
-  return RunContext{*best, limits_, folder_, observer_};
+  return RunContext{*best, limits_, shelf_, folder_, observer_};
 }
 
 }  // namespace recmeter::server

@@ -19,7 +19,12 @@ class RunKeeper {
   // All of these outlive it. The last two may be null.
   RunKeeper(Directory& directory, const std::vector<std::unique_ptr<Runtime>>& runtimes, const Limits& limits,
             DataFolder* folder, RunObserver* observer)
-      : directory_(directory), runtimes_(runtimes), limits_(limits), folder_(folder), observer_(observer) {}
+      : directory_(directory),
+        runtimes_(runtimes),
+        limits_(limits),
+        folder_(folder),
+        observer_(observer),
+        shelf_(limits, folder, [this](const std::string& id) { return HostOf(id); }) {}
 
   const Directory& directory() const { return directory_; }
   const Limits& limits() const { return limits_; }
@@ -42,13 +47,16 @@ class RunKeeper {
   absl::Status Remove(const ListedRun& run);
 
  private:
-  absl::StatusOr<RunContext> Place() const;
+  absl::StatusOr<RunContext> Place();
+  // As in RowShelf, from any thread.
+  std::string HostOf(const std::string& id) const;
 
   Directory& directory_;
   const std::vector<std::unique_ptr<Runtime>>& runtimes_;
   const Limits& limits_;
   DataFolder* const folder_;
   RunObserver* const observer_;
+  RowShelf shelf_;
 };
 
 }  // namespace recmeter::server

@@ -72,6 +72,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& r
   state->window_.ForgetRevisions(progress.rows);
   state->Show();
   if (progress.rows == 0) state->ShowEmpty();
+  state->evaluations_.AdoptRows();
   state->evaluations_.Publish();
   state->BeObserved();
   return state;
@@ -88,7 +89,7 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Snapsho
                 if (healthy()) window_.Flush().IgnoreError();  // The runtime keeps its fault.
               }),
       window_(context.runtime, snapshots),
-      evaluations_(progress_, context.runtime, snapshots, journal_, context.limits),
+      evaluations_(progress_, context.runtime, snapshots, journal_, context.shelf, context.limits),
       reads_(snapshots, context.limits),
       residence_(progress_, context.runtime, snapshots, window_, journal_, context.folder),
       retention_(progress_, context.runtime, window_, journal_,

@@ -25,6 +25,7 @@ namespace recmeter::server {
 struct RunContext {
   Runtime& runtime;
   const Limits& limits;
+  RowShelf& shelf;
   DataFolder* folder = nullptr;
   RunObserver* observer = nullptr;
   std::shared_ptr<RunName> name;  // Its own.

@@ -1,4 +1,5 @@
 add_subdirectory(core)
+add_subdirectory(page)
 add_subdirectory(files)
 add_subdirectory(cli)
 add_subdirectory(python)

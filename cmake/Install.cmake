@@ -5,6 +5,7 @@ include(GNUInstallDirs)
 
 install(TARGETS recmeterd recmeter COMPONENT programs)
 install(DIRECTORY docs/ TYPE DOC COMPONENT programs FILES_MATCHING PATTERN "*.md")
+install(FILES ${DYGRAPHS_LICENCE} TYPE DOC RENAME copyright.dygraphs COMPONENT programs)
 
 set(data_dir ${CMAKE_INSTALL_DATADIR}/recmeter)
 install(PROGRAMS deploy/make-secrets.sh DESTINATION ${data_dir} COMPONENT programs)

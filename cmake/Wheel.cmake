@@ -3,6 +3,7 @@
 set(programs recmeterd recmeter recmeter-sender recmeter_python)
 add_custom_target(recmeter_wheel DEPENDS ${programs})
 install(TARGETS ${programs} DESTINATION recmeter/bin COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES ${DYGRAPHS_LICENCE} DESTINATION recmeter RENAME copyright.dygraphs COMPONENT wheel EXCLUDE_FROM_ALL)
 
 if(SKBUILD)
   # The system's libraries may be where its loader does not look.

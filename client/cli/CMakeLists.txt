@@ -2,7 +2,7 @@
 recmeter_folder(recmeter_cli commands draw report watch)
 target_link_libraries(recmeter_cli
   PUBLIC recmeter_client recmeter_files absl::str_format absl::strings
-  PRIVATE nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE recmeter_page nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(recmeter main.cc)
 target_link_libraries(recmeter PRIVATE recmeter_cli CLI11::CLI11)

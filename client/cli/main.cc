@@ -20,7 +20,7 @@ int Main(int argc, char** argv) {
   app.footer("Example:\n  recmeter eval predictions.csv --group-by user_id");
   Action command;
   for (const auto add : {AddEval, AddSend, AddCatalogue, AddGet, AddList, AddWatch, AddHistory, AddExplain, AddCurves,
-                         AddCompare, AddCheck, AddReset, AddDelete, AddHealth}) {
+                         AddCompare, AddCheck, AddReport, AddReset, AddDelete, AddHealth}) {
     add(app, command);
   }
   if (const std::optional<ExitCode> code = ParseFlags(app, argc, argv)) return *code;

@@ -66,6 +66,9 @@ struct Arguments {
   bool allow_incomplete = false;
   std::optional<std::string> baseline;
 
+  // report, which also takes `runs`
+  std::string output = "report.html";
+
   // watch
   std::vector<std::string> runs;  // Empty means all.
   absl::Duration interval = absl::Seconds(1);
@@ -93,6 +96,7 @@ absl::StatusOr<ExitCode> List(const Arguments& arguments);
 absl::StatusOr<std::string> Health(const Arguments& arguments);
 absl::StatusOr<std::string> Reset(const Arguments& arguments);
 absl::StatusOr<std::string> Delete(const Arguments& arguments);
+absl::StatusOr<std::string> Report(const Arguments& arguments);
 absl::StatusOr<std::string> History(const Arguments& arguments);
 absl::StatusOr<std::string> Explain(const Arguments& arguments);
 absl::StatusOr<std::string> Curves(const Arguments& arguments);

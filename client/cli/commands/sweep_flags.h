@@ -56,4 +56,17 @@ inline void AddDelete(CLI::App& app, Action& chosen) {
   AddServer(remove, arguments.connection);
 }
 
+inline void AddReport(CLI::App& app, Action& chosen) {
+  const auto [report, arguments] =
+      AddCommand(app, "report", Report, "Write a page about some runs, as one HTML file to send to a colleague",
+                 "Example:\n  recmeter report baseline 'sweep-*' --output report.html", chosen);
+  report.add_option("RUN", arguments.runs, "Names, or patterns in quotes; the others are compared with the first")
+      ->required()
+      ->type_name("");
+  report.add_option("-o,--output", arguments.output, "The file to write, or - for standard output (report.html)")
+      ->type_name("FILE");
+  AddRepeated(report, "--task", "NAME", arguments.tasks, "Only this task; may be repeated (the first 16)");
+  AddServer(report, arguments.connection);
+}
+
 }  // namespace recmeter::client

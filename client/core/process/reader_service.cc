@@ -3,6 +3,8 @@
 #include <map>
 
 #include "client/core/run_list.h"
+#include "client/page/page.h"
+#include "google/protobuf/wrappers.pb.h"
 
 namespace recmeter::client {
 namespace {
@@ -35,6 +37,14 @@ Answer SortedRuns(const Daemons& connection, Json fields, absl::Duration /*wait*
   return Answer(sorted);
 }
 
+Answer PageOf(const Daemons& connection, const Json& fields, absl::Duration /*wait*/) {
+  const Client client(std::shared_ptr<const Daemons>(std::shared_ptr<void>(), &connection));  // It only borrows them.
+  CLIENT_ASSIGN_OR_RETURN(page, MakePage(client, {.runs = fields.at("runs"), .tasks = fields.at("tasks")}));
+  google::protobuf::StringValue text;
+  text.set_value(std::move(page));
+  return Answer(std::move(text));
+}
+
 }  // namespace
 
 Answer ForwardCall(const Daemons& connection, const Json& request) {
@@ -49,6 +59,7 @@ Answer ForwardCall(const Daemons& connection, const Json& request) {
                                                           {"GetSnapshot", To(&Stub::GetSnapshot)},
                                                           {"ListMetrics", To(&Stub::ListMetrics)},
                                                           {"ListRuns", SortedRuns},
+                                                          {"MakePage", PageOf},
                                                           {"DeleteRun", To(&Stub::DeleteRun)}};
   return kCalls.at(request.at("call"))(connection, request.at("request"), absl::Seconds(request.value("wait", 0.0)));
 }

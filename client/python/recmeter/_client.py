@@ -25,6 +25,7 @@ from recmeter._tags import to_tags
 _LEAST_TIMEOUT_SECONDS = 0.001
 _JOIN_SECONDS = 600.0
 _MOST_RESTARTS = 10
+_REPORT_SECONDS = 86_400.0  # A report is many calls, each with a timeout of its own.
 _RECONNECT_SECONDS = 5.0  # What a call may take beside its timeout.
 
 
@@ -252,6 +253,14 @@ class Client:
             raise ValueError("interval must be more than 0 seconds")
         with closing(Exporter(self, _config.check_text("run", run), Path(logdir), names)) as exporter:
             return exporter.follow(interval, stop or threading.Event()) if follow else exporter.update()
+
+    def write_report(
+        self, runs: str | Sequence[str], output: str | os.PathLike[str], *, tasks: Sequence[str] | None = None
+    ) -> None:
+        """Writes the page that `recmeter report` does. `runs` are names or patterns, and the first is the baseline."""
+        path, names = Path(output), _config.check_names("runs", [runs] if isinstance(runs, str) else runs)
+        page = self._call("MakePage", _REPORT_SECONDS, runs=names, tasks=_config.check_names("tasks", tasks))
+        path.write_text(page["value"], encoding="utf-8")
 
     def close(self) -> None:
         self._stop()

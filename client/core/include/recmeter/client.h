@@ -170,9 +170,10 @@ class Client {
   // one, takes its name and configuration for a start.
   absl::StatusOr<Writer> OpenWriter(const v1::RunInfo& run, const WriterOptions& options = {}) const;
 
- private:
+  // For the core's own programs. Others call Create.
   explicit Client(std::shared_ptr<const Daemons> connection);
 
+ private:
   std::shared_ptr<const Daemons> connection_;
 };
 

@@ -16,6 +16,14 @@ class RetentionTest : public StorageTest {
     writer.Report({.checkpoint_steps = {static_cast<int64_t>(last)}});
   }
 
+  // A job of 40 steps with a checkpoint at step 10.
+  void BeginWithAHole() {
+    Begin();
+    FakeWriter writer = Writer("first", RankOf(0, 1));
+    SendAndCheckpoint(writer, 1, 10);
+    Send(writer, 11, 40);
+  }
+
   // How many are in the run's files, once those that it has let go of are gone.
   int64_t StoredBatches(bool of_evaluations = false) {
     Stop();
@@ -97,12 +105,7 @@ TEST_F(RetentionTest, RowsOfARankThatComesAfterTheHoleJoinTheCheckpoint) {
 }
 
 TEST_F(RetentionTest, RewindAfterTheNewAttemptsRowsHaveGoneIsRefused) {
-  Begin();
-  {
-    FakeWriter first = Writer("first", RankOf(0, 1));
-    SendAndCheckpoint(first, 1, 10);
-    Send(first, 11, 40);
-  }
+  BeginWithAHole();
   {
     FakeWriter second = Writer("second", RankOf(0, 1));
     Send(second, 41, 80);
@@ -114,12 +117,7 @@ TEST_F(RetentionTest, RewindAfterTheNewAttemptsRowsHaveGoneIsRefused) {
 }
 
 TEST_F(RetentionTest, NewAttemptsRowsWaitForTheRankThatLoadsTheCheckpoint) {
-  Begin();
-  {
-    FakeWriter first = Writer("first", RankOf(0, 1));
-    SendAndCheckpoint(first, 1, 10);
-    Send(first, 11, 40);
-  }
+  BeginWithAHole();
   FakeWriter early = Writer("early", RankOf(1, 2));
   Send(early, 11, 60);
   ASSERT_EQ(Rewind({1, 10}).status(), absl::OkStatus());
@@ -191,12 +189,7 @@ TEST_F(RetentionTest, EvaluationsRowsGoOnceItIsSealed) {
 }
 
 TEST_F(RetentionTest, FileThatOnlyACheckpointNeedsIsMissedAtOnce) {
-  Begin();
-  {
-    FakeWriter writer = Writer("job", RankOf(0, 1));
-    SendAndCheckpoint(writer, 1, 10);
-    Send(writer, 11, 40);
-  }
+  BeginWithAHole();
   Restart();
   const std::map<std::string, std::string> segments = Segments();
   Stop();

@@ -5,9 +5,9 @@ groups:
       - alert: RecmeterNeJump
         # The baseline ends before the jump, so that the jump does not raise it at once.
         expr: |
-          recmeter_run_value{metric="ne", scope="window"}
-            > 1.05 * avg_over_time(recmeter_run_value{metric="ne", scope="window"}[30m] offset 10m)
-          and on (job, instance, run) recmeter_run_window_rows >= 10000
+          recmeter_run_value{metric="ne", scope="interval"}
+            > 1.05 * avg_over_time(recmeter_run_value{metric="ne", scope="interval"}[30m] offset 10m)
+          unless on (job, instance, run, task) recmeter_run_value{metric="rows", scope="interval"} < 5000
         for: 2m
         labels:
           severity: warning
@@ -15,6 +15,16 @@ groups:
           summary: >-
             NE of task {{ $labels.task }} in run {{ $labels.run }} is {{ printf "%.4f" $value }},
             over 5% above its recent mean.
+
+      - alert: RecmeterNeSpike
+        # The daemon sees every step, so this catches what is over between two scrapes.
+        expr: increase(recmeter_run_spikes_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            NE of task {{ $labels.task }} in run {{ $labels.run }} has had a spike;
+            `recmeter explain` looks for its cause.
 
       - alert: RecmeterCalibrationDrift
         # A run that has ended keeps its last values, and is left out.

@@ -6,26 +6,41 @@ tests:
   - name: NE jump
     interval: 1m
     input_series:
+      - {series: 'recmeter_run_value{run="jump", task="t", metric="ne", scope="interval"}', values: 0.8x39 0.9x60}
       - {series: 'recmeter_run_value{run="jump", task="t", metric="ne", scope="window"}', values: 0.8x39 0.9x60}
-      - {series: 'recmeter_run_value{run="jump", task="t", metric="ne", scope="lifetime"}', values: 0.8x39 0.9x60}
-      - {series: 'recmeter_run_value{run="jump", task="t", metric="auc", scope="window"}', values: 0.8x39 0.9x60}
-      - {series: 'recmeter_run_value{run="slight", task="t", metric="ne", scope="window"}', values: 0.8x39 0.83x60}
-      - {series: 'recmeter_run_value{run="blip", task="t", metric="ne", scope="window"}', values: 0.8x41 0.9 0.8x57}
-      - {series: 'recmeter_run_value{run="better", task="t", metric="ne", scope="window"}', values: 0.8x39 0.7x60}
-      - {series: 'recmeter_run_value{run="tiny", task="t", metric="ne", scope="window"}', values: 0.8x39 0.9x60}
-      - {series: 'recmeter_run_window_rows{run="jump"}', values: 50000x100}
-      - {series: 'recmeter_run_window_rows{run="slight"}', values: 50000x100}
-      - {series: 'recmeter_run_window_rows{run="blip"}', values: 50000x100}
-      - {series: 'recmeter_run_window_rows{run="better"}', values: 50000x100}
-      - {series: 'recmeter_run_window_rows{run="tiny"}', values: 100x100}
+      - {series: 'recmeter_run_value{run="jump", task="t", metric="auc", scope="interval"}', values: 0.8x39 0.9x60}
+      - {series: 'recmeter_run_value{run="slight", task="t", metric="ne", scope="interval"}', values: 0.8x39 0.83x60}
+      - {series: 'recmeter_run_value{run="blip", task="t", metric="ne", scope="interval"}', values: 0.8x41 0.9 0.8x57}
+      - {series: 'recmeter_run_value{run="better", task="t", metric="ne", scope="interval"}', values: 0.8x39 0.7x60}
+      - {series: 'recmeter_run_value{run="tiny", task="t", metric="ne", scope="interval"}', values: 0.8x39 0.9x60}
+      - {series: 'recmeter_run_value{run="jump", task="t", metric="rows", scope="interval"}', values: 50000x100}
+      - {series: 'recmeter_run_value{run="slight", task="t", metric="rows", scope="interval"}', values: 50000x100}
+      - {series: 'recmeter_run_value{run="blip", task="t", metric="rows", scope="interval"}', values: 50000x100}
+      - {series: 'recmeter_run_value{run="better", task="t", metric="rows", scope="interval"}', values: 50000x100}
+      - {series: 'recmeter_run_value{run="tiny", task="t", metric="rows", scope="interval"}', values: 100x100}
     alert_rule_test:
       - {alertname: RecmeterNeJump, eval_time: 39m}
       - alertname: RecmeterNeJump
         eval_time: 42m
         exp_alerts:
-          - exp_labels: {severity: warning, run: jump, task: t, metric: ne, scope: window}
+          - exp_labels: {severity: warning, run: jump, task: t, metric: ne, scope: interval}
             exp_annotations: {summary: "NE of task t in run jump is 0.9000, over 5% above its recent mean."}
       - {alertname: RecmeterNeJump, eval_time: 90m}
+
+  - name: NE spike
+    interval: 1m
+    input_series:
+      - {series: 'recmeter_run_spikes_total{run="spike", task="t"}', values: 0x19 1x40}
+      - {series: 'recmeter_run_spikes_total{run="restarted", task="t"}', values: 3x19 0x40}
+    alert_rule_test:
+      - {alertname: RecmeterNeSpike, eval_time: 19m}
+      - alertname: RecmeterNeSpike
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, run: spike, task: t}
+            exp_annotations:
+              summary: NE of task t in run spike has had a spike; `recmeter explain` looks for its cause.
+      - {alertname: RecmeterNeSpike, eval_time: 31m}
 
   - name: calibration drift
     interval: 1m

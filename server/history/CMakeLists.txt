@@ -1,2 +1,1 @@
-recmeter_folder(recmeter_history)
-target_link_libraries(recmeter_history PUBLIC recmeter_run)
+recmeter_folder(recmeter_history) target_link_libraries(recmeter_history PUBLIC recmeter_run)

@@ -140,7 +140,7 @@ RecentSteps History::Recent(const RunProgress& run) {
   const std::shared_ptr<Track> track = TrackOf(run.run->id);
   if (!track || !Records()) return {};
   if (!run.ranks.empty() && NobodyIsSending(run)) track->Settle(/*step_is_over=*/true);
-  return track->Recent(RanksAreLevel(run));
+  return track->Recent(run);
 }
 
 void History::AfterChanges(const std::function<void()>& then) {

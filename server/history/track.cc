@@ -264,8 +264,9 @@ bool Track::HasHadRows() const {
   return has_had_rows_;
 }
 
-RecentSteps Track::Recent(bool step_is_whole) {
+RecentSteps Track::Recent(const RunProgress& run) {
   const std::lock_guard lock(mu_);
+  const bool step_is_whole = run.Slowest().step >= front_.step || FurthestPlace(run) > front_;
   if (step_is_whole && !stages_.empty() && HasAllRows()) {
     Drain();
     if (front_.step && *front_.step % SpacingOf(drafts_.grid().step_level) == 0) whole_cell_ = open_cell_;

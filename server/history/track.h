@@ -63,8 +63,8 @@ class Track final : public StepObserver {
   // Whether it has had rows since it was last told to Resume or Reset.
   bool HasHadRows() const;
 
-  // The step under way counts if `step_is_whole`.
-  RecentSteps Recent(bool step_is_whole);
+  // The step under way counts if every rank of `run` has reached it, or one has left it.
+  RecentSteps Recent(const RunProgress& run);
 
  private:
   // Consecutive batches of one place, which share a mark.

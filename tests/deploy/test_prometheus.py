@@ -190,6 +190,7 @@ def test_every_alert_finds_the_daemon_at_fault(fleet):
         found[rule["name"]] = set(fleet.by("instance", replace(rule["query"], hurried.get(rule["name"], {}))))
     assert found == {
         "RecmeterNeJump": {wrong},
+        "RecmeterNeSpike": set(),  # It takes more steps than these jobs have.
         "RecmeterCalibrationDrift": {wrong},
         "RecmeterSilentRank": {wrong, sound},
         "RecmeterMissingRank": {wrong},

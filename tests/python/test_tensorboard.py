@@ -135,7 +135,7 @@ def test_points_that_the_daemon_thins_out_stay(start, open_run, record, client, 
     for step in range(1, 9):
         record(run, [step])
         client.write_tensorboard(run.name, logdir)
-    assert len(client.history(run.name)) == 3
+    assert [point.step for point in client.history(run.name)] == [5, 8]
     assert curves(logdir) == [[(step, 0.75) for step in range(1, 9)]]
 
 

@@ -13,11 +13,13 @@ from recmeter._tensorboard_evaluations import EvaluationFiles
 
 _WAITING_CANNOT_HELP = ("UNAUTHENTICATED", "PERMISSION_DENIED", "INVALID_ARGUMENT", "UNIMPLEMENTED")
 _ABOUT_STEPS = ("step", "steps_behind")  # The axis shows that.
+_UNREAD = "not read at this step"
 
 
 class _Point(NamedTuple):
     mark: Mark
     attempt: int
+    first_step: int
     values: dict[str, float]
 
 
@@ -90,10 +92,22 @@ def _curve(history: list[HistoryPoint]) -> list[_Point]:
             continue
         while points and points[-1].mark.step >= step:
             points.pop()
-        values = {tag: value for tag, value in snapshot.flat().items() if tag not in _ABOUT_STEPS}
+        unread = {
+            f"{name}/{value.replace('.', '/', 1)}"
+            for name, task in snapshot.tasks.items()
+            for value, reason in task.undefined.items()
+            if reason == _UNREAD
+        }
+        values = {tag: value for tag, value in snapshot.flat().items() if tag not in _ABOUT_STEPS and tag not in unread}
         mark = Mark(step, snapshot.time.timestamp() if snapshot.time else 0.0, frozenset(values))
-        points.append(_Point(mark, snapshot.attempt, values))
+        points.append(_Point(mark, snapshot.attempt, step if point.first_step is None else point.first_step, values))
     return points
+
+
+def _has_absorbed(point: _Point, marks: list[Mark]) -> bool:
+    """Whether thinning has made one point of all those. In a later attempt, a rewind may have undone them instead."""
+    spans = point.first_step <= marks[0].step and point.mark.step > marks[-1].step
+    return spans and point.attempt == 1 and point.mark.tags == marks[-1].tags
 
 
 def _mirror(points: list[_Point], file: EventFile) -> int:
@@ -102,7 +116,8 @@ def _mirror(points: list[_Point], file: EventFile) -> int:
     shared = max((index + 1 for index, point in enumerate(points) if point.mark in written), default=0)
     due = points[shared:]
     if not shared and file.marks:
-        file.drop_from(file.marks[0].step)
+        if not (due and _has_absorbed(due[0], file.marks)):
+            file.drop_from(file.marks[0].step)
     elif shared and (last := points[shared - 1]).mark != file.marks[-1]:
         # The daemon also thins its history. A rewind differs from that in that it starts a new attempt.
         thinned = due and due[0].attempt == last.attempt and due[0].mark.step > file.marks[-1].step

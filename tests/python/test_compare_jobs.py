@@ -240,3 +240,32 @@ def test_earlier_evaluations_make_room_before_a_baseline_does(start_daemon, tmp_
             with pytest.raises(recmeter.RecmeterError, match=f'"{name}" are not kept.*--max-kept-bytes'):
                 client.compare(name, "c", evaluation="valid")
     assert len(kept_files(tmp_path)) == 2 * stored
+
+
+def test_jobs_that_are_spread_over_daemons_are_compared_as_a_whole():
+    tasks = [f"t{i}" for i in range(6)]
+    with Daemon() as first, Daemon() as second, recmeter.Client([first.address, second.address]) as client:
+        for name, predictions in (("a", P), ("b", 1 - P)):
+            batch = rows(np.stack([predictions] * 6), np.stack([Y] * 6))
+            with recmeter.Run(name, tasks, server=[first.address, second.address], window=10) as run:
+                assert evaluate(run, batch, batch, step=3).repeated_rows == 4
+        joined = client.compare("a", "b", evaluation="valid")
+        assert {name: task.differences["auc"].difference for name, task in joined.tasks.items()} == dict.fromkeys(
+            tasks, -0.5
+        )
+        assert [(one.step, list(one.tasks)) for one in client.evaluations("a")] == [(3, tasks)]
+        second.kill()
+        with pytest.raises(recmeter.RecmeterError, match=second.address):
+            client.compare("a", "b", evaluation="valid")
+
+
+def test_join_that_would_pass_the_memory_limit_is_refused_and_harms_nothing(start_daemon, tmp_path):
+    daemon = start_daemon("--data-dir", str(tmp_path), f"--max-host-memory-bytes={64 << 20}")
+    batch = rows(*random_rows(9, 800_000)[:2], np.arange(800_000))
+    with recmeter.Run("a", server=daemon.address, window=10, metrics=["ne"]) as run:
+        assert evaluate(run, *(pick(batch, part) for part in np.split(np.arange(800_000), 8))).rows == 800_000
+        with recmeter.Client(daemon.address) as client:
+            with pytest.raises(recmeter.RecmeterError, match="--max-host-memory-bytes"):
+                client.compare("a", "a", evaluation="valid")
+            evaluate(run, rows())
+            assert client.compare("a", "a", evaluation="valid").shared_ids == 4

@@ -22,6 +22,7 @@ constexpr int64_t kGrainsPerWindow = 128;
 struct Counted {
   Stretch stretch;
   int64_t entries = 0;
+  bool is_end = false;  // As in Holding.
 };
 
 // Whether an entry of `place` is the first after a checkpoint.
@@ -69,7 +70,7 @@ std::vector<Counted> JoinGrains(Timeline timeline, const Extraction& extraction,
     next.has_lifetime =
         holding.is_start || (holding.is_needed && i == 0 && extraction.keeps_lifetime && whole.has_lifetime);
     if (pieces.empty() || holding.is_start || holding.is_end || pieces.back().stretch.file != next.file) {
-      pieces.push_back({std::move(next), grains[i].entries});
+      pieces.push_back({std::move(next), grains[i].entries, holding.is_end});
     } else {
       pieces.back().stretch.Absorb(next);
       pieces.back().entries += grains[i].entries;
@@ -147,6 +148,20 @@ class PieceWriter {
   std::unique_ptr<ExtractWriter> extract_;
 };
 
+// About how much less the log takes with the pieces in the place of `whole`.
+int64_t BytesSavedBy(const std::vector<Counted>& pieces, const Stretch& whole, int64_t window_rows) {
+  const int64_t opening_bytes = std::max<int64_t>(whole.bytes - whole.row_bytes - whole.evaluation_bytes, 0);
+  int64_t saved = whole.bytes;
+  int64_t bytes_before = 0;
+  for (const Counted& piece : pieces) {
+    saved -= piece.stretch.row_bytes + (piece.stretch.has_lifetime ? opening_bytes : 0);
+    // A window that is known to end later begins later too, perhaps in another file.
+    if (piece.is_end && piece.stretch.position > window_rows) saved += std::exchange(bytes_before, 0);
+    bytes_before += piece.stretch.row_bytes;
+  }
+  return saved;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<Stretch>> Extract(Journal& journal, const Extraction& extraction, const Plan& plan,
@@ -158,16 +173,12 @@ absl::StatusOr<std::vector<Stretch>> Extract(Journal& journal, const Extraction&
   RECMETER_ASSIGN_OR_RETURN(const std::vector<Counted> grains, ReadGrains(journal, whole, history));
   std::vector<Counted> pieces = Aside([&] { return JoinGrains(timeline, extraction, grains, to_whole.has_value()); });
 
-  // A lifetime state that is needed would have to lie somewhere anyway.
-  int64_t saved_bytes = whole.bytes;
+  std::vector<Stretch> stretches;
+  if (BytesSavedBy(pieces, whole, timeline.window_rows()) < extraction.least_saved_bytes) return stretches;
   int64_t written_bytes = 0;
-  const int64_t opening_bytes = std::max<int64_t>(whole.bytes - whole.row_bytes - whole.evaluation_bytes, 0);
   for (const Counted& piece : pieces) {
-    saved_bytes -= piece.stretch.row_bytes + (piece.stretch.has_lifetime ? opening_bytes : 0);
     written_bytes += piece.stretch.row_bytes + (piece.stretch.has_lifetime ? journal.opening_bytes() : 0);
   }
-  std::vector<Stretch> stretches;
-  if (saved_bytes < extraction.least_saved_bytes) return stretches;
   RECMETER_RETURN_IF_ERROR(journal.CheckRoomForChange(written_bytes));
   ScratchWindow scratch(plan, runtime);
   RECMETER_RETURN_IF_ERROR(PieceWriter(journal, whole, history, pieces, scratch).Write(to_whole));

@@ -161,6 +161,26 @@ TEST_F(RetentionTest, FinishedRunKeepsItsWindowsAndNoMoreThroughACrashAtEverySte
   });
 }
 
+TEST_F(RetentionTest, QuietRunKeepsItsWindowAndAQuarterWhereverItsSegmentsEnd) {
+  options_.segment_bytes = 28'000;  // Almost a window.
+  Restart();
+  Open("run", 400);
+  for (uint64_t step = 0; step < 160; step += 40) {
+    options_.quiet = std::chrono::hours(1);
+    Restart();
+    {
+      FakeWriter writer = Writer("job", RankOf(0, 1));
+      Send(writer, step + 1, step + 40);
+    }
+    options_.quiet = {};
+    Restart();
+    LetItTidy();
+    // Up to a quarter of a segment is too little to copy for, at each edge.
+    EXPECT_LE(StoredBatches(), 50 + 2 * 10) << step;
+  }
+  EXPECT_EQ(Mismatches(sent_), "");
+}
+
 TEST_F(RetentionTest, EvaluationsRowsGoOnceItIsSealed) {
   options_.quiet = {};
   Restart();

@@ -162,7 +162,8 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
   absl::Status failure;
   for (const Errand& errand : errands) {
     const v1::RunPart& part = part_of(errand);
-    PartAnswer& answer = answers.emplace_back(PartAnswer{.part = errand.part, .server = part.server()});
+    PartAnswer& answer =
+        answers.emplace_back(PartAnswer{.part = errand.part, .server = part.server(), .run_id = part.run().run_id()});
     if (errand.status.ok()) {
       answer.message = errand.response.get();
       // What a part lacks by now is nothing to its evaluations and its history.

@@ -106,7 +106,7 @@ void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapsho
   out.clear_sequence();
   std::vector<std::string> ids;
   for (v1::SnapshotPart& part : parts) {
-    ids.push_back(part.snapshot().run_id());
+    ids.push_back(part.has_snapshot() ? part.snapshot().run_id() : answers[ids.size()].run_id);
     out.set_sequence(out.sequence() + part.snapshot().sequence());
     part.has_snapshot() ? TakeWorst(part.snapshot(), out) : out.set_incomplete(true);
     *out.add_parts() = std::move(part);

@@ -23,6 +23,7 @@ struct PartAnswer {
   std::string server;
   std::string fault;                             // As in SnapshotPart.
   google::protobuf::Message* message = nullptr;  // Null if it is missing.
+  std::string run_id;                            // The part's, if it is known.
 };
 
 // At least one has a message. They are of the type of `out`, which is empty, and are left in an unspecified state.

@@ -277,8 +277,9 @@ def test_with_a_daemon_down_its_tasks_are_incomplete_and_the_others_go_on(own_fl
     got = fleet.cli.json("get", run_name)
     assert [name for name, task in got["tasks"].items() if task["incomplete"]] == ["c", "b"]
     assert fleet.servers[1] in fleet.cli.run("reset", run_name, code=3).stderr
+    # It has lines for the evaluation and for the window.
     lines = fleet.cli.run("watch", run_name, "--once", code=3).stdout.splitlines()
-    assert [line.partition(" task=")[2][0] for line in lines if " incomplete=" in line] == ["c", "b"]
+    assert [line.partition(" task=")[2][0] for line in lines if " incomplete=" in line] == ["c", "b"] * 2
     with run.evaluation("valid", timeout=1) as evaluation:
         evaluation.update(*batches[1])
     assert_values(evaluation.result, batches[1], only=up)
@@ -309,6 +310,62 @@ def test_a_part_of_an_earlier_job_does_not_pass_for_the_latest(own_fleet, run_na
 
     freeze(own_fleet.daemons[1].process.pid)
     own_fleet.cli.run("check", run_name, "a.window.auc > 0.5", "--timeout", 2)
+
+
+def test_two_spread_jobs_are_compared_and_gated(own_fleet, tmp_path):
+    fleet, (p, y, _), ids = own_fleet, random_rows(0, 5, 300), np.arange(300)
+    noise, aucs = random_rows(1, 5, 300)[0], {}
+    for name, scores, server in (
+        ("old", noise, fleet.servers),
+        ("new", p, fleet.servers),
+        ("moved", p, fleet.servers[::-1]),
+    ):
+        with fleet.open(name, server=server) as run:
+            for _ in range(2):
+                run.update(scores, y)
+                with run.evaluation("valid", timeout=PATIENCE) as evaluation:
+                    evaluation.update(scores, y, example_ids=ids)
+        aucs[name] = np.array([task.window["auc"] for task in evaluation.result.tasks.values()])
+    listed = fleet.client.evaluations("new")
+    assert [(one.step, list(one.tasks), one.incomplete) for one in listed] == [(1, TASKS, False), (2, TASKS, False)]
+    compared = fleet.cli.json("compare", "old", "new", "--evaluation", "valid")["tasks"]
+    assert list(compared) == TASKS
+    differences = [task["metrics"]["auc"]["difference"] for task in compared.values()]
+    assert differences == pytest.approx(aucs["new"] - aucs["old"], abs=1e-9)
+    assert "different daemons" in fleet.cli.run("compare", "old", "moved", "--evaluation", "valid", code=1).stderr
+    assert fleet.client.list_runs(sort="a.valid.auc")[0].name == "old"
+
+    gate = ("check", "new", "--baseline", "old", "--evaluation", "valid", "auc.low > 0")
+    assert verdicts(fleet.cli.run(*gate)) == dict.fromkeys(TASKS, "ok")
+    assert "further tasks" in Cli(fleet.servers[0]).run(*gate, code=6).stdout
+    fleet.daemons[2].kill()
+    assert verdicts(fleet.cli.run(*gate, code=6)) == dict.fromkeys(TASKS, "ok") | {"a": "FAIL"}
+
+
+    with fleet.open(run_name, segment_by=["country", "device"]) as run:
+        for step in range(1, 61):
+            p, y, _ = random_rows(step, 5, 400)
+            countries = np.array(["DE", "FR"] * 200)
+            if step > 50:
+                p[-1, countries == "FR"] = 1 - p[-1, countries == "FR"]
+            run.update(p, y, inputs={"country": countries, "device": np.arange(400) // 200})
+        assert all("country=FR" in [one.name for one in task.slices] for task in run.compute(PATIENCE).tasks.values())
+    points = fleet.client.history(run_name, metrics=["interval.ne"], max_points=6)
+    assert len(points) <= 6
+    assert [(list(one.snapshot.tasks), one.snapshot.incomplete) for one in points] == [(TASKS, False)] * len(points)
+
+
+def test_a_run_of_4096_tasks(fleet, run_name):
+    names, columns = [f"task{index}" for index in range(4096)], random_rows(0, 4096, 40)
+    with fleet.open(run_name, names, metrics=["ctr"], window=64) as run:
+        run.update(*columns[:2])
+        run.update(*(dict(zip(names, column, strict=True)) for column in columns[:2]))
+        snapshot = run.compute(PATIENCE)
+    got = fleet.cli.json("get", run_name)["tasks"]
+    assert list(snapshot.tasks) == list(got) == names
+    assert fleet.cli.run("history", run_name).stdout.count("task4095") == 2
+    assert [task.lifetime["ctr"] for task in snapshot.tasks.values()] == pytest.approx(columns[1].mean(1, float))
+    fleet.cli.run("delete", run_name)
 
 
 def test_send_spreads_a_file_and_adds_to_it_wherever_it_lies(fleet, run_name):

@@ -67,9 +67,19 @@ absl::StatusOr<Evidence> Gather(const Arguments& arguments) {
     evidence.staleness =
         Staleness("the evaluation was sealed", absl::Now() - evidence.reading.time, arguments.max_idle);
     if (!arguments.baseline) return evidence;
-    CLIENT_ASSIGN_OR_RETURN(
-        join, JoinEvaluations(client, arguments, *arguments.baseline, arguments.run, /*with_slices=*/false));
+    // The tasks of a spread run's missing daemon fail by themselves.
+    Arguments present = arguments;
+    std::vector<TaskReading> missing;
+    for (const TaskReading& task : evidence.reading.tasks) {
+      if (evidence.reading.Covering(task).is_missing) missing.push_back(task);
+      if (task.Find(kWindow, "auc") != nullptr || task.Find(kWindow, "ne") != nullptr)
+        present.tasks.push_back(task.name);
+    }
+    CLIENT_ASSIGN_OR_RETURN(join, JoinEvaluations(client, missing.empty() ? arguments : present, *arguments.baseline,
+                                                  arguments.run, /*with_slices=*/false));
     evidence.compared = ComparedValues(join);
+    evidence.compared.tasks.insert(evidence.compared.tasks.end(), missing.begin(), missing.end());
+    evidence.compared.tasks_elsewhere = evidence.reading.tasks_elsewhere;
     evidence.join = std::move(join);
     return evidence;
   }

@@ -67,8 +67,15 @@ std::vector<std::string> TaskReading::Metrics() const {
 }
 
 const TaskReading* Reading::Find(std::string_view task) const {
-  const auto found = std::ranges::find(tasks, task, &TaskReading::name);
-  return found == tasks.end() ? nullptr : &*found;
+  // A report looks one task up in many readings, and then the next. Among thousands, a search from the start is slow.
+  thread_local size_t last_place = 0;
+  for (size_t tried = 0; tried < tasks.size(); ++tried) {
+    const size_t place = (last_place + tried) % tasks.size();
+    if (tasks[place].name != task) continue;
+    last_place = place;
+    return &tasks[place];
+  }
+  return nullptr;
 }
 
 const Value* Reading::Find(std::string_view task, std::string_view scope, std::string_view metric) const {

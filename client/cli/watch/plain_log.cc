@@ -38,7 +38,9 @@ std::string EvaluationLines(const std::string& start, const Reading& result) {
     absl::StrAppend(&lines, start, Field("task", task.name), result.step ? absl::StrCat(" step=", *result.step) : "",
                     " rows=", result.rows);
     for (const Value& value : task.values()) lines += NumberField(value.metric, value);
-    absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows, result.incomplete ? " incomplete=true" : "", "\n");
+    const Reading& covered = result.Covering(task);
+    absl::StrAppend(&lines, " invalid_rows=", task.invalid_rows,
+                    covered.incomplete || covered.is_missing ? " incomplete=true" : "", "\n");
   }
   return lines;
 }

@@ -1,1 +1,2 @@
-recmeter_folder(recmeter_history) target_link_libraries(recmeter_history PUBLIC recmeter_run)
+recmeter_folder(recmeter_history)
+target_link_libraries(recmeter_history PUBLIC recmeter_run)

@@ -87,7 +87,8 @@ absl::Status CheckSelection(const RunConfig& config) {
   const Keys keys = config.grouping_keys.value_or(true) ? Keys::kPresent : Keys::kAbsent;
   RECMETER_ASSIGN_OR_RETURN(Selection selection, Select(config.tasks, keys, SliceColumnsOf(config)));
   const auto is_slices = [](const Accumulator& one) { return one.recipe == Recipe::kSlices; };
-  if (!selection.plan.slice_columns.empty() && std::ranges::none_of(selection.plan.accumulators, is_slices)) {
+  const bool wants_slices = !selection.plan.slice_columns.empty() && !config.spread;  // Or another part may have them.
+  if (wants_slices && std::ranges::none_of(selection.plan.accumulators, is_slices)) {
     return absl::InvalidArgumentError("segment_by needs a task of the kind probability, logit or score");
   }
   selection.plan.window_rows = config.window_rows;

@@ -1,7 +1,6 @@
 """Text in a column of integers: keys, ids, sessions and segments. The core hashes it, as it does a file's cells."""
 
 import ctypes
-import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ class Texts(NamedTuple):
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Texts":
         encoded = list(map(str.encode, texts))
-        ends = np.fromiter(itertools.accumulate(map(len, encoded)), np.int64, len(encoded))
+        ends = np.fromiter(map(len, encoded), np.int64, len(encoded)).cumsum()
         return cls(b"".join(encoded), ends.ctypes, len(encoded))
 
 
@@ -29,7 +28,8 @@ def hash_texts(what: str, array: Any, may_be_missing: bool) -> tuple[Any, Texts]
     cells = array.ravel().tolist()
     distinct = dict.fromkeys(cells)
     try:
-        texts = Texts.of("" if cell is None else str(cell) for cell in distinct)
+        is_plain = set(map(type, distinct)) == {str}
+        texts = Texts.of(distinct if is_plain else ("" if cell is None else str(cell) for cell in distinct))
     except UnicodeEncodeError as error:
         raise ValueError(f"{what} has {error.object!r}, which is not valid Unicode") from None
     if None in distinct and not may_be_missing:

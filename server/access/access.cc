@@ -31,6 +31,7 @@ constexpr auto kReadingMethods = std::to_array<std::string_view>({
     "/recmeter.v1.RecmeterService/ListMetrics",
     "/recmeter.v1.RecmeterService/GetCurves",
     "/recmeter.v1.RecmeterService/CompareTasks",
+    "/recmeter.v1.RecmeterService/ExplainChange",
     "/recmeter.v1.RecmeterService/ListEvaluations",
     "/recmeter.v1.RecmeterService/CompareEvaluations",
     "/grpc.health.v1.Health/Watch",

@@ -6,6 +6,7 @@
 #include "server/history/history.h"
 #include "server/rpc/analyst.h"
 #include "server/rpc/evaluation_list.h"
+#include "server/rpc/explain_call.h"
 #include "server/rpc/guarded_service.h"
 #include "server/rpc/history_codec.h"
 #include "server/rpc/reactors.h"
@@ -43,6 +44,7 @@ class Service final : public GuardedService {
     Add("ListMetrics", &Service::ListMetrics);
     Add("GetCurves", &Service::GetCurves);
     Add("CompareTasks", &Service::CompareTasks);
+    Add("ExplainChange", &Service::ExplainChange);
   }
 
   Unary* OpenRun(Context* /*context*/, const v1::OpenRunRequest* request, v1::OpenRunResponse* response) {
@@ -167,6 +169,22 @@ class Service final : public GuardedService {
           return ReadHistoryPage(history_, run, *request, reply);
         },
         [response](const v1::GetHistoryResponse& page) { *response = page; });
+  }
+
+  Unary* ExplainChange(Context* /*context*/, const v1::ExplainChangeRequest* request,
+                       v1::ExplainChangeResponse* response) {
+    const auto run = std::make_shared<std::shared_ptr<Run>>();
+    const auto decoded = std::make_shared<ExplainRequest>();
+    return AnswerLater<Recorded>(
+        [&](const Reply<Recorded>& reply) {
+          RECMETER_ASSIGN_OR_RETURN(*run, registry_.Find(request->run()));
+          RECMETER_ASSIGN_OR_RETURN(*decoded, Decode(*request, *(*run)->snapshots().Now()->progress().schema));
+          history_.ReadIntervals(*run, std::nullopt, reply);
+          return absl::OkStatus();
+        },
+        [run, decoded, response](const Recorded& recorded) {
+          return Explain(*decoded, recorded, (*run)->snapshots().Now()->progress(), *response);
+        });
   }
 
   Unary* ListMetrics(Context* context, const v1::ListMetricsRequest* /*request*/, v1::ListMetricsResponse* response) {

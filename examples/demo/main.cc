@@ -1,10 +1,11 @@
-// Streams a simulated training job into a daemon and shows its metrics as they improve.
+// Streams a simulated training job into a daemon, shows its metrics as they improve, and finds a planted fault.
 
 #include <memory>
 #include <string>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/parse_flags.h"
+#include "client/cli/report/explanation_report.h"
 #include "client/cli/report/text_report.h"
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
@@ -16,6 +17,8 @@ namespace recmeter::client {
 namespace {
 
 constexpr int64_t kSteps = 200;
+constexpr int64_t kFirstBrokenStep = 163;
+constexpr int64_t kLastBrokenStep = 167;
 constexpr int64_t kStepsPerLine = 20;
 constexpr int64_t kBatchRows = 8'192;
 constexpr int64_t kWindowRows = 100'000;
@@ -57,6 +60,7 @@ absl::Status Train(const Client& client, const std::string& name) {
   for (const char* task : SimulatedJob::kTasks) config.add_tasks()->set_name(task);
   config.set_window_rows(kWindowRows);
   config.set_grouping_keys(true);
+  for (const char* column : SimulatedJob::kSegmentBy) config.add_segment_columns(column);
   CLIENT_ASSIGN_OR_RETURN(run, client.OpenRun(name, config));
   if (!run.conflict().empty()) return absl::FailedPreconditionError(run.conflict());
   if (run.rows() > 0) {
@@ -68,13 +72,24 @@ absl::Status Train(const Client& client, const std::string& name) {
 
   SimulatedJob job;
   for (int64_t step = 1; step <= kSteps; ++step) {
-    CLIENT_RETURN_IF_ERROR(writer.Write(job.Step(kBatchRows)));
+    CLIENT_RETURN_IF_ERROR(writer.Write(job.Step(kBatchRows, step >= kFirstBrokenStep && step <= kLastBrokenStep)));
     if (step != 1 && step % kStepsPerLine != 0) continue;
     CLIENT_RETURN_IF_ERROR(writer.Flush());
     CLIENT_ASSIGN_OR_RETURN(snapshot, client.GetSnapshot(name));
     CLIENT_RETURN_IF_ERROR(Print(Line(step, snapshot)));
   }
   return writer.Close();
+}
+
+absl::Status FindFault(const Client& client, const std::string& name) {
+  v1::ExplainChangeRequest request;
+  request.set_run(name);
+  request.set_task(SimulatedJob::kTasks[0]);
+  CLIENT_ASSIGN_OR_RETURN(explanation, client.Explain(request));
+  return Print(absl::StrFormat(
+      "\nA fault was planted, which the lines above hide: in steps %d to %d, a feature had the wrong sign in Brazil.\n"
+      "`recmeter explain`, told nothing of it, looks for the worst spike and its cause:\n\n%s",
+      kFirstBrokenStep, kLastBrokenStep, ExplanationText(explanation)));
 }
 
 absl::Status Demo(const Flags& flags) {
@@ -88,6 +103,7 @@ absl::Status Demo(const Flags& flags) {
   }
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
   CLIENT_RETURN_IF_ERROR(Train(client, flags.run));
+  CLIENT_RETURN_IF_ERROR(FindFault(client, flags.run));
   return Print(daemon ? "\nTry your own predictions: recmeter eval FILE.csv\n"
                       : "\nThe run stays on the daemon; `recmeter get` shows all its metrics.\n");
 }
@@ -97,7 +113,7 @@ absl::Status Demo(const Flags& flags) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): CLI11 throws if options contradict each other.
   recmeter::client::Flags flags;
-  CLI::App app("Streams a simulated two-task training job into a daemon and shows its metrics.", "recmeter-demo");
+  CLI::App app("Streams a simulated two-task training job into a daemon, and finds a fault in it.", "recmeter-demo");
   app.set_version_flag("--version", "recmeter-demo " RECMETER_VERSION);
   app.footer("Example:\n  recmeter-demo --server 127.0.0.1:50551");
   CLI::Option* server = app.add_option("--server", flags.server, "Use this daemon instead of a private one");

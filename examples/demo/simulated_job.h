@@ -14,11 +14,13 @@ namespace recmeter::client {
 class SimulatedJob {
  public:
   static constexpr std::array<const char*, 2> kTasks = {"click", "like"};
+  static constexpr const char* kSegmentBy[] = {"country", "device", "country*device"};
 
   SimulatedJob();
 
   // Trains on `rows` new impressions. The batch points into this object until the next call.
-  Batch Step(int64_t rows);
+  // With `is_broken`, the predictions for Brazil take the item's term with the wrong sign.
+  Batch Step(int64_t rows, bool is_broken);
 
  private:
   // A logit is the bias plus the user's term plus the item's.
@@ -34,6 +36,8 @@ class SimulatedJob {
   std::vector<float> predictions_;  // [rows, tasks], as a model's last layer gives them.
   std::vector<uint8_t> labels_;     // The same.
   std::vector<int64_t> users_;
+  std::vector<uint8_t> countries_;
+  std::vector<uint8_t> devices_;
 };
 
 }  // namespace recmeter::client

@@ -98,7 +98,7 @@ def test_killed_eval_leaves_nothing(offline_cli):
     wait_for(lambda: not folder.exists() and not listed(daemon, "unix"))
 
 
-def test_demo_shows_the_metrics_improving(offline_cli, backend):
+def test_demo_shows_the_metrics_improving_and_finds_its_fault(offline_cli, backend):
     output = offline_cli.run("--backend", backend, program="recmeter-demo").stdout
     assert f"{backend} backend" in output
     lines = [line.split() for line in output.splitlines() if line.strip()[:1].isdigit()]
@@ -106,6 +106,7 @@ def test_demo_shows_the_metrics_improving(offline_cli, backend):
     for auc, ne in [(0, 1), (3, 4)]:
         assert last[auc] > first[auc] + 0.1
         assert last[ne] < first[ne] - 0.1
+    assert 'task "click": country=BR got worse\nsteps 163:167 ' in output
 
 
 def test_demo_leaves_its_run_on_a_named_daemon(cli, daemon):

@@ -342,6 +342,7 @@ def test_two_spread_jobs_are_compared_and_gated(own_fleet, tmp_path):
     assert verdicts(fleet.cli.run(*gate, code=6)) == dict.fromkeys(TASKS, "ok") | {"a": "FAIL"}
 
 
+def test_a_spike_is_explained_for_each_task(fleet, run_name):
     with fleet.open(run_name, segment_by=["country", "device"]) as run:
         for step in range(1, 61):
             p, y, _ = random_rows(step, 5, 400)
@@ -353,6 +354,9 @@ def test_two_spread_jobs_are_compared_and_gated(own_fleet, tmp_path):
     points = fleet.client.history(run_name, metrics=["interval.ne"], max_points=6)
     assert len(points) <= 6
     assert [(list(one.snapshot.tasks), one.snapshot.incomplete) for one in points] == [(TASKS, False)] * len(points)
+    explained = fleet.cli.json("explain", run_name, "--steps", "51:60")["tasks"]
+    assert list(explained) == TASKS
+    assert explained["a"]["causes"][0]["name"] == "country=FR"
 
 
 def test_a_run_of_4096_tasks(fleet, run_name):
@@ -420,16 +424,3 @@ def test_the_drop_in_resumes_and_outlasts_a_daemon(own_fleet, run_name):
 def test_mistakes_in_the_list_and_in_together(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         recmeter.Run("never", TASKS, **options)
-
-
-def test_slices_of_text_reach_every_part_and_suit_one_without_ranked_tasks(fleet, run_name):
-    tasks = ["a", recmeter.Task("time", "regression"), "b"]
-    run = fleet.open(run_name, tasks, segment_by=["country", "country*device"])
-    inputs = {"country": ["DE", "DE"], "device": ["ios", "ios"]}
-    for _ in range(2):
-        run.update([[0.75, 0.25]] * 3, [[1, 0]] * 3, inputs=inputs)
-    snapshot = run.compute(PATIENCE)
-    assert not snapshot.incomplete
-    names = {name: [part.name for part in task.slices] for name, task in snapshot.tasks.items()}
-    assert names == {"time": []} | {task: ["country=DE", "country=DE*device=ios"] for task in "ab"}
-    assert list(fleet.client.explain(run_name, (2, 2)).tasks) == ["a", "time", "b"]

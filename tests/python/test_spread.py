@@ -424,3 +424,16 @@ def test_the_drop_in_resumes_and_outlasts_a_daemon(own_fleet, run_name):
 def test_mistakes_in_the_list_and_in_together(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         recmeter.Run("never", TASKS, **options)
+
+
+def test_slices_of_text_reach_every_part_and_suit_one_without_ranked_tasks(fleet, run_name):
+    tasks = ["a", recmeter.Task("time", "regression"), "b"]
+    run = fleet.open(run_name, tasks, segment_by=["country", "country*device"])
+    inputs = {"country": ["DE", "DE"], "device": ["ios", "ios"]}
+    for _ in range(2):
+        run.update([[0.75, 0.25]] * 3, [[1, 0]] * 3, inputs=inputs)
+    snapshot = run.compute(PATIENCE)
+    assert not snapshot.incomplete
+    names = {name: [part.name for part in task.slices] for name, task in snapshot.tasks.items()}
+    assert names == {"time": []} | {task: ["country=DE", "country=DE*device=ios"] for task in "ab"}
+    assert list(fleet.client.explain(run_name, (2, 2)).tasks) == ["a", "time", "b"]

@@ -36,6 +36,9 @@ class Intake {
   // Concludes, and returns when a held message may have its turn.
   Time EndTurn();
 
+  // Whether held batches are waiting for the worker, rather than for a rank.
+  bool is_ready() const { return is_ready_; }
+
   // Admits all that is held, ahead of a new attempt: a checkpoint may be among it.
   void AdmitAll();
 

@@ -291,6 +291,11 @@ void Run::TakePass() {
   if (state_ && state_->healthy()) state_->ServeReads();
 }
 
+bool Run::HasBatchesWaiting() {
+  const std::lock_guard lock(mu_);
+  return (state_ && state_->intake().is_ready()) || std::ranges::any_of(tasks_, &Task::is_for_intake);
+}
+
 std::optional<Run::Task> Run::NextTask() {
   const std::lock_guard lock(mu_);
   if (tasks_.empty()) return std::nullopt;

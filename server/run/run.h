@@ -77,6 +77,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
 
   Needs TakeTurn() override;
   void TakePass() override;
+  bool HasBatchesWaiting() override;
 
  private:
   Run(RunDescription description, const RunContext& context)

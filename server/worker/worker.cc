@@ -63,6 +63,7 @@ std::optional<bool> Worker::TryAs(Tenant* tenant, const std::function<bool()>& w
 
 void Worker::StepAside(absl::FunctionRef<void()> work) {
   Tenant* const tenant = current_;
+  const Time start = Clock::now();
   Lock lock(mu_);
   LeaveRole();
   lock.unlock();
@@ -72,7 +73,7 @@ void Worker::StepAside(absl::FunctionRef<void()> work) {
   }
   lock.lock();
   ReturnToRole(lock, Clock::now());
-  current_ = tenant;
+  Resume(tenant, Clock::now() - start);
 }
 
 void Worker::LetOthersIn() {
@@ -83,9 +84,9 @@ void Worker::LetOthersIn() {
   if (returners_.empty() && NextWork(start) > start) return;
   LeaveRole();
   ReturnToRole(lock, start + kLongestYield);
-  current_ = tenant;
-  // Work that yields often still gets about half of a worker that others would fill.
   const Time now = Clock::now();
+  Resume(tenant, now - start);
+  // Work that yields often still gets about half of a worker that others would fill.
   keeps_role_until_ = now + std::min(now - start, kLongestYield);
 }
 
@@ -140,11 +141,17 @@ bool Worker::RunPass(Lock& lock) {
   if (due > start) return false;
   const std::shared_ptr<Tenant> tenant = TakeOut(passes_, next);
   tenant->awaits_pass_ = false;
-  RunPiece(tenant.get(), lock, [&] { tenant->TakePass(); });
+  tenant->away_ = {};
+  bool held_up_its_own = false;
+  RunPiece(tenant.get(), lock, [&] {
+    tenant->TakePass();
+    held_up_its_own = tenant->HasBatchesWaiting();
+  });
+  const Time costly_from = held_up_its_own ? start : start + tenant->away_;
   const Time end = Clock::now();
   QueueDueTurns(end);
   const bool has_turns = NextTurn() != turns_.end();
-  tenant->pause_ = has_turns ? pacer_.PauseAfter(start, end, 1 + std::ssize(passes_)) : Pacer::Pause{};
+  tenant->pause_ = has_turns ? pacer_.PauseAfter(costly_from, end, 1 + std::ssize(passes_)) : Pacer::Pause{};
   QueueTurn(tenant);
   return true;
 }
@@ -249,6 +256,11 @@ void Worker::ReturnToRole(Lock& lock, Time due) {
   Waiter self;
   returners_.emplace(due, &self);
   self.changed.wait(lock, [&] { return self.has_role; });
+}
+
+void Worker::Resume(Tenant* tenant, Duration away) {
+  current_ = tenant;
+  if (tenant != nullptr) tenant->away_ += away;
 }
 
 bool Worker::Rest(Lock& lock) {

@@ -41,6 +41,9 @@ class Worker : private Sharing {
     // Work for readers, which is spaced so that ingest keeps most of the time. A turn follows it.
     virtual void TakePass() = 0;
 
+    // Asked at the end of a pass. If not, the time that the pass spent aside has cost ingest nothing.
+    virtual bool HasBatchesWaiting() { return false; }
+
    private:
     friend class Worker;
 
@@ -50,6 +53,7 @@ class Worker : private Sharing {
     bool awaits_pass_ = false;
     std::optional<std::multimap<Time, std::shared_ptr<Tenant>>::iterator> timer_;
     Pacer::Pause pause_;
+    Duration away_{};  // From the worker, since its last pass began.
   };
 
   Worker();
@@ -139,6 +143,7 @@ class Worker : private Sharing {
   // For a thread in the middle of a piece of work. Until `due`, other work goes before its return.
   void LeaveRole();
   void ReturnToRole(Lock& lock, Time due);
+  void Resume(Tenant* tenant, Duration away);
   // For a thread between two pieces. It gives the role up, and says whether it has it again.
   bool Rest(Lock& lock);
 

@@ -130,6 +130,30 @@ TEST_F(CoreTest, ARunIsServedWhileAnotherIsInALongQuestion) {
   EXPECT_EQ(ReadAfterQueue(*big).rows, 8);
 }
 
+TEST_F(CoreTest, AfterAQuestionAsideTheRunsOwnWaitingBatchesGoBeforeItsNextOne) {
+  device_.aside = {"WaitAnswer"};
+  const auto run = Open();
+  FakeWriter writer = Writer();
+  device_.Hold("WaitAnswer");
+  Pending<Answer> first;
+  Pending<Answer> second;
+  run->Ask({.cuts = 2}, first.reply());
+  device_.AwaitCalls("WaitAnswer", 1);
+  run->Ask({.cuts = 2}, second.reply());
+  for (uint64_t sequence = 1; sequence <= 3; ++sequence) writer.Send(FourRows(sequence));
+  const auto outlast = [](int ms) {
+    const Time end = Clock::now() + std::chrono::milliseconds(ms);
+    Eventually([&] { return Clock::now() > end; });
+  };
+  outlast(300);
+  device_.Hold("Append");
+  device_.AwaitCalls("Append", 1);
+  outlast(10);  // The turn ends with batches left.
+  device_.Release();
+  EXPECT_EQ(first.Get().value().revision->progress().rows, 0);
+  EXPECT_EQ(second.Get().value().revision->progress().rows, 12);
+}
+
 TEST_F(CoreTest, ARunOpensWhileTheDeletionOfAnotherWaitsForItsQuestion) {
   device_.aside = {"WaitAnswer"};
   const auto big = Open();

@@ -16,7 +16,7 @@ using enum ring::Dtype;
 const ring::Schema kSchema{.scores = {1}};
 
 ring::Form FormOf(int64_t rows) {
-  return Must(ring::Form::Create(kSchema, {kUint8, kUint8, kAbsent, kAbsent}, rows, {}));
+  return Must(ring::Form::Create(kSchema, {kUint8, kUint8, kAbsent, kAbsent, kAbsent}, rows, {}));
 }
 
 std::span<std::byte> Predictions(const ring::Ring& ring, int64_t offset, const ring::Form& form) {

@@ -52,7 +52,8 @@ Plot EvaluationCurves(const EvaluationSeries& series, const std::string& task, c
     Series line{.name = name, .style = kStyles[index % std::size(kStyles)], .dotted = index % 2 == 1};
     for (const auto& reading : readings) {
       const Value* value = reading->Find(task, kWindow, metric);
-      // One without a step came before the first.
+      // Among steps, only a first one can do without: it is taken to precede the training.
+      if (by_step && !reading->step && reading != readings.front()) continue;
       const int64_t x = by_step ? reading->step.value_or(0) : std::ssize(line.points) + 1;
       line.points.push_back({static_cast<double>(x), value == nullptr ? NAN : value->number.value_or(NAN)});
     }

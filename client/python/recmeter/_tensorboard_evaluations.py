@@ -58,6 +58,8 @@ def _points(name: str, results: list[Snapshot], written: list[Mark]) -> list[tup
     has_steps = any(result.step is not None for result in results)
     points = {}
     for number, (result, time) in enumerate(zip(results, times, strict=True), first):
+        if has_steps and result.step is None and number > first:
+            continue  # Only a first one is taken to precede the training.
         step = (result.step or 0) if has_steps else number
         values = {
             f"{task}/{name}/{metric}": value

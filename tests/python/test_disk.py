@@ -39,9 +39,10 @@ def test_disk_follows_the_windows_and_a_finished_run_keeps_no_more(runs, open_ru
         checkpoints.append((run.state_dict(), run.compute(PATIENCE)))
     send(run, 10, 3)
     run.compute(PATIENCE)
-    wait_for(lambda: folder_bytes(runs) <= (3 + 2) * WINDOW_BYTES + 6 * STATE_BYTES)
+    for_curves = 3 * WINDOW_BYTES + 1000  # The latest evaluation's kept rows, which are no part of the log.
+    wait_for(lambda: folder_bytes(runs) - for_curves <= (3 + 2) * WINDOW_BYTES + 6 * STATE_BYTES)
     run.close()
-    wait_for(lambda: folder_bytes(runs) <= (3 + 1) * 1.1 * WINDOW_BYTES + 5 * STATE_BYTES)
+    wait_for(lambda: folder_bytes(runs) - for_curves <= (3 + 1) * 1.1 * WINDOW_BYTES + 5 * STATE_BYTES)
 
     run = open_run(window=WINDOW)
     for token, then in reversed(checkpoints):

@@ -85,16 +85,16 @@ std::vector<PointRange> Thin(std::span<const Heading> points, const HistoryOptio
 
 std::vector<PointRange> Pick(std::span<const Heading> points, const HistoryQuery& query) {
   std::vector<PointRange> ranges;
-  std::optional<int64_t> first;
+  int64_t first = 0;  // None yet, since ordinals count from 1.
   for (const Heading& point : points) {
     if (!IsWithin(point, query) || point.ordinal < query.after_ordinal) {
-      first.reset();
+      first = 0;
       continue;
     }
-    if (!first) first = point.ordinal;
+    if (first == 0) first = point.ordinal;
     if (point.detail < query.least_detail && point.ordinal != query.after_ordinal) continue;
-    ranges.push_back({*first, point});
-    first.reset();
+    ranges.push_back({first, point});
+    first = 0;
   }
   // The last point of the previous page takes part, so that this one goes on at the same pace.
   const size_t known = !ranges.empty() && ranges.front().last.ordinal == query.after_ordinal ? 1 : 0;

@@ -23,8 +23,14 @@ class ReadBudget {
     const Duration allowed = (now - passed_[level]) / (kTimePerRead * std::max<int64_t>(busy_runs, 1));
     std::fill_n(passed_.begin(), level + 1, now);
     ++points_;
-    if ((points_ <= kFirstFullPoints && values <= kFirstFullValues) || full_cost_ <= allowed) return Depth::kFull;
-    if ((points_ <= kFirstPoints && values <= kFirstValues) || streaming_cost_ <= allowed) return Depth::kStreaming;
+    const bool has_small_steps = points_ <= kFirstPoints && values <= points_ * kSmallStepValues;
+    const int64_t roundness = has_small_steps ? SpacingOf(level) : 0;
+    if ((points_ <= kFirstFullPoints && values <= kFirstFullValues) || roundness >= 100 || full_cost_ <= allowed) {
+      return Depth::kFull;
+    }
+    if ((points_ <= kFirstPoints && values <= kFirstValues) || roundness >= 10 || streaming_cost_ <= allowed) {
+      return Depth::kStreaming;
+    }
     return std::nullopt;
   }
 
@@ -46,6 +52,8 @@ class ReadBudget {
   static constexpr int64_t kFirstFullValues = 1 << 17;
   static constexpr int64_t kFirstPoints = 1000;
   static constexpr int64_t kFirstValues = 1 << 21;
+  // A run with such steps then still gets them at the rounder ones of its first points.
+  static constexpr int64_t kSmallStepValues = 1 << 14;
 
   std::array<Time, kTopLevel + 1> passed_;  // When the run last left a cell of each level.
   int64_t points_ = 0;

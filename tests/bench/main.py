@@ -17,7 +17,21 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "client" / "python"))
 
-from bench import caller, disk, engines, files, ingest, neighbours, page, ranks, spread, storage, tables, trainer
+from bench import (
+    caller,
+    disk,
+    engines,
+    files,
+    history,
+    ingest,
+    neighbours,
+    page,
+    ranks,
+    spread,
+    storage,
+    tables,
+    trainer,
+)
 from bench.programs import usable_cores
 from bench.sizes import Sizes
 
@@ -32,6 +46,7 @@ SECTIONS = {
     "catalogue": engines.catalogue,
     "ingest": ingest.ingest,
     "ranks": ranks.ranks,
+    "history": history.history,
     "storage": storage.storage,
     "disk": disk.disk,
     "spread": spread.spread,

@@ -337,6 +337,17 @@ def spread(results: Results) -> str:
     return _table(header, map(row, names))
 
 
+def history(results: Results) -> str:
+    def row(result: Result) -> list[str]:
+        cost = 1 - result["rows_per_second"] / result["plain_rows_per_second"]
+        rates = (f"{result[key] / 1e6:,.1f}" for key in ("rows_per_second", "plain_rows_per_second"))
+        points = f"{result['points']:,} ({result['read_points']:,})" if "points" in result else ""
+        return [result["work"], *rates, points, f"{cost:.1%}", _at_most(cost, 0.1, "{:.0%}")]
+
+    header = ["Ingest", "Default history, M rows/s", "None, M rows/s", "Points (with window AUC)", "Cost", "Target"]
+    return _table(header, map(row, results))
+
+
 _TABLES = (
     machine,
     caller,
@@ -349,6 +360,7 @@ _TABLES = (
     catalogue,
     ingest,
     ranks,
+    history,
     storage,
     disk,
     neighbours,

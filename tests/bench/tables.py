@@ -304,6 +304,25 @@ def files(results: Results) -> str:
     return _table(["Work", "`recmeter eval`, ms", "pandas with scikit-learn, ms", "Ratio", "Target"], map(row, results))
 
 
+def join(results: Results) -> str:
+    (result,) = results
+    per_row = result["peak_bytes"] / result["rows"]
+    rows = [
+        [
+            f"an evaluation of {count(result['rows'])} rows with ids, to a data folder, s",
+            f"{result['evaluation_seconds']:.1f}",
+            "",
+        ],
+        ["joining two, clustered, overall and in 8 slices, s", f"{result['seconds']:.1f}", ""],
+        [
+            "the daemon's peak memory for that, bytes per row",
+            f"{per_row:.0f}",
+            _at_most(per_row, result["stated_bytes_per_row"], "{}"),
+        ],
+    ]
+    return _table(["Work", "Measured", "Target"], rows)
+
+
 def trainer(results: Results) -> str:
     def row(result: Result) -> list[str]:
         peer = next(r for r in results if r["bound"] == result["bound"] and r["name"].startswith("TorchRec"))
@@ -366,5 +385,5 @@ _TABLES = (
     neighbours,
 )
 SECTIONS: dict[str, Callable[[Any], str]] = {
-    table.__name__: table for table in (*_TABLES, spread, cpu_reads, cpu, files)
+    table.__name__: table for table in (*_TABLES, join, spread, cpu_reads, cpu, files)
 }

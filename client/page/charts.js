@@ -96,7 +96,7 @@ function lineChart(lines, { xName, zoom, bands = [], range }) {
     return new Dygraph(box, rows, {
       labels: ["x", ...lines.keys()].map(String),
       series: Object.fromEntries(lines.map((line, index) => [index, styleOf(line)])),
-      axes: { x: { ...axis, drawGrid: false, pixelsPerLabel: 64 }, y: { ...axis, axisLabelWidth: 42, pixelsPerLabel: 40 } },
+      axes: { x: { ...axis, drawGrid: false, pixelsPerLabel: 64 }, y: { ...axis, axisLabelWidth: 48, pixelsPerLabel: 40 } },
       pointSize: 2.5,
       xRangePad: 8,
       yRangePad: 8,

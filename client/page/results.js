@@ -82,25 +82,24 @@ function sliceSection(runs, task) {
 
 // B less A. Higher is better for AUC, and lower for NE.
 function differenceCells(difference, scale) {
-  if (!Number.isFinite(difference?.difference)) return [decimal(difference?.difference), "", ""];
+  if (!Number.isFinite(difference?.difference)) return [decimal(difference?.difference), ""];
   const { name, difference: change, low, high } = difference;
-  if (low === null) return [signed(change), "", ""];
+  if (low === null) return [signed(change), ""];
   const verdict = low > 0 || high < 0 ? (low > 0 === (name === "auc") ? "better" : "worse") : "quiet";
   const place = (value) => 0.5 + (0.47 * value) / scale;
   return [
-    styled("span", verdict, signed(change)),
+    [styled("span", verdict, signed(change)), " ", styled("small", "quiet", `${signed(low)} to ${signed(high)}`)],
     styled("span", `meter ${verdict}`, styled("span", "zero"), mark(place(low), place(high)), mark(place(change), 0, "point")),
-    styled("span", "quiet", `${signed(low)} to ${signed(high)}`),
   ];
 }
 
 function comparisonBlock({ run, evaluation, answer }, task) {
-  const heading = element("h3", {}, runName(run), " less ", runName(DATA.runs[0]), ", on ", userText(evaluation));
+  const heading = element("h3", {}, runName(run), " against ", runName(DATA.runs[0]), ", on ", userText(evaluation));
   if (answer.error) return styled("div", "block", heading, note("No paired comparison: ", answer.error));
   const overall = named(answer.tasks, task);
   if (!overall) return null;
   const parts = [{ ...overall, name: "all rows" }, ...overall.slices];
-  const firstRows = 7;
+  const firstRows = 9;
   const metrics = overall.differences.map(({ name }) => {
     const ends = parts.slice(0, firstRows).flatMap((part) => ["low", "high"].map((end) => named(part.differences, name)?.[end] ?? 0));
     return { name, scale: Math.max(...ends.map(Math.abs)) || 1 };
@@ -114,7 +113,7 @@ function comparisonBlock({ run, evaluation, answer }, task) {
     note(`Examples are paired by id${answer.clustered ? ", and the intervals are clustered by key" : ""}.`,
       answer.a.step !== answer.b.step && ` This run is at step ${whole(answer.b.step)}, and the baseline at ${whole(answer.a.step)}.`,
       leftOut.length > 0 && ` Left out: ${leftOut.join(", ")}.`),
-    table(["", ...metrics.flatMap(({ name }) => [name, "", "95% interval"]), "rows"], rows, firstRows));
+    table(["", ...metrics.flatMap(({ name }) => [`${name}, 95% interval`, ""]), "rows"], rows, firstRows));
 }
 
 function comparisonSection(runs, task) {

@@ -45,13 +45,14 @@ function spikeSection(spikes, show) {
 function spikeCard({ run, task, spike, explanation }, show) {
   const found = named(explanation.tasks, task);
   const effects = { worse: "got worse", better: "got better", mix: "changed weight" };
+  const detailOf = (cause) =>
+    cause.effect === "mix"
+      ? `${percent(cause.weight_before)} → ${percent(cause.weight_after)} of the rows`
+      : [cause.metric, " ", decimal(cause[cause.metric]?.before), " → ", decimal(cause[cause.metric]?.after)];
   const causes = (found?.causes ?? []).map((cause) => [
     userText(cause.name),
     [styled("span", "meter worse", mark(0, cause.share)), " ", percent(cause.share)],
-    effects[cause.effect],
-    cause.effect === "mix"
-      ? `${percent(cause.weight_before)} → ${percent(cause.weight_after)} of the rows`
-      : [cause.metric, " ", decimal(cause[cause.metric]?.before), " → ", decimal(cause[cause.metric]?.after)],
+    [effects[cause.effect], " ", styled("small", "quiet", detailOf(cause))],
   ]);
   const steps = spike.first_step === spike.last_step ? "step" : `steps ${whole(spike.first_step)} to`;
   return element("article", {},
@@ -60,7 +61,7 @@ function spikeCard({ run, task, spike, explanation }, show) {
       show && element("button", { onclick: () => show(spike) }, "Zoom")),
     element("p", {}, `NE rose from ${decimal(spike.ne_before)} to `, styled("span", "worse", decimal(spike.ne)),
       spike.ongoing && " and has not come down", "."),
-    causes.length > 0 ? table(["cause", "share of the change", "effect", ""], causes, 5) : note(found?.summary ?? explanation.error));
+    causes.length > 0 ? table(["cause", "share", "effect"], causes, 5) : note(found?.summary ?? explanation.error));
 }
 
 function evaluationSection(runs, task) {

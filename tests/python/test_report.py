@@ -87,7 +87,7 @@ def test_the_page_has_the_values_the_fault_and_the_comparison(aucs, show, browse
     assert cells(browser, "spikes")[1][0] == "DE"
     assert cells(browser, "evaluations")[2][:4] == ["new", "200", "5,000", f"{aucs['new']:.4f}"]
     overall, *slices = cells(browser, "comparison")[1:]
-    assert overall[:2] == ["all rows", f"+{aucs['new'] - aucs['old']:.4f}"]
+    assert (overall[0], overall[1].split()[0]) == ("all rows", f"+{aucs['new'] - aucs['old']:.4f}")
     assert browser.evaluate("document.querySelectorAll('#comparison tbody tr:first-child .meter.better').length") == 2
     assert {row[0] for row in slices} == {row[0] for row in cells(browser, "slices")[1:]} == {"DE", "FR", "US"}
     assert "Permission is hereby granted" in browser.evaluate("document.querySelector('footer').textContent")
@@ -174,6 +174,21 @@ def test_parts_that_runs_lack_are_left_out_or_explained(daemon, show, browser):
     show("no-ids-*", "sent", "empty", "regression")
     assert re.search("No paired comparison: .*ids", text(browser, "comparison"))
     assert [row[0] for row in cells(browser, "runs")[1:]] == ["no-ids-1", "no-ids-2", "sent", "empty", "regression"]
+
+
+def test_a_run_that_is_spread_over_daemons_is_one_run(daemon, start_daemon, browser, tmp_path):
+    servers = f"{daemon.address},{start_daemon().address}"
+    with recmeter.Run("spread", ["a", "b"], server=servers, window=100, tags={"lr": 1}) as run:
+        run.update(np.array([[0.2, 0.7], [0.7, 0.2]]), np.array([[0, 1], [0, 1]]))
+    with recmeter.Client(servers) as client:
+        (listed,) = client.list_runs(tags={"lr": 1}, show="auc")
+        assert listed.values == {"a.window.auc": 1, "b.window.auc": 0}
+        client.write_report("spr*", tmp_path / "report.html", tasks=["b"])
+        assert client.delete_runs("spr*", confirm=True) == ["spread"] and not client.list_runs("spr*")
+    assert daemon.address not in (tmp_path / "report.html").read_text()
+    browser.open(tmp_path / "report.html")
+    assert cells(browser, "runs")[1][:3] == ["spread", "1", "0.0000"]
+    assert {"training", "curves"} <= set(browser.evaluate(SECTIONS)) and not browser.errors
 
 
 @pytest.mark.usefixtures("aucs")

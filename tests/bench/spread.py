@@ -26,9 +26,11 @@ def _usage(daemon: Daemon) -> dict[str, float]:
     }
 
 
-def _usage_since(daemon: Daemon, idle: dict[str, float]) -> dict[str, float] | None:
+def _usage_since(daemon: Daemon, idle: dict[str, float], backend: str) -> dict[str, float] | None:
     """None while the daemon still answers with the sample that it took when it was idle."""
     added = {name: value - idle[name] for name, value in _usage(daemon).items()}
+    # The CPU engine's memory is part of the process's.
+    added["memory_bytes"] = added["resident_bytes"] + (added["engine_bytes"] if backend == "gpu" else 0)
     return added if added["engine_bytes"] > 0 and added["received_bytes"] > 0 else None
 
 
@@ -45,7 +47,9 @@ def _measure(count: int, backend: str, predictions: Any, labels: Any, aucs: list
         for batch in zip(np.split(predictions, _BATCHES, axis=1), np.split(labels, _BATCHES, axis=1), strict=True):
             run.update(*batch)
         snapshot = run.compute(PATIENCE)
-        added = [wait_for(functools.partial(_usage_since, *one), 0.2) for one in zip(daemons, idle, strict=True)]
+        added = [
+            wait_for(functools.partial(_usage_since, *one, backend), 0.2) for one in zip(daemons, idle, strict=True)
+        ]
     if snapshot.incomplete or snapshot.rows != rows or list(snapshot.tasks) != names:
         raise RuntimeError(f"the run has {snapshot.rows} of {rows} rows, and lacks {snapshot.incomplete_tasks}")
     if not np.allclose([task.window["auc"] for task in snapshot.tasks.values()], aucs, rtol=0, atol=1e-9):

@@ -344,13 +344,14 @@ def trainer(results: Results) -> str:
 
 def spread(results: Results) -> str:
     (result,) = results
-    names = {"received_bytes": "bytes received", "engine_bytes": "engine memory", "resident_bytes": "process memory"}
+    names = {"received_bytes": "bytes received", "memory_bytes": "memory", "resident_bytes": "of it, on the host"}
 
     def row(key: str) -> list[str]:
         one, each = result["one"][key], [daemon[key] for daemon in result["each"]]
         share = max(each) / one
         sizes = " / ".join(f"{size / 1e6:,.1f}" for size in each)
-        return [names[key], f"{one / 1e6:,.1f}", sizes, f"{share:.0%}", _at_most(share, 0.4, "{:.0%}")]
+        target = "" if key == "resident_bytes" else _at_most(share, 0.4, "{:.0%}")
+        return [names[key], f"{one / 1e6:,.1f}", sizes, f"{share:.0%}", target]
 
     header = [f"Added by {_work(result)}", "One daemon, MB", "Each of three, MB", "Largest share", "Target"]
     return _table(header, map(row, names))

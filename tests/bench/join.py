@@ -47,7 +47,7 @@ def _resident_bytes(daemon: Daemon) -> int:
 def _compare(daemon: Daemon) -> tuple[dict[str, Any], int]:
     """The answer, and the most by which the daemon's resident memory grew meanwhile."""
     before = peak = _resident_bytes(daemon)
-    command = [BIN_DIR / "recmeter", "compare", "a", "b", "--evaluation", "valid", "--json", "--server", daemon.address]
+    command = [f"{BIN_DIR}/recmeter", "compare", "a", "b", "--evaluation=valid", "--json", "--server", daemon.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         while True:
             try:
@@ -69,7 +69,7 @@ def join(sizes: Sizes) -> Results:
             for name, predictions in zip("ab", scores, strict=True):
                 options: dict[str, Any] = {"server": daemon.address, "window": 1, "segment_by": "country"}
                 with recmeter.Run(name, metrics=["auc"], **options) as run, run.evaluation("valid") as evaluation:
-                    for part in torch.randperm(rows, device=device).split(4 * sizes.batch_rows):
+                    for part in torch.split(torch.randperm(rows, device=device), 4 * sizes.batch_rows):
                         evaluation.update(
                             predictions[part],
                             labels[part],

@@ -15,7 +15,7 @@ from bench.sizes import Results, Sizes
 from support.daemon import ROOT, Daemon
 from support.waiting import PATIENCE
 
-_SMALL_BATCH = (np.tile(np.float32([0.875, 0.625, 0.375, 0.125]), 256), np.tile(np.float32([1, 0, 1, 0]), 256))
+_SMALL_BATCH = tuple(np.array(each * 256, np.float32) for each in ([0.875, 0.625, 0.375, 0.125], [1, 0, 1, 0]))
 _SMALL_AUC = 0.75
 _CORRELATION = 0.6
 

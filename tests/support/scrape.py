@@ -25,7 +25,7 @@ def program(name: str) -> str:
 def fetch(url: str, token: str | None = None, method: str = "GET") -> str:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     with _DIRECT.open(urllib.request.Request(url, headers=headers, method=method), timeout=PATIENCE) as response:
-        return response.read().decode()
+        return str(response.read(), "utf-8")
 
 
 def metrics_address(daemon: Daemon) -> str:

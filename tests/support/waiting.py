@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 PATIENCE = 120
 
@@ -10,7 +10,9 @@ Value = TypeVar("Value")
 
 
 def wait_for(
-    condition: Callable[[], Value], poll_seconds: float = 0.01, failure: str = "the condition never held"
+    condition: Callable[[], Value | Literal[False] | None],
+    poll_seconds: float = 0.01,
+    failure: str = "the condition never held",
 ) -> Value:
     """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recmeter._config import check_integer
-from recmeter._convert import Fields, _make, _numbers, _reasons
+from recmeter._convert import _make, _numbers, _reasons
+from recmeter._supervisor import Fields
 
 
 @dataclass(frozen=True, kw_only=True)

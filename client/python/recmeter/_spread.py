@@ -169,7 +169,7 @@ class SpreadWriter(Writer):
         """Returns a launch for each part if all can go the short way. It leaves finding fault to `Batch`."""
         copiers = [writer._copier.direct for writer in self._writers if writer._copier and writer._copier.direct]
         *by_task, _, inputs, _ = arguments
-        named = inputs.keys() if isinstance(inputs, dict) else set() if inputs is None else None
+        named: object = inputs.keys() if isinstance(inputs, dict) else set() if inputs is None else None
         if len(copiers) < len(self._writers) or named != self._ring.schema.input_columns.keys():
             return None
         if not all(map(self._can_divide, by_task)):

@@ -113,7 +113,7 @@ class RecmeterCallback(_Callback):
         evaluations, self._evaluations = self._evaluations, {}
         for name, evaluation in evaluations.items():
             evaluation.finish()
-            values = {}
+            values: dict[str, float] = {}
             try:
                 for task, result in evaluation.result.tasks.items():
                     values |= {f"{name}/{task}/{metric}": float(value) for metric, value in result.window.items()}

@@ -148,6 +148,13 @@ std::vector<Refusal> Roster::Settle(Writer& writer, const Batch& batch, const ab
   return {writer.latest_refusals.back()};
 }
 
+bool Roster::PutOff(Writer& writer, const Batch& batch) {
+  RankState* const rank = RankOf(writer);
+  if (rank == nullptr || batch.evaluation() || batch.rows() == 0) return false;
+  writer.queued_through = std::max(writer.queued_through, batch.sequence());
+  return NoteBacklog(writer, *rank);
+}
+
 void Roster::Remember(Writer& writer, Refusal refusal) const {
   std::vector<Refusal>& latest = writer.latest_refusals;
   if (std::ssize(latest) == limits_.remembered_refusals) latest.erase(latest.begin());

@@ -90,6 +90,9 @@ class Roster {
   // Records the fate of a batch. Returns the refusal, if it is one.
   std::vector<Refusal> Settle(Writer& writer, const Batch& batch, const absl::Status& fate, bool is_late);
 
+  // The writer must send the batch again, and its rank lacks rows if it never does. Says whether that was news.
+  bool PutOff(Writer& writer, const Batch& batch);
+
   // Says whether it was news.
   bool Apply(Writer& writer, const ProgressReport& report);
 

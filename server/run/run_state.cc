@@ -208,7 +208,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   const auto put_off = [&](const absl::Status& reason) {
     roster_.Dismiss(*writer, reason);
     if (!batch.evaluation()) intake_.DismissHeld(reason);
-    if (writer->membership) Commit({});
+    if (writer->membership) Commit(roster_.PutOff(*writer, batch) ? roster_.Store(*writer) : Record{});
     return std::nullopt;
   };
   if (const absl::Status status = Prepare(batch); !status.ok()) return put_off(status);

@@ -61,6 +61,7 @@ def test_the_table_gives_reasons_and_keeps_names_as_text():
         ((P, Y[:3]), {}, "labels has 3 rows"),
         ((P, Y), {"metrics": ["acu"]}, "acu"),
         ((P, Y), {"window": 2}, "takes no window"),
+        ((P, Y), {"sample_weight": Y}, "evaluate takes no sample_weight: .* weights"),
         ((P * 9, Y), {"on_invalid": "reject"}, "prediction"),
         ((P, Y), {"metrics": ["grouped_auc"]}, "grouping"),
     ],

@@ -1,5 +1,6 @@
 """`evaluate`: one evaluation, on a private daemon that is kept for the next call."""
 
+import inspect
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from recmeter._values import Values
 
 _MOST_IDLE_RUNS = 4
 _OWN_OPTIONS = {"server": PRIVATE, "window": 1, "rank": 0, "world_size": 1}
+_RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _RING_BYTES = 32 << 20  # Its pieces are still in the cache when the daemon reads them.
 
 _lock = threading.Lock()
@@ -37,6 +39,11 @@ def evaluate(
     """
     if own := sorted(options.keys() & _OWN_OPTIONS.keys()):
         raise TypeError(f"evaluate takes no {own[0]}: it covers all the rows that it is given, in this process alone")
+    if unknown := sorted(options.keys() - _RUN_OPTIONS):
+        raise TypeError(
+            f"evaluate takes no {unknown[0]}: it takes predictions, labels, weights, grouping_keys, inputs, tasks, "
+            "and options of Run such as kind and metrics"
+        )
     if tasks is None:
         tasks = list(predictions) if isinstance(predictions, Mapping) else ["default"]
     key = repr((tasks, sorted(options.items())))

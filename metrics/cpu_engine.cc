@@ -29,7 +29,10 @@ class CpuWindow final : public Window {
     const int64_t most_bytes = plan_.window_rows > kDefaultWindowRows ? cpu::BudgetBytes() : cpu::MachineBytes();
     const int64_t full_bytes = state_->GrowthBytes(plan_.window_rows);
     if (full_bytes <= most_bytes) return MakeRoom(0);
-    return DoesNotFit("a window", plan_.window_rows, cpu::Shortage(full_bytes, cpu::UnpromisedBytes()));
+    const absl::Status status =
+        DoesNotFit("a window", plan_.window_rows, cpu::Shortage(full_bytes, cpu::UnpromisedBytes()));
+    return {status.code(), absl::StrCat(status.message(), "; give the run a smaller window",
+                                        plan_.tasks.size() > 1 ? ", or spread its tasks over several daemons" : "")};
   }
 
   absl::Status Reserve(int64_t rows) override {

@@ -58,6 +58,7 @@ def test_the_table_gives_reasons_and_keeps_names_as_text():
     ("arguments", "options", "cause"),
     [
         ((Y, P), {}, "look swapped"),
+        ((np.column_stack([P, P]), Y), {}, r"give the column \[:, 1\]"),
         ((P, Y[:3]), {}, "labels has 3 rows"),
         ((P, Y), {"metrics": ["acu"]}, "acu"),
         ((P, Y), {"window": 2}, "takes no window"),

@@ -247,7 +247,9 @@ def _find_row_axis(what: str, shape: tuple[int, ...], columns: int) -> int:
         raise ValueError(f"{what} has shape {list(shape)}, but with {columns} tasks it must be [{columns}, rows]{hint}")
     if shape and shape[1:] in ((), (1,)):
         return 0
-    raise ValueError(f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1] or [1, rows]")
+    is_per_class = what.startswith("predictions") and shape[1:] == (2,)
+    hint = "; of both classes' probabilities, give the column [:, 1]" if is_per_class else ""
+    raise ValueError(f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1] or [1, rows]{hint}")
 
 
 def _find_scored_row_axis(what: str, shape: tuple[int, ...], columns: int, classes: int) -> int:

@@ -53,7 +53,9 @@ bool Runtime::Reclaim(Time& deadline) {
   // Offers come and go while one is taken up, since that may step aside.
   for (auto next = offers_.begin(); next != offers_.end();) {
     const auto [owner, offer] = *next;
-    const std::optional<bool> given = TryAs(offer.tenant, offer.give_back);
+    // The caller may be using the very memory that it has offered.
+    const std::optional<bool> given =
+        offer.tenant == current() ? std::optional(false) : TryAs(offer.tenant, offer.give_back);
     if (given.value_or(false)) return true;
     is_any_busy = is_any_busy || !given.has_value();
     next = offers_.upper_bound(owner);

@@ -51,7 +51,6 @@ void Worker::Call(Tenant* tenant, std::function<void()> work) {
 }
 
 std::optional<bool> Worker::TryAs(Tenant* tenant, const std::function<bool()>& work) {
-  if (tenant == current_) return work();
   Lock lock(mu_);
   if (tenant != nullptr && tenant->busy_) return std::nullopt;
   Tenant* const outer = current_;

@@ -91,7 +91,7 @@ class Worker : private Sharing {
   // Whose piece of work this is. Null in a Call without a tenant.
   Tenant* current() const { return current_; }
 
-  // Does `work` as a piece of the work of `tenant`, within the present one. Nothing if that is busy with another.
+  // Does `work` as a piece of the work of `tenant`, within the present one. Nothing if that is busy.
   std::optional<bool> TryAs(Tenant* tenant, const std::function<bool()>& work);
 
  private:

@@ -56,3 +56,15 @@ def test_window_that_cannot_grow_goes_on_when_another_run_is_deleted(ring_bytes,
         client.delete("first")
         snapshot = second.compute(PATIENCE)
         assert (snapshot.rows, snapshot.incomplete, snapshot.tasks["default"].window["auc"]) == (400_000, False, 0.75)
+
+
+def test_question_that_does_not_fit_is_refused_for_a_finished_run():
+    predictions, labels = np.tile(PREDICTIONS, (2, 5000)), np.tile(LABELS, (2, 5000))
+    with Daemon("--max-host-memory-bytes", "30MiB") as daemon, recmeter.Client(daemon.address) as client:
+        with recmeter.Run("done", ["a", "b"], window=200_000, server=daemon.address) as run:
+            for _ in range(10):
+                run.update(predictions, labels)
+            run.compute(PATIENCE)
+        with pytest.raises(recmeter.RecmeterError, match="--max-host-memory-bytes"):
+            client.compare("done", "a", "b")
+        assert client.snapshot("done").tasks["a"].window["auc"] == 0.75

@@ -96,6 +96,16 @@ TEST_F(WorkerTest, ABusyTenantIsAskedForItsMemoryOnlyOnceItIsDone) {
   device_.Release();
 }
 
+TEST_F(WorkerTest, ATenantIsNotAskedForTheMemoryThatItIsUsing) {
+  const auto owner = Idle();
+  bool given = false;
+  runtime_->Call(*owner, [&] {
+    runtime_->OfferMemory(&given, [&] { return !std::exchange(given, true); });
+    EXPECT_FALSE(runtime_->Allocate([] { return absl::ResourceExhaustedError("full"); }).ok());
+  });
+  EXPECT_FALSE(given);
+}
+
 TEST_F(WorkerTest, StoppingWaitsForWorkThatIsAside) {
   bool finished = false;
   device_.Hold("long");

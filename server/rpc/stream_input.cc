@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kLeastChargeBytes = 16 << 20;
 
 constexpr int kMostBatchesInList = 64;
+// The batches of a larger list are copied out of it, or one that is charged for little could keep all of it alive.
+constexpr int64_t kLargestSharedList = 1 << 20;
 
 // The record that a message comes after.
 uint64_t PlaceOf(const v1::StreamBatchesRequest& request) {
@@ -128,6 +130,10 @@ void StreamInput::DeliverParts(const std::shared_ptr<Message>& received, const s
   }
   std::vector<BatchPart> parts;
   parts.reserve(count);
+  if (count > 1 && received->wire_bytes > kLargestSharedList) {
+    for (const v1::Batch* batch : batches) parts.push_back(DecodeBatch(std::make_shared<const v1::Batch>(*batch)));
+    return stream_->OnBatchParts(parts);
+  }
   int64_t bytes = 0;
   for (const v1::Batch* batch : batches) bytes += parts.emplace_back(DecodeBatch({received, batch})).storage_bytes;
   // A column that the message gives twice keeps the room of the longer one.

@@ -130,6 +130,29 @@ absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::st
   return JoinRun(sightings);
 }
 
+absl::Status Daemons::CheckEvaluation(const Message& request, const std::string& field, const v1::RunInfo& run,
+                                      const std::vector<std::string>& servers) const {
+  const google::protobuf::FieldDescriptor* const found = request.GetDescriptor()->FindFieldByName(field);
+  if (run.parts_size() == 1 || found == nullptr || found->message_type() != v1::EvaluationChoice::descriptor()) {
+    return absl::OkStatus();
+  }
+  const bool may_mean_window = request.GetDescriptor() != v1::CompareEvaluationsRequest::descriptor();
+  if (may_mean_window && !request.GetReflection()->HasField(request, found)) return absl::OkStatus();
+  const auto& choice = static_cast<const v1::EvaluationChoice&>(request.GetReflection()->GetMessage(request, found));
+  v1::GetEvaluationRequest wanted;
+  wanted.set_run(run.name());
+  wanted.set_name(choice.name());
+  if (choice.has_attempt()) wanted.set_attempt(choice.attempt());
+  if (choice.has_ordinal()) wanted.set_ordinal(choice.ordinal());
+  CLIENT_ASSIGN_OR_RETURN(result, Read(&Stub::GetEvaluation, run.name(), wanted));
+  for (const v1::SnapshotPart& part : result.snapshot().parts()) {
+    if (!part.fault().empty() && std::ranges::count(servers, part.server()) > 0) {
+      return absl::FailedPreconditionError(absl::StrCat("run ", Quoted(run.name()), ": ", part.fault()));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message& response) const {
   CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id")));
   std::optional<v1::RunInfo> other;
@@ -140,9 +163,13 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
   CLIENT_ASSIGN_OR_RETURN(errands, DivideRequest(request, run, other ? &*other : nullptr));
   const auto part_of = [&](const Errand& errand) -> auto& { return run.parts(static_cast<int>(errand.part)); };
   const bool needs_all = other || !HasSnapshots(*response.GetDescriptor());
+  std::vector<std::string> servers;
   for (const Errand& errand : errands) {
     if (needs_all && !part_of(errand).has_run()) return absl::UnavailableError(part_of(errand).fault());
+    servers.push_back(part_of(errand).server());
   }
+  CLIENT_RETURN_IF_ERROR(CheckEvaluation(request, "evaluation", run, servers));
+  if (other) CLIENT_RETURN_IF_ERROR(CheckEvaluation(request, "other_evaluation", *other, servers));
   const auto run_errand = [&](size_t index) {
     Errand& errand = errands[index];
     const v1::RunPart& part = part_of(errand);

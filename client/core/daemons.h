@@ -83,6 +83,11 @@ class Daemons {
   // With an id, only that run will do.
   absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id) const;
 
+  // Fails if `request` chooses an evaluation of `run` in that `field`, and one of the `servers` would take an earlier
+  // one for it, having missed the one that is meant.
+  absl::Status CheckEvaluation(const Message& request, const std::string& field, const v1::RunInfo& run,
+                               const std::vector<std::string>& servers) const;
+
   // A call that any daemon answers at once, so that one that does not need not keep the others' answers waiting.
   template <typename Request, typename Response>
   absl::StatusOr<Response> AskBriefly(size_t daemon, Connection::Method<Request, Response> method, std::string_view run,

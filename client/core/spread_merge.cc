@@ -30,16 +30,25 @@ v1::Snapshot& SnapshotOf(const PartAnswer& answer) { return static_cast<v1::Snap
 
 std::string From(const PartAnswer& answer) { return "recmeterd at " + Printable(answer.server); }
 
-// Parts of an earlier start, or of an earlier evaluation of the name, must not pass for the latest's.
+bool IsLaterResult(const v1::Snapshot& one, const v1::Snapshot& other) {
+  if (one.start_stamp() != other.start_stamp()) return one.start_stamp() > other.start_stamp();
+  // Each name has ordinals of its own.
+  if (one.evaluation().name() != other.evaluation().name()) return one.time() > other.time();
+  return one.evaluation().ordinal() > other.evaluation().ordinal();
+}
+
+// Parts of an earlier start, or of an earlier evaluation, must not pass for the latest's.
 void DropOutdated(PartAnswers& answers) {
-  const auto date = [](const PartAnswer& one) {
-    return std::pair(SnapshotOf(one).start_stamp(), SnapshotOf(one).evaluation().ordinal());
+  const auto identity = [](const v1::Snapshot& one) {
+    return std::tuple(one.start_stamp(), one.evaluation().name(), one.evaluation().ordinal());
   };
-  std::pair<uint64_t, uint64_t> latest;
-  for (const PartAnswer& one : answers) latest = one.message == nullptr ? latest : std::max(latest, date(one));
+  const v1::Snapshot* latest = &SnapshotOf(*std::ranges::find_if(answers, &PartAnswer::message));
+  for (const PartAnswer& one : answers) {
+    if (one.message != nullptr && IsLaterResult(SnapshotOf(one), *latest)) latest = &SnapshotOf(one);
+  }
   for (PartAnswer& one : answers) {
-    if (one.message == nullptr || date(one) == latest) continue;
-    one.fault = From(one) + (SnapshotOf(one).has_evaluation() ? " has only an earlier evaluation of this name"
+    if (one.message == nullptr || identity(SnapshotOf(one)) == identity(*latest)) continue;
+    one.fault = From(one) + (SnapshotOf(one).has_evaluation() ? " has only an earlier evaluation"
                                                               : " has no part of this start of the job");
     one.message = nullptr;
   }
@@ -92,6 +101,12 @@ void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapsho
     if (answers[index].message == nullptr) continue;
     v1::Snapshot& rest = *parts[index].mutable_snapshot();
     rest.Swap(&SnapshotOf(answers[index]));
+    // A job that evaluates beside the run may have other tasks, or have them on other daemons.
+    for (int task = taken[index]; task < rest.tasks_size(); ++task) {
+      if (std::ranges::count(tasks, rest.tasks(task).name(), &v1::TaskSnapshot::name) > 0) continue;
+      tasks.Add()->Swap(rest.mutable_tasks(task));
+      parts[index].add_tasks(tasks.size() - 1);
+    }
     rest.clear_tasks();
     rest.clear_tasks_elsewhere();
     if (!answers[index].fault.empty()) rest.set_incomplete(true);

@@ -291,6 +291,20 @@ def test_with_a_daemon_down_its_tasks_are_incomplete_and_the_others_go_on(own_fl
     assert (snapshot.incomplete_tasks, snapshot.rows) == (("c", "b"), 800)
     assert "lacks 700 rows" in fleet.cli.run("check", run_name, "c.window.auc > 0.5", code=6).stdout
     assert fleet.client.evaluation(run_name, "valid").incomplete_tasks == ("c", "b")
+    assert fleet.client.curves(run_name, "a", evaluation="valid").task == "a"
+    with pytest.raises(recmeter.RecmeterError, match="only an earlier evaluation"):
+        fleet.client.curves(run_name, "c", evaluation="valid")
+
+
+def test_an_evaluation_beside_the_run_keeps_the_tasks_that_it_places_elsewhere(fleet, run_name):
+    with fleet.open(run_name) as run:
+        run.update(*random_rows(0, 5, 30))
+    with fleet.open(run_name, TASKS[:3]) as beside, beside.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(*random_rows(1, 3, 30))
+    read = fleet.client.evaluation(run_name, "valid")
+    assert {name: task.window["auc"] for name, task in read.tasks.items()} == {
+        name: task.window["auc"] for name, task in evaluation.result.tasks.items()
+    }
 
 
 def test_a_part_of_an_earlier_job_does_not_pass_for_the_latest(own_fleet, run_name):

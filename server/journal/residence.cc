@@ -42,7 +42,7 @@ Time Residence::SleepAfter(Duration stay) {
 }
 
 bool Residence::Sleep() {
-  if (!window_.IsOpen() || !runtime_.fault().ok() || !journal_.failure().ok()) return false;
+  if (!window_.IsOpen() || window_.IsAllocating() || !runtime_.fault().ok() || !journal_.failure().ok()) return false;
   // From here on, the snapshot cache answers every read until the rows change.
   absl::Status status = window_.Flush();
   if (status.ok() && snapshots_.Latest(Depth::kFull).revision != snapshots_.Now()) status = window_.Wait(Depth::kFull);

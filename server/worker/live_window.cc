@@ -61,7 +61,7 @@ void LiveWindow::ForgetRevisions(int64_t rows) {
 absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   int64_t rows = 0;
   for (const BatchView& part : parts) rows += part.rows;
-  RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return window_->Reserve(rows); }));
+  RECMETER_RETURN_IF_ERROR(Allocate([&] { return window_->Reserve(rows); }));
   const Time start = Clock::now();
   if (!needs_flush_) first_unflushed_ = start;
   bool begun = false;
@@ -157,7 +157,7 @@ absl::Status LiveWindow::Wait(Depth depth) {
 
 absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
   RECMETER_RETURN_IF_ERROR(Flush());
-  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, runtime_.Allocate([&] { return window_->WaitAnswer(question); }));
+  RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, Allocate([&] { return window_->WaitAnswer(question); }));
   return Answer{question, snapshots_.Now(), std::move(sums)};
 }
 

@@ -33,6 +33,8 @@ class LiveWindow {
   absl::Status Park();
 
   bool IsOpen() const { return window_ != nullptr; }
+  // One of its own calls is asking for memory, so it must stay open.
+  bool IsAllocating() const { return is_allocating_; }
 
   // Takes all the parts of a batch that RunSchema::Check has passed, or none of them. RESOURCE_EXHAUSTED if the window
   // cannot grow for now.
@@ -79,6 +81,15 @@ class LiveWindow {
     bool flushed = false;
   };
 
+  // Runtime::Allocate, for a call on the open window.
+  template <typename Work>
+  auto Allocate(const Work& work) {
+    is_allocating_ = true;
+    auto result = runtime_.Allocate(work);
+    is_allocating_ = false;
+    return result;
+  }
+
   // For the calls that can fail only if the window is broken.
   absl::Status Require(const absl::Status& status);
   void Publish(Totals totals);
@@ -92,6 +103,7 @@ class LiveWindow {
   std::optional<ParkedWindow> parked_;
   std::deque<Border> borders_;  // By rows.
   int64_t reported_rows_ = 0;
+  bool is_allocating_ = false;
   bool needs_flush_ = false;
   Time first_unflushed_;
   Time last_flush_;

@@ -224,6 +224,27 @@ TEST_F(RetentionTest, FileThatOnlyACheckpointNeedsIsMissedAtOnce) {
   EXPECT_EQ(ResumeAt({1, 10}).value().rows, 100);
 }
 
+TEST_F(RetentionTest, FinishedRunDoesNotGiveUpItsWindowToMakeRoomForItsOwnQuestion) {
+  Begin();
+  {
+    FakeWriter writer = Writer("job", RankOf(0, 1));
+    Send(writer, 1, 10);
+    writer.Report({.closed = true});
+    writer.Sync();
+  }
+  Restart();
+  const auto ask = [&] {
+    Pending<Answer> answer;
+    Find()->Ask({.cuts = 2}, answer.reply());
+    return answer.Get().status();
+  };
+  device_.FailNext("WaitAnswer", absl::ResourceExhaustedError("no scratch"));
+  EXPECT_THAT(ask(), Fails(StatusCode::kResourceExhausted, "no scratch"));
+  EXPECT_EQ(ask(), absl::OkStatus());
+  EXPECT_EQ(Mismatches(Batches(1, 10)), "");
+  EXPECT_EQ(faults_, 0);
+}
+
 TEST_F(RetentionTest, OtherRunGoesOnWhileARewindWaitsForTheDisk) {
   Begin();
   Open("other");

@@ -92,8 +92,8 @@ class Journal {
   void Adopt(const Timeline& timeline, bool is_tidy = false);
   // Lets go of the files that the timeline does not name.
   void KeepOnlyStretches();
-  // Waits for the disk if files have been let go of but are still there.
-  void WaitForDrops() { Fail(log_->WaitForDrops()); }
+  // Waits for the disk if files of more than `most_bytes` have been let go of but are still there.
+  void WaitForDrops(int64_t most_bytes = 0) { Fail(log_->WaitForDrops(most_bytes)); }
 
   // Gives `restore` the records of the newest segment, after SegmentLog::Recover has returned `oldest`.
   absl::Status Load(uint64_t oldest, const std::function<absl::Status(const Record&)>& restore);

@@ -34,6 +34,15 @@ constexpr double kSavesPerSegment = 16;
 // The room that it takes to begin a few segments and to save a checkpoint.
 constexpr int64_t kOpeningsInReserve = 5;
 
+// A file goes only after a sync, and batches can be written far faster than they are synced. So they wait for the disk
+// once this much has yet to go. A lower floor would leave each sync too little to be worth its delay.
+int64_t MostLeavingBytes(const Journal& journal) {
+  constexpr int64_t kLeastBytes = int64_t{32} << 20;
+  const std::vector<Stretch>& stretches = journal.timeline().stretches();
+  const int64_t segment_bytes = stretches.size() > 1 ? stretches[stretches.size() - 2].bytes : 0;
+  return std::max({journal.Sizing().window_bytes / 2, 2 * segment_bytes, kLeastBytes});
+}
+
 // The newest checkpoint may be a mere read of the model, or one whose saving never ended. So the one before it keeps
 // its window if much of that is the newest's anyway.
 std::optional<Checkpoint> FallbackOf(const Timeline& timeline) {
@@ -163,8 +172,11 @@ bool Retention::IsWorthALook(const Stretch& stretch, const Holding& holding, con
   // Work on a window that is still moving writes lifetime states, as openings do.
   const int64_t state_bytes =
       std::max(look.is_newest ? sizing.opening_bytes : 0, look.keeps_lifetime ? 2 * sizing.BytesPerOpening() : 0);
+  // A segment of version 1 counts as all evaluations until it is copied. It would be read at each move of the window.
+  const bool is_moving = holding.is_in_tail && phase() == Phase::kBusy;
+  if (is_moving && stretch.evaluation_bytes == stretch.bytes) return false;
   if (stretch.evaluation_bytes >= std::max(least_bytes, look.is_newest ? state_bytes : 0)) return true;
-  if (holding.is_in_tail && phase() == Phase::kBusy) return false;
+  if (is_moving) return false;
   const Timeline& timeline = journal_.timeline();
   const bool has_moved = timeline.history().position > timeline.window_rows() || !timeline.cuts().empty();
   const int64_t edge_bytes = std::max({least_bytes, sizing.SlackBytes(), state_bytes});
@@ -255,7 +267,10 @@ void Retention::ForgetForWantOfRoom(const std::vector<Checkpoint>& lost) {
 absl::Status Retention::MakeRoomForBatch(int64_t bytes) {
   if (!journal_.stored()) return absl::OkStatus();
   // Once a segment.
-  if (!journal_.SegmentHasEntries()) FreeDisk(kOpeningsInReserve * journal_.opening_bytes() + 2 * bytes);
+  if (!journal_.SegmentHasEntries()) {
+    journal_.WaitForDrops(MostLeavingBytes(journal_));
+    FreeDisk(kOpeningsInReserve * journal_.opening_bytes() + 2 * bytes);
+  }
   if (!journal_.CheckRoomForBatch(bytes).ok()) {
     if (journal_.SegmentIsFull() && journal_.CheckRoomForChange().ok()) owner_.rotate();
     journal_.WaitForDrops();

@@ -40,7 +40,8 @@ class Retention {
   // Tidies the log, a file at a time: replaces those that hold little of use by extracts. Returns when to ask again.
   Time Advance(bool has_writers);
 
-  // RESOURCE_EXHAUSTED if there is none. Waits for the disk only if the batch would otherwise be refused.
+  // RESOURCE_EXHAUSTED if there is none. Waits for the disk if the batch would otherwise be refused, or if the
+  // deletion of files has fallen far behind.
   absl::Status MakeRoomForBatch(int64_t bytes);
 
  private:

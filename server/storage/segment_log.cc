@@ -252,8 +252,12 @@ int64_t SegmentLog::LeavingBytes() const {
   return bytes;
 }
 
-absl::Status SegmentLog::WaitForDrops() {
-  return LeavingBytes() == 0 ? absl::OkStatus() : Aside([&] { return Sync(); });
+absl::Status SegmentLog::WaitForDrops(int64_t most_bytes) {
+  if (LeavingBytes() <= most_bytes) return absl::OkStatus();
+  return Aside([&] {
+    const std::lock_guard disk_lock(disk_mu_);
+    return LeavingBytes() <= most_bytes ? absl::OkStatus() : SyncAndDrop();
+  });
 }
 
 void SegmentLog::Schedule(Time time) {
@@ -274,6 +278,10 @@ void SegmentLog::Schedule(Time time) {
 
 absl::Status SegmentLog::Sync() {
   const std::lock_guard disk_lock(disk_mu_);
+  return SyncAndDrop();
+}
+
+absl::Status SegmentLog::SyncAndDrop() {
   if (closed_) return absl::OkStatus();
   const absl::StatusOr<std::map<uint64_t, int64_t>> unused = SyncFiles();
   on_sync_();

@@ -55,8 +55,8 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   void KeepOnly(const std::set<uint64_t>& numbers);
   // Of those that are still there.
   int64_t LeavingBytes() const;
-  // Does that now, if any are left.
-  absl::Status WaitForDrops();
+  // Does that now, if more than `most_bytes` of them are left once the sync under way has ended.
+  absl::Status WaitForDrops(int64_t most_bytes = 0);
 
   // Brings the next sync forward.
   void Hurry() { Schedule(Clock::now()); }
@@ -83,6 +83,7 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   absl::StatusOr<int64_t> Write(File& file, LogPosition position, std::string_view fields,
                                 std::vector<std::string_view> payload);
   void Schedule(Time time);
+  absl::Status SyncAndDrop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   // Returns the sizes of the files that may now be removed.
   absl::StatusOr<std::map<uint64_t, int64_t>> SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   void RemoveFiles(const std::map<uint64_t, int64_t>& sizes);

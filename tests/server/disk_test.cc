@@ -73,6 +73,28 @@ TEST_F(StorageTest, RunKeepsGoingOnADiskWithLessRoomThanASegment) {
   EXPECT_EQ(Mismatches(Batches(1, 300)), "");
 }
 
+TEST_F(StorageTest, LogDoesNotGrowWithTheJobWhileSyncsLag) {
+  scores_ = test::Scores::kFewLevels;
+  Begin();
+  std::promise<void> end;
+  folder_->syncer().RunAt(Time(), [ended = end.get_future().share()] { ended.wait(); });
+  const test::Rows rows = RowsOf(1, 100'000);  // 2 MB, and a segment.
+  int64_t most_bytes = 0;
+  {
+    FakeWriter writer = Writer();
+    for (uint64_t sequence = 1; sequence <= 30; ++sequence) {
+      EXPECT_TRUE(writer.Settle(PartOf(rows, sequence)));
+      most_bytes = std::max<int64_t>(most_bytes, folder_->log_bytes());
+    }
+    end.set_value();
+    ASSERT_TRUE(writer.Sync());
+  }
+  EXPECT_GT(most_bytes, 32 << 20);
+  EXPECT_LT(most_bytes, 44 << 20);
+  Crash(/*power_cut=*/true);
+  EXPECT_EQ(Now().rows, 3'000'000);
+}
+
 TEST_F(StorageTest, FailedSyncTakesTheRunBackToTheLastGoodOne) {
   Begin();
   {

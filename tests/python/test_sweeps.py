@@ -2,7 +2,9 @@
 
 import math
 import pathlib
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import pytest
 
@@ -171,3 +173,26 @@ def test_delete_asks_before_it_follows_a_pattern():
 
         assert client.delete_runs("b*", confirm=replace_one) == ["b1"]
         assert listed(cli) == ["b2"]
+
+
+def test_delete_trusts_no_daemon_that_ignores_the_pattern():
+    deleted = []
+
+    def delete(request, context):
+        if b"keep" not in request:
+            context.abort(grpc.StatusCode.NOT_FOUND, "there is no such run")
+        deleted.append(request)
+        return b""
+
+    calls = {"ListRuns": lambda *_: b"\n\x06\n\x04keep", "DeleteRun": delete}  # One run, with only its name.
+    handlers = {name: grpc.unary_unary_rpc_method_handler(call) for name, call in calls.items()}
+    server = grpc.server(
+        ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("recmeter.v1.RecmeterService", handlers)]
+    )
+    cli = Cli(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
+    server.start()
+    try:
+        assert "too old" in cli.run("delete", "sweep-*", "--yes", code=1).stderr
+    finally:
+        server.stop(0).wait()
+    assert deleted == []

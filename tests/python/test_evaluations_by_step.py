@@ -63,6 +63,11 @@ def test_history_bounds_them_by_step(served):
     assert 'no sealed evaluation "test"' in cli.run("history", "offline", "--evaluation", "test", code=4).stderr
 
 
+def test_they_do_not_hinder_a_value_that_only_intervals_have(served):
+    shown = Cli(served.address).json("history", "trained", "--metrics", "worst_step")
+    assert [point["tasks"]["default"]["interval"]["worst_step"] for point in shown["points"]] == [10, 20, 30]
+
+
 def test_watch_and_prometheus_show_the_latest(served):
     lines = Cli(served.address).run("watch", "--once").stdout
     scrape = Scrape(served)

@@ -18,7 +18,10 @@ absl::StatusOr<std::vector<v1::Snapshot>> EvaluationsInRange(const Client& clien
   });
   std::vector<v1::Snapshot> picked;
   if (run.evaluations().empty() || (metrics.empty() && !query.metrics.empty())) return picked;
-  CLIENT_ASSIGN_OR_RETURN(results, client.ListEvaluations(run.name(), {.name = name, .metrics = metrics}));
+  auto listed = client.ListEvaluations(run.name(), {.name = name, .metrics = metrics});
+  // Beside the points, a name such as worst_step may be one that only they have.
+  if (name.empty() && absl::IsInvalidArgument(listed.status())) return picked;
+  CLIENT_ASSIGN_OR_RETURN(results, std::move(listed));
   std::erase_if(results, [&](const v1::Snapshot& result) {
     if (query.min_time && FromProto(result).time < *query.min_time) return true;
     if (!result.has_step()) return query.min_step || query.max_step;

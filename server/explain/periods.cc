@@ -43,10 +43,17 @@ std::optional<Period> SumUp(const Intervals& intervals, uint32_t task) {
 const Spike* ChooseSpike(const std::optional<Steps>& asked, const std::optional<Period>& covering, uint32_t task,
                          std::span<const Spike> spikes) {
   if (asked && covering && Length(covering->steps) < 2 * Length(*asked)) return nullptr;
+  // One of the two lies mostly in the other, and the spike comes closer to the steps than the intervals do.
+  const auto fits = [&](Steps steps) {
+    if (!asked) return true;
+    const double overlap = Overlap(steps, *asked);
+    const double least_likeness = covering ? Length(*asked) / Length(covering->steps) : 0.5;
+    return 2 * overlap >= std::min(Length(steps), Length(*asked)) &&
+           overlap >= least_likeness * std::max(Length(steps), Length(*asked));
+  };
   const Spike* worst = nullptr;
   for (const Spike& spike : spikes) {
-    const bool fits = !asked || 2 * Overlap(spike.steps, *asked) >= std::max(Length(spike.steps), Length(*asked));
-    if (spike.task == task && fits && (worst == nullptr || spike.Rise() > worst->Rise())) worst = &spike;
+    if (spike.task == task && fits(spike.steps) && (worst == nullptr || spike.Rise() > worst->Rise())) worst = &spike;
   }
   return worst;
 }

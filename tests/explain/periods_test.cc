@@ -69,6 +69,11 @@ TEST(PeriodsTest, SpikeStandsInForThinnedSteps) {
   EXPECT_EQ(Compared(100, {Steps{410, 430}}, spikes), "411:430 against 361:410");
   EXPECT_EQ(Compared(1, {Steps{410, 430}}, spikes), "410:430 against 389:409");
   EXPECT_EQ(Compared(100, {Steps{470, 490}}, spikes), "401:500 against 301:400");
+  EXPECT_EQ(Compared(100, {Steps{430, 450}}, spikes), "401:500 against 301:400");
+  // Such as an interval's worst step, or a round range about it.
+  EXPECT_EQ(Compared(1000, {Steps{420, 420}}, spikes), "411:430 against 361:410");
+  EXPECT_EQ(Compared(1000, {Steps{400, 500}}, spikes), "411:430 against 361:410");
+  EXPECT_EQ(Compared(5, {Steps{420, 420}}, spikes), "416:420 against 411:415");
 }
 
 TEST(PeriodsTest, StepsThatTheHistoryLacksAreRefused) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -12,6 +14,7 @@
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
 #include "server/explain/causes.h"
+#include "server/explain/invalid_rise.h"
 #include "server/model/interval_values.h"
 #include "server/rpc/codec.h"
 
@@ -103,6 +106,30 @@ std::string Summarize(const v1::TaskExplanation& task, const RunConfig& config) 
                       cause.metric() == GaugeName(Gauge::kNe) ? "" : " in calibration");
 }
 
+// It leads, since the metrics say nothing of those rows.
+std::string WithInvalidRise(const std::string& summary, const Periods& periods, const RunProgress& run) {
+  const std::optional<InvalidRise> rise = FindInvalidRise(periods.before.sums, periods.after.sums);
+  if (!rise) return summary;
+  std::string where;
+  if (rise->part) {
+    const bool is_bare = rise->part->column != Part::kRanks && !run.schema->config().segment_by.empty();
+    where = absl::StrCat(", mostly in ", is_bare ? run.schema->slice_columns()[rise->part->column].name + "=" : "",
+                         NameOf(*rise->part, run));
+  }
+  return absl::StrFormat("invalid rows rose from %.3g%% to %.3g%%%s; in the valid ones, %s", 100 * rise->share_before,
+                         100 * rise->share_after, where, summary);
+}
+
+// Where to look in a run without a spike. Labels may be missing as a matter of course, so those are no hint.
+std::string InvalidPredictionsHint(std::span<const Interval> intervals, uint32_t task) {
+  std::optional<Steps> steps;
+  for (const Interval& one : intervals) {
+    if (!one.steps || task >= one.tasks.size() || one.tasks[task].sums.all.invalid_rows.prediction == 0) continue;
+    steps = steps.value_or(*one.steps).Spanning(*one.steps);
+  }
+  return steps ? absl::StrFormat("; but steps %d:%d have invalid predictions", steps->first, steps->last) : "";
+}
+
 }  // namespace
 
 absl::StatusOr<ExplainRequest> Decode(const v1::ExplainChangeRequest& request, const RunSchema& schema) {
@@ -132,7 +159,8 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     RECMETER_ASSIGN_OR_RETURN(const std::optional<Periods> periods,
                               ChoosePeriods(request.steps, task, recorded.intervals, recorded.spikes));
     if (!periods) {
-      added.set_summary("no clear cause: NE has had no spike, and no steps were named");
+      added.set_summary("no clear cause: NE has had no spike, and no steps were named" +
+                        InvalidPredictionsHint(recorded.intervals, task));
       continue;
     }
     const Findings findings = FindCauses({.before = periods->before.sums,
@@ -148,7 +176,7 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     EncodeChange(Gauge::kNe, whole, findings.ne_is_clear, *added.mutable_ne());
     EncodeChange(Gauge::kCalibration, whole, findings.calibration_is_clear, *added.mutable_calibration());
     for (const Cause& cause : findings.causes) EncodeCause(cause, whole, run, *added.add_causes());
-    added.set_summary(Summarize(added, config));
+    added.set_summary(WithInvalidRise(Summarize(added, config), *periods, run));
   }
   return absl::OkStatus();
 }

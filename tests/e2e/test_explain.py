@@ -114,6 +114,32 @@ def test_faulty_slice_is_found_after_a_restart(backend, tmp_path, harm, segment_
         assert "\x1b" not in text
 
 
+@pytest.mark.parametrize(
+    ("is_broken", "finding"),
+    [
+        (lambda rank, _: rank == 1, "from 0% to 50%, mostly in rank=1;"),
+        (lambda _, country: country == "DE", "from 0% to 25%, mostly in country=DE;"),
+        (lambda *_: True, "from 0% to 100%; in"),
+    ],
+    ids=["rank", "slice", "all"],
+)
+def test_rows_that_turn_invalid_are_named(cli, daemon, is_broken, finding):
+    country, labels = np.tile(["US", "DE", "FR", "JP"], 30), np.tile([1, 0, 0], 40)
+    options = {"server": daemon.address, "window": 100, "segment_by": "country", "world_size": 2, "launch_id": "x"}
+    with recmeter.Run("job", rank=0, **options) as first, recmeter.Run("job", rank=1, **options) as second:
+        for step in range(1, 21):
+            for rank, run in enumerate((first, second)):
+                broken = np.broadcast_to(step > 15 and is_broken(rank, country), labels.shape)
+                run.update(np.where(broken, np.nan, 0.3), labels, inputs={"country": country}, step=step)
+
+    def summary(*flags):
+        return cli.json("explain", "job", *flags)["tasks"]["default"]["summary"]
+
+    assert summary().endswith("but steps 16:20 have invalid predictions")
+    assert summary("--steps", "16:20").startswith(f"invalid rows rose {finding}")
+    assert "invalid" not in summary("--steps", "11:15")
+
+
 def test_slice_that_grew_is_a_change_of_mix(cli, daemon):
     train(daemon.address, "job", shares=[0.1, 0.1, 0.7, 0.1])
     click = cli.json("explain", "job", "--steps", "71:80")["tasks"]["click"]

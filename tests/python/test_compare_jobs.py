@@ -91,6 +91,14 @@ def test_ids_that_do_not_tell_examples_apart_are_reported(open_run, logged):
     assert (result.rows, result.conflicting_rows, logged("another label")) == (4, 4, 1)
 
 
+def test_check_does_not_pass_an_evaluation_whose_ids_clash(daemon):
+    with recmeter.Run("clash", server=daemon.address, window=10) as run:
+        evaluate(run, rows(example_ids=range(4)), rows(labels=1 - Y))
+    check = ("check", "clash", "--evaluation", "valid", "window.auc > 0.5")
+    assert "4 rows that repeated an id with another label" in Cli(daemon.address).run(*check, code=6).stdout
+    Cli(daemon.address).run(*check, "--allow-incomplete")
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_every_batch_has_ids_or_none_does(open_run, logged, order):
     result = evaluate(open_run(), *[rows(), rows(example_ids=None)][::order])

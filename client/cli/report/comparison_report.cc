@@ -75,9 +75,6 @@ std::vector<std::string> JoinGaps(const v1::CompareEvaluationsResponse& join, co
     Reading reading = FromProto(*side);
     if (const std::string own = Gaps(reading, kWindow); !own.empty())
       gaps.push_back(absl::StrCat("in ", name, ": ", own));
-    if (side->conflicting_rows() == 0) continue;
-    gaps.push_back(absl::StrCat("in ", name, ": ", Counted(side->conflicting_rows(), "row"),
-                                " that repeated an id with another label"));
   }
   return gaps;
 }

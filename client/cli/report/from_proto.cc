@@ -55,6 +55,7 @@ Reading FromProto(const v1::Snapshot& snapshot) {
                   .dropped_rows = snapshot.dropped_rows(),
                   .refused_rows = snapshot.refused_rows(),
                   .late_rows = snapshot.late_rows(),
+                  .conflicting_rows = snapshot.conflicting_rows(),
                   .time = absl::FromUnixSeconds(snapshot.time().seconds()) + absl::Nanoseconds(snapshot.time().nanos()),
                   .age = FromProto(snapshot.age()),
                   .world_size = snapshot.world_size(),

@@ -93,6 +93,7 @@ struct Reading {
   int64_t dropped_rows = 0;
   int64_t refused_rows = 0;
   int64_t late_rows = 0;
+  int64_t conflicting_rows = 0;
   absl::Time time;
   absl::Duration age;
   std::vector<TaskReading> tasks;

@@ -31,6 +31,8 @@ def read(what: str, value: Any) -> Values:
     torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
     if torch is not None and isinstance(value, torch.Tensor):
         return _read_tensor(what, value, torch)
+    if isinstance(value, range):
+        value = list(value)
     is_dlpack = hasattr(value, "__dlpack__")
     if not (is_dlpack or isinstance(value, list | tuple) or hasattr(value, "__array__")):
         raise TypeError(f"{what} must be a tensor, an array or a DLPack object, not {type(value).__name__}")

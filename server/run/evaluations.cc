@@ -253,7 +253,7 @@ void Evaluations::KeepRows(Open& open, Reading& result) {
     return absl::OkStatus();
   });
   if (status.ok()) return;
-  Log(open.has_ids ? LogLevel::kWarning : LogLevel::kInfo,
+  Log(open.has_ids && limits_.kept_evaluations > 0 ? LogLevel::kWarning : LogLevel::kInfo,
       absl::StrCat("run ", Quote(run_.run->name->Get()), " does not keep the rows of ", Describe(open.id), ": ",
                    status.message()));
 }

@@ -35,6 +35,8 @@ absl::StatusOr<Ground> ChooseGround(const Client& client, const Arguments& argum
     if (const std::string gaps = Gaps(FromProto(result), kWindow); !gaps.empty()) Note("warning: incomplete: " + gaps);
     all.clear();
     for (const v1::TaskSnapshot& task : result.tasks()) all.push_back(task.name());
+  } else if (run.rows() == 0 && !run.evaluations().empty()) {
+    Note("the run has only evaluations; add --evaluation NAME");
   }
   if (!ground.tasks.empty()) return ground;
   for (const v1::TaskConfig& task : run.config().tasks()) {

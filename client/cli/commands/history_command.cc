@@ -45,6 +45,7 @@ void KeepLeadingValues(const std::vector<std::string>& named, v1::TaskSnapshot& 
   const bool only_leading = named.empty() && !leading.empty();
   const bool with_bound = Contains(named, "auc_error_bound") || Contains(named, "lifetime.auc_error_bound");
   if (only_leading && Contains(leading, "ne")) leading.insert(leading.end(), {"worst_ne", "worst_step"});
+  if (only_leading && !task.interval_parts().empty()) leading.emplace_back("rows");  // The point's are the run's.
   std::vector lists = {task.mutable_window(), task.mutable_lifetime(), task.mutable_interval()};
   for (v1::IntervalPart& part : *task.mutable_interval_parts()) {
     if (Contains(leading, "ne")) lists.push_back(part.mutable_interval());
@@ -145,6 +146,9 @@ absl::StatusOr<std::string> CompareRuns(const Arguments& arguments) {
   for (const std::string& name : {arguments.run, other_run}) {
     CLIENT_ASSIGN_OR_RETURN(recorded,
                             Fetch(client, name, {.metrics = query.metrics}, arguments.tasks, !arguments.json));
+    if (recorded.points.empty() && !recorded.run.evaluations().empty()) {
+      return absl::FailedPreconditionError("run " + Quoted(name) + " has only evaluations; add --evaluation NAME");
+    }
     if (recorded.points.empty()) return absl::FailedPreconditionError("run " + Quoted(name) + " has " + kNoPoints);
     histories.push_back(FromProto(recorded.points));
   }

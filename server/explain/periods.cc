@@ -61,7 +61,8 @@ const Spike* ChooseSpike(const std::optional<Steps>& asked, const std::optional<
 absl::Status Lacks(const std::string& what, const Intervals& all) {
   if (all.empty()) {
     return absl::FailedPreconditionError(
-        "the run's history has no sums by step; they need rows from the ranks of a job, and a daemon that records");
+        "the run's history has no sums by step; it gets them from a job's training rows, not from files or "
+        "evaluations, and not with --history-interval-ms 0");
   }
   return absl::FailedPreconditionError(absl::StrCat("the run's history has no ", what, "; it has the steps ",
                                                     Spelled({all.front()->steps->first, all.back()->steps->last})));

@@ -18,7 +18,7 @@ from support.daemon import Daemon
 FIRST, PUBLISHED = (16 << 10) + (1 << 20), 64
 RING_BYTES = FIRST + (1 << 20)
 HOST = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-FLOAT32 = 1
+VERSION, FLOAT32 = 2, 1
 
 
 class RingWriter(RawWriter):
@@ -29,7 +29,7 @@ class RingWriter(RawWriter):
         if sealed:
             fcntl.fcntl(self.file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         self.memory = mmap.mmap(self.file, 0)
-        struct.pack_into("Q", self.memory, 0, 1)
+        struct.pack_into("Q", self.memory, 0, VERSION)
         self.end = FIRST
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
             link.connect("\0" + self.joined.ring_door.socket)

@@ -25,6 +25,14 @@ def _outside_any_job(monkeypatch):
     leave_any_job(monkeypatch)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _without_idle_daemons():
+    """Other modules count this process's children."""
+    yield
+    while recmeter._evaluate._idle:
+        recmeter._evaluate._idle.pop()[1].close()
+
+
 @pytest.fixture(scope="module")
 def daemon():
     with Daemon() as daemon:

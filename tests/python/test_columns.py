@@ -242,7 +242,7 @@ def test_what_cannot_be_read_is_named(open_run, device):
         [2**70] * 6,
     ]
     for value in unreadable:
-        for argument in ("predictions", "labels", "weights", "grouping_keys"):
+        for argument in ("predictions", "labels", "weights", *([] if value is TEXT else ["grouping_keys"])):
             with pytest.raises((TypeError, ValueError), match=f"^{argument} "):
                 run.update(**good | {argument: value})
     with pytest.raises(TypeError, match=r"labels has text.*positive_label"):

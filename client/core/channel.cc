@@ -1,5 +1,6 @@
 #include "client/core/channel.h"
 
+#include "absl/synchronization/mutex.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/wrappers.pb.h"
 #include "grpcpp/create_channel.h"
@@ -10,6 +11,10 @@ namespace recmeter::client {
 
 std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address,
                                            const std::shared_ptr<grpc::ChannelCredentials>& credentials) {
+#ifdef NDEBUG
+  // Abseil's own default, which Debian's build lacks. The check takes a process-wide lock for each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+#endif
   const auto max_delay_ms = static_cast<int>(absl::ToInt64Milliseconds(kMaxReconnectDelay));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

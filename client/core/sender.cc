@@ -16,6 +16,8 @@ namespace {
 
 constexpr absl::Duration kPause = absl::Milliseconds(100);
 constexpr absl::Duration kPauseAfterRefusal = absl::Seconds(2);
+// From a daemon that is merely behind.
+constexpr ring::Duration kLongestAnswer = std::chrono::seconds(1);
 
 // These last until whoever runs the daemon repairs them.
 bool NeedsRepair(const absl::Status& failure) {
@@ -269,13 +271,24 @@ absl::Status Sender::Send(Stream& stream, const v1::Joined& joined, const std::a
     }
     if (has_ended) return absl::OkStatus();
     Session::Action action;
-    monitor_.ChangeAsSender([&](SenderState& state) {
+    ring::Time heard_at;
+    monitor_.ChangeAndWakeIf([&](SenderState& state) {
+      const uint64_t freed = state.backlog.freed().sequence;
       if (state.session) action = state.session->Next();
+      heard_at = state.heard_at;
+      // A writer that waits for room would otherwise be woken for each record that goes out.
+      return !std::holds_alternative<ring::Record>(action) || state.backlog.freed().sequence != freed;
     });
     if (!std::holds_alternative<ring::Record>(action) && !outbox.Flush()) return absl::OkStatus();
     if (const auto* const end = std::get_if<Session::End>(&action)) return end->fault;
     if (const auto* const wait = std::get_if<Session::Wait>(&action)) {
-      ring_.header().news.Wait(seen, ring::NextLook(busy_at, wait->for_landing));
+      const ring::Time now = ring::Clock::now();
+      if (wait->for_answer && now < heard_at + kLongestAnswer) {
+        // At the bell, each record that the writer adds would wake this thread for nothing.
+        monitor_.WaitUntil(now + ring::kDoze, [&](const SenderState& state) { return state.heard_at != heard_at; });
+      } else {
+        ring_.header().news.Wait(seen, ring::NextLook(busy_at, wait->for_landing));
+      }
       continue;
     }
     bool is_open = true;

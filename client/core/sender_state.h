@@ -66,6 +66,15 @@ class SenderMonitor {
     changed_.notify_all();
   }
 
+  // Wakes those who wait here only if `function` returns true.
+  template <typename Function>
+  void ChangeAndWakeIf(const Function& function) {
+    std::unique_lock lock(mu_);
+    const bool wakes = function(state_);
+    lock.unlock();
+    if (wakes) changed_.notify_all();
+  }
+
   // Returns whether the condition holds.
   template <typename Condition>
   bool WaitUntil(ring::Time deadline, const Condition& condition) const {

@@ -51,7 +51,7 @@ Session::Action Session::Next() {
     if (std::optional<v1::Progress> progress = ReportAhead(*record, produced)) return *std::move(progress);
     const bool is_mapped = record->position().end <= mapped_bytes_;
     const uint64_t unanswered = record->sequence - std::max(backlog_.accepted_through(), backlog_.freed().sequence);
-    if (unanswered > (is_mapped ? kMostAheadOfDaemon : kMostUnanswered)) return Wait{};
+    if (unanswered > (is_mapped ? kMostAheadOfDaemon : kMostUnanswered)) return Wait{.for_answer = !is_mapped};
     if (is_mapped && daemon_reads_ && !backlog_.ring().WaitsForNewsAfter(sent_)) {
       Hold(*record);
       continue;

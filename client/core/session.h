@@ -24,6 +24,7 @@ class Session {
  public:
   struct Wait {
     bool for_landing = false;  // Of which nobody may ring the bell.
+    bool for_answer = false;   // Further records are no news until then.
   };
   struct End {
     absl::Status fault;

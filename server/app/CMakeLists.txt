@@ -7,4 +7,4 @@ target_link_libraries(recmeter_app
 
 add_executable(recmeterd main.cc)
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O1)  # It runs once, and CLI11 is slow to optimise.
-target_link_libraries(recmeterd PRIVATE recmeter_app)
+target_link_libraries(recmeterd PRIVATE recmeter_app absl::synchronization)

@@ -1,5 +1,6 @@
 #include <variant>
 
+#include "absl/synchronization/mutex.h"
 #include "server/app/backend.h"
 #include "server/app/flags.h"
 #include "server/app/serve.h"
@@ -16,6 +17,8 @@ int main(int argc, char** argv) {
   } else {
     server::KeepFreedMessageMemory();
   }
+  // Debian's Abseil has this check on, and it takes a process-wide lock for each of gRPC's locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   server::SetLogLevel(flags->log_level);
   server::Log(server::LogLevel::kInfo, "recmeterd " RECMETER_VERSION " " + server::Describe(*flags));
   server::DaemonOptions options = flags->daemon;

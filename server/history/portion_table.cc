@@ -9,6 +9,8 @@ namespace {
 
 // Of all tasks together. Past it, neighbouring ranks share a part.
 constexpr size_t kMostRankSums = 16'384;
+// The place of a part that has had no rows since the last step. Its entry stays, since most parts are in every step.
+constexpr size_t kNoPlace = SIZE_MAX;
 
 }  // namespace
 
@@ -24,25 +26,27 @@ void PortionTable::Add(const Portion& portion, std::span<const RowSums> sums, ui
 }
 
 void PortionTable::AddTo(const Part& part, std::span<const RowSums> sums) {
-  const auto [entry, is_new] = places_.try_emplace(part, sums_.size());
-  if (is_new) {
+  size_t& place = places_.try_emplace(part, kNoPlace).first->second;
+  if (place == kNoPlace) {
+    place = sums_.size();
     sums_.insert(sums_.end(), sums.begin(), sums.end());
     return;
   }
-  RowSums* const own = &sums_[entry->second];
+  RowSums* const own = &sums_[place];
   for (size_t task = 0; task < tasks_; ++task) own[task] = own[task] + sums[task];
 }
 
 void PortionTable::MoveTo(Interval& out) {
   out.rows = std::exchange(rows_, 0);
   out.tasks.resize(tasks_);
+  std::erase_if(places_, [](const auto& entry) { return entry.second == kNoPlace; });
   for (size_t task = 0; task < tasks_; ++task) {
     Breakdown& breakdown = out.tasks[task].sums;
     breakdown.all = std::exchange(all_[task], {});
     breakdown.parts.clear();
     for (const auto& [part, place] : places_) breakdown.parts.push_back({part, sums_[place + task]});
   }
-  places_.clear();
+  for (auto& [part, place] : places_) place = kNoPlace;
   sums_.clear();
 }
 

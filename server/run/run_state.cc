@@ -227,7 +227,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
     if (!target && batch.rows() > 0) progress_.NoteBackend(context_.runtime.engine().Backend());
   }
 
-  Record record = roster_.Store(*writer, refusals);
+  Record record = journal_.stored() ? roster_.Store(*writer, refusals) : Record{};
   if (target && writer->membership) evaluations_.Store(*target, writer->membership->rank, record);
   if (fate.ok()) record.slice_names = TakeSliceNames(batch.slice_names(), batch.parts());
   std::vector<std::string_view> payload;

@@ -65,7 +65,9 @@ absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   const Time start = Clock::now();
   if (!needs_flush_) first_unflushed_ = start;
   bool begun = false;
-  for (const BatchView& part : PartsWithRows(parts)) {
+  const bool is_whole = parts.size() == 1 && rows > 0;  // As most are, which then need no copy.
+  const std::vector<BatchView> with_rows = is_whole ? std::vector<BatchView>() : PartsWithRows(parts);
+  for (const BatchView& part : is_whole ? parts : with_rows) {
     const absl::Status status = window_->Append(part);
     RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.NoteFault(status));
     begun = needs_flush_ = true;

@@ -221,7 +221,7 @@ absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /
     v1::ListRunsRequest own = request;
     const absl::Status status = AskWhole(own, lists[daemon], [&](Message& page) {
       absl::StatusOr<v1::ListRunsResponse> answer = AskBriefly(daemon, &Stub::ListRuns, "", own);
-      if (answer.ok()) static_cast<v1::ListRunsResponse&>(page) = *std::move(answer);
+      if (answer.ok()) static_cast<v1::ListRunsResponse&>(page).Swap(&*answer);
       return answer.status();
     });
     const std::string& server = connections_[daemon]->options().address;

@@ -62,7 +62,7 @@ class Daemons {
     if (connections_.size() == 1) return ask(*connections_.front(), request);
     const auto ask_one = [&](const Connection& one, const Message& own, Message& response) {
       absl::StatusOr<Response> answer = ask(one, static_cast<const Request&>(own));
-      if (answer.ok()) static_cast<Response&>(response) = *std::move(answer);
+      if (answer.ok()) static_cast<Response&>(response).Swap(&*answer);
       return answer.status();
     };
     Response response;

@@ -144,7 +144,7 @@ struct RunProgress {
 
   // Whether the rank has no more rows up to `point`, and which of the attempt's ranks may have. These two are for the
   // run's current progress, on the worker thread.
-  bool HasReached(uint32_t rank, const StepPoint& point) const;
+  bool HasReached(uint32_t number, const StepPoint& point) const;
   std::vector<uint32_t> RanksBefore(const StepPoint& point) const;
 
   // Where the slowest rank that has not closed is or, if all have, the fastest.

@@ -107,7 +107,8 @@ void Stream::Queue(std::vector<StreamMessage> messages) {
   run_->Post({.work =
                   [queued, run = run_.get()](RunState& state) {
                     for (StreamMessage& message : *queued) {
-                      state.intake().Receive(std::move(message), &message == &queued->back() && !run->HasTasks());
+                      const bool is_last = &message == &queued->back() && !run->HasTasks();
+                      state.intake().Receive(std::move(message), is_last);
                     }
                   },
               .fail =

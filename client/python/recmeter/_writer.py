@@ -71,9 +71,11 @@ class Writer:
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
         is_checked = target not in self.unchecked
-        direct = self._copier.direct if self._copier and is_checked else None
+        direct = self._copier.direct if self._copier else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:
+            if not is_checked:
+                self._check(arguments, target, is_checked)
             if self.before_training is not None and target is TRAINING:
                 self._tensors().refuse_stream_capture()
                 self.before_training()

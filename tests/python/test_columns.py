@@ -1,6 +1,7 @@
 """Masks, nulls, text labels and the columns of data-frame libraries."""
 
 import decimal
+import itertools
 import math
 
 import numpy as np
@@ -234,15 +235,15 @@ def test_what_cannot_be_read_is_named(open_run, device):
     unreadable = [
         Unreadable(),
         UnreadableByDlpack(),
-        TEXT,
         pa.array([{"a": y} for y in Y]),
         pd.Series(pd.date_range("2020", periods=6)),
         torch.nested.nested_tensor([torch.ones(6)], device=device),
         (y for y in Y),
-        [2**70] * 6,
     ]
-    for value in unreadable:
-        for argument in ("predictions", "labels", "weights", *([] if value is TEXT else ["grouping_keys"])):
+    numbers = ("predictions", "labels", "weights")
+    hashed_as_keys = [TEXT, [2**70] * 6]
+    for values, arguments in ((unreadable, (*numbers, "grouping_keys")), (hashed_as_keys, numbers)):
+        for value, argument in itertools.product(values, arguments):
             with pytest.raises((TypeError, ValueError), match=f"^{argument} "):
                 run.update(**good | {argument: value})
     with pytest.raises(TypeError, match=r"labels has text.*positive_label"):

@@ -201,7 +201,8 @@ void History::Work() {
       next_round = kNever;
     }
     if (jobs_.empty()) {
-      wake_.wait_until(lock, next_round);
+      // Before glibc 2.30 the time goes through the system's clock, where kNever would overflow.
+      wake_.wait_until(lock, std::min(next_round, Clock::now() + std::chrono::hours(1)));
       continue;
     }
     std::deque<std::function<void()>> jobs = std::exchange(jobs_, {});

@@ -78,12 +78,12 @@ class Selection(torchmetrics.Metric):
         """Gives a rank without rows empty columns like the others', since it would skip the collectives otherwise."""
         if keywords.get("should_sync", True) and not self._is_synced and dist.is_available() and dist.is_initialized():
             group = keywords.get("process_group") or self.process_group
-            own = {name: part[0][:0].to("meta") for name in self._columns if (part := getattr(self, name))}
+            own = {name: (part[0].shape[1:], part[0].dtype) for name in self._columns if (part := getattr(self, name))}
             forms: list[Any] = [None] * dist.get_world_size(group)
-            dist.all_gather_object(forms, {name: (each.shape, each.dtype) for name, each in own.items()}, group)
+            dist.all_gather_object(forms, own, group)
             for name, (shape, dtype) in {name: form for each in forms for name, form in each.items()}.items():
                 if name not in own:
-                    getattr(self, name).append(torch.empty(shape, dtype=dtype, device=self.device))
+                    getattr(self, name).append(torch.empty((0, *shape), dtype=dtype, device=self.device))
         super().sync(*arguments, **keywords)
 
     def compute(self) -> Tensor | dict[str, Tensor]:

@@ -17,7 +17,7 @@ namespace recmeter::server {
 
 class History;
 
-// The Prometheus endpoint. docs/monitoring.md lists what it serves.
+// The Prometheus endpoint. run_series.cc and daemon_series.cc list what it serves.
 class Exporter {
  public:
   // Whether the endpoint can listen on an address of this kind.

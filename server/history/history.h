@@ -29,6 +29,14 @@ struct Recorded {
 
 // Records the runs' points and spikes, and serves them. All that touches the disk happens, in order, on a thread of its
 // own. Thread-safe, and only Start and Stop wait.
+//
+// Points are written about once a second. While the store fails they wait in memory, within the same limits, and ingest
+// never waits for it. A crash, or a rewind into the middle of an interval, leaves rows that no point covers. They get
+// one interval without parts: the lifetime's sums less those of the points.
+//
+// A rewind or a reset is answered only once what it supersedes is gone from the disk. After a crash before that,
+// recovery removes what the last rewind superseded and what has more rows than the run. So after a reset it misses a
+// point that has no more rows than the recovered run.
 class History final : public RunObserver {
  public:
   using Points = std::vector<HistoryPoint>;

@@ -19,8 +19,17 @@ namespace recmeter::server {
 // How much of the sums a read needs.
 enum class Sight : uint8_t { kNoSums, kTasks, kParts };
 
-// The points and spikes of all runs, by run id. docs/history.md gives the format. A change is whole, and on disk, when
-// its call returns. For one thread at a time.
+// The points and spikes of all runs, by run id. A change is whole, and on disk, when its call returns. For one thread
+// at a time.
+//
+// It is a SQLite file, whose `user_version` is the format's version. Other programs may read it meanwhile. Its tables:
+// - `points`. `ordinal` is a point's place in its run, with gaps after thinning, and `time_ns` the time of its last
+//   batch. `snapshot` is a serialized recmeter.v1.Snapshot without ranks, slices and the values that were not read, and
+//   `detail` a Detail. stored_sums.h has `sums` and `parts`, and `bytes` is the size of the three blobs.
+// - `spikes`, with the rise of NE in `rise_ppm`. `sequence` and `row_count` tell whether a rewind or a crash supersedes
+//   one.
+// - `runs` says how often a run's Grid has widened. With `lacks_sums`, it has points of version 1, which keep their
+//   steps and values and have no interval.
 class HistoryStore {
  public:
   // An empty path means memory. A file that is damaged or of a newer release is left as it is.

@@ -7,7 +7,7 @@
 
 namespace recmeter::server {
 
-// The rule for what counts as a spike, for one task's steps in one attempt. docs/history.md says it in words.
+// The rule for what counts as a spike, for one task's steps in one attempt. docs/analysis.md says it in words.
 //
 // Steps are pooled into samples, each with enough rows of the rarer class for its NE to mean something. A cumulative
 // sum of the samples' excess over their recent mean then finds a high short spike as well as a low long one.

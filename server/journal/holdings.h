@@ -1,6 +1,18 @@
 #pragma once
 
 // Which stretches of a log a run needs. It touches no file.
+//
+// A kept checkpoint needs its own window and lifetime state, and nothing that was sent after it. Any other checkpoint,
+// even one that was never announced, has its window for as long as the log holds those rows anyway.
+//
+// So however long the job, a log takes (--keep-checkpoints + 2) windows and its states. Beyond that it holds the rows
+// of open evaluations, those for a lagging rank, and files that wait for a sync. While batches flow, a window that is
+// smaller than 64 states or 1 MiB also has up to three segments around it, of up to 16 states each.
+//
+// When disk is short, a run needs room for 2 windows, 7 states, 3 batches and the evaluation that it is sending, and
+// for a window and a state more for each checkpoint. It gives up no more checkpoints than it must, none if that would
+// not make enough room, and never another run's. --max-disk-bytes holds back only batches: an opening, an extract or a
+// small record may pass it.
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,12 @@
 #pragma once
 
-// What a run's log says. docs/storage.md gives the encoding.
+// What a run's log says. record_codec.cc, metric_fields.h and lifetime_codec.cc give each field's tag, in the encoding
+// of server/storage/fields.h.
+//
+// A segment begins with a Record of the whole run and then a lifetime state. Each further Record is one change, and a
+// batch's columns are its payload, end to end. An extract has a border, a lifetime state that may be empty, and copies
+// of training batches' Records. The latest Manifest says which files the log consists of. An extract is synced before a
+// Manifest names it, and a file is deleted only once a Manifest without it is synced, and the sync mark too.
 //
 // A record holds results, not requests: the new state of whatever a change touched. So reading it back takes no
 // decision again, and gives the same run under other limits and in later releases.

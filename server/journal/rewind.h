@@ -1,6 +1,17 @@
 #pragma once
 
-// Takes a stored run back to a checkpoint. For the worker thread only.
+// Takes a stored run back to a checkpoint, wholly or not at all. For the worker thread only.
+//
+// When attempt B asks for step S of attempt A:
+// - The rows of earlier attempts, of A up to S, and of B stay in their order. So do a late rank's that arrived after a
+//   kept checkpoint.
+// - Those of A after S, and of the attempts between A and B, are dropped with their checkpoints.
+// - Those of writers without membership stay if they came before the checkpoint, or if the log still holds them.
+// - A reset is undone if the checkpoint was announced before it, or if every rank was past S.
+// - Evaluations' results and the counts of dropped and refused rows stay as they are.
+//
+// B may have sent a window's worth of rows before it asks, or up to 1 GiB while one of its ranks has sent none. After
+// more the rewind may be refused, and one to a checkpoint without a window is refused after any.
 
 #include <functional>
 

@@ -43,6 +43,10 @@ class KeptRows {
 };
 
 // Decides which evaluations of the daemon keep their rows, and owns those. Thread-safe.
+//
+// All rows take at most Limits::kept_bytes, and half of the disk or memory limit toward which they count. A sixteenth
+// of that is for evaluations without ids, of which only the latest of a name stays. To make room, the oldest of those
+// that are not the latest of their name go first, and then the oldest of the rest.
 class RowShelf {
  public:
   struct Label {

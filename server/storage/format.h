@@ -1,5 +1,18 @@
 #pragma once
 
+// What a data folder holds, and where each format is described. A run's folder that the catalogue does not list is left
+// alone.
+//
+//   lock                                   held with flock
+//   catalogue.db                           run_catalogue.h
+//   history.sqlite                         server/history/history_store.h
+//   runs/ID/NNNNNNNNNNNN.log               the log's segments, in order: segment.h and server/journal/records.h
+//   runs/ID/NNNNNNNNNNNN.rows              extracts of segments
+//   runs/ID/NANOSECONDS.kept               the rows of the evaluation that was sealed then: table_file.h
+//   runs/ID/checkpoint-ATTEMPT-STEP.saved  a SavedCheckpoint and its checksum
+//   runs/ID/synced                         the log is synced at least that far
+//   runs/ID/recovering.N                   one for each load that has not ended
+
 #include <cstdint>
 #include <string>
 #include <string_view>

@@ -30,7 +30,9 @@ struct CatalogueEntry {
   Tags tags;                // Add leaves them to SetTags.
 };
 
-// The SQLite table of runs. A change is on disk when its call returns. For one thread at a time.
+// The SQLite tables of runs and of their tags, each a serialized recmeter.v1.Tag. `user_version` is the format's
+// version, and Open upgrades an older one in one transaction. A change is on disk when its call returns. For one thread
+// at a time.
 class RunCatalogue {
  public:
   static absl::StatusOr<std::unique_ptr<RunCatalogue>> Open(const std::string& path);

@@ -1,6 +1,13 @@
 #pragma once
 
-// The framing of one file of a log: a header, then checksummed records.
+// The framing of one file of a log: a header, then checksummed records. Numbers are 8 bytes and little-endian, and
+// checksums are 64-bit XXH3.
+//
+//   header     "RECMLOG\n", format version, segment number, size of the previous segment, checksum of these
+//   record     length of the fields, length of the payload, checksum, fields, payload
+//   sync mark  segment number, offset, checksum
+//
+// A record's checksum covers the segment number, the record's offset, both lengths, the fields and the payload.
 
 #include <cstdint>
 #include <memory>
@@ -43,7 +50,8 @@ std::string SegmentHeader(uint64_t segment, int64_t previous_bytes);
 // What goes before the fields and the payload of a record at `position`. The record is valid nowhere else.
 std::string RecordHeader(LogPosition position, std::string_view fields, std::span<const std::string_view> payload);
 
-// The contents of the file that says how far a log is known to be synced.
+// The contents of the file that says how far a log is known to be synced. It is seldom synced itself, so after a power
+// cut it may lag, and damage past it is taken for a torn tail. Without it, every bad record counts as damage.
 std::string EncodeSyncMark(LogPosition position);
 std::optional<LogPosition> ReadSyncMark(File& file);
 

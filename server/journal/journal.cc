@@ -80,8 +80,9 @@ bool Journal::Write(const Record& record, std::vector<std::string_view> payload)
 
 absl::Status Journal::CheckRoomForBatch(int64_t bytes) {
   if (!stored()) return absl::OkStatus();
+  const int64_t leaving_bytes = folder_->leaving_bytes();
   const int64_t free_bytes = FreeBytes();
-  room_ = Room(free_bytes);
+  room_ = SaturatingAdd(RoomNow(free_bytes), leaving_bytes);
   const int64_t total = folder_->log_bytes() + bytes;
   if (limits_.disk_bytes > 0 && total > limits_.disk_bytes) {
     return LimitError(absl::StrCat("the logs would take ", total, " bytes"), "disk_bytes", limits_.disk_bytes);
@@ -98,7 +99,12 @@ int64_t Journal::FreeBytes() const {
   return folder_->files().FreeBytes(folder_->options().data_dir).value_or(INT64_MAX);
 }
 
-int64_t Journal::Room(int64_t free_bytes) const {
+int64_t Journal::Room() const {
+  const int64_t leaving_bytes = folder_->leaving_bytes();
+  return SaturatingAdd(RoomNow(FreeBytes()), leaving_bytes);
+}
+
+int64_t Journal::RoomNow(int64_t free_bytes) const {
   return std::min(free_bytes - kSpareBytes,
                   limits_.disk_bytes > 0 ? limits_.disk_bytes - folder_->log_bytes() : INT64_MAX);
 }
@@ -193,9 +199,13 @@ void Journal::Adopt(const Timeline& timeline, bool is_tidy) {
   const std::vector<Stretch>& stretches = timeline.stretches();
   if (!Write({.manifest = Manifest{{stretches.begin(), stretches.end() - 1}, is_tidy}})) return;
   KeepOnlyStretches();
-  // Other runs may need the room before the interval is over.
-  const int64_t leaving = log_->LeavingBytes();
-  if (leaving >= kBytesWorthASync || (leaving > 0 && Sizing().IsFullFor(room_, Sizing().most_bytes))) log_->Hurry();
+  if (log_->LeavingBytes() >= kBytesWorthASync) log_->Hurry();
+}
+
+void Journal::WaitForAllDrops() {
+  WaitForDrops(0);
+  // Each run hears of its own log's failure.
+  for (const std::shared_ptr<SegmentLog>& log : folder_->ListedLogs()) log->WaitForDrops(0).IgnoreError();
 }
 
 void Journal::KeepOnlyStretches() {

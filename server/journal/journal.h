@@ -62,8 +62,9 @@ class Journal {
   SegmentLog& log() const { return *log_; }
   const StorageOptions& options() const { return folder_->options(); }
 
-  // For batches. It may be negative.
-  int64_t Room() const { return Room(FreeBytes()); }
+  // For batches, once the files that any run has let go of are gone. It may be negative. A file that is deleted
+  // meanwhile counts twice rather than not at all.
+  int64_t Room() const;
   uint64_t Segment() const { return stored() ? log_->End().segment : 0; }
   SegmentSizing Sizing() const;
   bool SegmentIsFull() const { return IsFull(Sizing()); }
@@ -93,7 +94,9 @@ class Journal {
   // Lets go of the files that the timeline does not name.
   void KeepOnlyStretches();
   // Waits for the disk if files of more than `most_bytes` have been let go of but are still there.
-  void WaitForDrops(int64_t most_bytes = 0) { Fail(log_->WaitForDrops(most_bytes)); }
+  void WaitForDrops(int64_t most_bytes) { Fail(log_->WaitForDrops(most_bytes)); }
+  // Waits until those of every run are gone.
+  void WaitForAllDrops();
 
   // Gives `restore` the records of the newest segment, after SegmentLog::Recover has returned `oldest`.
   absl::Status Load(uint64_t oldest, const std::function<absl::Status(const Record&)>& restore);
@@ -116,8 +119,8 @@ class Journal {
 
   bool IsFull(const SegmentSizing& sizing) const;
   int64_t FreeBytes() const;
-  // For batches, on a disk with so much free. It may be negative.
-  int64_t Room(int64_t free_bytes) const;
+  // For batches right now, on a disk with so much free. It may be negative.
+  int64_t RoomNow(int64_t free_bytes) const;
   absl::StatusOr<Record> ReadBorder(SegmentReader& reader) const;
   absl::Status CheckFiles() const;
 

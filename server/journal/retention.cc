@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
 #include "server/journal/extraction.h"
@@ -33,6 +34,9 @@ constexpr double kSavesPerSegment = 16;
 
 // The room that it takes to begin a few segments and to save a checkpoint.
 constexpr int64_t kOpeningsInReserve = 5;
+
+// Other runs go on while a batch waits for files to go, and may take the room. And a file may refuse to go.
+constexpr int kMostWaits = 16;
 
 // A file goes only after a sync, and batches can be written far faster than they are synced. So they wait for the disk
 // once this much has yet to go. A lower floor would leave each sync too little to be worth its delay.
@@ -271,21 +275,22 @@ absl::Status Retention::MakeRoomForBatch(int64_t bytes) {
     journal_.WaitForDrops(MostLeavingBytes(journal_));
     FreeDisk(kOpeningsInReserve * journal_.opening_bytes() + 2 * bytes);
   }
-  if (!journal_.CheckRoomForBatch(bytes).ok()) {
-    if (journal_.SegmentIsFull() && journal_.CheckRoomForChange().ok()) owner_.rotate();
-    journal_.WaitForDrops();
-    if (!FreeDisk(bytes)) LetGo(journal_.timeline(), LeastClaims());
-    journal_.WaitForDrops();
+  if (journal_.CheckRoomForBatch(bytes).ok()) return journal_.failure();
+  if (journal_.SegmentIsFull() && journal_.CheckRoomForChange().ok()) owner_.rotate();
+  for (int wait = 1;; ++wait) {
+    const bool will_fit = FreeDisk(bytes);
+    if (!will_fit) LetGo(journal_.timeline(), LeastClaims());
     if (journal_.CheckRoomForChange().ok()) ForgetForWantOfRoom(ThinSavedCheckpoints(journal_));
-    if (journal_.failure().ok()) return journal_.CheckRoomForBatch(bytes);
+    journal_.WaitForAllDrops();
+    RECMETER_RETURN_IF_ERROR(journal_.failure());
+    absl::Status status = journal_.CheckRoomForBatch(bytes);
+    // On a disk that was too full for any change, the first wait is what allows one.
+    if (status.ok() || (wait > 1 && !will_fit) || wait == kMostWaits) return status;
   }
-  return journal_.failure();
 }
 
 bool Retention::FreeDisk(int64_t bytes) {
-  // In this order, a file that is deleted meanwhile counts twice rather than not at all.
-  const int64_t leaving = journal_.log().LeavingBytes();
-  const int64_t room = SaturatingAdd(journal_.Room(), leaving);
+  const int64_t room = journal_.Room();
   if (room >= bytes) return true;
   if (!healthy() || !journal_.CheckRoomForChange().ok()) return false;
   Timeline leaner = journal_.timeline();

@@ -42,9 +42,7 @@ std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal) {
     }
   }
   for (const auto& [name, size] : unknown) log.Detach(name);
-  const auto share = [&] { return SaturatingAdd(journal.Room(), bytes) / kSharesOfRoom; };
-  if (bytes > share()) journal.WaitForDrops();  // The segments that they replace may still be there.
-  const int64_t most_bytes = share();
+  const int64_t most_bytes = SaturatingAdd(journal.Room(), bytes) / kSharesOfRoom;
   std::vector<Checkpoint> lost;
   for (const auto& [checkpoint, size] : sizes) {
     if (bytes <= most_bytes) break;

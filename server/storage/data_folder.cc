@@ -76,6 +76,25 @@ DataFolder::DataFolder(const StorageOptions& options, Descriptor lock, std::uniq
 
 std::string DataFolder::RunFolder(const std::string& id) const { return options_.data_dir + "/runs/" + id; }
 
+void DataFolder::ListLog(std::weak_ptr<SegmentLog> log) {
+  const std::lock_guard lock(mu_);
+  logs_.insert(std::move(log));
+}
+
+void DataFolder::UnlistLog(const std::weak_ptr<SegmentLog>& log) {
+  const std::lock_guard lock(mu_);
+  logs_.erase(log);
+}
+
+std::vector<std::shared_ptr<SegmentLog>> DataFolder::ListedLogs() {
+  const std::lock_guard lock(mu_);
+  std::vector<std::shared_ptr<SegmentLog>> logs;
+  for (const std::weak_ptr<SegmentLog>& listed : logs_) {
+    if (std::shared_ptr<SegmentLog> log = listed.lock()) logs.push_back(std::move(log));
+  }
+  return logs;
+}
+
 absl::StatusOr<std::vector<CatalogueEntry>> DataFolder::Runs() {
   RECMETER_ASSIGN_OR_RETURN(std::vector<CatalogueEntry> runs, catalogue_->List());
   std::set<std::string> ids;

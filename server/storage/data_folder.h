@@ -4,9 +4,12 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "server/base/descriptor.h"
 #include "server/storage/file_system.h"
@@ -14,6 +17,8 @@
 #include "server/storage/syncer.h"
 
 namespace recmeter::server {
+
+class SegmentLog;
 
 struct StorageOptions {
   std::string data_dir;
@@ -27,7 +32,7 @@ struct StorageOptions {
   FileSystem* files = &SystemFiles();  // For the logs.
 };
 
-// The folder in which one daemon keeps its runs. docs/storage.md describes it.
+// The folder in which one daemon keeps its runs. format.h lists what it holds.
 class DataFolder {
  public:
   // Creates the folder if need be, and holds it until destruction. Fails if another daemon holds it, if a newer
@@ -39,7 +44,14 @@ class DataFolder {
   Syncer& syncer() { return syncer_; }
   // The size of all the logs, which keep it up to date.
   std::atomic<int64_t>& log_bytes() { return log_bytes_; }
+  // How much of that they have let go of. A file that is deleted is taken off the other count first.
+  std::atomic<int64_t>& leaving_bytes() { return leaving_bytes_; }
   std::string RunFolder(const std::string& id) const;
+
+  // A log is listed from when it first lets go of a file until it is closed.
+  void ListLog(std::weak_ptr<SegmentLog> log);
+  void UnlistLog(const std::weak_ptr<SegmentLog>& log);
+  std::vector<std::shared_ptr<SegmentLog>> ListedLogs();
 
   // These bracket the loading of a run. The first says whether the last one never ended, and is DATA_LOSS if the last
   // two never did.
@@ -70,6 +82,9 @@ class DataFolder {
   const Descriptor lock_;
   const std::unique_ptr<RunCatalogue> catalogue_;
   std::atomic<int64_t> log_bytes_ = 0;
+  std::atomic<int64_t> leaving_bytes_ = 0;
+  std::mutex mu_;
+  std::set<std::weak_ptr<SegmentLog>, std::owner_less<>> logs_ ABSL_GUARDED_BY(mu_);
   Syncer syncer_;
 };
 

@@ -57,6 +57,7 @@ absl::StatusOr<uint64_t> SegmentLog::RecoverFiles() {
   std::optional<LogPosition> synced;
   if (synced_.segment != 0) synced = synced_;
   leaving_.clear();
+  CountLeaving(-leaving_bytes_);
   lock.unlock();
   if (!synced) {
     const auto mark = folder_.files().Open(path_ + kSyncMarkName, FileSystem::Mode::kRead);
@@ -237,19 +238,20 @@ void SegmentLog::KeepOnly(const std::set<uint64_t>& numbers) {
   {
     const std::lock_guard lock(mu_);
     for (const auto& file : sizes_) {
-      if (!numbers.contains(file.first)) leaving_.insert(file);
+      if (numbers.contains(file.first)) continue;
+      leaving_.insert(file);
+      CountLeaving(file.second);
     }
   }
   if (std::erase_if(sizes_, [&](const auto& file) { return !numbers.contains(file.first); }) > 0) {
+    folder_.ListLog(weak_from_this());
     Schedule(Clock::now() + folder_.options().sync_interval);
   }
 }
 
 int64_t SegmentLog::LeavingBytes() const {
   const std::lock_guard lock(mu_);
-  int64_t bytes = 0;
-  for (const auto& [number, size] : leaving_) bytes += size;
-  return bytes;
+  return leaving_bytes_;
 }
 
 absl::Status SegmentLog::WaitForDrops(int64_t most_bytes) {
@@ -325,6 +327,7 @@ void SegmentLog::RemoveFiles(const std::map<uint64_t, int64_t>& sizes) {
     Count(-size);
     const std::lock_guard lock(mu_);
     leaving_.erase(number);
+    CountLeaving(-size);
   }
 }
 
@@ -338,6 +341,9 @@ void SegmentLog::Close() {
   }
   file_.reset();
   Count(-bytes_);
+  folder_.UnlistLog(weak_from_this());
+  const std::lock_guard lock(mu_);
+  CountLeaving(-leaving_bytes_);
 }
 
 absl::Status SegmentLog::WriteSyncMark(LogPosition position, bool sync) {
@@ -360,6 +366,11 @@ int64_t SegmentLog::SizeOf(const std::string& path) const {
 void SegmentLog::Count(int64_t bytes) {
   bytes_ += bytes;
   folder_.log_bytes() += bytes;
+}
+
+void SegmentLog::CountLeaving(int64_t bytes) {
+  leaving_bytes_ += bytes;
+  folder_.leaving_bytes() += bytes;
 }
 
 absl::StatusOr<SegmentReader> SegmentLog::Read(uint64_t number) const {

@@ -55,8 +55,8 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   void KeepOnly(const std::set<uint64_t>& numbers);
   // Of those that are still there.
   int64_t LeavingBytes() const;
-  // Does that now, if more than `most_bytes` of them are left once the sync under way has ended.
-  absl::Status WaitForDrops(int64_t most_bytes = 0);
+  // Does that now, if more than `most_bytes` of them are left once the sync under way has ended. For any thread.
+  absl::Status WaitForDrops(int64_t most_bytes);
 
   // Brings the next sync forward.
   void Hurry() { Schedule(Clock::now()); }
@@ -91,6 +91,7 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   std::string AttachmentPath(const std::string& name) const;
   int64_t SizeOf(const std::string& path) const;
   void Count(int64_t bytes);
+  void CountLeaving(int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   DataFolder& folder_;
   const std::string path_;
@@ -114,6 +115,7 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   absl::Status failure_ ABSL_GUARDED_BY(mu_);
   std::vector<std::shared_ptr<File>> unsynced_ ABSL_GUARDED_BY(mu_);
   std::map<uint64_t, int64_t> leaving_ ABSL_GUARDED_BY(mu_);  // Sizes, by number.
+  int64_t leaving_bytes_ ABSL_GUARDED_BY(mu_) = 0;
   Time next_sync_ ABSL_GUARDED_BY(mu_) = kNever;
 };
 

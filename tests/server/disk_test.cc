@@ -64,6 +64,25 @@ TEST_F(StorageTest, RunsKeepGoingUnderALimitThatIsLessThanASegment) {
   EXPECT_EQ(Mismatches(sent_), "");
 }
 
+TEST_F(StorageTest, FilesThatAnotherRunHasLetGoOfCostNeitherABatchNorACheckpoint) {
+  LeaveRoom(60'000);
+  Begin();
+  Open("other", kWindowRows);
+  std::promise<void> end;
+  folder_->syncer().RunAt(Time(), [ended = end.get_future().share()] { ended.wait(); });
+  FakeWriter writer = Writer("w", RankOf(0, 1));
+  FakeWriter other = Writer("w", std::nullopt, "other");
+  Send(writer, 1, 5);
+  writer.Report({.checkpoint_steps = {5}});
+  // The other run fills the limit, nearly all with files that wait for a sync.
+  for (uint64_t sequence = 1; folder_->log_bytes() < 59'000; ++sequence) {
+    ASSERT_TRUE(other.Settle(FourRows(sequence))) << other.EndStatus();
+  }
+  Send(writer, 6, 20);
+  EXPECT_THAT(Now().checkpoints->kept, testing::ElementsAre(Checkpoint{1, 5}));
+  end.set_value();
+}
+
 TEST_F(StorageTest, RunKeepsGoingOnADiskWithLessRoomThanASegment) {
   LeaveRoom(22'000, /*on_disk=*/true);  // Less than the manual asks for.
   Begin();

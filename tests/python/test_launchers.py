@@ -39,13 +39,6 @@ def wait_until(event):
 BOTH_RANKS = [0.5, 8, False]
 
 
-@pytest.fixture(autouse=True)
-def _keep_bytecode(monkeypatch, tmp_path_factory):
-    """The packages are installed without it, and compiling PyTorch's would take most of each process's time."""
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

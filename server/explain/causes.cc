@@ -143,6 +143,8 @@ class Inquiry {
     return gap ? std::min(sign * measure_->Shift(own)->Score(), sign * gap->Score()) / noise_.at(column) : 0;
   }
 
+  // `own` is the change in the part's mean excess, times its later share of the weight. `mix` is the change in that
+  // share, times how far its mean excess lay from the other rows'.
   Suspect Describe(const Part& part, const Sides& sides, const Sides& column) const {
     Suspect suspect{.cause = {.part = part, .gauge = gauge_, .sides = sides}};
     const double weight = WeightOf(sides.after.sums);

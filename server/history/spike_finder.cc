@@ -95,6 +95,7 @@ void SpikeFinder::Suspect(double excess, double noise) {
   }
 }
 
+// A spike ends once NE is clearly back below half of its rise.
 std::optional<Spike> SpikeFinder::Follow(double excess, double noise) {
   evidence_ = std::max(evidence_ + (RiseExcess() / 2 - excess) / noise, 0.0);
   tail_.Take(sample_);

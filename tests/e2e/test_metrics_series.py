@@ -139,7 +139,7 @@ def test_every_series_is_documented_and_passes_promtool(daemon, raw):
     writer.settle(batch(1))
     evaluate(raw, writer, 2, 1, batch(0))
     scrape = scrape_when(daemon, "recmeter_run_window_rows", 4)
-    table = [line for line in (ROOT / "docs" / "monitoring.md").read_text().splitlines() if line.startswith("| `")]
+    table = [line for line in (ROOT / "docs" / "deployment.md").read_text().splitlines() if line.startswith("| `")]
     documented = {name for line in table for name in re.findall(r"`((?:recmeter|process)_\w+)`", line)}
     assert set(re.findall(r"^# TYPE (\w+)", scrape.text, re.MULTILINE)) == documented
     lint(scrape)

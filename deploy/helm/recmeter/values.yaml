@@ -10,7 +10,7 @@ image:
 imagePullSecrets: []
 
 gpu:
-  # For each replica. 0 selects the CPU engine.
+  # For each replica. 0 selects the CPU engine; raise `resources` to hold the windows then.
   count: 1
   resourceName: nvidia.com/gpu
 
@@ -19,10 +19,12 @@ extraArgs: []
 
 tokens:
   # A Secret with the files of deploy/make-secrets.sh. By default the chart makes one, and keeps it across upgrades.
+  # To make your own: kubectl create secret generic NAME --from-file FOLDER
   existingSecret: ""
 
 tls:
-  # A Secret with tls.crt and tls.key. It turns TLS on, for the metrics too.
+  # A Secret with tls.crt and tls.key. It turns TLS on, for the metrics too. The certificate must name the replicas,
+  # as *.recmeter.ml.svc does. Kubernetes' gRPC probes cannot do TLS, so they then only connect to the port.
   existingSecret: ""
   # Also require client certificates, signed by that Secret's ca.crt.
   requireClientCertificates: false
@@ -51,6 +53,8 @@ resources:
 
 podAnnotations: {}
 podLabels: {}
+# The pods meet the `restricted` security standard. What the daemon stores is private to runAsUser, so change the files'
+# owner if you change that.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 10001

@@ -3,6 +3,7 @@
 import math
 import multiprocessing
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -32,6 +33,15 @@ def test_calls_share_a_daemon_but_no_rows():
         rows = random_rows(seed, 100 + seed)
         assert_equals_sklearn(recmeter.evaluate(*rows), *rows)
     assert set(children(os.getpid(), "recmeterd")) == daemons
+
+
+def test_a_daemon_that_was_killed_between_calls_is_replaced():
+    before = set(children(os.getpid(), "recmeterd"))
+    assert recmeter.evaluate(P, Y, tasks=["killed"])["auc"] == 0.75
+    (daemon,) = set(children(os.getpid(), "recmeterd")) - before
+    os.kill(daemon, signal.SIGKILL)
+    os.waitid(os.P_PID, daemon, os.WEXITED | os.WNOWAIT)
+    assert recmeter.evaluate(P, Y, tasks=["killed"])["auc"] == 0.75
 
 
 def test_several_tasks_of_a_data_frame():

@@ -1,5 +1,6 @@
 #include "client/core/trainer/private_daemon.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -85,6 +86,11 @@ PrivateDaemon::~PrivateDaemon() {
   const std::lock_guard lock(OpenLinks().mu);
   OpenLinks().open.erase(&link_);
   if (link_ >= 0) close(link_);
+}
+
+bool PrivateDaemon::HasEnded() const {
+  pollfd link{.fd = link_, .events = POLLRDHUP};
+  return poll(&link, 1, 0) > 0;
 }
 
 absl::Status PrivateDaemon::Spawn(const PrivateDaemonOptions& options) {

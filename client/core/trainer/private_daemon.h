@@ -37,6 +37,9 @@ class PrivateDaemon {
   // unix:PATH, for any process of this user.
   const std::string& address() const { return address_; }
 
+  // Whether the daemon has gone while this share was held, as it does when it is killed.
+  bool HasEnded() const;
+
  private:
   PrivateDaemon() = default;
 

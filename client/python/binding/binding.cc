@@ -347,6 +347,8 @@ RECMETER_EXPORT PrivateDaemon* recmeter_join_daemon(const char* program, const c
   return daemon->release();
 }
 
+RECMETER_EXPORT bool recmeter_daemon_has_ended(const PrivateDaemon* daemon) { return daemon->HasEnded(); }
+
 RECMETER_EXPORT void recmeter_leave_daemon(PrivateDaemon* daemon) { delete daemon; }
 
 }  // namespace recmeter::client

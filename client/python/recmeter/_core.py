@@ -59,6 +59,7 @@ _WAITING_FUNCTIONS = {
     "wait_until_landed": (c_bool, _POINTER, _NUMBER, c_double),
     "ask_daemon": (_NUMBER, _POINTER, _NUMBER, c_double, _POINTER),
     "join_daemon": (_POINTER, _TEXT, _POINTER, _NUMBER, _TEXT, c_uint32, c_uint32),
+    "daemon_has_ended": (c_bool, _POINTER),
     "leave_daemon": (None, _POINTER),
 }
 

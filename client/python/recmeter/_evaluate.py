@@ -66,7 +66,11 @@ def evaluate(
 def _take(key: str) -> Run | None:
     with _lock:
         place = next((place for place, (other, _) in enumerate(_idle) if other == key), None)
-        return None if place is None else _idle.pop(place)[1]
+        run = None if place is None else _idle.pop(place)[1]
+    if run and run._start.has_lost_private_daemon:
+        run.close(0)
+        return None
+    return run
 
 
 def _keep(key: str, run: Run) -> None:

@@ -55,6 +55,10 @@ class Start:
     def membership(self) -> Membership:
         return self._launch.peek()
 
+    @property
+    def has_lost_private_daemon(self) -> bool:
+        return self._daemon is not None and library().daemon_has_ended(self._daemon)
+
     def open(self) -> None:
         """Starts the sender, unless its daemon depends on ranks that may not know each other yet."""
         if not self.is_private or self.membership.world_size == 1:

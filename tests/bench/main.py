@@ -26,6 +26,7 @@ from bench import (
     ingest,
     join,
     neighbours,
+    one_call,
     page,
     ranks,
     spread,
@@ -56,6 +57,7 @@ SECTIONS = {
     "cpu_reads": engines.cpu_reads,
     "cpu": engines.cpu,
     "files": files.files,
+    "one_call": one_call.one_call,
 }
 
 

@@ -36,8 +36,7 @@ def publish(report: Mapping[str, Any], folder: Path = ROOT / "docs") -> None:
     """The sections that the report lacks stay as they are."""
     texts = {name: tables.SECTIONS[name](results) for name, results in report.items()}
     machine = texts.pop("machine")
-    if "cpu" in report:
-        texts["cpu_machine"] = machine
+    texts |= {f"{name}_machine": machine for name in ("cpu", "one_call") if name in report}
     if "replays" in report:
         texts["machine"] = machine
         title = f"AUC and NE after each batch, {report['machine']['device']}"

@@ -304,6 +304,19 @@ def files(results: Results) -> str:
     return _table(["Work", "`recmeter eval`, ms", "pandas with scikit-learn, ms", "Ratio", "Target"], map(row, results))
 
 
+def one_call(results: Results) -> str:
+    def row(result: Result, name: str, peer: Result) -> list[str]:
+        label, target = {"numpy": ("two sorts, unweighted, NumPy", 1), "scikit-learn": (name, 1)}.get(name, (name, 5))
+        ours = _spread(result["us"], 1000, 1)
+        ratio = peer["us"]["mean"] / result["us"]["mean"]
+        theirs = f"{label} {peer['version']}", _spread(peer["us"], 1000, 1)
+        return [count(result["rows"]), ours, *theirs, f"{ratio:.1f}x", _at_least(ratio, target, "{}x")]
+
+    rows = [row(result, *peer) for result in results for peer in result["peers"].items()]
+    table = _table(["Rows", "`evaluate`, ms", "Peer", "Peer, ms", "Ratio", "Target"], rows)
+    return f"{table}\n\nThe very first call, which also starts a daemon, took {results[0]['first_us'] / 1000:,.0f} ms."
+
+
 def join(results: Results) -> str:
     (result,) = results
     per_row = result["peak_bytes"] / result["rows"]
@@ -386,5 +399,5 @@ _TABLES = (
     neighbours,
 )
 SECTIONS: dict[str, Callable[[Any], str]] = {
-    table.__name__: table for table in (*_TABLES, join, spread, cpu_reads, cpu, files)
+    table.__name__: table for table in (*_TABLES, join, spread, cpu_reads, cpu, files, one_call)
 }

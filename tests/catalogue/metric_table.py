@@ -1,4 +1,4 @@
-"""The table that the *_definitions.py files fill, straight from docs/metrics.md and docs/catalogue.md.
+"""The table that the *_definitions.py files fill, straight from docs/metrics.md.
 
 One decorated function there is all that a new metric needs: the streams select it for each of its kinds, once for
 each example of its arguments. Its parameters after the rows are the metric's arguments, with their defaults.

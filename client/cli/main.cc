@@ -4,7 +4,6 @@
 #include <string>
 
 #include "client/cli/commands/common_flags.h"
-#include "client/cli/commands/explain_flags.h"
 #include "client/cli/commands/file_flags.h"
 #include "client/cli/commands/parse_flags.h"
 #include "client/cli/commands/run_flags.h"

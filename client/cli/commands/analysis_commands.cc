@@ -1,12 +1,15 @@
-// The subcommands that list the metrics, and that ask more of a window than its values.
+// The subcommands that list the metrics, and that ask more of a run than its values.
+
+#include <algorithm>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/join.h"
 #include "client/cli/report/analysis_report.h"
 #include "client/cli/report/comparison_report.h"
-#include "client/cli/report/json_report.h"
+#include "client/cli/report/explanation_report.h"
 #include "client/cli/report/kinds.h"
+#include "client/cli/report/reading.h"
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
@@ -78,6 +81,26 @@ absl::StatusOr<std::string> CompareEvaluations(const Arguments& arguments, const
 
 }  // namespace
 
+absl::StatusOr<v1::CompareEvaluationsResponse> JoinEvaluations(const Client& client, const Arguments& arguments,
+                                                               const std::string& run_a, const std::string& run_b,
+                                                               bool with_slices) {
+  v1::CompareEvaluationsRequest request;
+  request.set_run(run_a);
+  request.set_other_run(run_b);
+  request.mutable_evaluation()->set_name(arguments.evaluation.value_or(""));
+  *request.mutable_other_evaluation() = request.evaluation();
+  request.mutable_tasks()->Add(arguments.tasks.begin(), arguments.tasks.end());
+  request.set_without_slices(!with_slices);
+  CLIENT_ASSIGN_OR_RETURN(join, client.CompareEvaluations(request));
+  const auto missing = std::ranges::find_if(arguments.tasks, [&](const std::string& name) {
+    return std::ranges::count(join.tasks(), name, &v1::TaskComparison::name) == 0;
+  });
+  if (missing == arguments.tasks.end() && !join.tasks().empty()) return join;
+  return absl::NotFoundError(absl::StrFormat(
+      "the evaluations share no task%s of the kind probability, logit or score; tasks are matched by name",
+      missing == arguments.tasks.end() ? "" : " " + Quoted(*missing)));
+}
+
 absl::StatusOr<std::string> Metrics(const Arguments& arguments) {
   ConnectionOptions connection = arguments.connection;
   std::unique_ptr<PrivateDaemon> daemon;
@@ -89,6 +112,24 @@ absl::StatusOr<std::string> Metrics(const Arguments& arguments) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(connection));
   CLIENT_ASSIGN_OR_RETURN(catalogue, client.ListMetrics());
   return arguments.json ? CatalogueJson(catalogue) : CatalogueText(catalogue);
+}
+
+absl::StatusOr<std::string> Explain(const Arguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  CLIENT_RETURN_IF_ERROR(FindRun(client, arguments.run, arguments.tasks).status());
+  v1::ExplainChangeRequest request;
+  request.set_run(arguments.run);
+  if (arguments.steps) *request.mutable_steps() = *arguments.steps;
+  if (arguments.baseline_steps) *request.mutable_baseline() = *arguments.baseline_steps;
+  std::set<std::string> asked;
+  v1::ExplainChangeResponse all;
+  for (const std::string& task : arguments.tasks.empty() ? std::vector<std::string>(1) : arguments.tasks) {
+    if (!asked.insert(task).second) continue;
+    request.set_task(task);
+    CLIENT_ASSIGN_OR_RETURN(answer, client.Explain(request));
+    all.MergeFrom(answer);
+  }
+  return arguments.json ? ExplanationJson(arguments.run, all) : ExplanationText(all);
 }
 
 absl::StatusOr<std::string> Curves(const Arguments& arguments) {

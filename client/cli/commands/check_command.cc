@@ -7,9 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/join.h"
 #include "client/cli/report/comparison_report.h"
-#include "client/cli/report/from_proto.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 

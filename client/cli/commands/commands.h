@@ -85,6 +85,12 @@ absl::Status CheckInService(const v1::RunInfo& run);
 absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& name,
                                     const std::vector<std::string>& tasks = {});
 
+// Joins the two runs' latest evaluations that `arguments` names. The answer has at least one task, and all that they
+// name.
+absl::StatusOr<v1::CompareEvaluationsResponse> JoinEvaluations(const Client& client, const Arguments& arguments,
+                                                               const std::string& run_a, const std::string& run_b,
+                                                               bool with_slices);
+
 // Prints the values, and fails if a fault of the files has left any undefined.
 absl::StatusOr<ExitCode> Eval(const Arguments& given);
 absl::StatusOr<std::string> Send(const Arguments& arguments);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 #include "client/files/column_roles.h"
 

@@ -2,16 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/commands/evaluation_history.h"
 #include "client/cli/report/evaluation_report.h"
-#include "client/cli/report/from_proto.h"
 #include "client/cli/report/history_report.h"
-#include "client/cli/report/interval_report.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/side_by_side.h"
 #include "client/core/trainer/status_macros.h"
@@ -68,15 +66,15 @@ void Narrow(v1::Snapshot& snapshot, const HistoryQuery& query, const std::vector
 struct Recorded {
   v1::RunInfo run;
   std::vector<v1::HistoryPoint> points;
-  std::vector<SpikeReading> spikes;
+  std::vector<TaskSpike> spikes;
 };
 
 absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, const HistoryQuery& query,
                                const std::vector<std::string>& tasks, bool brief) {
   CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, name, tasks));
   CLIENT_ASSIGN_OR_RETURN(history, client.GetHistoryAndSpikes(name, query));
-  std::vector<SpikeReading> spikes = SpikesOf(history);
-  std::erase_if(spikes, [&](const SpikeReading& spike) { return !tasks.empty() && !Contains(tasks, spike.task); });
+  std::vector<TaskSpike> spikes = SpikesOf(history);
+  std::erase_if(spikes, [&](const TaskSpike& spike) { return !tasks.empty() && !Contains(tasks, spike.task); });
   std::vector points(std::make_move_iterator(history.mutable_points()->begin()),
                      std::make_move_iterator(history.mutable_points()->end()));
   // A single step is its own worst.
@@ -99,6 +97,48 @@ absl::StatusOr<Recorded> FetchNoPoints(const Client& client, const Arguments& ar
   CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run, arguments.tasks));
   CLIENT_RETURN_IF_ERROR(client.GetEvaluation(arguments.run, {.name = name}).status());
   return Recorded{.run = std::move(run)};
+}
+
+// Those of that name, or of all if it is empty, that `query` picks as it would points. Each name is thinned by itself.
+absl::StatusOr<std::vector<v1::Snapshot>> EvaluationsInRange(const Client& client, const v1::RunInfo& run,
+                                                             const std::string& name, const HistoryQuery& query) {
+  // An evaluation has one scope, which goes by the name "window".
+  std::vector<std::string> metrics = query.metrics;
+  std::erase_if(metrics, [](const std::string& metric) {
+    return metric.starts_with("lifetime.") || metric.starts_with("interval.");
+  });
+  std::vector<v1::Snapshot> picked;
+  if (run.evaluations().empty() || (metrics.empty() && !query.metrics.empty())) return picked;
+  auto listed = client.ListEvaluations(run.name(), {.name = name, .metrics = metrics});
+  // Beside the points, a name such as worst_step may be one that only they have.
+  if (name.empty() && absl::IsInvalidArgument(listed.status())) return picked;
+  CLIENT_ASSIGN_OR_RETURN(results, std::move(listed));
+  std::erase_if(results, [&](const v1::Snapshot& result) {
+    if (query.min_time && FromProto(result).time < *query.min_time) return true;
+    if (!result.has_step()) return query.min_step || query.max_step;
+    return result.step() < query.min_step.value_or(INT64_MIN) || result.step() > query.max_step.value_or(INT64_MAX);
+  });
+  std::map<std::string, int64_t> counts;
+  for (const v1::Snapshot& result : results) ++counts[result.evaluation().name()];
+  std::map<std::string, int64_t> met;
+  for (v1::Snapshot& result : results) {
+    const int64_t count = counts[result.evaluation().name()];
+    const int64_t wanted = query.max_points == 0 ? count : std::min<int64_t>(query.max_points, count);
+    const int64_t place = met[result.evaluation().name()]++;
+    // The last of each of `wanted` equal stretches.
+    if ((place + 1) * wanted / count > place * wanted / count) picked.push_back(std::move(result));
+  }
+  return picked;
+}
+
+std::vector<v1::HistoryPoint> AsPoints(std::span<const v1::Snapshot> evaluations) {
+  std::vector<v1::HistoryPoint> points;
+  for (const v1::Snapshot& result : evaluations) {
+    v1::HistoryPoint& point = points.emplace_back();
+    if (result.has_step()) point.set_step(result.step());
+    *point.mutable_snapshot() = result;
+  }
+  return points;
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/report/from_proto.h"
+#include "client/cli/report/run_table.h"
 #include "recmeter/client.h"
 
 namespace recmeter::client {

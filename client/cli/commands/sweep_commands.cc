@@ -1,19 +1,22 @@
 // The subcommands that pick runs by pattern and tags.
 
 #include <algorithm>
+#include <cerrno>
+#include <fstream>
 #include <iostream>
 #include <map>
+#include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/servers.h"
-#include "client/cli/report/json_report.h"
 #include "client/cli/report/run_table.h"
 #include "client/core/run_list.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
+#include "client/page/page.h"
 #include "nlohmann/json.hpp"
 
 namespace recmeter::client {
@@ -108,6 +111,21 @@ absl::StatusOr<std::string> Delete(const Arguments& arguments) {
     if (!deleted.ok() && !absl::IsNotFound(deleted)) return deleted;
     Note(deleted.ok() ? "deleted run " + Quoted(run.name()) : std::string(deleted.message()));
   }
+  return "";
+}
+
+absl::StatusOr<std::string> Report(const Arguments& arguments) {
+  CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
+  CLIENT_ASSIGN_OR_RETURN(page, MakePage(client, {.runs = arguments.runs, .tasks = arguments.tasks}));
+  if (arguments.output == "-") return page;
+  std::ofstream file(arguments.output, std::ios::binary);
+  file << page;
+  file.close();
+  if (!file) {
+    return absl::InternalError("cannot write " + Quoted(arguments.output) + ": " +
+                               std::generic_category().message(errno));
+  }
+  Note("wrote " + Quoted(arguments.output));
   return "";
 }
 

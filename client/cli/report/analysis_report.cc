@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/draw/plot.h"
+#include "client/cli/report/json.h"
 #include "client/cli/report/kinds.h"
 #include "client/cli/report/reading.h"
 #include "client/cli/report/table.h"
@@ -105,6 +106,26 @@ std::string Tiled(const std::vector<Plot>& plots, Size terminal, const Appearanc
   return text;
 }
 
+Json MetricJson(const v1::MetricInfo& metric) {
+  Json json = ObjectOf(metric, {"name", "summary", "family", {"scopes", Json::array()}});
+  if (metric.window()) json["scopes"].push_back(kWindow);
+  if (metric.lifetime()) json["scopes"].push_back(kLifetime);
+  const auto kind_name = [](int kind) { return KindName(static_cast<v1::TaskKind>(kind)); };
+  json["kinds"] = ArrayOf(metric.kinds(), kind_name);
+  json["default_kinds"] = ArrayOf(metric.default_kinds(), kind_name);
+  json["needs_grouping_keys"] = metric.needs_grouping_keys();
+  json["arguments"] = ByName(metric.arguments(), [](const v1::ArgumentInfo& argument) {
+    return argument.has_default_value() ? Json(argument.default_value()) : Json();
+  });
+  json["selected_by"] = ArrayOf(metric.selected_by());
+  return json;
+}
+
+Json BucketJson(const v1::CurveBucket& bucket) {
+  return ObjectOf(bucket, {"threshold", "weight", "mean_prediction", "mean_label", "true_positive_rate",
+                           "false_positive_rate", "precision"});
+}
+
 }  // namespace
 
 std::string CatalogueText(std::span<const v1::MetricInfo> catalogue) {
@@ -130,6 +151,19 @@ std::string CurvesPlots(std::span<const v1::GetCurvesResponse> tasks, const std:
     if (!task.buckets().empty()) text += Tiled(PlotsOf(task.buckets()), terminal, appearance);
   }
   return text;
+}
+
+std::string CatalogueJson(std::span<const v1::MetricInfo> catalogue) {
+  return JsonLine({{"metrics", ArrayOf(catalogue, MetricJson)}});
+}
+
+std::string CurvesJson(const std::string& run, std::span<const v1::GetCurvesResponse> tasks) {
+  Json json = Json::object();
+  for (const v1::GetCurvesResponse& task : tasks) {
+    json[task.task()] = ObjectOf(task, {"sequence", "window_rows", {"buckets", ArrayOf(task.buckets(), BucketJson)}});
+    if (task.sampled_rows() > 0) json[task.task()]["sampled_rows"] = task.sampled_rows();
+  }
+  return JsonLine({{"run", run}, {"tasks", json}});
 }
 
 }  // namespace recmeter::client

@@ -6,9 +6,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/cli/report/from_proto.h"
+#include "client/cli/report/json.h"
 #include "client/cli/report/table.h"
 #include "client/cli/report/text_report.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -50,6 +51,29 @@ std::string IdsText(const v1::ExampleIds& ids, const std::string& what) {
   const auto first = ids.examples().begin();
   return absl::StrCat(Counted(ids.count(), "id"), " ", what, ids.count() > kMostShown ? " (such as " : " (",
                       absl::StrJoin(first, first + std::min(ids.examples_size(), kMostShown), ", "), ")");
+}
+
+Json DifferencesJson(const google::protobuf::RepeatedPtrField<v1::Difference>& differences) {
+  return ByName(differences, [](const v1::Difference& one) {
+    return ObjectOf(one, {"a", "b", "difference", "standard_error", "low", "high", "undefined"});
+  });
+}
+
+Json IdsJson(const v1::ExampleIds& ids) { return ObjectOf(ids, {"count", {"examples", ArrayOf(ids.examples())}}); }
+
+Json SliceComparisonJson(const v1::SliceComparison& slice) {
+  Json json = ObjectOf(slice, {"column", "value", {"name", NullIfEmpty(slice.name())}, "rows", "units"});
+  json["metrics"] = DifferencesJson(slice.differences());
+  return json;
+}
+
+Json TaskComparisonJson(const v1::TaskComparison& task) {
+  return {{"rows", task.rows()},
+          {"units", task.units()},
+          {"differing", IdsJson(task.differing())},
+          {"metrics", DifferencesJson(task.differences())},
+          {"slices", ArrayOf(task.slices(), SliceComparisonJson)},
+          {"omitted_slices", task.omitted_slices()}};
 }
 
 }  // namespace
@@ -105,6 +129,26 @@ std::string JoinText(const std::string& run_a, const std::string& run_b, const v
       Quoted(join.b().evaluation().name()), Counted(join.shared_ids(), "id"), SideText(run_a, join.a()),
       SideText(run_b, join.b()), tasks.Render(), slices.empty() ? "" : "\n" + slices.Render(), notes,
       Counted(units, join.clustered() ? "group" : "row"));
+}
+
+std::string ComparisonJson(const std::string& run, const std::string& task_a, const std::string& task_b,
+                           const v1::CompareTasksResponse& comparison) {
+  Json json = {{"run", run}, {"task_a", task_a}, {"task_b", task_b}};
+  json.update(ObjectOf(comparison, {"sequence", "window_rows", "clustered", "units", "differing_rows"}));
+  json["metrics"] = DifferencesJson(comparison.differences());
+  return JsonLine(json);
+}
+
+std::string JoinJson(const std::string& run_a, const std::string& run_b, const v1::CompareEvaluationsResponse& join) {
+  return JsonLine({{"run_a", run_a},
+                   {"run_b", run_b},
+                   {"a", EvaluationFacts(join.a())},
+                   {"b", EvaluationFacts(join.b())},
+                   {"shared_ids", join.shared_ids()},
+                   {"only_a", IdsJson(join.only_a())},
+                   {"only_b", IdsJson(join.only_b())},
+                   {"clustered", join.clustered()},
+                   {"tasks", ByName(join.tasks(), TaskComparisonJson)}});
 }
 
 }  // namespace recmeter::client

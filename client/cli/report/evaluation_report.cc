@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/report/from_proto.h"
 #include "client/cli/report/table.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {

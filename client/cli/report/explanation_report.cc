@@ -52,37 +52,22 @@ std::string TaskExplanationText(const v1::TaskExplanation& task) {
 }
 
 Json ChangeJson(const v1::MetricChange& change) {
-  Json reasons = Json::object();
   const bool is_defined = change.before().has_value() && change.after().has_value();
-  Json json = {{"before", NumberOf(change.before(), "before", reasons)},
-               {"after", NumberOf(change.after(), "after", reasons)},
-               {"change", OrNull(is_defined, change.after().value() - change.before().value())},
-               {"clear", change.clear()}};
-  json["undefined"] = reasons;
-  return json;
+  const Json difference = is_defined ? Json(change.after().value() - change.before().value()) : Json();
+  return ObjectOf(change, {"before", "after", {"change", difference}, "clear", "undefined"});
 }
 
 Json CauseJson(const v1::Cause& cause) {
-  return {{"name", cause.name()},
-          {"share", cause.share()},
-          {"effect", EffectName(cause.effect())},
-          {"metric", cause.metric()},
-          {"own_share", cause.own_share()},
-          {"mix_share", cause.mix_share()},
-          {"rank", cause.has_rank() ? Json(cause.rank()) : Json()},
-          {"column", cause.has_column() ? Json(cause.column()) : Json()},
-          {"weight_before", cause.weight_before()},
-          {"weight_after", cause.weight_after()},
-          {"ne", ChangeJson(cause.ne())},
-          {"calibration", ChangeJson(cause.calibration())}};
+  Json json = ObjectOf(cause, {"name", "share", {"effect", EffectName(cause.effect())}});
+  json.update(ObjectOf(cause, {"metric", "own_share", "mix_share", "rank", "column", "weight_before", "weight_after"}));
+  json.update({{"ne", ChangeJson(cause.ne())}, {"calibration", ChangeJson(cause.calibration())}});
+  return json;
 }
 
 Json TaskExplanationJson(const v1::TaskExplanation& task) {
   const auto if_compared = [&](const Json& json) { return task.has_steps() ? json : Json(); };
-  Json causes = Json::array();
-  for (const v1::Cause& cause : task.causes()) causes.push_back(CauseJson(cause));
   return {{"summary", task.summary()},
-          {"causes", causes},
+          {"causes", ArrayOf(task.causes(), CauseJson)},
           {"steps", if_compared(Json::array({task.steps().first(), task.steps().last()}))},
           {"baseline", if_compared(Json::array({task.baseline().first(), task.baseline().last()}))},
           {"rows_before", task.rows_before()},
@@ -99,9 +84,7 @@ std::string ExplanationText(const v1::ExplainChangeResponse& explanation) {
 }
 
 std::string ExplanationJson(const std::string& run, const v1::ExplainChangeResponse& explanation) {
-  Json tasks = Json::object();
-  for (const v1::TaskExplanation& task : explanation.tasks()) Append(tasks, task.name(), TaskExplanationJson(task));
-  return Dump({{"run", run}, {"tasks", tasks}}) + "\n";
+  return JsonLine({{"run", run}, {"tasks", ByName(explanation.tasks(), TaskExplanationJson)}});
 }
 
 }  // namespace recmeter::client

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/report/table.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -49,7 +50,7 @@ std::string CsvCell(const std::string& name) {
 
 }  // namespace
 
-Plot CurvesOf(const Readings& history, std::span<const SpikeReading> spikes, const std::string& task,
+Plot CurvesOf(const Readings& history, std::span<const TaskSpike> spikes, const std::string& task,
               const std::string& metric, const std::vector<std::string_view>& scopes, double share) {
   const bool by_step = IsByStep(history);
   const auto x_of = [by_step](const Reading& point) { return static_cast<double>(by_step ? *point.step : point.rows); };
@@ -69,9 +70,9 @@ Plot CurvesOf(const Readings& history, std::span<const SpikeReading> spikes, con
     }
     if (!series.points.empty()) plot.series.push_back(std::move(series));
   }
-  for (const SpikeReading& spike : spikes) {
-    if (!by_step || spike.task != task) continue;
-    plot.flags.push_back({static_cast<double>(spike.first_step), static_cast<double>(spike.last_step)});
+  for (const auto& [its_task, spike] : spikes) {
+    if (!by_step || its_task != task) continue;
+    plot.flags.push_back({static_cast<double>(spike.first_step()), static_cast<double>(spike.last_step())});
   }
   return plot;
 }
@@ -105,7 +106,7 @@ std::string HistoryText(const Readings& history) {
   return table.Render();
 }
 
-std::string HistoryPlots(const Readings& history, std::span<const SpikeReading> spikes, Size terminal,
+std::string HistoryPlots(const Readings& history, std::span<const TaskSpike> spikes, Size terminal,
                          const Appearance& appearance) {
   std::vector<Plot> plots;
   for (const TaskReading& task : history.back()->tasks) {
@@ -140,6 +141,34 @@ std::string HistoryCsv(const Readings& history) {
     }
   }
   return text;
+}
+
+std::string SpikesText(std::span<const TaskSpike> spikes) {
+  if (spikes.empty()) return "";
+  Table table({"spike of", "steps", "ne before", "ne"}, /*text_columns=*/2);
+  for (const TaskSpike& one : spikes) {
+    table.AddRow({one.task, one.Steps() + (one.spike.ongoing() ? " so far" : ""),
+                  NumberText({.number = one.spike.ne_before()}), NumberText({.number = one.spike.ne()})});
+  }
+  return absl::StrCat("\n", table.Render(), "`recmeter explain RUN --steps A:B` looks for the cause of one.\n");
+}
+
+Readings PartsAsTasks(std::span<const v1::HistoryPoint> points) {
+  Readings readings;
+  for (const v1::HistoryPoint& point : points) {
+    Reading reading = FromProto(point);
+    reading.tasks.clear();
+    for (const v1::TaskSnapshot& task : point.snapshot().tasks()) {
+      const int64_t invalid_rows = FromProto(task).invalid_rows;
+      for (const v1::IntervalPart& part : task.interval_parts()) {
+        std::vector<Value> values;
+        for (const v1::MetricValue& value : part.interval()) values.push_back(FromProto(value, kInterval));
+        reading.tasks.emplace_back(task.name() + " " + part.name(), std::move(values), invalid_rows);
+      }
+    }
+    readings.push_back(std::make_shared<Reading>(std::move(reading)));
+  }
+  return readings;
 }
 
 }  // namespace recmeter::client

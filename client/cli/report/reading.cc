@@ -1,21 +1,16 @@
 #include "client/cli/report/reading.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
 namespace {
-
-constexpr std::string_view kBeforeCure = "; ";
 
 using MetricAndScope = std::pair<std::string_view, std::string_view>;
 
@@ -111,51 +106,86 @@ std::string Gaps(const Reading& reading, std::string_view scope) {
   return absl::StrJoin(causes, "; ");
 }
 
+absl::Duration FromProto(const google::protobuf::Duration& duration) {
+  return absl::Seconds(duration.seconds()) + absl::Nanoseconds(duration.nanos());
+}
+
+Value FromProto(const v1::MetricValue& value, const char* scope) {
+  Value plain{.scope = scope,
+              .metric = value.name(),
+              .is_count = value.result_case() == v1::MetricValue::kCount,
+              .undefined = value.undefined(),
+              .unread = value.unread()};
+  if (plain.is_count) plain.number = static_cast<double>(value.count());
+  if (value.result_case() == v1::MetricValue::kValue) plain.number = value.value();
+  return plain;
+}
+
+TaskReading FromProto(const v1::TaskSnapshot& task) {
+  std::vector<Value> values;
+  for (const v1::MetricValue& value : task.window()) values.push_back(FromProto(value, kWindow));
+  for (const v1::MetricValue& value : task.lifetime()) values.push_back(FromProto(value, kLifetime));
+  for (const v1::MetricValue& value : task.interval()) values.push_back(FromProto(value, kInterval));
+  const v1::InvalidRows& invalid = task.invalid_rows();
+  return {task.name(), std::move(values), invalid.weight() + invalid.prediction() + invalid.label()};
+}
+
+Reading FromProto(const v1::Snapshot& snapshot) {
+  const auto& missing = snapshot.missing_ranks().empty() ? snapshot.absent_ranks() : snapshot.missing_ranks();
+  Reading reading{.sequence = snapshot.sequence(),
+                  .attempt = snapshot.attempt(),
+                  .rows = snapshot.rows(),
+                  .window_rows = snapshot.window_rows(),
+                  .dropped_rows = snapshot.dropped_rows(),
+                  .refused_rows = snapshot.refused_rows(),
+                  .late_rows = snapshot.late_rows(),
+                  .conflicting_rows = snapshot.conflicting_rows(),
+                  .time = absl::FromUnixSeconds(snapshot.time().seconds()) + absl::Nanoseconds(snapshot.time().nanos()),
+                  .age = FromProto(snapshot.age()),
+                  .world_size = snapshot.world_size(),
+                  .ranks = {snapshot.ranks().begin(), snapshot.ranks().end()},
+                  .is_evaluation = snapshot.has_evaluation(),
+                  .incomplete = snapshot.incomplete(),
+                  .missing_ranks = {missing.begin(), missing.end()},
+                  .outdated = snapshot.outdated()};
+  for (const v1::RankState& rank : reading.ranks) {
+    if (rank.has_step()) reading.step = std::max(reading.step, std::optional(rank.step()));
+  }
+  for (const v1::TaskSnapshot& task : snapshot.tasks()) reading.tasks.push_back(FromProto(task));
+  reading.tasks_elsewhere = snapshot.tasks_elsewhere();
+  for (const v1::SnapshotPart& part : snapshot.parts()) {
+    const auto own = std::make_shared<Reading>(FromProto(part.snapshot()));
+    own->fault = part.fault();
+    own->is_missing = !part.has_snapshot();
+    for (const uint32_t task : part.tasks()) reading.tasks[task].part = own;
+    reading.parts.push_back(own);
+  }
+  return reading;
+}
+
+Reading FromProto(const v1::HistoryPoint& point) {
+  Reading reading = FromProto(point.snapshot());
+  if (point.has_step()) reading.step = point.step();
+  return reading;
+}
+
+Readings FromProto(std::span<const v1::HistoryPoint> points) {
+  Readings readings;
+  for (const v1::HistoryPoint& point : points) readings.push_back(std::make_shared<Reading>(FromProto(point)));
+  return readings;
+}
+
+std::vector<TaskSpike> SpikesOf(const v1::GetHistoryResponse& history) {
+  std::vector<TaskSpike> spikes;
+  for (const v1::TaskSpikes& task : history.tasks()) {
+    for (const v1::Spike& spike : task.spikes()) spikes.push_back({task.name(), spike});
+  }
+  return spikes;
+}
+
 bool IsByStep(const Readings& history) {
   return std::ranges::all_of(history, [](const auto& reading) { return reading->step.has_value(); }) &&
          std::ranges::is_sorted(history, {}, [](const auto& reading) { return reading->step; });
 }
-
-std::string NumberText(const Value& value, int decimals) {
-  if (value.is_count) return WithCommas(std::llround(*value.number));
-  const double size = std::abs(*value.number);
-  const bool extreme = size != 0 && (size < 1e-3 || size >= 1e9);
-  return extreme ? absl::StrFormat("%.2e", *value.number) : absl::StrFormat("%.*f", decimals, *value.number);
-}
-
-bool IsFault(std::string_view reason) { return reason.find(kBeforeCure) != std::string_view::npos; }
-
-std::string CauseOf(std::string_view reason) { return std::string(reason.substr(0, reason.find(kBeforeCure))); }
-
-std::string SignedText(double number) {
-  const double size = std::abs(number);
-  return size != 0 && (size < 1e-5 || size >= 1e9) ? absl::StrFormat("%+.2e", number)
-                                                   : absl::StrFormat("%+.6f", number);
-}
-
-std::string ExactText(double number) {
-  if (number == std::trunc(number) && std::abs(number) < 1e15) return absl::StrFormat("%.0f", number);
-  char digits[32];
-  return {digits, std::to_chars(std::begin(digits), std::end(digits), number).ptr};
-}
-
-std::string RoughCount(double count) {
-  if (count < 999.5) return absl::StrFormat("%.*f", count > 0 && count < 1 ? 1 : 0, count);
-  const char* unit = "kMBT";
-  for (count /= 1000; count >= 999.5 && unit[1] != '\0'; count /= 1000) ++unit;
-  return absl::StrFormat("%.*f%c", count < 9.995 ? 2 : count < 99.95 ? 1 : 0, count, *unit);
-}
-
-std::string RoughDuration(absl::Duration duration) {
-  duration = std::max(duration, absl::ZeroDuration());
-  const int64_t seconds = absl::ToInt64Seconds(duration);
-  if (seconds < 1) return absl::StrFormat("0.%ds", absl::ToInt64Milliseconds(duration) / 100);
-  if (seconds < 60) return absl::StrFormat("%ds", seconds);
-  if (seconds < 3600) return absl::StrFormat("%dm%02ds", seconds / 60, seconds % 60);
-  if (seconds < 86'400) return absl::StrFormat("%dh%02dm", seconds / 3600, seconds / 60 % 60);
-  return absl::StrFormat("%dd%02dh", seconds / 86'400, seconds / 3600 % 24);
-}
-
-std::string TimeText(absl::Time time) { return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", time, absl::UTCTimeZone()); }
 
 }  // namespace recmeter::client

@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "recmeter/v1/service.pb.h"
 
 namespace recmeter::client {
 
@@ -31,16 +33,12 @@ struct Value {
   bool unread = false;
 };
 
-struct SpikeReading {
+struct TaskSpike {
   // As `explain --steps` takes them.
-  std::string Steps() const { return std::to_string(first_step) + ":" + std::to_string(last_step); }
+  std::string Steps() const { return std::to_string(spike.first_step()) + ":" + std::to_string(spike.last_step()); }
 
   std::string task;
-  int64_t first_step = 0;
-  int64_t last_step = 0;
-  double ne = 0;
-  double ne_before = 0;
-  bool ongoing = false;
+  v1::Spike spike;
 };
 
 struct Reading;
@@ -66,16 +64,6 @@ class TaskReading {
   std::vector<uint32_t> sorted_;
 };
 
-struct RankReading {
-  uint32_t rank = 0;
-  std::optional<int64_t> step;
-  int64_t rows = 0;
-  int64_t dropped_rows = 0;
-  bool connected = false;
-  bool closed = false;
-  absl::Duration idle;
-};
-
 struct Reading {
   // Null if the run lacks it.
   const TaskReading* Find(std::string_view task) const;
@@ -98,7 +86,7 @@ struct Reading {
   absl::Duration age;
   std::vector<TaskReading> tasks;
   uint32_t world_size = 0;
-  std::vector<RankReading> ranks;
+  std::vector<v1::RankState> ranks;
   bool is_evaluation = false;
   bool incomplete = false;              // As the daemon gave it; see Gaps.
   std::vector<uint32_t> missing_ranks;  // Those that a wait missed or else, if none, the absent ones.
@@ -124,31 +112,17 @@ std::string Elsewhere(const Reading& reading);
 // Oldest first.
 using Readings = std::vector<std::shared_ptr<const Reading>>;
 
+absl::Duration FromProto(const google::protobuf::Duration& duration);
+Value FromProto(const v1::MetricValue& value, const char* scope);
+TaskReading FromProto(const v1::TaskSnapshot& task);
+Reading FromProto(const v1::Snapshot& snapshot);
+Reading FromProto(const v1::HistoryPoint& point);
+Readings FromProto(std::span<const v1::HistoryPoint> points);
+
+// By task, and then oldest first.
+std::vector<TaskSpike> SpikesOf(const v1::GetHistoryResponse& history);
+
 // Whether every point has a step, and those never start again.
 bool IsByStep(const Readings& history);
-
-// `decimals` decimals, or an exponent for an extreme number. A count has commas. Needs a number.
-std::string NumberText(const Value& value, int decimals = 6);
-
-// Whether the reason for an undefined value is a fault of the input, as opposed to "one class". Those name their cure.
-bool IsFault(std::string_view reason);
-
-// Such a reason without its cure.
-std::string CauseOf(std::string_view reason);
-
-// A difference, with its sign.
-std::string SignedText(double number);
-
-// The fewest digits that give `number` back.
-std::string ExactText(double number);
-
-// Three digits and a unit, such as "1.25M".
-std::string RoughCount(double count);
-
-// At most two units, such as "0.4s", "42s" or "3h05m".
-std::string RoughDuration(absl::Duration duration);
-
-// Such as "2026-01-31T09:30:00.250Z".
-std::string TimeText(absl::Time time);
 
 }  // namespace recmeter::client

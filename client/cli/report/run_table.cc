@@ -10,8 +10,11 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "client/cli/report/json.h"
+#include "client/cli/report/kinds.h"
 #include "client/cli/report/table.h"
 #include "client/cli/report/text_report.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -98,6 +101,51 @@ std::vector<std::string> RunCells(const v1::RunInfo& run) {
           run.has_idle() ? DurationText(run.idle()) : "-"};
 }
 
+// Null, one input or a list.
+Json SegmentByJson(const v1::RunConfig& config) {
+  if (!config.segment_by().empty()) return config.segment_by();
+  return config.segment_columns().empty() ? Json() : ArrayOf(config.segment_columns());
+}
+
+Json TagJson(const v1::Tag& tag) {
+  if (tag.has_text()) return tag.text();
+  if (tag.has_number()) return tag.number();
+  if (tag.has_integer()) return tag.integer();
+  return tag.has_flag() ? Json(tag.flag()) : Json();
+}
+
+Json TaskConfigJson(const v1::TaskConfig& task) {
+  const auto name = [](const v1::MetricConfig& metric) { return metric.name(); };
+  Json json = {{"kind", KindName(task.kind())}, {"metrics", ArrayOf(task.metrics(), name)}};
+  if (task.classes() > 0) json["classes"] = task.classes();
+  if (task.has_positive_label()) json["positive_label"] = task.positive_label();
+  return json;
+}
+
+Json SummaryJson(const v1::EvaluationSummary& summary) {
+  return ObjectOf(summary, {"step", "rows", "incomplete", {"values", ByName(summary.values(), TagJson)}});
+}
+
+Json RunJson(const ServedRun& served) {
+  const v1::RunInfo& run = *served.run;
+  const v1::RunConfig& config = run.config();
+  Json json =
+      ObjectOf(run, {{"run", run.name()}, "run_id", "rows", {"window", config.window_rows()}, "backend", "device"});
+  json["tasks"] = ByName(config.tasks(), TaskConfigJson);
+  json["inputs"] = ArrayOf(run.inputs(), [](const v1::InputInfo& input) { return input.name(); });
+  json["segment_by"] = SegmentByJson(config);
+  json.update(ObjectOf(run, {"attempt", "world_size", "create_time"}));
+  json["idle_seconds"] = run.has_idle() ? Json(SecondsOf(run.idle())) : Json();
+  json["damage"] = NullIfEmpty(run.damage());
+  json["server"] = *served.server;
+  json["tags"] = ByName(config.tags(), TagJson);
+  json["values"] = Json::object();
+  for (const v1::ListedValue& one : run.values()) json["values"][one.value().name()] = TagJson(one.value());
+  json["incomplete"] = std::ranges::any_of(run.values(), &v1::ListedValue::incomplete);
+  json["evaluations"] = ByName(run.latest_evaluations(), SummaryJson);
+  return json;
+}
+
 }  // namespace
 
 std::string RunsText(std::span<const ServedRun> runs, bool with_servers) {
@@ -144,6 +192,17 @@ std::string RunsText(std::span<const ServedRun> runs, bool with_servers) {
     table.AddRow(cells);
   }
   return notes.empty() ? table.Render() : table.Render() + "\n" + notes;
+}
+
+std::string RunsJson(std::span<const ServedRun> runs, std::span<const Listing> listings) {
+  Json json = {{"runs", ArrayOf(runs, RunJson)}};
+  if (listings.size() <= 1) return JsonLine(json);
+  Json& failed = json["failed_servers"] = Json::array();
+  for (const Listing& listing : listings) {
+    if (listing.status.ok()) continue;
+    failed.push_back({{"server", listing.server}, {"error", std::string(listing.status.message())}});
+  }
+  return JsonLine(json);
 }
 
 }  // namespace recmeter::client

@@ -7,7 +7,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/report/json.h"
 #include "client/cli/report/table.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -109,6 +111,23 @@ std::string SideBySideText(const std::string& run_a, const std::string& run_b, c
   }
   return absl::StrCat("A is run ", Quoted(run_a), ", B is run ", Quoted(run_b), "\n\n", table.Render(),
                       any_interpolated ? "\n~ is interpolated between two recorded points.\n" : "");
+}
+
+std::string SideBySideJson(const std::string& run_a, const std::string& run_b, const SideBySide& both) {
+  const char* const axis = both.by_step ? "step" : "rows";
+  Json tasks = Json::object();
+  for (const SideBySide::Series& series : both.series) {
+    Json& points = tasks[series.task][series.name];
+    for (const SideBySide::Point& point : series.points) {
+      const Json interpolated = point.interpolated[0] ? Json("a") : point.interpolated[1] ? Json("b") : Json();
+      points.push_back({{axis, point.at},
+                        {"a", OrNull(point.numbers[0])},
+                        {"b", OrNull(point.numbers[1])},
+                        {"difference", OrNull(point.Difference())},
+                        {"interpolated", interpolated}});
+    }
+  }
+  return JsonLine({{"run_a", run_a}, {"run_b", run_b}, {"by", axis}, {"tasks", tasks}});
 }
 
 }  // namespace recmeter::client

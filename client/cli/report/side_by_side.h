@@ -43,5 +43,6 @@ struct SideBySide {
 };
 
 std::string SideBySideText(const std::string& run_a, const std::string& run_b, const SideBySide& both);
+std::string SideBySideJson(const std::string& run_a, const std::string& run_b, const SideBySide& both);
 
 }  // namespace recmeter::client

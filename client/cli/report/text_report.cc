@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "client/cli/report/table.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -106,11 +107,6 @@ std::string RanksText(const v1::Snapshot& snapshot) {
 }
 
 }  // namespace
-
-std::string DurationText(const google::protobuf::Duration& duration) {
-  const absl::Duration exact = FromProto(duration);
-  return absl::FormatDuration(absl::Trunc(exact, exact < absl::Seconds(1) ? absl::Milliseconds(1) : absl::Seconds(1)));
-}
 
 std::string ValueText(const v1::MetricValue& value) {
   const Value plain = FromProto(value, /*scope=*/"");

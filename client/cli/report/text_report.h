@@ -5,12 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "client/cli/report/from_proto.h"
+#include "client/cli/report/reading.h"
 
 namespace recmeter::client {
-
-// In whole seconds or, below one, milliseconds.
-std::string DurationText(const google::protobuf::Duration& duration);
 
 // Six decimals, a count, or in short why there is no value.
 std::string ValueText(const v1::MetricValue& value);

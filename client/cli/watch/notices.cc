@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/console.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -69,11 +70,12 @@ Lines Alerts(const Fleet& fleet, const std::vector<std::string>& wanted, const S
       lines.emplace_back("! " + rest, Style::kWarning);
   }
   if (!run.spikes.empty()) {
-    const SpikeReading& spike = *std::ranges::max_element(run.spikes, {}, &SpikeReading::last_step);
+    const TaskSpike& last =
+        *std::ranges::max_element(run.spikes, {}, [](const TaskSpike& one) { return one.spike.last_step(); });
     const std::string more = run.spikes.size() > 1 ? absl::StrCat(", the last of ", run.spikes.size()) : "";
-    lines.push_back(Line(absl::StrFormat("! spike: NE of %s %.3f to %.3f at steps %s%s", Abbreviated(spike.task, 20),
-                                         spike.ne_before, spike.ne, spike.Steps(), more),
-                         spike.ongoing ? Style::kBad : Style::kWarning)
+    lines.push_back(Line(absl::StrFormat("! spike: NE of %s %.3f to %.3f at steps %s%s", Abbreviated(last.task, 20),
+                                         last.spike.ne_before(), last.spike.ne(), last.Steps(), more),
+                         last.spike.ongoing() ? Style::kBad : Style::kWarning)
                         .Add("; see `recmeter explain`", Style::kDim));
   }
   if (scene.task != nullptr) {

@@ -50,8 +50,6 @@ Lines ValuesPanel(const Scene& scene, Size size);
 Lines CurvesPanel(const Scene& scene, Size size, std::string_view scope, double share);
 // As many of the scene's metrics as have room.
 Lines PlotsPanel(const Scene& scene, Size size, const std::function<Plot(const std::string& metric)>& plot_of);
-
-// In evaluation_panels.cc. They need a task.
 Line EvaluationsSummary(const Scene& scene);
 Lines EvaluationsPanel(const Scene& scene, Size size);
 

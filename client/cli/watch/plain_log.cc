@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -99,13 +100,14 @@ std::string PlainLog::Update(const Fleet& fleet, absl::Time now) {
       if (const auto earlier = ids_before.find(subject); earlier != ids_before.end() && earlier->second != run.id) {
         absl::StrAppend(&lines, time, subject, " status=replaced\n");
       }
-      for (const SpikeReading& spike : run.spikes) {
-        const std::string task = Field("task", spike.task);
-        const std::string key = absl::StrCat(run.id, task, spike.first_step, spike.ongoing ? "+" : "");
+      for (const TaskSpike& one : run.spikes) {
+        const v1::Spike& spike = one.spike;
+        const std::string task = Field("task", one.task);
+        const std::string key = absl::StrCat(run.id, task, spike.first_step(), spike.ongoing() ? "+" : "");
         spikes_.insert(key);
         if (spikes_before.contains(key)) continue;
         absl::StrAppendFormat(&lines, "%s%s status=spike%s steps=%s ne=%.6f ne_before=%.6f%s\n", time, subject, task,
-                              spike.Steps(), spike.ne, spike.ne_before, spike.ongoing ? " ongoing=true" : "");
+                              one.Steps(), spike.ne(), spike.ne_before(), spike.ongoing() ? " ongoing=true" : "");
       }
       // Lines come only from polls, so they are never late.
       const char* const state = NameOf(StateOf(run, run.confirmed, interval_));

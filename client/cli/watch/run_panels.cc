@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/draw/grid.h"
+#include "client/cli/report/words.h"
 #include "client/cli/watch/panels.h"
 #include "client/core/trainer/text.h"
 
@@ -166,7 +167,7 @@ Line RanksSummary(const Scene& scene) {
   const std::vector<Laggard> laggards = Laggards(*scene.run);
   const std::string of_all = " of " + WithCommas(reading.world_size);
   if (laggards.empty()) {
-    const int64_t closed = std::ranges::count(reading.ranks, true, &RankReading::closed);
+    const int64_t closed = std::ranges::count(reading.ranks, true, &v1::RankState::closed);
     if (closed < reading.world_size) line.Add(WithCommas(reading.world_size - closed) + of_all + " keeping up");
     if (closed > 0) line.Add((closed < reading.world_size ? ", " : "") + WithCommas(closed) + of_all + " closed");
     return line;
@@ -198,14 +199,14 @@ Lines RanksPanel(const Scene& scene, Size size, int& page) {
   for (const char* heading : {"rank", "step", "rows", "dropped", "idle"})
     grid.AddColumn({heading, Kind::kNumber, 0, 5});
   grid.AddColumn({"state", Kind::kName});
-  std::map<uint32_t, const RankReading*> unlisted;
-  for (const RankReading& rank : reading.ranks) unlisted[rank.rank] = &rank;
-  const auto add = [&](const RankReading& rank, const Grid::Cell& state) {
-    grid.AddRow({{absl::StrCat(rank.rank)},
-                 {rank.step ? WithCommas(*rank.step) : "-"},
-                 {WithCommas(rank.rows)},
-                 {WithCommas(rank.dropped_rows), rank.dropped_rows > 0 ? Style::kWarning : Style::kDim},
-                 {RoughDuration(rank.idle)},
+  std::map<uint32_t, const v1::RankState*> unlisted;
+  for (const v1::RankState& rank : reading.ranks) unlisted[rank.rank()] = &rank;
+  const auto add = [&](const v1::RankState& rank, const Grid::Cell& state) {
+    grid.AddRow({{absl::StrCat(rank.rank())},
+                 {rank.has_step() ? WithCommas(rank.step()) : "-"},
+                 {WithCommas(rank.rows())},
+                 {WithCommas(rank.dropped_rows()), rank.dropped_rows() > 0 ? Style::kWarning : Style::kDim},
+                 {RoughDuration(FromProto(rank.idle()))},
                  state});
   };
   for (const Laggard& laggard : Laggards(*scene.run)) {
@@ -217,7 +218,7 @@ Lines RanksPanel(const Scene& scene, Size size, int& page) {
     }
   }
   for (const auto& [number, rank] : unlisted) {
-    add(*rank, rank->closed ? Grid::Cell{"closed", Style::kDim} : Grid::Cell{"keeps up", Style::kGood});
+    add(*rank, rank->closed() ? Grid::Cell{"closed", Style::kDim} : Grid::Cell{"keeps up", Style::kGood});
   }
   const int rows = std::max(size.height - 1, 1);
   page = std::clamp(page, 0, std::max(static_cast<int>(reading.world_size) - 1, 0) / rows);

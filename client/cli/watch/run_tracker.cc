@@ -5,8 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/report/from_proto.h"
-#include "client/cli/report/interval_report.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {
@@ -81,7 +80,7 @@ absl::Status RunTracker::Read(const Client& client, const v1::RunInfo& run, bool
     const Reading* known = view_.error.ok() ? view_.reading.get() : nullptr;
     if (known == nullptr && ReadRecorded(client, run)) return absl::OkStatus();
     if (known != nullptr && known->rows == run.rows() && known->attempt == run.attempt() &&
-        std::ranges::none_of(known->ranks, &RankReading::connected)) {
+        std::ranges::none_of(known->ranks, &v1::RankState::connected)) {
       return absl::OkStatus();
     }
   }
@@ -101,10 +100,11 @@ bool RunTracker::ReadRecorded(const Client& client, const v1::RunInfo& run) {
   if (!reading.parts.empty() || reading.rows != run.rows() || reading.attempt != run.attempt()) return false;
   const absl::StatusOr<v1::RunInfo> described = client.DescribeRun(run.name());
   if (!described.ok()) return false;
-  reading.ranks = FromProto(described->ranks());
+  reading.ranks.assign(described->ranks().begin(), described->ranks().end());
   reading.missing_ranks.assign(described->absent_ranks().begin(), described->absent_ranks().end());
   // Drops may have come after the point.
-  if (std::ranges::any_of(reading.ranks, [](const RankReading& rank) { return rank.dropped_rows > 0; })) return false;
+  if (std::ranges::any_of(reading.ranks, [](const v1::RankState& rank) { return rank.dropped_rows() > 0; }))
+    return false;
   view_.reading = std::make_shared<Reading>(std::move(reading));
   return true;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
@@ -39,20 +40,20 @@ std::vector<Laggard> Laggards(const RunView& run) {
   const Reading& reading = *run.reading;
   const double usual_lag = std::max(kUsualLagSteps, kUsualLagSeconds * run.steps_per_second);
   std::vector<bool> joined(reading.world_size);
-  for (const RankReading& rank : reading.ranks) {
-    if (rank.rank < joined.size()) joined[rank.rank] = true;
-    if (rank.closed) continue;
+  for (const v1::RankState& rank : reading.ranks) {
+    if (rank.rank() < joined.size()) joined[rank.rank()] = true;
+    if (rank.closed()) continue;
     int64_t behind = 0;
-    if (__builtin_sub_overflow(reading.step.value_or(0), rank.step.value_or(0), &behind)) behind = INT64_MAX;
-    const bool silent = behind > 0 && rank.idle > kSilence;
-    if (rank.connected && !silent && static_cast<double>(behind) <= usual_lag) continue;
+    if (__builtin_sub_overflow(reading.step.value_or(0), rank.step(), &behind)) behind = INT64_MAX;
+    const bool silent = behind > 0 && FromProto(rank.idle()) > kSilence;
+    if (rank.connected() && !silent && static_cast<double>(behind) <= usual_lag) continue;
     std::string complaint = behind > 0 ? absl::StrCat("is ", Counted(behind, "step"), " behind") : "";
-    if (!rank.connected) {
+    if (!rank.connected()) {
       complaint += complaint.empty() ? "is disconnected" : " and disconnected";
     } else if (silent) {
-      absl::StrAppend(&complaint, " and silent for ", RoughDuration(rank.idle));
+      absl::StrAppend(&complaint, " and silent for ", RoughDuration(FromProto(rank.idle())));
     }
-    laggards.push_back({rank.rank, behind, complaint});
+    laggards.push_back({rank.rank(), behind, complaint});
   }
   for (uint32_t rank = 0; rank < joined.size(); ++rank) {
     if (!joined[rank]) laggards.push_back({rank, reading.step.value_or(0), "has not joined"});
@@ -68,7 +69,7 @@ RunStatus StateOf(const RunView& run, absl::Time now, absl::Duration interval) {
   if (run.reading == nullptr || !run.error.ok() || now - run.confirmed > interval + kPatience) return RunStatus::kStale;
   const Reading& reading = *run.reading;
   if (run.evaluations.empty() && (!run.last_batch || reading.rows == 0)) return RunStatus::kEmpty;
-  if (reading.world_size > 0 && std::ranges::count(reading.ranks, true, &RankReading::closed) == reading.world_size) {
+  if (reading.world_size > 0 && std::ranges::count(reading.ranks, true, &v1::RankState::closed) == reading.world_size) {
     return RunStatus::kFinished;
   }
   if (!run.last_batch || run.confirmed - *run.last_batch > kSilence) return RunStatus::kIdle;

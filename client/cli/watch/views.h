@@ -43,7 +43,7 @@ struct RunView {
   // Only for the run in focus: the daemon's points, followed by the readings since.
   Readings history;
   absl::Status history_error;
-  std::vector<SpikeReading> spikes;
+  std::vector<TaskSpike> spikes;
 
   // Only the latest of each name, unless the run is in focus.
   EvaluationSeries evaluations;

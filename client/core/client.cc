@@ -1,12 +1,12 @@
 #include "recmeter/client.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "client/core/daemons.h"
 #include "client/core/run_list.h"
 #include "client/core/watch_call.h"
-#include "client/core/writer_parts.h"
 #include "google/protobuf/util/time_util.h"
 
 namespace recmeter::client {
@@ -49,6 +49,11 @@ google::protobuf::Timestamp ToTimestamp(absl::Time time) {
   return google::protobuf::util::TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(std::max(time, absl::UnixEpoch())));
 }
 
+template <typename Message>
+std::vector<Message> Taken(google::protobuf::RepeatedPtrField<Message>& messages) {
+  return {std::make_move_iterator(messages.begin()), std::make_move_iterator(messages.end())};
+}
+
 }  // namespace
 
 absl::StatusOr<Client> Client::Create(const ConnectionOptions& options) {
@@ -63,7 +68,7 @@ absl::Status Client::CheckHealth() const { return connection_->CheckHealth(); }
 
 absl::StatusOr<std::vector<v1::MetricInfo>> Client::ListMetrics() const {
   CLIENT_ASSIGN_OR_RETURN(response, connection_->Read(&Stub::ListMetrics, "", v1::ListMetricsRequest()));
-  return std::vector<v1::MetricInfo>(response.metrics().begin(), response.metrics().end());
+  return Taken(*response.mutable_metrics());
 }
 
 absl::StatusOr<v1::RunInfo> Client::OpenRun(std::string_view run, const v1::RunConfig& config) const {
@@ -93,7 +98,7 @@ absl::StatusOr<std::vector<v1::RunInfo>> Client::ListRuns(const RunQuery& query)
   request.mutable_values()->Add(query.values.begin(), query.values.end());
   CLIENT_RETURN_IF_ERROR(CheckTags(request.tags()));
   CLIENT_ASSIGN_OR_RETURN(response, ListAllPages(*connection_, request));
-  return std::vector<v1::RunInfo>(response.runs().begin(), response.runs().end());
+  return Taken(*response.mutable_runs());
 }
 
 absl::StatusOr<v1::RunInfo> Client::DescribeRun(std::string_view run) const {
@@ -141,19 +146,14 @@ absl::StatusOr<std::vector<v1::Snapshot>> Client::ListEvaluations(std::string_vi
   CLIENT_ASSIGN_OR_RETURN(request, ReadRequestFor<v1::ListEvaluationsRequest>(run, query.metrics));
   request.set_name(query.name);
   request.set_latest(query.latest);
-  for (std::vector<v1::Snapshot> all;;) {
-    CLIENT_ASSIGN_OR_RETURN(page, connection_->Read(&Stub::ListEvaluations, run, request));
-    all.insert(all.end(), page.evaluations().begin(), page.evaluations().end());
-    if (page.next_page_token().empty()) return all;
-    request.set_page_token(page.next_page_token());
-  }
+  CLIENT_ASSIGN_OR_RETURN(response, connection_->ReadWhole(&Stub::ListEvaluations, run, request));
+  return Taken(*response.mutable_evaluations());
 }
 
 absl::StatusOr<std::vector<v1::HistoryPoint>> Client::GetHistory(std::string_view run,
                                                                  const HistoryQuery& query) const {
   CLIENT_ASSIGN_OR_RETURN(history, GetHistoryAndSpikes(run, query));
-  auto& points = *history.mutable_points();
-  return std::vector(std::make_move_iterator(points.begin()), std::make_move_iterator(points.end()));
+  return Taken(*history.mutable_points());
 }
 
 absl::StatusOr<v1::GetHistoryResponse> Client::GetHistoryAndSpikes(std::string_view run,
@@ -166,20 +166,7 @@ absl::StatusOr<v1::GetHistoryResponse> Client::GetHistoryAndSpikes(std::string_v
   request.set_max_points(query.max_points);
   request.set_parts(query.parts);
   request.set_page_bytes(UINT32_MAX);
-  v1::GetHistoryResponse all;
-  for (int restarts = 0;;) {
-    const absl::StatusOr<v1::GetHistoryResponse> page = connection_->Read(&Stub::GetHistory, run, request);
-    if (absl::IsAborted(page.status()) && ++restarts < 10) {  // The points were thinned meanwhile.
-      all.Clear();
-      request.clear_page_token();
-      continue;
-    }
-    CLIENT_RETURN_IF_ERROR(page.status());
-    all.MergeFrom(*page);
-    all.clear_next_page_token();
-    if (page->next_page_token().empty()) return all;
-    request.set_page_token(page->next_page_token());
-  }
+  return connection_->ReadWhole(&Stub::GetHistory, run, request);
 }
 
 absl::StatusOr<Watcher> Client::Watch(std::string_view run, const WatchOptions& options) const {
@@ -224,16 +211,6 @@ absl::StatusOr<v1::CompareEvaluationsResponse> Client::CompareEvaluations(const 
     CLIENT_RETURN_IF_ERROR(CheckUtf8("evaluation name", choice->name()));
   }
   return connection_->Read(&Stub::CompareEvaluations, request.run(), request, wait);
-}
-
-absl::StatusOr<Writer> Client::OpenWriter(const v1::RunInfo& run, const WriterOptions& options) const {
-  CLIENT_ASSIGN_OR_RETURN(state, WriterParts::Create(*connection_, run, options));
-  if (!options.membership && !run.requested_config().tags().empty()) {  // A rank's go with its start.
-    auto request = RequestFor<v1::OpenRunRequest>(run.name());
-    *request.mutable_config() = run.requested_config();
-    CLIENT_RETURN_IF_ERROR(connection_->Read(&Stub::OpenRun, run.name(), request).status());
-  }
-  return Writer(std::move(state));
 }
 
 }  // namespace recmeter::client

@@ -26,21 +26,6 @@ constexpr absl::Duration kMomentsPatience = absl::Milliseconds(200);
 
 bool IsAway(const absl::Status& status) { return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status); }
 
-// Asks for one page after another.
-template <typename Function>
-absl::Status AskWhole(google::protobuf::Message& request, google::protobuf::Message& response, const Function& ask) {
-  SetTextField(request, "page_token", "");
-  CLIENT_RETURN_IF_ERROR(ask(response));
-  for (std::string token; !(token = TextField(response, "next_page_token")).empty();) {
-    SetTextField(request, "page_token", token);
-    SetTextField(response, "next_page_token", "");
-    const std::unique_ptr<google::protobuf::Message> page(response.New());
-    CLIENT_RETURN_IF_ERROR(ask(*page));
-    response.MergeFrom(*page);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status Naming(const std::string& address, const absl::Status& error) {
@@ -174,9 +159,8 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
     Errand& errand = errands[index];
     const v1::RunPart& part = part_of(errand);
     errand.response.reset(response.New());
-    const auto ask_for = [&](Message& page) { return ask(*Named(part.server()), *errand.request, page); };
-    errand.status =
-        part.has_run() ? AskWhole(*errand.request, *errand.response, ask_for) : absl::UnavailableError(part.fault());
+    errand.status = part.has_run() ? ask(*Named(part.server()), *errand.request, *errand.response)
+                                   : absl::UnavailableError(part.fault());
   };
   InParallel(errands.size(), run_errand);
   if (AlignHistories(errands, run)) InParallel(errands.size(), run_errand);
@@ -218,14 +202,10 @@ absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /
   std::vector<v1::ListRunsResponse> lists(connections_.size());
   std::vector<Sighting> unseen(lists.size());
   InParallel(lists.size(), [&](size_t daemon) {
-    v1::ListRunsRequest own = request;
-    const absl::Status status = AskWhole(own, lists[daemon], [&](Message& page) {
-      absl::StatusOr<v1::ListRunsResponse> answer = AskBriefly(daemon, &Stub::ListRuns, "", own);
-      if (answer.ok()) static_cast<v1::ListRunsResponse&>(page).Swap(&*answer);
-      return answer.status();
-    });
+    auto listed = AskWhole(request, [&](const auto& page) { return AskBriefly(daemon, &Stub::ListRuns, "", page); });
     const std::string& server = connections_[daemon]->options().address;
-    unseen[daemon] = {server, status.ok() ? absl::NotFoundError("") : Naming(server, status)};
+    unseen[daemon] = {server, listed.ok() ? absl::NotFoundError("") : Naming(server, listed.status())};
+    if (listed.ok()) lists[daemon] = *std::move(listed);
   });
   std::map<std::string, std::vector<Sighting>> spread;
   std::vector<std::vector<Sighting>> runs;

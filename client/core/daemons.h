@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "client/core/connection.h"
@@ -14,6 +15,27 @@ namespace recmeter::client {
 
 // `error`, with `address` in front unless it has it already.
 absl::Status Naming(const std::string& address, const absl::Status& error);
+
+// What `ask` answers. If that comes in pages, it asks for one after another and joins them.
+template <typename Request, typename Function>
+auto AskWhole(const Request& request, const Function& ask) {
+  auto whole = ask(request);
+  if constexpr (requires { request.page_token(); }) {
+    constexpr int kMostRestarts = 10;
+    Request next = request;
+    for (int restarts = 0; whole.ok() && !whole->next_page_token().empty();) {
+      next.set_page_token(std::exchange(*whole->mutable_next_page_token(), ""));
+      if (auto page = ask(next); page.ok()) {
+        whole->MergeFrom(*page);
+      } else if (absl::IsAborted(page.status()) && ++restarts < kMostRestarts) {  // A history was thinned meanwhile.
+        whole = ask(request);
+      } else {
+        return page;
+      }
+    }
+  }
+  return whole;
+}
 
 // The daemons of a list, as if they were one: a call about a run goes to those that have it, and their answers are
 // merged as spread_merge.h says. Every reader's calls pass through here. Safe to use from many threads.
@@ -53,6 +75,13 @@ class Daemons {
                          [&](const Connection& one, const Request& own) { return one.Call(method, run, own); });
   }
 
+  // As Read, with all the pages.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> ReadWhole(Connection::Method<Request, Response> method, std::string_view run,
+                                     const Request& request) const {
+    return AskWhole(request, [&](const Request& page) { return Read(method, run, page); });
+  }
+
  private:
   using Message = google::protobuf::Message;
   using AskOne = std::function<absl::Status(const Connection&, const Message& request, Message& response)>;
@@ -61,7 +90,8 @@ class Daemons {
   absl::StatusOr<Response> Ask(const Request& request, const Function& ask) const {
     if (connections_.size() == 1) return ask(*connections_.front(), request);
     const auto ask_one = [&](const Connection& one, const Message& own, Message& response) {
-      absl::StatusOr<Response> answer = ask(one, static_cast<const Request&>(own));
+      absl::StatusOr<Response> answer =
+          AskWhole(static_cast<const Request&>(own), std::bind_front(ask, std::cref(one)));
       if (answer.ok()) static_cast<Response&>(response).Swap(&*answer);
       return answer.status();
     };

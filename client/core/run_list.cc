@@ -28,21 +28,15 @@ absl::StatusOr<v1::ListRunsResponse> ListAllPages(const Daemons& daemons, v1::Li
   // A daemon of an earlier release ignores the filter, which would delete every run. It also gives no values.
   const bool probes = (!request.pattern().empty() || !request.tags().empty()) && request.values().empty();
   if (probes) request.add_values("name");
-  v1::ListRunsResponse all;
-  do {
-    CLIENT_ASSIGN_OR_RETURN(page, daemons.Read(&Connection::Stub::ListRuns, "", request));
-    all.mutable_runs()->MergeFrom(page.runs());
-    all.mutable_failures()->MergeFrom(page.failures());
-    request.set_page_token(page.next_page_token());
-  } while (!request.page_token().empty());
-  if (!probes) return all;
+  CLIENT_ASSIGN_OR_RETURN(all, daemons.ReadWhole(&Connection::Stub::ListRuns, "", request));
+  if (!probes) return std::move(all);
   for (v1::RunInfo& run : *all.mutable_runs()) {
     if (run.values().empty()) {
       return absl::UnimplementedError("the daemon is too old to pick runs by pattern or tag; upgrade recmeterd");
     }
     run.clear_values();
   }
-  return all;
+  return std::move(all);
 }
 
 const v1::Tag& ListedAs(const v1::RunInfo& run, const std::string& asked) {

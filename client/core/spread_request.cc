@@ -56,16 +56,17 @@ absl::Status CheckSameDaemons(const std::vector<std::string>& tasks, const v1::R
   return absl::OkStatus();
 }
 
+// It passes over a field that the message lacks.
+void SetTextField(Message& message, const std::string& name, const std::string& text) {
+  const FieldDescriptor* const field = message.GetDescriptor()->FindFieldByName(name);
+  if (field != nullptr) message.GetReflection()->SetString(&message, field, text);
+}
+
 }  // namespace
 
 std::string TextField(const Message& message, const std::string& name) {
   const FieldDescriptor* const field = message.GetDescriptor()->FindFieldByName(name);
   return field == nullptr ? "" : message.GetReflection()->GetString(message, field);
-}
-
-void SetTextField(Message& message, const std::string& name, const std::string& text) {
-  const FieldDescriptor* const field = message.GetDescriptor()->FindFieldByName(name);
-  if (field != nullptr) message.GetReflection()->SetString(&message, field, text);
 }
 
 absl::StatusOr<std::vector<Errand>> DivideRequest(const Message& request, const v1::RunInfo& run,

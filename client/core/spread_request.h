@@ -12,9 +12,8 @@
 
 namespace recmeter::client {
 
-// These two pass over a field that the message lacks.
+// Empty if the message lacks the field.
 std::string TextField(const google::protobuf::Message& message, const std::string& name);
-void SetTextField(google::protobuf::Message& message, const std::string& name, const std::string& text);
 
 // One part's share of a call.
 struct Errand {

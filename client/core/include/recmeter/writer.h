@@ -18,7 +18,7 @@
 
 namespace recmeter::client {
 
-class WriterParts;
+struct WriterParts;
 
 // A writer's place in a job.
 struct Membership {
@@ -78,9 +78,9 @@ class Evaluation {
 
  private:
   friend class Writer;
-  Evaluation(std::shared_ptr<WriterParts> state, std::string_view name, uint64_t ordinal, std::optional<int64_t> step);
+  Evaluation(std::shared_ptr<WriterParts> parts, std::string_view name, uint64_t ordinal, std::optional<int64_t> step);
 
-  std::shared_ptr<WriterParts> state_;
+  std::shared_ptr<WriterParts> parts_;
   std::string name_;
   uint64_t ordinal_;
   std::optional<int64_t> step_;
@@ -141,9 +141,9 @@ class Writer {
 
  private:
   friend class Client;
-  explicit Writer(std::shared_ptr<WriterParts> state);
+  explicit Writer(std::shared_ptr<WriterParts> parts);
 
-  std::shared_ptr<WriterParts> state_;
+  std::shared_ptr<WriterParts> parts_;
 };
 
 }  // namespace recmeter::client

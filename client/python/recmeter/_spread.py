@@ -132,12 +132,10 @@ class SpreadWriter(Writer):
         for writer in self._writers:
             writer.free_ring()
 
-    def _submit_by_copying(
-        self, arguments: Arguments, step: int, target: Target, on_full: OnFull, is_checked: bool
-    ) -> int:
-        launches = self._prepare(arguments, target) if is_checked else None
+    def _submit_by_copying(self, arguments: Arguments, step: int, target: Target, on_full: OnFull) -> int:
+        launches = None if target in self.unchecked else self._prepare(arguments, target)
         if launches is None:
-            batch = self._check(arguments, target, is_checked)
+            batch = self._check(arguments, target)
             rows = batch.rows
             pieces = [
                 w._cut(part.of_batch(batch), target) for part, w in zip(self._layouts, self._writers, strict=True)
@@ -156,9 +154,7 @@ class SpreadWriter(Writer):
                     ) != REFUSED:
                         step = outcome
                     else:
-                        own = writer._cut(
-                            self._layouts[index].of_batch(self._check(arguments, target, is_checked)), target
-                        )
+                        own = writer._cut(self._layouts[index].of_batch(self._check(arguments, target)), target)
                         step = writer._queue_pieces(own, step, target, on_full)
             except BaseException:  # Such as Ctrl-C. No part may lack the batch unnoticed.
                 library().drop_what_parts_lack(self._ring.handle)

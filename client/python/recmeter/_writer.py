@@ -70,18 +70,16 @@ class Writer:
             step = DEFAULT_STEP
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
-        is_checked = target not in self.unchecked
         direct = self._copier.direct if self._copier else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:
-            if not is_checked:
-                self._check(arguments, target, is_checked)
-            if self.before_training is not None and target is TRAINING:
-                self._tensors().refuse_stream_capture()
-                self.before_training()
+            if target in self.unchecked:
+                self._check(arguments, target)
+            if self.before_training is not None:
+                self._begin(target)
             if self._queue(launch.form, launch, step, target, on_full) != REFUSED:
                 return launch.form.rows
-        return self._submit_by_copying(arguments, step, target, on_full, is_checked)
+        return self._submit_by_copying(arguments, step, target, on_full)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -106,21 +104,17 @@ class Writer:
         finally:
             self._lock.release()
 
-    def _submit_by_copying(
-        self, arguments: Arguments, step: int, target: Target, on_full: OnFull, is_checked: bool
-    ) -> int:
-        batch = self._check(arguments, target, is_checked)
+    def _submit_by_copying(self, arguments: Arguments, step: int, target: Target, on_full: OnFull) -> int:
+        batch = self._check(arguments, target)
         pieces = self._cut(batch, target)
         self._begin(target)
         self._queue_pieces(pieces, step, target, on_full)
         return batch.rows
 
-    def _check(self, arguments: Arguments, target: Target, is_checked: bool) -> Batch:
-        """`is_checked` says that an earlier batch has been judged by its values."""
-        if sys.modules.get("torch") is not None:
-            self._tensors().refuse_stream_capture()
+    def _check(self, arguments: Arguments, target: Target) -> Batch:
+        self._refuse_stream_capture()
         batch = Batch(self._ring.schema, *arguments)
-        if not is_checked and batch.rows > 0:
+        if target in self.unchecked and batch.rows > 0:
             refuse_swapped(batch, self._ring.schema)
             self.unchecked.discard(target)
         for input_name, texts in batch.segment_texts.items():
@@ -129,7 +123,12 @@ class Writer:
 
     def _begin(self, target: Target) -> None:
         if self.before_training is not None and target is TRAINING:
+            self._refuse_stream_capture()
             self.before_training()
+
+    def _refuse_stream_capture(self) -> None:
+        if sys.modules.get("torch") is not None:
+            self._tensors().refuse_stream_capture()
 
     def _queue_pieces(self, pieces: list[Batch], step: int, target: Target, on_full: OnFull) -> int:
         """Returns their step."""

@@ -1,6 +1,5 @@
 """The methods and options of recmeter.torchrec's module."""
 
-import copy
 import math
 import os
 import queue
@@ -55,8 +54,6 @@ def test_results_are_torchrecs_and_follow_reset(make_module, device):
     module.update(model_out(1 - P, Y, device=device))
     assert module.compute()["auc-t|window_auc"].item() == 0.25
     assert (module.trained_batches, module.compute_throughput()["throughput-throughput|total_examples"]) == (2, 8)
-    with pytest.raises(TypeError, match="save its state_dict"):
-        copy.deepcopy(module)
 
 
 def test_window_sizes_become_runs_and_kinds_follow_from_the_metrics(make_module, device):

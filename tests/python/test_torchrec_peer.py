@@ -1,13 +1,17 @@
 """recmeter.torchrec beside the real TorchRec, on rows without ties that fit the window."""
 
 import contextlib
+import copy
+import importlib
 import math
+import pickle
 import types
 import warnings
 
 import numpy as np
 import pytest
 import torch
+import torch.distributed as dist
 from torchrec_support import (
     NAN,
     configure,
@@ -33,6 +37,14 @@ PLAIN = (
     "average cali_free_ne calibration ctr mae ne_positive nmse output rauc scalar serving_calibration serving_ne xauc"
 )
 FUSABLE = {"ne": {"include_logloss": True}, "auc": {}, "calibration": {}, "mse": {}}
+OF_ONE_TASK = {
+    "hindsight_target_pr",
+    "multi_label_precision",
+    "output",
+    "precision_session_level",
+    "recall_session_level",
+}
+"""TorchRec's computations of these take no more."""
 SUITES = {
     "binary": dict.fromkeys([*PLAIN.split(), "unweighted_ne", "recall_session_level", "precision_session_level"])
     | FUSABLE
@@ -64,10 +76,12 @@ def peer():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             import_torchrec()
-            from torchrec.metrics import metric_module, metrics_config, model_utils
+            from torchrec.metrics import gauc, metric_module, metrics_config, model_utils
     except (ImportError, OSError) as error:
         pytest.skip(f"TorchRec cannot be imported: {error}")
-    return types.SimpleNamespace(metric_module=metric_module, metrics_config=metrics_config, model_utils=model_utils)
+    return types.SimpleNamespace(
+        gauc=gauc, metric_module=metric_module, metrics_config=metrics_config, model_utils=model_utils
+    )
 
 
 def batches(suite, device="cpu"):
@@ -131,6 +145,99 @@ def test_keys_shapes_and_values_agree(peer, make_module, device, suite):
         assert mine.get_required_inputs() == other.get_required_inputs()
     ours.reset()
     np.testing.assert_equal(numbers(ours.compute()), before_any_update)
+
+
+def computation_classes(peer):
+    """From each of TorchRec's to the one that has its name, in the module of its name."""
+    metrics = [*peer.metric_module.REC_METRICS_MAPPING.values(), peer.gauc.GAUCMetric]
+    return {
+        each: getattr(
+            importlib.import_module(each.__module__.replace("torchrec.metrics", drop_in.__name__)), each.__name__
+        )
+        for each in (metric._computation_class for metric in metrics)
+    }
+
+
+@pytest.mark.parametrize("tasks", [1, 2])
+def test_computations_agree(peer, backend_daemon, device, tasks):
+    config = peer.metrics_config
+    infos = [config.RecTaskInfo(name, tensor_name="dwell", weighted=name == "a") for name in TASKS][:tasks]
+    sessions = {"session_metric_def": config.SessionMetricDef(**SESSIONS)}
+    arguments = SUITES["binary"] | SUITES["multiclass"] | SUITES["multilabel"]
+    arguments |= {
+        "precision_session_level": sessions,
+        "recall_session_level": sessions,
+        "tower_qps": {"warmup_steps": 9},
+    }
+    arguments |= {"tensor_weighted_avg": {"tasks": infos, "description": "_dwell"}, "mse": {"include_r_squared": True}}
+    arguments["ndcg"] = arguments["ndcg"] | {"is_negative_task_mask": [True, False][:tasks]}
+    arguments["segmented_ne"] = arguments["segmented_ne"] | {"compute_mode": config.RecComputeMode(1)}
+    classes = computation_classes(peer)
+    assert len(classes) == 38
+    for their_class, our_class in classes.items():
+        metric = our_class._metric.value
+        if tasks > 1 and metric in OF_ONE_TASK:
+            continue
+        given = (0, ROWS, tasks, 1000)
+        own = arguments.get(metric) or {}
+        theirs, ours = their_class(*given, **own), our_class(*given, **own, server=backend_daemon.address).to(device)
+        suite = {"multiclass_recall": "multiclass", "multi_label_precision": "multilabel"}.get(metric, "binary")
+        for each, where in [(theirs, "cpu"), (ours, device)]:
+            for out in batches(suite, where):
+                p, y, w = (torch.stack([out[f"{task}.{column}"] for task in TASKS])[:tasks] for column in "pyw")
+                out |= {"session_id": out["session_id"].repeat(tasks, 1), "target_tensor": w * out["dwell"]}
+                each.update(
+                    predictions=p, labels=y, weights=w, required_inputs=out, num_candidates=torch.tensor([20, 40])
+                )
+        want, got = theirs.compute(), ours.compute()
+        for mine, other in zip(got, want, strict=True):
+            assert (other.name, other.metric_prefix, other.description) == (
+                mine.name,
+                mine.metric_prefix,
+                mine.description,
+            )
+            assert other.name.name == mine.name.name
+            if other.name.value != "hindsight_target_pr":  # TorchRec returns a tensor of that length.
+                torch.testing.assert_close(
+                    mine.value.cpu(), torch.atleast_1d(other.value), rtol=1e-5, atol=1e-7, check_dtype=False
+                )
+        assert [each.value.tolist() for each in ours.local_compute()] == [each.value.tolist() for each in got]
+
+
+def rank_with_computations(rank, classes, store):
+    torch.set_num_threads(1)  # A forked process lacks OpenMP's threads.
+
+    def make(each, everywhere=False):
+        return each(rank, 8, 2, 1000, compute_on_all_ranks=everywhere)
+
+    by_name = {ours._metric.value: (theirs, ours) for theirs, ours in classes.items()}
+    early = make(by_name["ne"][1], everywhere=True)
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    theirs, ours = (
+        [make(by_name[name][side], everywhere=not index) for index, name in enumerate(["ne", "ne", "auc", "gauc"])]
+        for side in (0, 1)
+    )
+    dist.broadcast_object_list(of_rank_0 := [pickle.dumps(ours[0])])
+    ours += [early, copy.deepcopy(ours[0]), pickle.loads(of_rank_0[0])]
+    torch.manual_seed(rank)
+    for step in range(2 + 3 * rank):
+        p, w = torch.rand(2, 2, 40)
+        rows = {"predictions": p, "labels": p.bernoulli(), "weights": w, "num_candidates": torch.tensor([10, 30])}
+        for metrics in (theirs, ours):
+            for metric in metrics:
+                if metric is not metrics[1] or step == 4:  # Rank 0 has no rows for that one.
+                    metric.update(**rows)
+    want, got = ([[each.value for each in metric.compute()] for metric in metrics] for metrics in (theirs, ours))
+    assert [len(each) for each in got[:4]] == ([2, 0, 0, 0] if rank else [2, 2, 1, 4])
+    torch.testing.assert_close(got, want + 3 * want[:1], rtol=1e-5, atol=0, check_dtype=False)
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+def test_computations_agree_over_uneven_ranks(peer, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    arguments = (computation_classes(peer), tmp_path / "store")
+    torch.multiprocessing.start_processes(rank_with_computations, arguments, nprocs=2, start_method="fork")
 
 
 def test_subclass_that_masks_rows_gets_torchrecs_values(peer, make_module, device):

@@ -1,6 +1,6 @@
 """What a `Run` is in a copy or a pickle of the module that holds it."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 _T = TypeVar("_T", bound="Copyable")
 
@@ -12,7 +12,7 @@ class Copyable:
 
     def __new__(cls: type[_T], *arguments: Any, **keywords: Any) -> _T:
         self = super().__new__(cls)
-        self._opened_with = (cls, arguments, {key: value for key, value in keywords.items() if key != "credentials"})
+        self._opened_with = (cls, arguments, keywords)
         return self
 
     def __copy__(self: _T) -> _T:
@@ -22,7 +22,18 @@ class Copyable:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unopened, self._opened_with
+        cls, arguments, keywords = self._opened_with
+        return unopened, (cls, arguments, without_credentials(keywords))
+
+
+def without_credentials(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key != "credentials"}
+
+
+def another(original: _T, name: str, **changes: Any) -> _T:
+    """Returns one with the same options, which opens when it is first used. `original` got its name by position."""
+    cls, arguments, keywords = original._opened_with
+    return cast(_T, unopened(cls, (name, *arguments[1:]), keywords | changes))
 
 
 def unopened(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> object:
@@ -41,6 +52,7 @@ def unopened(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) ->
             raise
         return getattr(self, name)
 
-    self: Any = object.__new__(type(cls.__name__, (cls,), {"__getattr__": open_on_use}))
+    methods = {"__getattr__": open_on_use, "close": lambda self, timeout=None: None}
+    self: Any = object.__new__(type(cls.__name__, (cls,), methods))
     self._opened_with = (cls, arguments, keywords)
     return self

@@ -1,12 +1,13 @@
 """One of a module's runs."""
 
-import functools
+import copy
 import re
 import time
 from collections.abc import Mapping
 from typing import Any
 
 from recmeter._config import named_server
+from recmeter._copying import another
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._results import Snapshot, TaskSnapshot
 from recmeter._run import Run
@@ -25,7 +26,11 @@ class Feed:
 
     So a token that is loaded before then is held until the values are used. A process that loads a model only to
     export or to evaluate it must not rewind the trainer's run, or fence the trainer out.
+
+    A pickle is such a checkpoint. A copy has a run of its own, NAME.copy, since the original goes on.
     """
+
+    closes_when_dropped = False
 
     def __init__(self, name: str, plan: RunPlan, options: dict[str, Any], context: Context) -> None:
         self.shaper = BatchShaper(plan, options.get("segment_by"), options.get("grouping_keys", False))
@@ -33,21 +38,47 @@ class Feed:
         together = [[task for task in group if task in names] for group in options.get("together", ())]
         options = options | {"grouping_keys": self.shaper.has_keys, "together": together}
         self.most_daemons = (named_server(options.get("server")) or "").count(",") + 1
-        self._open = functools.partial(Run, name, plan.tasks, window=plan.window, **options)
-        self.run = self._open()
+        self.run = Run(name, plan.tasks, window=plan.window, **options)
         self.window = plan.window
+        self._resumes = bool(options.get("resume"))
+        self._plan = plan
+        self._context = context
+        self._begin_as(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": self.save(), "closes_when_dropped": True}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.run = another(self.run, self.name, rank=self._context.ranks.rank)
+        self._begin_as(self.name)
+        self._originals = state["_originals"]
+        self.load(state["_held"])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Feed":
+        other, name = Feed.__new__(Feed), f"{self.name}.copy"
+        vars(other).update(vars(self), run=another(self.run, name), closes_when_dropped=True)
+        other._begin_as(name)
+        other._context, other._originals = copy.deepcopy(self._context, memo), self.save()
+        return other
+
+    def __del__(self) -> None:
+        if self.closes_when_dropped:
+            self.run.close()
+
+    def _begin_as(self, name: str) -> None:
+        self.name = name
         self.step = 0
         self.has_used_token = False
         self.reset_is_due = False
         """The daemon missed a reset, so the run's values cover rows that they should not."""
-        self._resumes = bool(options.get("resume"))
         self._has_begun = False
         self._held: dict[str, Any] | None = None
+        self._originals: dict[str, Any] | None = None
+        """The token that a copy saves until it is used, so that it can stand for the original in a checkpoint."""
         self._is_training = False
         self._unanswered_at: tuple[str, int] | None = None
         """The latest snapshot's version when a call last failed. None once the daemon has answered again."""
-        self._plan = plan
-        self._context = context
         self._reporter = Reporter(name)
 
     def send(self, batch: dict[str, Any], training: bool) -> None:
@@ -93,7 +124,7 @@ class Feed:
             )
 
     def save(self) -> dict[str, Any]:
-        return self._held or self.run.state_dict() | {_TRAINING: self._is_training}
+        return self._held or self._originals or self.run.state_dict() | {_TRAINING: self._is_training}
 
     def load(self, state: Any) -> None:
         """Logs what it cannot restore."""
@@ -102,9 +133,11 @@ class Feed:
         except (TypeError, ValueError) as error:
             self.report_unrestored(error)
             return
-        if token.is_of_nothing and not self._has_begun:
+        if self._originals is not None and token.run != self.name:
+            self._originals = state
+        elif token.is_of_nothing and not self._has_begun:
             self.drop_token()
-        elif token.run != self.run.name:
+        elif token.run != self.name:
             self.report_unrestored(f"the token belongs to run {token.run!r}")
         elif self._context.has_private_daemon:
             self.report_unrestored("a private daemon keeps no checkpoints; name a recmeterd that has a --data-dir")
@@ -115,7 +148,10 @@ class Feed:
 
     def use_token(self) -> None:
         """Continues the run of the token that is held, if one is."""
-        state, self._held = self._held, None
+        state = self._held
+        if state is None and self._originals is not None and self._originals["step"] > 0:
+            self.report_unrestored("a copy has rows of its own, and begins empty")
+        self.drop_token()
         if state is None:
             return
         self.has_used_token = True
@@ -127,13 +163,13 @@ class Feed:
             self.report_unrestored(error)
             if not self._has_begun:  # The run may have rows from after the checkpoint, which this model never saw.
                 self.run.close()
-                self.run, self.step = self._open(), 0
+                self.run, self.step = another(self.run, self.name), 0
         else:
             self._has_begun = True
             self.reset_is_due = False
 
     def drop_token(self) -> None:
-        self._held = None
+        self._held = self._originals = None
 
     def report_unrestored(self, cause: object) -> None:
         self._reporter.warn_once(f"unrestored {cause}", f"its values are not restored: {cause}")

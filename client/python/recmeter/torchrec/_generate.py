@@ -29,7 +29,7 @@ from recmeter.torchrec._rates import Throughput, TowerQps
 from recmeter.torchrec._rec_metrics import RecMetrics
 
 _FROM_THE_CONFIGURATION = {"tasks", "window", "metrics", "classes", "rank", "world_size"}
-_RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
+RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _TORCHREC_CLASSES = {"RecMetricModule", "CPUOffloadedRecMetricModule"}
 # They tune TorchRec's threads.
 _OFFLOAD_OPTIONS = {
@@ -70,7 +70,7 @@ def generate_metric_module(
     metric_class = _own_class(metric_class, extra)
     if fixed := sorted(extra.keys() & _FROM_THE_CONFIGURATION):
         raise ValueError(f"module_kwargs cannot set {fixed}, which generate_metric_module's other arguments decide")
-    options = {key: extra.pop(key) for key in extra.keys() & _RUN_OPTIONS}
+    options = {key: extra.pop(key) for key in extra.keys() & RUN_OPTIONS}
     if options.get("grouping_keys", True) is not True:
         raise ValueError("module_kwargs can set grouping_keys only to True; without it, the metrics decide")
     is_private = _config.named_server(options.get("server")) is None

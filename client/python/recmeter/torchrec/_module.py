@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -142,8 +142,8 @@ class RecMetricModule(torch.nn.Module):
         self._finish_reads()
         self.rec_metrics.close()
 
-    def __getstate__(self) -> NoReturn:
-        raise TypeError("a RecMetricModule cannot be copied or pickled, since it has runs open; save its state_dict")
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_reader": None}
 
     def _prepare_model_out_for_metrics(self, model_out: Mapping[str, Any]) -> Mapping[str, Any]:
         """For a subclass to override, to change the model's output before the tasks' tensors are looked up in it."""

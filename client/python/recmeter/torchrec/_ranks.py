@@ -15,7 +15,19 @@ class Ranks:
         self.world_size = check_integer("world_size", world_size, least=1)
         self.rank = check_integer("my_rank", rank, least=0)
         self._group = group
-        self._device = device
+        self.device = device
+
+    def __deepcopy__(self, memo: object) -> "Ranks":
+        return Ranks(self.rank, self.world_size, self._group, self.device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No process group can be pickled, so the default one takes its place."""
+        return vars(self) | {"_group": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.world_size > 1 and self.can_gather:  # All ranks may load what one has saved.
+            self.rank = dist.get_rank()
 
     @property
     def can_gather(self) -> bool:
@@ -34,7 +46,7 @@ class Ranks:
         """A collective: returns every rank's numbers. Without a process group, only this rank's."""
         if self.world_size == 1 or not self.can_gather or not numbers:
             return [list(numbers)]
-        mine = torch.tensor(numbers, dtype=torch.float64, device=self._device)
+        mine = torch.tensor(numbers, dtype=torch.float64, device=self.device)
         gathered = [torch.empty_like(mine) for _ in range(self.world_size)]
         dist.all_gather(gathered, mine, group=self._group)
         return [tensor.tolist() for tensor in gathered]

@@ -47,6 +47,10 @@ class _Meter(Entries):
         """TorchRec's users read the entries as attributes, and must not get the buffers that hold their places."""
         return self._save()[name] if name in self._buffers else super().__getattr__(name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The warm-up begins again, since the time until the next update is no step's."""
+        return vars(self) | {"_steps": 0}
+
     def _save(self) -> dict[str, Tensor]:
         examples, timed_examples, seconds = self._total
         return {

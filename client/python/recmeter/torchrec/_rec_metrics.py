@@ -30,9 +30,7 @@ class RecMetrics(torch.nn.Module):
         super().__init__()
         self.feeds = feeds
         self.context = context
-        self.rec_metrics = [
-            RecMetric(self, list(items)) for _, items in itertools.groupby(selected, lambda item: item.metric)
-        ]
+        self._by_metric = [list(items) for _, items in itertools.groupby(selected, lambda item: item.metric)]
         # These two names are part of the state dict's keys.
         self.resume_token = ResumeTokens(feeds)
         self.tower_qps = torch.nn.ModuleList(towers)
@@ -45,10 +43,19 @@ class RecMetrics(torch.nn.Module):
         self._synced_towers: list[Reading] | None = None
 
     def __len__(self) -> int:
-        return len(self.rec_metrics)
+        return len(self._by_metric)
 
     def __getitem__(self, index: int) -> RecMetric:
         return self.rec_metrics[index]
+
+    @property
+    def rec_metrics(self) -> list[RecMetric]:
+        """Not kept, since a cycle would keep the runs of a dropped copy open."""
+        return [RecMetric(self, items) for items in self._by_metric]
+
+    @property
+    def device(self) -> torch.device:
+        return self._anchor.device
 
     @property
     def required_inputs(self) -> list[str] | None:
@@ -144,7 +151,7 @@ class RecMetrics(torch.nn.Module):
                 runs.callback(feed.run.close)
 
     def _results(self, readings: Sequence[Reading], only: RecMetricEnum | None, infix: str = "") -> DeferrableMetrics:
-        return to_tensors((each for each in readings if only in (None, each.metric)), self._anchor.device, infix)
+        return to_tensors((each for each in readings if only in (None, each.metric)), self.device, infix)
 
     def _level(self, needs_values: bool = True) -> None:
         """A collective. Ranks may have had different numbers of updates, and a read waits for a step on all of them.

@@ -23,7 +23,8 @@ class ResumeTokens(Entries):
     def _save(self) -> dict[str, Tensor]:
         entries = {}
         for name, feed in self._feeds.items():
-            text = json.dumps(feed.save()).ljust(_TOKEN_BYTES * feed.most_daemons + len(json.dumps(feed.run.name)))
+            token = feed.save()
+            text = json.dumps(token).ljust(_TOKEN_BYTES * feed.most_daemons + len(json.dumps(token["run"])))
             entries[name] = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8).clone()
         return entries
 

@@ -54,9 +54,34 @@ def test_forward_gives_the_batch_and_keeps_it():
     metric, p, y = AUROC(), torch.from_numpy(P), torch.from_numpy(Y)
     assert (metric(p, y), metric(p, 1 - y), metric.compute()) == (0.75, 0.25, 0.5)
     metric.reset()
-    with pytest.raises(ValueError, match="there are 3 labels"):
+    with pytest.raises(ValueError, match=r"the labels have \[3\]"):
         metric.update(p, y[:3])
     assert metric.compute().isnan()
+
+
+def test_a_compute_group_gives_fresh_values_without_a_reset():
+    metrics = collection().clone(prefix="valid/")
+    for part in zip(*(column.split(100) for column in rows(300)), strict=True):
+        metrics.update(*(column[:, None] for column in part))
+        values = metrics.compute()
+    assert len(metrics.compute_groups) == 1
+    assert_equals_sklearn({name.removeprefix("valid/"): value for name, value in values.items()}, 300)
+
+
+def test_ordinary_mistakes_are_named(logged):
+    p, y = torch.from_numpy(P), torch.from_numpy(Y)
+    with pytest.raises(ValueError, match="they look swapped"):
+        AUROC(task="binary").update(y, p)
+    assert AUROC(kind="score")(y, p) == 0.625
+    with pytest.raises(ValueError, match="needs grouping_keys"):
+        GroupedAUROC().update(p, y)
+    with pytest.raises(ValueError, match=r"shape \[2, 3\], but the labels have \[3, 2\]"):
+        AUROC().update(torch.rand(2, 3), torch.ones(3, 2))
+    entropy = NormalizedEntropy(sync_on_compute=False)
+    entropy.update(p.logit(), y)
+    assert entropy.compute().isnan()
+    assert logged("ne is undefined") == 1
+    assert NormalizedEntropy(kind="logit")(p.logit(), y) == pytest.approx(0.8038413)
 
 
 def test_a_selection_with_inputs_or_classes():
@@ -70,10 +95,15 @@ def test_a_selection_with_inputs_or_classes():
 
 def rank_main(rank, store):
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=3)
-    metrics = collection()
+    metrics, without_keys = collection(), AUROC()
     if rank < 2:
-        metrics.update(*(column.split([230, 70])[rank] for column in rows(300)))
+        p, *others = (column.split([230, 70])[rank] for column in rows(300))
+        metrics.update(p.double() if rank else p, *others)
     assert_equals_sklearn(metrics.compute(), 300)
+    for labels, expected in [(Y, 0.75), (1 - Y, 0.5)]:
+        if rank == 1:
+            without_keys.update(P, labels)
+        assert without_keys.compute() == expected
     dist.destroy_process_group()
 
 

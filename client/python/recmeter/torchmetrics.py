@@ -3,6 +3,7 @@
 Like torchmetrics' own exact metrics, they hold their rows until `reset`, and `compute` gathers those of all ranks.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,10 +11,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from recmeter._config import Kind, check_text
+from recmeter._config import Kind, check_choice, check_text
 from recmeter._errors import require_extra, warn
 from recmeter._evaluate import evaluate
 from recmeter._selections import inputs_of, parse
+from recmeter._swaps import refuse_swapped_values
 
 require_extra("torchmetrics", "torchmetrics")
 
@@ -28,18 +30,27 @@ class Selection(torchmetrics.Metric):
     """Any selection, such as "auprc" or `recmeter.metric("precision", threshold=0.75)`.
 
     `compute` gives the value of that name or, if the selection has none, a dict of its values. `classes`, `device`,
-    `on_invalid` and `positive_label` are as for `recmeter.Run`, and other keywords as for `torchmetrics.Metric`.
+    `on_invalid` and `positive_label` are as for `recmeter.Run`, but `device` defaults to "cpu". Other keywords are as
+    for `torchmetrics.Metric`, but `compute_with_cache` defaults to False.
     """
 
     is_differentiable = False
     full_state_update = False
+    _default_kind: Kind = "probability"
 
-    def __init__(self, selection: str, *, kind: Kind = "probability", **keywords: Any) -> None:
+    def __init__(self, selection: str, *, kind: Kind | None = None, task: str = "binary", **keywords: Any) -> None:
+        if task != "binary":
+            raise ValueError(f'task can only be "binary", not {task!r}; for classes, give Selection a kind and classes')
+        check_choice("kind", kind or self._default_kind, Kind)
         options = {name: keywords.pop(name) for name in _OPTIONS if name in keywords}
-        super().__init__(**keywords)
+        # The cache goes stale in the compute groups of torchmetrics 1.0, and keeps a rank that has had no new rows out
+        # of the collectives.
+        super().__init__(**{"compute_with_cache": False} | keywords)
         metric, arguments = parse(check_text("selection", selection))
         self._value_name = arguments.get("name", metric)
-        self._options = {"metrics": [selection], "kind": kind, **options}
+        self._options = {"metrics": [selection], "kind": kind or self._default_kind, "device": "cpu", **options}
+        self._needs_keys = metric.startswith("grouped_")
+        self._may_be_swapped = kind in (None, "probability", "logit")
         self._inputs = {info.name: f"input_{info.name}" for info in inputs_of([selection])}
         self._columns = ("predictions", "labels", "weights", "grouping_keys", *self._inputs.values())
         for column in self._columns:
@@ -53,38 +64,49 @@ class Selection(torchmetrics.Metric):
         grouping_keys: Tensor | None = None,
         inputs: Mapping[str, Tensor] | None = None,
     ) -> None:
-        """Each tensor has a value for each of `target`'s, in any shape. A multiclass `preds` has one per class."""
+        """Each tensor has `target`'s shape, or is flat. A multiclass `preds` has a last dimension of classes."""
         if missing := self._inputs.keys() - (inputs or {}).keys():
             raise ValueError(f"inputs lacks {sorted(missing)}, which {self._value_name} needs")
+        if self._needs_keys and grouping_keys is None:
+            raise ValueError(f"{self._value_name} needs grouping_keys")
+        target = torch.as_tensor(target)
         given = {"predictions": preds, "labels": target, "weights": weights, "grouping_keys": grouping_keys}
         given |= {column: (inputs or {})[name] for name, column in self._inputs.items()}
         if weights is None:
             given["weights"] = torch.ones_like(target, dtype=torch.float32)
         rows, copies = target.numel(), {}
-        for column, tensor in given.items():
-            if tensor is None:
+        for column, values in given.items():
+            if values is None:
                 continue
+            tensor = torch.as_tensor(values)
             has_classes = column == "predictions" and self._options["kind"] == "multiclass"
-            if (tensor.shape[:-1].numel() if has_classes else tensor.numel()) != rows:
-                raise ValueError(f"{column} has shape {list(tensor.shape)}, but there are {rows} labels")
+            if not _lines_up(tensor.shape[:-1] if has_classes else tensor.shape, target.shape):
+                raise ValueError(f"{column} has shape {list(tensor.shape)}, but the labels have {list(target.shape)}")
             # Every backend can gather these dtypes.
             widest = torch.float32 if tensor.is_floating_point() or column in self._columns[:3] else torch.int64
             copy = tensor.detach().to(torch.promote_types(tensor.dtype, widest), copy=True)
             copies[column] = copy.reshape(rows, tensor.shape[-1]) if has_classes else copy.reshape(rows)
+        if self._may_be_swapped and rows:  # Only once, since it waits for a GPU.
+            refuse_swapped_values(copies["predictions"], copies["labels"])
+            self._may_be_swapped = False
         for column, copy in copies.items():
             getattr(self, column).append(copy)
 
-    def sync(self, *arguments: Any, **keywords: Any) -> None:
-        """Gives a rank without rows empty columns like the others', since it would skip the collectives otherwise."""
-        if keywords.get("should_sync", True) and not self._is_synced and dist.is_available() and dist.is_initialized():
-            group = keywords.get("process_group") or self.process_group
-            own = {name: (part[0].shape[1:], part[0].dtype) for name in self._columns if (part := getattr(self, name))}
+    def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:
+        """Gives all ranks, even those without rows, the same columns and dtypes, as the collectives need."""
+        if dist.is_available() and dist.is_initialized():
+            group = process_group or self.process_group
+            own = {name: rows for name in self._columns if (rows := _joined(getattr(self, name))) is not None}
             forms: list[Any] = [None] * dist.get_world_size(group)
-            dist.all_gather_object(forms, own, group)
-            for name, (shape, dtype) in {name: form for each in forms for name, form in each.items()}.items():
-                if name not in own:
-                    getattr(self, name).append(torch.empty((0, *shape), dtype=dtype, device=self.device))
-        super().sync(*arguments, **keywords)
+            dist.all_gather_object(forms, {name: (rows.shape[1:], rows.dtype) for name, rows in own.items()}, group)
+            for name in self._columns:
+                parts = []
+                if found := [each[name] for each in forms if name in each]:
+                    shapes, dtypes = zip(*found, strict=True)
+                    rows = own.get(name, torch.empty((0, *shapes[0]), device=self.device))
+                    parts = [rows.to(functools.reduce(torch.promote_types, dtypes))]
+                setattr(self, name, parts)
+        super()._sync_dist(dist_sync_fn, process_group)
 
     def compute(self) -> Tensor | dict[str, Tensor]:
         columns = {name: _joined(getattr(self, name)) for name in self._columns}
@@ -96,8 +118,10 @@ class Selection(torchmetrics.Metric):
             inputs={name: columns[column] for name, column in self._inputs.items()},
             **self._options,
         )
-        tensors = {name: torch.tensor(float(value), device=self.device) for name, value in values.items()}
-        if self._to_sync and (reason := values.undefined.get(self._value_name)):  # Not for `forward`'s one batch.
+        tensors = {
+            name: torch.tensor(float(value), dtype=torch.float32, device=self.device) for name, value in values.items()
+        }
+        if self._should_unsync and (reason := values.undefined.get(self._value_name)):  # Not for `forward`'s batch.
             warn(f"{self._value_name} is undefined: {reason}")
         return tensors.get(self._value_name, tensors)
 
@@ -106,18 +130,20 @@ class AUROC(Selection):
     """The area under the ROC curve, of probabilities, logits or any other scores."""
 
     higher_is_better = True
+    _default_kind = "score"
 
-    def __init__(self, *, kind: Kind = "score", **keywords: Any) -> None:
-        super().__init__("auc", kind=kind, **keywords)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__("auc", **keywords)
 
 
 class GroupedAUROC(Selection):
     """The mean AUC of the groups that have both classes. `update` needs `grouping_keys`."""
 
     higher_is_better = True
+    _default_kind = "score"
 
-    def __init__(self, *, kind: Kind = "score", **keywords: Any) -> None:
-        super().__init__("grouped_auc_valid", kind=kind, **keywords)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__("grouped_auc_valid", **keywords)
 
 
 class NormalizedEntropy(Selection):
@@ -125,10 +151,16 @@ class NormalizedEntropy(Selection):
 
     higher_is_better = False
 
-    def __init__(self, *, kind: Kind = "probability", **keywords: Any) -> None:
-        super().__init__("ne", kind=kind, **keywords)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__("ne", **keywords)
 
 
 def _joined(state: Tensor | list[Tensor]) -> Tensor | None:
-    """A synced state is one tensor."""
-    return state if isinstance(state, Tensor) else torch.cat(state) if state else None
+    """A synced state is one tensor, which may be empty if no rank has the column."""
+    parts = [part for part in ([state] if isinstance(state, Tensor) else state) if len(part)]
+    return torch.cat(parts) if len(parts) > 1 else next(iter(parts), None)
+
+
+def _lines_up(one: torch.Size, other: torch.Size) -> bool:
+    first, second = ([size for size in shape if size != 1] for shape in (one, other))
+    return one.numel() == other.numel() and (first == second or min(len(first), len(second)) < 2)

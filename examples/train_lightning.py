@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -64,6 +65,7 @@ def main() -> None:
     trainer = pl.Trainer(
         accelerator="cpu",
         devices=arguments.ranks,
+        plugins=[LightningEnvironment()],  # It starts the ranks itself, and looks for no cluster.
         max_epochs=arguments.epochs,
         logger=pl.loggers.CSVLogger(arguments.folder),
         log_every_n_steps=5,

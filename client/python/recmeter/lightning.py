@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from recmeter._config import Task
+from recmeter._config import Task, named_server
 from recmeter._errors import RecmeterError, warn
 from recmeter._evaluation import Evaluation
 from recmeter._results import Snapshot
@@ -36,21 +36,26 @@ class RecmeterCallback(_Callback):
     monitor them. The run's token is saved with each checkpoint.
 
     Args:
-        name: The run's.
+        name: The run's. Defaults to that of the LightningModule's class.
         tasks: As for `Run`, and so are the options.
     """
 
-    def __init__(self, name: str, tasks: Sequence[str | Task] = ("default",), **options: Any) -> None:
+    def __init__(self, name: str | None = None, tasks: Sequence[str | Task] = ("default",), **options: Any) -> None:
         self.run: Run | None = None
         """Open while the trainer fits, validates or tests."""
         self._arguments = (name, tasks, options)
         self._evaluations: dict[str, Evaluation] = {}
-        self._token: Mapping[str, Any] | None = None
+        self._token: dict[str, Any] = {}
+        """Where the model's training has got to, while this trains no run: from a checkpoint, or the last fit."""
+        self._is_training = False
         self._step = self._logged_sequence = 0
 
     def setup(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
         name, tasks, options = self._arguments
-        self.run = Run(name, tasks, **options)
+        # Not the process group's: one rank may go on by itself, with another trainer.
+        place = {"rank": trainer.global_rank, "world_size": trainer.world_size}
+        self.run = Run(type(pl_module).__name__ if name is None else name, tasks, **place | options)
+        self._logged_sequence = 0
 
     def teardown(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
         self._close(None)
@@ -59,17 +64,15 @@ class RecmeterCallback(_Callback):
         self._close(exception)
 
     def state_dict(self) -> dict[str, Any]:
-        if self.run is not None and self._token is None:
-            return self.run.state_dict()
-        return dict(self._token or {})
+        return self._open.state_dict() if self._is_training else dict(self._token)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._token = state_dict
 
     def on_train_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        token, self._token = self._token, None
+        token, self._token, self._is_training = self._token, {}, True
         try:
-            if token:
+            if token and trainer.global_step > 0:
                 self._open.load_state_dict(token)
         except (RecmeterError, ValueError) as error:
             warn(f"the metrics do not continue from the checkpoint: {error}")
@@ -90,10 +93,10 @@ class RecmeterCallback(_Callback):
 
     def on_validation_epoch_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
         if not trainer.sanity_checking:
-            self._begin("valid", len(trainer.num_val_batches))
+            self._begin(trainer, "valid", len(trainer.num_val_batches))
 
     def on_test_epoch_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
-        self._begin("test", len(trainer.num_test_batches))
+        self._begin(trainer, "test", len(trainer.num_test_batches))
 
     def on_validation_batch_end(
         self,
@@ -113,14 +116,9 @@ class RecmeterCallback(_Callback):
         evaluations, self._evaluations = self._evaluations, {}
         for name, evaluation in evaluations.items():
             evaluation.finish()
-            values: dict[str, float] = {}
-            try:
-                for task, result in evaluation.result.tasks.items():
-                    values |= {f"{name}/{task}/{metric}": float(value) for metric, value in result.window.items()}
-            except RecmeterError as error:
-                warn(str(error))
             # One rank's wait can fail while another's succeeds, and they must agree on when to stop.
-            pl_module.log_dict(trainer.strategy.broadcast(values), sync_dist=False)
+            values = trainer.strategy.broadcast(_values_of(name, evaluation))
+            pl_module.log_dict(values, sync_dist=True, reduce_fx="max")  # Which changes nothing, but spares a warning.
 
     on_test_batch_end = on_validation_batch_end
     on_test_epoch_end = on_validation_epoch_end
@@ -136,16 +134,32 @@ class RecmeterCallback(_Callback):
         self._logged_sequence = snapshot.sequence
         values = {key: value for key, value in snapshot.flat("train/").items() if not math.isnan(value)}
         for logger in trainer.loggers:
-            logger.log_metrics(values, step=trainer.global_step)
+            logger.log_metrics(values, step=snapshot.step)
 
-    def _begin(self, name: str, loaders: int) -> None:
+    def _begin(self, trainer: "Trainer", name: str, loaders: int) -> None:
         names = [name] if loaders == 1 else [f"{name}{index}" for index in range(loaders)]
-        self._evaluations = {each: self._open.evaluation(each) for each in names}
+        step = None if self._is_training else max(self._token.get("step", trainer.global_step), 0)
+        self._evaluations = {each: self._open.evaluation(each, step=step) for each in names}
 
     def _close(self, exception: BaseException | None) -> None:
-        run, self.run, self._evaluations = self.run, None, {}
+        if self._is_training and named_server(self._arguments[2].get("server")):  # A private daemon ends with its run.
+            self._token = self._open.state_dict()
+        run, self.run, self._evaluations, self._is_training = self.run, None, {}, False
         if run is not None:
             run.__exit__(None if exception is None else type(exception), exception, None)
+
+
+def _values_of(name: str, evaluation: Evaluation) -> dict[str, float]:
+    """None of an evaluation that lacks rows, by which a checkpoint could be chosen."""
+    try:
+        result = evaluation.result
+    except RecmeterError as error:
+        warn(str(error))
+        return {}
+    if result.incomplete:
+        warn(f"evaluation {name!r} lacks rows, so its values are not logged")
+    tasks = result.tasks if result.rows and not result.incomplete else {}
+    return {f"{name}/{task}/{key}": float(value) for task in tasks for key, value in tasks[task].window.items()}
 
 
 def _rows_of(outputs: Any, source: str, names: Sequence[str]) -> dict[str, Any]:

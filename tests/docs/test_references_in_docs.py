@@ -11,6 +11,8 @@ from pages import MANUAL, blocks, prose
 import recmeter
 from support.daemon import BIN_DIR, ROOT
 
+SOURCE_FOLDERS = ("client", "cmake", "deploy", "examples", "gpu", "metrics", "proto", "server", "tests")
+
 
 @functools.cache
 def output(program, *arguments):
@@ -39,6 +41,18 @@ def resolves(folder, link):
 def test_links_resolve(page):
     links = [page.name + link if link[0] == "#" else link for link in re.findall(r"\]\((\S+?)\)", prose(page))]
     assert [link for link in links if "://" not in link and not resolves(page.parent, link)] == []
+
+
+def test_the_source_names_only_pages_that_exist():
+    files = [ROOT / "dev", *(file for folder in SOURCE_FOLDERS for file in (ROOT / folder).rglob("*"))]
+    mentions = [
+        (str(file), mention.decode())
+        for file in files
+        if file.is_file() and file.suffix != ".pyc"
+        for mention in re.findall(rb"(?<![\w/])docs/[\w-]+\.\w+(?:#[\w-]+)?", file.read_bytes())
+    ]
+    assert mentions
+    assert [(file, mention) for file, mention in mentions if not resolves(ROOT, mention)] == []
 
 
 def test_the_readme_links_every_page():

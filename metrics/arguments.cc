@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "metrics/catalogue.h"
+#include "metrics/queries/kinds.h"
 #include "metrics/quote.h"
 
 namespace recmeter {
@@ -57,13 +58,18 @@ std::string Apply(const std::string& key, const std::string& value, Requirement&
     if (value == "global") accumulator.flags |= kGlobalIds;
     return value == "global" || value == "consecutive" ? "" : "it is consecutive, global or per_batch";
   }
+  if (key == "empty") {
+    if (value == "zero") accumulator.flags |= kEmptyIsZero;
+    return value == "zero" || value == "skip" ? "" : "it is skip or zero";
+  }
   if (const std::optional<Flag> flag = FlagOf(key)) {
     if (value == "true") accumulator.flags |= *flag;
     return value == "true" || value == "false" ? "" : "it is true or false";
   }
   if (key == "k" || key == "num_groups" || key == "num_bins") {
     const int32_t most = key == "k" ? INT32_MAX : key == "num_groups" ? kMaxSegments : kMaxScoreBins;
-    const bool has_no_cut = accumulator.recipe == Recipe::kNdcg;
+    const bool has_no_cut = accumulator.recipe == Recipe::kNdcg || accumulator.recipe == kQueryNdcg ||
+                            accumulator.recipe == kQueryReciprocalRank || accumulator.recipe == kQueryAveragePrecision;
     const bool fits = absl::SimpleAtoi(value, &accumulator.count) && accumulator.count <= most &&
                       (accumulator.count >= 1 || (has_no_cut && accumulator.count == -1));
     return fits ? "" : absl::StrCat("it is a whole number from 1 to ", most, has_no_cut ? ", or -1" : "");
@@ -82,7 +88,9 @@ std::string Apply(const std::string& key, const std::string& value, Requirement&
 
 absl::StatusOr<Choice> ParseChoice(const std::string& text) {
   const std::vector<std::string> parts = absl::StrSplit(text, ':');
-  Choice choice{parts.front()};
+  const size_t at = parts.front().find('@');
+  Choice choice{.name = parts.front().substr(0, at), .has_at = at != std::string::npos};
+  if (choice.has_at) choice.arguments["k"] = parts.front().substr(at + 1);
   for (size_t i = 1; i < parts.size(); ++i) {
     const auto refuse = [&](const char* rule) {
       return absl::InvalidArgumentError(

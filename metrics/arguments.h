@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading a selection such as "precision:threshold=0.75".
+// Reading a selection such as "precision:threshold=0.75" or "ndcg@10".
 
 #include <map>
 #include <optional>
@@ -15,6 +15,7 @@ namespace recmeter {
 struct Choice {
   std::string name;
   std::map<std::string, std::string> arguments;
+  bool has_at = false;  // Its argument k was written as in "ndcg@10".
 };
 
 absl::StatusOr<Choice> ParseChoice(const std::string& text);

@@ -10,6 +10,8 @@
 
 #include "metrics/families/example.h"
 #include "metrics/plan.h"
+#include "metrics/queries/kinds.h"
+#include "metrics/queries/rows.h"
 
 namespace recmeter {
 namespace {
@@ -113,6 +115,16 @@ void ReadLabels(const TaskPlan& plan, const ColumnView& column, int64_t first_ro
   });
 }
 
+void ReadStandIns(TaskKind kind, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out) {
+  QueryRows queries(kind, task);
+  for (int64_t i = 0; i < rows; ++i) {
+    const Row row = queries.Read(first_row + i).stand_in;
+    out.predictions[i] = row.prediction;
+    out.labels[i] = row.label;
+    out.weights[i] = row.weight;
+  }
+}
+
 }  // namespace
 
 void ReadFloats(const ColumnView& column, int64_t first, int64_t count, float* out) {
@@ -159,6 +171,7 @@ size_t DtypeBytes(Dtype dtype) {
 }
 
 void ReadRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, RowColumns out) {
+  if (HasQueries(plan.kind)) return ReadStandIns(plan.kind, task, first_row, rows, out);
   ReadPredictions(plan, task.predictions, first_row, rows, out.predictions);
   ReadOutcomes(plan, task, first_row, rows, out);
 }

@@ -5,16 +5,19 @@
 
 #include "absl/strings/str_split.h"
 #include "metrics/families/families.h"
+#include "metrics/queries/entries.h"
+#include "metrics/queries/kinds.h"
 
 namespace recmeter {
 namespace {
 
-constexpr auto kKindNames =
-    std::to_array<std::string_view>({"probability", "logit", "score", "regression", "multiclass", "multilabel"});
+constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"probability", "logit", "score", "regression", "multiclass", "multilabel", "retrieval", "rank"});
 
 std::vector<Metric> ListAll() {
   std::vector<Metric> all;
-  for (const auto family : {CoreMetrics, AdditiveMetrics, PerSegmentMetrics, PerBatchMetrics, SortedWindowMetrics}) {
+  for (const auto family :
+       {CoreMetrics, AdditiveMetrics, PerSegmentMetrics, PerBatchMetrics, SortedWindowMetrics, QueryMetrics}) {
     std::ranges::copy(family(), std::back_inserter(all));
   }
   return all;
@@ -37,7 +40,7 @@ std::vector<Metric> MetricsByName() {
   for (Metric metric : Catalogue()) {
     if (metric.summary.empty()) continue;
     for (const Metric& other : Catalogue()) {
-      if (other.name != metric.name) continue;
+      if (other.name != metric.name || IsOfQueries(other.recipe) != IsOfQueries(metric.recipe)) continue;
       metric.kinds |= other.kinds;
       if (other.scopes != metric.scopes) metric.scopes = Scopes::kBoth;
       if (metric.arguments.empty()) metric.arguments = other.arguments;
@@ -45,6 +48,10 @@ std::vector<Metric> MetricsByName() {
     listed.push_back(metric);
   }
   return listed;
+}
+
+std::string ListedName(const Metric& metric) {
+  return std::string(metric.name) + (IsOfQueries(metric.recipe) && metric.recipe != kQueryCount ? "@k" : "");
 }
 
 std::string_view KindName(TaskKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }

@@ -17,8 +17,12 @@ std::span<const Metric> Catalogue();
 // Whether `name` is the metric's own or one of its aliases.
 bool Selects(std::string_view name, const Metric& metric);
 
-// The first entry of each name that has a summary, with the kinds, scopes and arguments of the others added.
+// The first entry of each name that has a summary, with the kinds, scopes and arguments of the others added. The
+// metrics of queries count as having names of their own.
 std::vector<Metric> MetricsByName();
+
+// The metric's name or, for one of queries, such as "recall@k".
+std::string ListedName(const Metric& metric);
 
 std::string_view KindName(TaskKind kind);
 std::vector<TaskKind> ListKinds(Kinds kinds);

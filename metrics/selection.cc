@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "metrics/arguments.h"
 #include "metrics/catalogue.h"
+#include "metrics/queries/kinds.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 #include "metrics/voiding.h"
@@ -17,6 +18,7 @@ namespace recmeter {
 namespace {
 
 constexpr size_t kMaxValues = size_t{64} * kMaxTasks;  // Of a run.
+constexpr const char* kDefaultCut = "10";
 
 bool IsOfTaskTotals(Recipe recipe) { return recipe >= Recipe::kTaskSums; }
 
@@ -26,7 +28,7 @@ absl::Status Refusal(const Choice& choice, const std::string& why) {
 
 absl::Status UnknownMetric(const Choice& choice) {
   std::string names;
-  for (const Metric& metric : MetricsByName()) names.append(names.empty() ? "" : ", ").append(metric.name);
+  for (const Metric& metric : MetricsByName()) names.append(names.empty() ? "" : ", ").append(ListedName(metric));
   return absl::InvalidArgumentError(absl::StrCat("unknown metric ", Quote(choice.name), "; the metrics are ", names));
 }
 
@@ -60,6 +62,10 @@ absl::Status CheckKeys(const Choice& choice, const std::vector<const Metric*>& m
     if (key == "name" && !known.contains(key)) {
       return Refusal(choice, absl::StrCat("stands for several metrics, which cannot all be called ", Quote(value)));
     }
+    const auto is_namesake = [&](const Metric& one) { return one.name == choice.name && IsOfQueries(one.recipe); };
+    if (key == "k" && !known.contains(key) && std::ranges::any_of(Catalogue(), is_namesake)) {
+      return Refusal(choice, "at k needs the kind retrieval or rank");
+    }
     if (!known.contains(key)) {
       return Refusal(choice, absl::StrCat("has no argument ", Quote(key), "; it has ",
                                           known.empty() ? "none" : absl::StrJoin(known, ", ")));
@@ -81,7 +87,8 @@ class TaskSelector {
       : task_(task), index_(index), keys_(keys), room_(room) {}
 
   absl::Status Add(const std::string& text) {
-    RECMETER_ASSIGN_OR_RETURN(const Choice choice, ParseChoice(text));
+    RECMETER_ASSIGN_OR_RETURN(Choice choice, ParseChoice(text));
+    if (HasQueries(task_.kind) && choice.name == "default") choice.arguments.try_emplace("k", kDefaultCut);
     RECMETER_ASSIGN_OR_RETURN(const std::vector<const Metric*> metrics, Find(choice, task_.kind));
     RECMETER_RETURN_IF_ERROR(CheckKeys(choice, metrics));
     for (const Metric* metric : metrics) {
@@ -91,7 +98,12 @@ class TaskSelector {
       }
       const auto name = choice.arguments.find("name");
       const bool renamed = name != choice.arguments.end() && (metric->name == choice.name || metrics.size() == 1);
-      RECMETER_RETURN_IF_ERROR(Expand(*metric, choice, renamed ? name->second : std::string(metric->name)));
+      RECMETER_RETURN_IF_ERROR(Expand(*metric, choice, renamed ? std::optional(name->second) : std::nullopt));
+    }
+    if (!HasQueries(task_.kind)) return absl::OkStatus();
+    // Whatever is selected, the queries that it leaves out are counted.
+    for (const Metric& metric : Catalogue()) {
+      if (metric.recipe == kQueryCount) RECMETER_RETURN_IF_ERROR(Expand(metric, choice, std::nullopt));
     }
     return absl::OkStatus();
   }
@@ -103,15 +115,19 @@ class TaskSelector {
   }
 
  private:
-  absl::Status Expand(const Metric& metric, const Choice& choice, const std::string& stem) {
+  absl::Status Expand(const Metric& metric, const Choice& choice, const std::optional<std::string>& given_name) {
     RECMETER_ASSIGN_OR_RETURN(Requirement requirement, ApplyArguments(metric, choice));
     Accumulator& accumulator = requirement.accumulator;
     accumulator.task = index_;
     accumulator.kind = task_.kind;
+    if (IsOfQueries(metric.recipe)) RECMETER_RETURN_IF_ERROR(ShareSessions(choice, requirement));
+    const std::string stem = given_name.value_or(std::string(metric.name));
+    const bool shows_cut = !given_name && (choice.has_at || IsOfQueries(metric.recipe)) && accumulator.count > 0;
+    const std::string whole_name = shows_cut ? absl::StrCat(stem, "@", accumulator.count) : stem;
     const uint32_t count = metric.per == Per::kTask ? 1 : metric.per == Per::kClass ? task_.classes : accumulator.count;
     for (uint32_t i = 0; i < count; ++i) {
       if (metric.per == Per::kClass) accumulator.count = static_cast<int32_t>(i);
-      const std::string name = metric.per == Per::kTask ? stem : absl::StrCat(stem, "_", i);
+      const std::string name = metric.per == Per::kTask ? whole_name : absl::StrCat(stem, "_", i);
       for (const Scope scope : {Scope::kWindow, Scope::kLifetime}) {
         if (!metric.Has(scope)) continue;
         const Selected value = {&metric, scope, stem, name, -1, metric.per == Per::kSegment ? i : 0};
@@ -119,6 +135,17 @@ class TaskSelector {
       }
     }
     return absl::OkStatus();
+  }
+
+  // A task has one set of queries.
+  absl::Status ShareSessions(const Choice& choice, Requirement& own) const {
+    own.accumulator.flags &= ~kGlobalIds;  // An evaluation always puts their sessions together.
+    if (task_.kind == kRankKind) own.input = {};
+    const Requirement& first = values_.empty() ? own : values_.front().requirement;
+    if (own.input == first.input && ((own.accumulator.flags ^ first.accumulator.flags) & kJoinsBatches) == 0) {
+      return absl::OkStatus();
+    }
+    return Refusal(choice, "needs the same session and session_ids as the task's other metrics");
   }
 
   absl::Status Keep(const Pending& pending, const Choice& choice) {

@@ -12,6 +12,8 @@
 #include "metrics/accumulator_set.h"
 #include "metrics/catalogue.h"
 #include "metrics/census.h"
+#include "metrics/queries/kinds.h"
+#include "metrics/queries/rows.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 
@@ -41,8 +43,17 @@ std::string ColumnFault(const ColumnView& column, const std::string& name, int64
   return {};
 }
 
-std::string TaskFault(const TaskColumnsView& task, int64_t rows, uint32_t scores) {
-  std::string fault = ColumnFault(task.predictions, "predictions", rows, scores);
+// Whether each row has the numbers of one or more relevant candidates.
+bool HasWholeQueries(const ColumnView& column, int64_t rows) {
+  const size_t bytes = column.bytes.size();
+  const size_t relevant_bytes = kValuesPerRelevant * DtypeBytes(column.dtype);
+  return rows > 0 && bytes > 0 && relevant_bytes > 0 && bytes % rows == 0 && bytes / rows % relevant_bytes == 0;
+}
+
+std::string TaskFault(const TaskColumnsView& task, int64_t rows, const TaskPlan& plan) {
+  std::string fault = plan.kind == kRetrievalKind && HasWholeQueries(task.predictions, rows)
+                          ? ""
+                          : ColumnFault(task.predictions, "predictions", rows, plan.Scores());
   if (fault.empty()) fault = ColumnFault(task.labels, "labels", rows);
   if (fault.empty() && task.weights.has_value()) fault = ColumnFault(*task.weights, "weights", rows);
   return fault;
@@ -102,7 +113,7 @@ absl::Status CheckClasses(const TaskPlan& task) {
 constexpr const char* kMaskRule = "a mask is a whole number from 0 to 2^24 - 1";
 
 const char* LabelRule(TaskKind kind) {
-  if (kind == TaskKind::kRegression) return "a label is finite";
+  if (kind == TaskKind::kRegression || HasQueries(kind)) return "a label is finite";
   if (kind == TaskKind::kMulticlass) return "a label is the number of a class, counted from 0";
   return kind == TaskKind::kMultilabel ? kMaskRule : "a label lies in [0, 1]";
 }
@@ -110,6 +121,7 @@ const char* LabelRule(TaskKind kind) {
 const char* PredictionRule(TaskKind kind) {
   if (kind == TaskKind::kRegression) return "a prediction is finite";
   if (kind == TaskKind::kMultilabel) return kMaskRule;
+  if (kind == kRankKind) return "a rank is a whole number from 1, or infinite";
   if (kind == TaskKind::kProbability)
     return "a probability lies in [0, 1], and other scores need the kind logit or score";
   return kind == TaskKind::kLogit ? "a logit is finite" : "a score is any number but NaN";
@@ -143,10 +155,12 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
     ReadRows(plan, task, first, count, {predictions.data(), labels.data(), weights.data()});
     for (int64_t i = 0; i < count; ++i) {
       Row row{predictions[i], labels[i], weights[i]};
-      const RowState state = Classify(kind, row);
+      const RowState state = Classify(KindOfRows(kind), row);
       if (state == RowState::kCounts || state == RowState::kMasked) continue;
       if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
-      if (kind == TaskKind::kProbability) ReadFloats(task.predictions, first + i, 1, &row.prediction);  // Not folded.
+      if (kind == TaskKind::kProbability || kind == kRankKind) {
+        ReadFloats(task.predictions, first + i, 1, &row.prediction);  // As it was sent.
+      }
       return InvalidRow{first + i, RowFault(kind, row, state)};
     }
   }
@@ -164,7 +178,7 @@ void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& co
     for (size_t task = 0; task < plan.tasks.size() && std::cmp_less(present.count(), count); ++task) {
       ReadWholeRows(plan.tasks[task], batch.tasks[task], first, count, rows.data());
       for (int64_t i = 0; i < count; ++i) {
-        if (StandingOf(plan.tasks[task].kind, rows[i]) != Standing::kAbsent) present[i] = true;
+        if (StandingOf(KindOfRows(plan.tasks[task].kind), rows[i]) != Standing::kAbsent) present[i] = true;
       }
     }
     ReadKeys(column, first, count, keys.data());
@@ -215,7 +229,7 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
                         batch.tasks.size(), plan.tasks.size()));
   }
   for (size_t task = 0; task < batch.tasks.size(); ++task) {
-    const std::string fault = TaskFault(batch.tasks[task], batch.rows, plan.tasks[task].Scores());
+    const std::string fault = TaskFault(batch.tasks[task], batch.rows, plan.tasks[task]);
     if (!fault.empty()) return absl::InvalidArgumentError(absl::StrCat(TaskPlace(task, task_names), ": ", fault));
   }
   RECMETER_RETURN_IF_ERROR(CheckInputs(plan, batch));

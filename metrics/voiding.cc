@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "metrics/queries/kinds.h"
 
 namespace recmeter {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::array kFaults = {Standing::kBadWeight, Standing::kNoPrediction, S
                                 Standing::kGradedLabel, Standing::kBadLabel};
 
 bool Harms(Standing fault, const Accumulator* accumulator) {
-  if (accumulator == nullptr) return true;
+  if (accumulator == nullptr || IsOfQueries(accumulator->recipe)) return true;
   if (accumulator->recipe == Recipe::kLabelMean || accumulator->recipe == Recipe::kInputMean) return false;
   if (FamilyOf(accumulator->recipe) == Family::kAdditive && accumulator->input >= 0) {
     return fault == Standing::kBadWeight && (accumulator->flags & kWeighted) != 0;
@@ -40,6 +41,11 @@ Diagnosis Diagnose(TaskKind kind, Standing fault) {
               R"(the model may have diverged, and on_invalid="ignore" skips such rows)"};
     case Standing::kWildPrediction:
       if (kind == TaskKind::kMultilabel) return {"a prediction that is no bit mask", kMaskCure};
+      if (kind == kRankKind) {
+        return {"a rank that is not a whole number from 1",
+                "the best rank is 1, and an item that was not retrieved has the rank inf"};
+      }
+      if (kind == kRetrievalKind) return {"a count of candidates that is none", "send whole numbers"};
       return {"a prediction outside [0, 1]", R"(use kind="logit" for logits, or kind="score" for other scores)"};
     case Standing::kGradedLabel:
       return {
@@ -67,7 +73,10 @@ std::optional<Undefined> WhyVoid(const Plan& plan, size_t task, const Census& ce
     invalid += census[fault];
     if (!commonest || census[fault] > census[*commonest]) commonest = fault;
   }
-  if (!commonest || invalid <= rows / kRowsPerToleratedFault) return std::nullopt;
+  // Ranks that count from 0 are all wrong, however few of them are 0.
+  const bool has_wild_ranks = plan.tasks[task].kind == kRankKind && census[Standing::kWildPrediction] > 0;
+  if (!commonest || (invalid <= rows / kRowsPerToleratedFault && !has_wild_ranks)) return std::nullopt;
+  if (has_wild_ranks) commonest = Standing::kWildPrediction;
   const auto share = [&](int64_t count) {
     return absl::StrFormat("%.3g%%", 100.0 * static_cast<double>(count) / static_cast<double>(rows));
   };

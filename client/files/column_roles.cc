@@ -182,7 +182,8 @@ absl::StatusOr<std::vector<size_t>> FindClassScores(const Names& columns, size_t
   return Refusal("column %s is one more than %d classes have; raise --classes", Quoted(columns[*surplus]), classes);
 }
 
-absl::StatusOr<TaskRoles> CheckTask(const FoundTask& task, const Names& columns, const ColumnChoices& flags) {
+absl::StatusOr<TaskRoles> CheckTask(FoundTask task, const Names& columns, const ColumnChoices& flags) {
+  if (task.columns[kLabel].empty() && flags.has_ranks(task.name)) task.columns[kLabel] = task.columns[kPrediction];
   const std::optional<uint32_t> classes = flags.classes_of(task.name);
   for (const std::vector<size_t>& found : task.columns) CLIENT_RETURN_IF_ERROR(CheckSingle(columns, found));
   for (const size_t role : {kPrediction, kLabel}) {

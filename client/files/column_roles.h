@@ -42,6 +42,8 @@ struct ColumnChoices {
   std::vector<std::string> positive_labels;
   // The classes of a multiclass task, or 0 if the user has not said how many. Nothing for a task of another kind.
   std::function<std::optional<uint32_t>(const std::string& task)> classes_of = [](auto&) { return std::nullopt; };
+  // Ranks need no labels: being above 0, they serve as their own.
+  std::function<bool(const std::string& task)> has_ranks = [](auto&) { return false; };
   // A column of the file itself hides one of these that has its name.
   std::vector<PartitionColumn> partition;
 };

@@ -9,6 +9,7 @@
 #include "metrics/census.h"
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/metric.h"
+#include "metrics/queries/kinds.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::kept {
@@ -129,7 +130,7 @@ void Collector::Copy(const BatchView& part, int64_t first, int64_t count, int64_
         case Role::kRankKeys:
           ReadRows(plan_.tasks[name.index], part.tasks[name.index], first + done, some, read);
           cpu::ConvertRows(
-              plan_.tasks[name.index].kind, read, some,
+              KindOfRows(plan_.tasks[name.index].kind), read, some,
               {pages->As<uint32_t>() + to + done, Values<Outcome>(Role::kOutcomes, name.index) + to + done});
           break;
         case Role::kOutcomes:

@@ -16,6 +16,10 @@ inline constexpr int64_t kMostNameBytes = 1 << 16;
 // With the numbers of recmeter.v1.Dtype.
 enum class Dtype : uint8_t { kAbsent, kFloat32, kFloat16, kBfloat16, kFloat64, kUint8, kInt32, kInt64 };
 
+// The bits above these in the dtype of predictions, unless they are 0, are a number n which overrides the schema: a row
+// has 3 << (n - 1) values. So the queries of a retrieval task take the room that their batch needs.
+inline constexpr int kDtypeBits = 3;
+
 // 0 for a column that is absent, and for a number that is no dtype.
 int64_t BytesOf(Dtype dtype);
 
@@ -57,7 +61,8 @@ struct Target {
 
 struct Column {
   Dtype dtype = Dtype::kAbsent;
-  int64_t offset = 0;  // From the start of the record.
+  uint8_t width_bits = 0;  // See kDtypeBits.
+  int64_t offset = 0;      // From the start of the record.
   int64_t row_bytes = 0;
 };
 

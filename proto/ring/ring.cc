@@ -121,7 +121,9 @@ void Ring::Publish(uint64_t sequence, int64_t offset, int64_t step, int64_t step
   Store(record.ordinal, form.target.ordinal);
   Store<int64_t>(record.name_bytes, std::ssize(form.target.name));
   std::byte* text = data_ + offset + sizeof(RecordHeader);
-  for (const Column& column : form.columns) *text++ = static_cast<std::byte>(column.dtype);
+  for (const Column& column : form.columns) {
+    *text++ = static_cast<std::byte>(static_cast<int>(column.dtype) | column.width_bits << kDtypeBits);
+  }
   form.target.name.copy(reinterpret_cast<char*>(text), form.target.name.size());
   Store(record.sequence, sequence);
   header().published = sequence;

@@ -1,5 +1,6 @@
 // The tags of every stored field. None may ever change its meaning or its type.
 
+#include "metrics/queries/kinds.h"
 #include "server/journal/metric_fields.h"
 
 namespace recmeter::server {
@@ -96,7 +97,7 @@ absl::StatusOr<RunDescription> DecodeDescription(std::string_view bytes) {
   absl::StatusOr<RunDescription> run = DecodeFields<RunDescription>(bytes);
   if (!run.ok()) return run;
   for (const TaskConfig& task : run->config.tasks) {
-    if (task.kind > TaskKind::kMultilabel) return MalformedRecord("a task has an unknown kind");
+    if (task.kind > kRankKind) return MalformedRecord("a task has an unknown kind");
   }
   return run;
 }

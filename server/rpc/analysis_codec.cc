@@ -11,7 +11,7 @@ constexpr uint32_t kDefaultBuckets = 100;
 constexpr uint32_t kMaxBuckets = 10'000;
 
 void EncodeMetric(const Metric& metric, v1::MetricInfo& out) {
-  out.set_name(std::string(metric.name));
+  out.set_name(ListedName(metric));
   out.set_summary(std::string(metric.summary));
   out.set_family(std::string(FamilyName(FamilyOf(metric.recipe))));
   out.set_window(metric.Has(Scope::kWindow));

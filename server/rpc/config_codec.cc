@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "metrics/queries/kinds.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
 #include "server/rpc/codec.h"
@@ -11,7 +12,7 @@ absl::StatusOr<TaskKind> DecodeKind(const v1::TaskConfig& task) {
     return absl::InvalidArgumentError(
         absl::StrCat("task ", Quote(task.name()), ": this daemon knows no kind ", static_cast<int>(task.kind())));
   }
-  static_assert(v1::TaskKind_MAX == static_cast<int>(TaskKind::kMultilabel) + 1, "The kinds are in the same order");
+  static_assert(v1::TaskKind_MAX == static_cast<int>(kRankKind) + 1, "The kinds are in the same order");
   return task.kind() == v1::TASK_KIND_UNSPECIFIED ? TaskKind::kProbability : static_cast<TaskKind>(task.kind() - 1);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/queries/layer.h"
 #include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
@@ -52,7 +53,7 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
   }
   if (open.store) return Feed(*open.store, open.collector, open.has_ids, parts);
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store,
-                            runtime_.NoteFault(runtime_.engine().OpenEvaluation(schema->plan())));
+                            runtime_.NoteFault(OpenEvaluationOn(runtime_.engine(), schema->plan())));
   auto collector = std::make_unique<kept::Collector>(schema->plan(), has_ids);
   RECMETER_RETURN_IF_ERROR(Feed(*store, collector, has_ids, parts));
   open.schema = std::move(schema);

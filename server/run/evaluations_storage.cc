@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "metrics/ledger.h"
+#include "metrics/queries/layer.h"
 #include "metrics/status_macros.h"
 #include "server/run/evaluations.h"
 
@@ -148,7 +149,7 @@ absl::Status Evaluations::Wake(Open& open) {
   if (open.store || open.rows == 0) return absl::OkStatus();
   const Plan& plan = open.schema->plan();
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Evaluation> store,
-                            runtime_.NoteFault(runtime_.engine().OpenEvaluation(plan)));
+                            runtime_.NoteFault(OpenEvaluationOn(runtime_.engine(), plan)));
   auto collector = std::make_unique<kept::Collector>(plan, open.has_ids);
   int64_t rows = 0;
   const auto read = [&](uint64_t /*segment*/, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {

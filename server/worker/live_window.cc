@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/queries/layer.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::server {
@@ -21,7 +22,7 @@ constexpr Duration kPollFor = std::chrono::seconds(1);
 
 absl::Status LiveWindow::Open(const Plan& plan) {
   RECMETER_ASSIGN_OR_RETURN(std::unique_ptr<Window> window,
-                            runtime_.Allocate([&] { return runtime_.engine().OpenWindow(plan); }));
+                            runtime_.Allocate([&] { return OpenWindowOn(runtime_.engine(), plan); }));
   if (parked_) RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return parked_->Restore(*window); }));
   parked_.reset();
   window_ = std::move(window);

@@ -49,7 +49,7 @@ def test_metrics_lists_the_daemons_catalogue(cli, offline_cli):
     table = offline_cli.run("metrics").stdout
     rows = {line.split()[0]: line.split()[1:3] for line in table.splitlines() if line[:1].isalpha()}
     assert by_name.keys() <= rows.keys()
-    assert (rows["auc"], rows["rauc"]) == (["PLS---", "both"], ["plsr--", "window"])
+    assert (rows["auc"], rows["rauc"]) == (["PLS-----", "both"], ["plsr----", "window"])
     assert ":threshold=0.5" in table
     offline_cli.run("metrics", "--server", offline_cli.environment["RECMETER_SERVER"], code=3)
 

@@ -19,15 +19,20 @@ namespace {
 absl::StatusOr<ColumnChoices> ColumnsFor(const Arguments& arguments, const Client& client,
                                          const v1::RunInfo& existing) {
   ColumnChoices columns = arguments.columns;
-  columns.classes_of = [choices = arguments.task_choices, config = existing.config()](const std::string& name) {
+  const auto config_of = [choices = arguments.task_choices, config = existing.config()](const std::string& name) {
     v1::TaskConfig task;
     task.set_name(name);
     for (const v1::TaskConfig& known : config.tasks()) {
       if (NormalName(known.name()) == NormalName(name)) task = known;
     }
     choices.ApplyTo(task);
+    return task;
+  };
+  columns.classes_of = [config_of](const std::string& name) {
+    const v1::TaskConfig task = config_of(name);
     return task.kind() == v1::TASK_KIND_MULTICLASS ? std::optional(task.classes()) : std::nullopt;
   };
+  columns.has_ranks = [config_of](const std::string& name) { return config_of(name).kind() == v1::TASK_KIND_RANK; };
   // The catalogue says which inputs the metrics need.
   const bool needs_catalogue = !existing.has_config() && !arguments.task_choices.metrics.empty();
   CLIENT_ASSIGN_OR_RETURN(catalogue, needs_catalogue ? client.ListMetrics() : std::vector<v1::MetricInfo>());

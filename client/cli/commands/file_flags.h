@@ -18,7 +18,8 @@ namespace recmeter::client {
 inline constexpr const char* kFileHelp =
     "A file has the columns prediction, label and optionally weight, or TASK_prediction and so on.\n"
     "For other names: --prediction-column score --label-column clicked\n"
-    "A multiclass task has prediction_0, prediction_1 and so on. A metric's input is the column of that name.\n\n";
+    "A multiclass task has prediction_0, prediction_1 and so on. A metric's input is the column of that name.\n"
+    "A retrieval task has a row for each candidate, and its query in session_id. A rank task needs no label.\n\n";
 
 // Adds an option that may be repeated. `store` gets each value's task, which is empty without "TASK=", and the rest.
 inline CLI::Option* AddPerTask(CLI::App& app, const std::string& name, const std::string& help,

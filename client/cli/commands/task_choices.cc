@@ -1,6 +1,7 @@
 #include "client/cli/commands/task_choices.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
@@ -52,7 +53,8 @@ std::string ValueOf(const v1::ArgumentInfo& argument, const std::vector<std::str
   return argument.default_value();
 }
 
-bool Selects(const std::string& name, const v1::MetricInfo& metric) {
+bool Selects(const std::string& selection, const v1::MetricInfo& metric) {
+  const std::string name = selection.substr(0, selection.find_first_of("@:"));
   return metric.name() == name || std::count(metric.selected_by().begin(), metric.selected_by().end(), name) > 0;
 }
 
@@ -70,6 +72,19 @@ void AddInputs(const std::string& selection, std::span<const v1::MetricInfo> cat
       input.integer |= session || metric.family() == "per segment";
     }
   }
+}
+
+// What the flags make of each task that they name, and of any other.
+std::vector<v1::TaskConfig> ChosenTasks(const TaskChoices& choices) {
+  std::set<std::string> names = {""};
+  for (const auto& [name, kind] : choices.kinds) names.insert(name);
+  for (const auto& [name, selections] : choices.metrics) names.insert(name);
+  std::vector<v1::TaskConfig> tasks;
+  for (const std::string& name : names) {
+    tasks.emplace_back().set_name(name);
+    choices.ApplyTo(tasks.back());
+  }
+  return tasks;
 }
 
 }  // namespace
@@ -90,7 +105,7 @@ void TaskChoices::SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue
   for (auto& [task, selections] : metrics) {
     for (std::string& selection : selections) {
       const auto has_sessions = [&](const v1::MetricInfo& metric) {
-        return Selects(selection.substr(0, selection.find(':')), metric) &&
+        return Selects(selection, metric) &&
                std::any_of(metric.arguments().begin(), metric.arguments().end(),
                            [](const v1::ArgumentInfo& argument) { return argument.name() == "session_ids"; });
       };
@@ -137,8 +152,17 @@ std::vector<InputChoice> TaskChoices::Inputs(std::span<const v1::MetricInfo> cat
       by_name[std::string(name)] = {.integer = true, .segment_by = true};
     }
   }
-  for (const auto& [task, selections] : metrics) {
-    for (const std::string& selection : selections) AddInputs(selection, catalogue, by_name);
+  v1::ArgumentInfo session;
+  session.set_name("session");
+  session.set_default_value("session_id");
+  for (const v1::TaskConfig& task : ChosenTasks(*this)) {
+    if (task.kind() == v1::TASK_KIND_RETRIEVAL) {
+      const std::string first = task.metrics().empty() ? "" : task.metrics(0).name();
+      InputChoice& input = by_name[ValueOf(session, absl::StrSplit(first, ':'))];
+      input.session = input.integer = true;
+    } else if (task.kind() != v1::TASK_KIND_RANK) {
+      for (const v1::MetricConfig& metric : task.metrics()) AddInputs(metric.name(), catalogue, by_name);
+    }
   }
   std::vector<InputChoice> inputs;
   for (auto& [name, input] : by_name) inputs.emplace_back(input).name = name;

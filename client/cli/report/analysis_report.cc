@@ -18,7 +18,7 @@ namespace recmeter::client {
 namespace {
 
 // From TASK_KIND_PROBABILITY on.
-constexpr std::string_view kKindLetters = "plsrcm";
+constexpr std::string_view kKindLetters = "plsrcmqk";
 static_assert(kKindLetters.size() == v1::TaskKind_MAX);
 
 std::string KindLetters(const v1::MetricInfo& metric) {

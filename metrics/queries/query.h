@@ -1,0 +1,49 @@
+#pragma once
+
+// What each metric makes of one query. Where candidates tie, that is its mean over all their orders.
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "metrics/accumulator.h"
+
+namespace recmeter {
+
+// A relevant candidate, and where it stands among all those of its query.
+struct Relevant {
+  double higher;     // How many have a higher score. Infinite if it was not retrieved at all.
+  double tied;       // How many have the same, itself included.
+  double relevance;  // Above 0, and finite.
+};
+
+// One object serves query after query, and keeps its memory.
+class Query {
+ public:
+  void Assign(std::span<const Relevant> items);
+
+  // What the query adds to an accumulator of kinds.h.
+  Sums Terms(const Accumulator& accumulator, double weight) const;
+
+ private:
+  // The candidates of one score, of which `count` are relevant: the items from `first` on.
+  struct Tie {
+    double higher;
+    double size;
+    size_t first;
+    size_t count;
+  };
+
+  // `cut` is the last place that counts, and may be infinite.
+  double HitChance(double cut) const;
+  double ReciprocalRank(double cut) const;
+  double AveragePrecision(double cut) const;
+  double Hits(double cut) const;
+  double Ndcg(double cut, bool exponential) const;
+
+  std::vector<Relevant> items_;  // From the highest score down.
+  std::vector<Tie> ties_;
+  std::vector<double> grades_;  // From the highest relevance down.
+};
+
+}  // namespace recmeter

@@ -1,0 +1,61 @@
+#include "metrics/queries/rows.h"
+
+#include <cmath>
+
+#include "metrics/queries/kinds.h"
+
+namespace recmeter {
+namespace {
+
+constexpr float kSoundStandIn = 0.0F;
+constexpr float kWildStandIn = -1.0F;
+
+int64_t ValueCount(const ColumnView& column) {
+  return static_cast<int64_t>(column.bytes.size() / DtypeBytes(column.dtype));
+}
+
+bool IsCountFrom(double least, double value) { return value >= least && value <= 0x1p53 && value == std::floor(value); }
+
+}  // namespace
+
+QueryRows::QueryRows(TaskKind kind, const TaskColumnsView& columns)
+    : columns_(columns),
+      are_ranks_(kind == kRankKind),
+      width_(ValueCount(columns.predictions) / ValueCount(columns.labels)),
+      values_(width_) {}
+
+const QueryRow& QueryRows::Read(int64_t row) {
+  Row& stand_in = row_.stand_in;
+  stand_in.weight = 1.0F;
+  if (columns_.weights) ReadFloats(*columns_.weights, row, 1, &stand_in.weight);
+  ReadFloats(columns_.labels, row, 1, &row_.relevance);
+  ReadFloats(columns_.predictions, row * width_, width_, values_.data());
+  row_.score = values_.front();
+  row_.items.clear();
+  stand_in.label = IsMissingLabel(kRetrievalKind, row_.relevance) ? NAN
+                   : std::isinf(row_.relevance) && !are_ranks_    ? INFINITY
+                                                                  : 0.0F;
+  stand_in.prediction = std::isnan(row_.score) ? NAN : are_ranks_ ? ReadRank() : ReadItems();
+  return row_;
+}
+
+float QueryRows::ReadRank() {
+  const double rank = row_.score;
+  if (!IsCountFrom(1, rank) && rank != HUGE_VAL) return kWildStandIn;
+  if (row_.relevance > 0) row_.items.push_back({.higher = rank - 1, .tied = 1, .relevance = 1});
+  return kSoundStandIn;
+}
+
+float QueryRows::ReadItems() {
+  for (size_t i = 0; i + kValuesPerRelevant <= values_.size(); i += kValuesPerRelevant) {
+    const Relevant item = {
+        .higher = values_[i], .tied = values_[i + 1], .relevance = static_cast<float>(values_[i + 2])};
+    if (!(item.relevance > 0)) continue;
+    if (!IsCountFrom(0, item.higher) || !IsCountFrom(1, item.tied)) return kWildStandIn;
+    if (std::isinf(item.relevance)) row_.stand_in.label += INFINITY;  // One that is missing stays so.
+    row_.items.push_back(item);
+  }
+  return kSoundStandIn;
+}
+
+}  // namespace recmeter

@@ -1,0 +1,47 @@
+#pragma once
+
+// Reading the columns of a task that has queries. TaskKind in run.proto says what they hold.
+
+#include <cstdint>
+#include <vector>
+
+#include "metrics/batch.h"
+#include "metrics/queries/query.h"
+#include "metrics/row.h"
+
+namespace recmeter {
+
+inline constexpr size_t kValuesPerRelevant = 3;
+
+struct QueryRow {
+  Row stand_in;  // Of KindOfRows.
+  // A candidate has these two, and a whole query its `items`.
+  double score;
+  float relevance;
+  std::vector<Relevant> items;
+};
+
+// The columns have passed CheckShape, and have rows.
+class QueryRows {
+ public:
+  QueryRows(TaskKind kind, const TaskColumnsView& columns);
+
+  // Whether each row is one candidate of a session. Otherwise it is a whole query.
+  bool are_candidates() const { return !are_ranks_ && width_ == 1; }
+
+  // It lasts until the next call.
+  const QueryRow& Read(int64_t row);
+
+ private:
+  // Each returns the stand-in's prediction.
+  float ReadRank();
+  float ReadItems();
+
+  const TaskColumnsView& columns_;
+  const bool are_ranks_;
+  const int64_t width_;
+  std::vector<double> values_;
+  QueryRow row_{};
+};
+
+}  // namespace recmeter

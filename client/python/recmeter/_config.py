@@ -14,7 +14,7 @@ import numpy as np
 
 from recmeter._selections import segment_inputs
 
-Kind = Literal["probability", "logit", "score", "regression", "multiclass", "multilabel"]
+Kind = Literal["probability", "logit", "score", "regression", "multiclass", "multilabel", "retrieval", "rank"]
 OnInvalid = Literal["void", "ignore", "reject"]
 OnFull = Literal["drop", "block"]
 Label = str | float | bool

@@ -23,7 +23,7 @@ _idle: list[tuple[str, Run]] = []  # With their options, the least recently used
 
 def evaluate(
     predictions: Columns,
-    labels: Columns,
+    labels: Columns | None = None,
     weights: Columns | None = None,
     *,
     grouping_keys: Array | None = None,

@@ -45,7 +45,7 @@ class Evaluation:
     def update(
         self,
         predictions: Columns,
-        labels: Columns,
+        labels: Columns | None = None,
         weights: Columns | None = None,
         *,
         grouping_keys: Array | None = None,

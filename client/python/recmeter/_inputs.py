@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,6 +18,8 @@ Array: TypeAlias = Any
 Columns: TypeAlias = Array | Mapping[str, Array]
 Arguments: TypeAlias = tuple[Columns, Columns, Columns | None, Array | None, Mapping[str, Array] | None, Array | None]
 """Predictions, labels, weights, grouping keys, named inputs and example ids."""
+
+_DTYPE_BITS = 3  # See proto/ring/record.h.
 
 # For each NumPy or PyTorch dtype: the dtype on the wire, and the one in which to write it there.
 _INTEGERS = {
@@ -151,7 +154,10 @@ class Batch:
             wire_type = _wire_type(array.dtype, is_key)
         if wire_type is None:
             raise TypeError(_describe_wrong_dtype(what, array, is_key))
-        shape, width = tuple(array.shape), self._widths[column]
+        shape, width, code = tuple(array.shape), self._widths[column], wire_type[0]
+        if column in self._schema.retrieval_columns and math.prod(shape[1:]) > 1:  # As _queries.py has made it.
+            width = shape[1]
+            code = bytes([code[0] | (width // 3).bit_length() << _DTYPE_BITS])
         axis = (
             _find_row_axis(what, shape, columns) if width == 1 else _find_scored_row_axis(what, shape, columns, width)
         )
@@ -174,7 +180,7 @@ class Batch:
                 array = _arrays.zero_unless(present, array, self.gpu)
             else:
                 return self._block(what, _arrays.nan_unless(present, array, self.gpu), column, columns)
-        self._dtypes[column : column + columns] = wire_type[0] * columns
+        self._dtypes[column : column + columns] = code * columns
         return Block(column, [array], wire_type[1], axis)
 
     def _hash_text(self, what: str, array: Any, present: Any, column: int) -> Any:

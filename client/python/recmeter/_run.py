@@ -183,7 +183,7 @@ class Run(Copyable):
     def update(
         self,
         predictions: Columns,
-        labels: Columns,
+        labels: Columns | None = None,
         weights: Columns | None = None,
         *,
         grouping_keys: Array | None = None,
@@ -193,8 +193,9 @@ class Run(Copyable):
         """Adds a batch, without waiting for the GPU or the network while the ring has room for it.
 
         Predictions, labels and weights are each [tasks, rows], a dict by task or, with one task, [rows] or [rows, 1].
-        The predictions of a multiclass task have a last dimension of classes. Grouping keys are [rows] integers or
-        texts.
+        The predictions of a multiclass task have a last dimension of classes. A retrieval task takes scores and
+        relevance as [queries, candidates], and waits for a GPU that has them. A rank task takes ranks from 1, and needs
+        no labels. Grouping keys are [rows] integers or texts.
         `inputs` has a [rows] array for each name that the run's metrics or `segment_by` give. `step` defaults to one
         more than before, starting at 1.
 

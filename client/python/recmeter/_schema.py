@@ -3,7 +3,7 @@
 import enum
 
 from recmeter._config import RunConfig
-from recmeter._selections import inputs_of, segment_inputs
+from recmeter._selections import inputs_of, segment_inputs, session_of
 
 
 class Dtype(enum.IntEnum):
@@ -21,7 +21,16 @@ class Dtype(enum.IntEnum):
 class Schema:
     def __init__(self, config: RunConfig) -> None:
         self.tasks = tuple(task.name for task in config.tasks)
-        self.inputs = inputs_of((text for task in config.tasks for text in task.metrics or ()), config.segment_by)
+        self.query_sessions = {
+            task.name: session_of(task.metrics) if task.kind == "retrieval" else None
+            for task in config.tasks
+            if task.kind in ("retrieval", "rank")
+        }
+        """By task that has queries: the input that tells them apart in flat rows, if it can have those."""
+        others = [text for task in config.tasks if task.name not in self.query_sessions for text in task.metrics or ()]
+        self.inputs_of_others = {info.name for info in inputs_of(others, config.segment_by)}
+        self.inputs = inputs_of(others, config.segment_by, filter(None, self.query_sessions.values()))
+        self.retrieval_columns = {index for index, task in enumerate(config.tasks) if task.kind == "retrieval"}
         self.key_column = 3 * len(self.tasks)
         self.id_column = self.key_column + 1
         self.input_columns = {info.name: self.id_column + 1 + index for index, info in enumerate(self.inputs)}

@@ -36,8 +36,15 @@ def metric(name: str, /, **arguments: str | float | bool) -> str:
 
 def parse(selection: str) -> tuple[str, dict[str, str]]:
     """Returns the metric's name and its arguments. It is for the daemon to say whether they are valid."""
-    name, *arguments = selection.split(":")
-    return name, {key: unquote(value) for key, _, value in (argument.partition("=") for argument in arguments)}
+    head, *arguments = selection.split(":")
+    name, at, k = head.partition("@")
+    named = {key: unquote(value) for key, _, value in (argument.partition("=") for argument in arguments)}
+    return name, {"k": k, "name": head, **named} if at else named
+
+
+def session_of(selections: Iterable[str] | None) -> str:
+    """Returns the input that has the queries of a retrieval task's flat rows."""
+    return parse(next(iter(selections or ()), ""))[1].get("session", _DEFAULT_SESSION)
 
 
 def segment_inputs(segment_by: str | Iterable[str] | None) -> set[str]:
@@ -46,9 +53,12 @@ def segment_inputs(segment_by: str | Iterable[str] | None) -> set[str]:
     return {name for column in columns for name in column.split("*")}
 
 
-def inputs_of(selections: Iterable[str], segment_by: str | Iterable[str] | None = None) -> tuple[InputInfo, ...]:
-    """Returns what a run with these selections needs, in the order of the names."""
+def inputs_of(
+    selections: Iterable[str], segment_by: str | Iterable[str] | None = None, sessions: Iterable[str] = ()
+) -> tuple[InputInfo, ...]:
+    """Returns what a run with these selections and further sessions needs, in the order of the names."""
     uses = [InputInfo(name, integer=True, session=False) for name in segment_inputs(segment_by)]
+    uses += [InputInfo(name, integer=True, session=True) for name in sessions]
     for name, arguments in map(parse, selections):
         if session := arguments.get("session", name in _PER_SESSION and _DEFAULT_SESSION):
             uses.append(InputInfo(session, integer=True, session=True))

@@ -15,6 +15,7 @@ from recmeter._config import OnFull, check_integer
 from recmeter._core import DEFAULT_STEP, FULL, REFUSED, TRAINING, Form, Ring, Target, library
 from recmeter._errors import RecmeterError, Reporter
 from recmeter._inputs import Arguments, Batch
+from recmeter._queries import to_rows
 from recmeter._swaps import refuse_swapped
 from recmeter._text_keys import name_segments
 
@@ -70,6 +71,8 @@ class Writer:
             step = DEFAULT_STEP
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
+        if self._ring.schema.query_sessions:
+            arguments = to_rows(self._ring.schema, arguments)
         direct = self._copier.direct if self._copier else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:

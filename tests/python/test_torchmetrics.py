@@ -77,6 +77,9 @@ def test_ordinary_mistakes_are_named(logged):
         GroupedAUROC().update(p, y)
     with pytest.raises(ValueError, match=r"shape \[2, 3\], but the labels have \[3, 2\]"):
         AUROC().update(torch.rand(2, 3), torch.ones(3, 2))
+    with pytest.raises(TypeError, match="labels has a mask"):
+        AUROC().update(p, np.ma.masked_equal(Y, 0))
+    assert AUROC()(2**25 + torch.arange(4), torch.tensor([0, 0, 1, 1])) == 1
     entropy = NormalizedEntropy(sync_on_compute=False)
     entropy.update(p.logit(), y)
     assert entropy.compute().isnan()

@@ -230,6 +230,10 @@ def rank_with_computations(rank, classes, store):
     want, got = ([[each.value for each in metric.compute()] for metric in metrics] for metrics in (theirs, ours))
     assert [len(each) for each in got[:4]] == ([2, 0, 0, 0] if rank else [2, 2, 1, 4])
     torch.testing.assert_close(got, want + 3 * want[:1], rtol=1e-5, atol=0, check_dtype=False)
+    for metric in (theirs[0], ours[0]):
+        metric.reset()
+        metric.update(**rows)
+    torch.testing.assert_close(ours[0].compute()[0].value, theirs[0].compute()[0].value, rtol=1e-5, atol=0)
     dist.barrier()
     dist.destroy_process_group()
 

@@ -71,9 +71,15 @@ class RecmeterCallback(_Callback):
 
     def on_train_start(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
         token, self._token, self._is_training = self._token, {}, True
+        if trainer.global_step == 0:
+            return
+        if not token:
+            warn(
+                f"the metrics begin empty at step {trainer.global_step}: no daemon has kept those of the earlier steps"
+            )
+            return
         try:
-            if token and trainer.global_step > 0:
-                self._open.load_state_dict(token)
+            self._open.load_state_dict(token)
         except (RecmeterError, ValueError) as error:
             warn(f"the metrics do not continue from the checkpoint: {error}")
 
@@ -129,7 +135,7 @@ class RecmeterCallback(_Callback):
         return self.run
 
     def _log(self, trainer: "Trainer", snapshot: Snapshot | None) -> None:
-        if snapshot is None or snapshot.step is None or snapshot.sequence == self._logged_sequence:
+        if snapshot is None or not snapshot.rows or snapshot.sequence == self._logged_sequence:
             return
         self._logged_sequence = snapshot.sequence
         values = {key: value for key, value in snapshot.flat("train/").items() if not math.isnan(value)}

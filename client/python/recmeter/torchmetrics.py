@@ -7,6 +7,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -69,8 +70,8 @@ class Selection(torchmetrics.Metric):
             raise ValueError(f"inputs lacks {sorted(missing)}, which {self._value_name} needs")
         if self._needs_keys and grouping_keys is None:
             raise ValueError(f"{self._value_name} needs grouping_keys")
-        target = torch.as_tensor(target)
         given = {"predictions": preds, "labels": target, "weights": weights, "grouping_keys": grouping_keys}
+        target = torch.as_tensor(target)
         given |= {column: (inputs or {})[name] for name, column in self._inputs.items()}
         if weights is None:
             given["weights"] = torch.ones_like(target, dtype=torch.float32)
@@ -78,12 +79,14 @@ class Selection(torchmetrics.Metric):
         for column, values in given.items():
             if values is None:
                 continue
+            if isinstance(values, torch.masked.MaskedTensor | np.ma.MaskedArray):
+                raise TypeError(f"{column} has a mask, which a Metric cannot hold; give those rows a weight of 0")
             tensor = torch.as_tensor(values)
             has_classes = column == "predictions" and self._options["kind"] == "multiclass"
             if not _lines_up(tensor.shape[:-1] if has_classes else tensor.shape, target.shape):
                 raise ValueError(f"{column} has shape {list(tensor.shape)}, but the labels have {list(target.shape)}")
             # Every backend can gather these dtypes.
-            widest = torch.float32 if tensor.is_floating_point() or column in self._columns[:3] else torch.int64
+            widest = torch.float32 if tensor.is_floating_point() or column in ("labels", "weights") else torch.int64
             copy = tensor.detach().to(torch.promote_types(tensor.dtype, widest), copy=True)
             copies[column] = copy.reshape(rows, tensor.shape[-1]) if has_classes else copy.reshape(rows)
         if self._may_be_swapped and rows:  # Only once, since it waits for a GPU.

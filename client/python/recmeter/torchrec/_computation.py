@@ -167,7 +167,7 @@ class RecMetricComputation(torch.nn.Module):
             if any(feed.step for feed in self.rec_metrics.feeds):
                 raise RecMetricException(f"{self._metric} was updated before init_process_group; call that first")
             self._open(None)
-            self.to(device)
+            self.rec_metrics.to(device).train(self.training)
         self.rec_metrics.context.ranks.device = device
         return self.rec_metrics
 

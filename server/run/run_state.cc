@@ -45,7 +45,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Create(const RunDescription&
   RECMETER_RETURN_IF_ERROR(state->journal_.CheckRoomForBatch(0));
   RECMETER_ASSIGN_OR_RETURN(state->progress_.schema, RunSchema::Create(run.config));
   state->progress_.Stamp();
-  if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->BeginSegment(state->journal_.timeline()));
+  if (log != nullptr) RECMETER_RETURN_IF_ERROR(state->log_.Begin());
   state->Show();
   state->ShowEmpty();
   state->BeObserved();
@@ -58,13 +58,7 @@ absl::StatusOr<std::unique_ptr<RunState>> RunState::Load(const RunDescription& r
   std::unique_ptr<RunState> state(new RunState(run, context, snapshots, &log));
   RunProgress& progress = state->progress_;
   RECMETER_ASSIGN_OR_RETURN(progress.schema, RunSchema::Create(run.config));
-  RECMETER_RETURN_IF_ERROR(
-      state->journal_.Load(oldest_segment, [&](const Record& record) { return state->Restore(record); }));
-  state->retention_.NoteCheckpoints();
-  progress.window_from = state->journal_.timeline().history().window_from;
-  if (const std::vector<Cut>& cuts = state->journal_.timeline().cuts(); !cuts.empty()) {
-    progress.last_rewind = {cuts.back().checkpoint, cuts.back().sequence};
-  }
+  RECMETER_RETURN_IF_ERROR(state->log_.Load(oldest_segment));
   progress.sequence += kSequenceLeap;
   if (const auto shown = snapshots.Now())
     progress.sequence = std::max(progress.sequence, shown->progress().sequence + 1);
@@ -92,37 +86,13 @@ RunState::RunState(const RunDescription& run, const RunContext& context, Snapsho
       evaluations_(progress_, context.runtime, snapshots, journal_, context.shelf, context.limits),
       reads_(snapshots, context.limits),
       residence_(progress_, context.runtime, snapshots, window_, journal_, context.folder),
-      retention_(progress_, context.runtime, window_, journal_,
-                 {.first_needed_segment = [this] { return evaluations_.FirstSegment(); },
-                  .rotate = [this] { Rotate(); },
-                  .notify = [this](const std::string& notice) { roster_.Notify(notice); }}),
+      log_({progress_, context.runtime, journal_, roster_, window_, evaluations_, residence_},
+           [this] { ShowChanges(); }),
       intake_(*this, progress_, roster_, context.runtime, context.limits) {
   context.runtime.OfferMemory(this, [this] {
     const Attendance attendance = roster_.attendance();
     return (attendance == Attendance::kFinished || attendance == Attendance::kDeserted) && residence_.Sleep();
   });
-}
-
-absl::Status RunState::Restore(const Record& record) {
-  if (record.counts) {
-    RECMETER_RETURN_IF_ERROR(RestoreCounts(*record.counts, progress_));
-    if (record.counts->grouping_keys != progress_.schema->config().grouping_keys) {
-      RunConfig decided = progress_.schema->config();
-      decided.grouping_keys = record.counts->grouping_keys;
-      RECMETER_ASSIGN_OR_RETURN(progress_.schema, RunSchema::Create(std::move(decided)));
-    }
-  }
-  progress_.slice_names.Add(record.slice_names);
-  RECMETER_RETURN_IF_ERROR(roster_.Restore(record));
-  return evaluations_.Restore(record);
-}
-
-Record RunState::WholeState() const {
-  Record record = roster_.StoreAll();
-  record.counts = StoreCounts(progress_);
-  record.slice_names = progress_.slice_names.All();
-  evaluations_.StoreAll(record);
-  return record;
 }
 
 absl::Status RunState::WarmUp(bool insist) {
@@ -249,7 +219,7 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
 }
 
 absl::Status RunState::Prepare(const Batch& batch) {
-  RECMETER_RETURN_IF_ERROR(retention_.MakeRoomForBatch(batch.storage_bytes()));
+  RECMETER_RETURN_IF_ERROR(log_.retention().MakeRoomForBatch(batch.storage_bytes()));
   if (!batch.evaluation()) return Wake();
   RECMETER_RETURN_IF_ERROR(window_.Flush());
   return evaluations_.Wake(*batch.evaluation());
@@ -271,23 +241,15 @@ void RunState::AwaitDurability(Writer& writer) {
 std::optional<Acknowledgement> RunState::Report(const Stream& stream, const ProgressReport& report) {
   Writer* const writer = roster_.WriterOf(stream);
   if (writer == nullptr) return std::nullopt;
-  bool kept = false;
-  if (writer->membership && journal_.stored()) {
-    for (const int64_t step : report.checkpoint_steps) {
-      kept |= journal_.timeline().Keep({writer->membership->attempt, step});
-    }
-  }
+  const bool kept = writer->membership && log_.Keep(writer->membership->attempt, report.checkpoint_steps);
   std::vector<SliceName> names = TakeSliceNames(report.slice_names, {});
   if (roster_.Apply(*writer, report) || kept || !names.empty()) {
     Record record = roster_.Store(*writer);
     record.slice_names = std::move(names);
-    if (kept) {
-      record.checkpoints = journal_.timeline().checkpoints();
-      retention_.NoteCheckpoints();
-    }
+    if (kept) record.checkpoints = journal_.timeline().checkpoints();
     if (!Commit(std::move(record))) return std::nullopt;
   }
-  if (kept) retention_.NoteAnnouncement();
+  if (kept) log_.retention().NoteAnnouncement();
   if (report.sync) journal_.Hurry();
   return writer->Acknowledge();
 }
@@ -311,7 +273,7 @@ void RunState::Reset(const Reply<Done>& reply) {
   }
   ShowEmpty();
   if (context_.observer != nullptr) context_.observer->OnReset(progress_);
-  if (journal_.stored()) Rotate();
+  log_.Rotate();
   journal_.AfterSyncSoon([reply](const absl::Status& synced) { reply.SendUnless(synced, Done{}); });
 }
 
@@ -325,15 +287,11 @@ void RunState::Rewind(const RewindRequest& request, const Reply<Rewound>& reply)
   const absl::StatusOr<bool> is_first = CheckRewind(request, progress_, journal_);
   if (!is_first.ok()) return reply.Send(is_first.status());
   if (*is_first) {
-    const absl::Status status = RewindRun(request, progress_, journal_, window_,
-                                          [this](Timeline timeline) { return BeginSegment(std::move(timeline)); });
-    if (absl::IsDataLoss(status)) journal_.Fail(status);
-    if (!status.ok()) return reply.Send(status);
-    retention_.NoteCheckpoints();
+    if (const absl::Status status = log_.Rewind(request); !status.ok()) return reply.Send(status);
     snapshots_.Withdraw(progress_);
     Show();
     evaluations_.Publish();
-    retention_.Trim();
+    log_.retention().Trim();
     if (context_.observer != nullptr) context_.observer->OnRewind(progress_, request.checkpoint);
     Log(LogLevel::kInfo, absl::StrCat("run ", Quote(progress_.run->name->Get()), " was rewound to ",
                                       NameOf(request.checkpoint), ", and has ", progress_.rows, " rows"));
@@ -356,7 +314,7 @@ Needs RunState::EndTurn() {
   }
   const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
-  const Time next_tidying = retention_.Advance(/*has_writers=*/roster_.attendance() == Attendance::kPresent);
+  const Time next_tidying = log_.retention().Advance(/*has_writers=*/roster_.attendance() == Attendance::kPresent);
   needs.turn_at =
       std::min({needs.turn_at, next_tidying, next_admission, next_flush, next_poll, next_evaluation, next_sleep});
   return needs;
@@ -421,7 +379,7 @@ bool RunState::LogChange(Record record, std::vector<std::string_view> payload) {
   record.counts = StoreCounts(progress_);
   if (!journal_.Write(record, std::move(payload))) return false;
   has_unshown_changes_ = true;
-  if (journal_.stored() && journal_.SegmentIsFull()) Rotate(/*can_wait=*/true);
+  log_.RotateIfFull();
   return true;
 }
 
@@ -447,25 +405,6 @@ void RunState::BeObserved() {
 }
 
 void RunState::ShowEmpty() { snapshots_.Publish({snapshots_.Now(), EmptyTotals(*progress_.schema)}); }
-
-absl::Status RunState::BeginSegment(Timeline timeline, bool can_wait) {
-  const Time begun = Clock::now();
-  LifetimeState lifetime;
-  if (progress_.rows > 0) {
-    RECMETER_RETURN_IF_ERROR(Wake());
-    RECMETER_ASSIGN_OR_RETURN(lifetime, window_.SaveLifetime());
-  }
-  return journal_.BeginSegment({WholeState(), std::move(lifetime), std::move(timeline), begun, can_wait});
-}
-
-void RunState::Rotate(bool can_wait) {
-  ShowChanges();
-  if (const absl::Status status = BeginSegment(journal_.timeline(), can_wait); !status.ok()) {
-    return Log(LogLevel::kDebug,
-               absl::StrCat("run ", Quote(progress_.run->name->Get()), " stays in its segment: ", status.message()));
-  }
-  retention_.Trim();
-}
 
 Duration RunState::Stay() const {
   const Attendance attendance = roster_.attendance();

@@ -10,13 +10,13 @@
 #include "absl/status/statusor.h"
 #include "server/journal/journal.h"
 #include "server/journal/residence.h"
-#include "server/journal/retention.h"
 #include "server/model/observer.h"
 #include "server/model/snapshot_cache.h"
 #include "server/run/evaluations.h"
 #include "server/run/intake.h"
 #include "server/run/reads.h"
 #include "server/run/roster.h"
+#include "server/run/run_log.h"
 #include "server/worker/live_window.h"
 
 namespace recmeter::server {
@@ -125,11 +125,6 @@ class RunState {
   void ShowEmpty();
   void BeObserved();
 
-  absl::Status Restore(const Record& record);
-  Record WholeState() const;
-  absl::Status BeginSegment(Timeline timeline, bool can_wait = false);
-  void Rotate(bool can_wait = false);
-
   // How long the window may stay unused. Zero means for ever.
   Duration Stay() const;
 
@@ -142,7 +137,7 @@ class RunState {
   Evaluations evaluations_;
   Reads reads_;
   Residence residence_;
-  Retention retention_;
+  RunLog log_;
   Intake intake_;
   bool has_unshown_changes_ = false;
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.

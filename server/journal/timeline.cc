@@ -68,8 +68,9 @@ void Timeline::Note(uint64_t segment, const Record& record, int64_t size) {
   if (!record.manifest) return;
   Replace(0, stretches_.size() - 1, record.manifest->stretches);
   is_tidy_ = record.manifest->is_tidy;
-  // The last one still has to answer the ranks that ask for it late.
-  while (cuts_.size() > 1 && cuts_.front().segment <= stretches_.front().segment) cuts_.erase(cuts_.begin());
+  // Those that the log has left behind still tell which checkpoints and evaluations they have undone.
+  constexpr size_t kMostBygoneCuts = 16;
+  while (cuts_.size() > kMostBygoneCuts && IsBygone(cuts_[kMostBygoneCuts])) cuts_.erase(cuts_.begin());
 }
 
 void Timeline::Store(Record& record) const {
@@ -153,7 +154,10 @@ absl::Status Timeline::CheckRewind(const Checkpoint& checkpoint) const {
   for (const Cut& cut : cuts_) {
     if (cut.Drops(checkpoint)) return refuse("was superseded by the rewind to " + NameOf(cut.checkpoint));
   }
-  if (HasWindowOf(checkpoint) || checkpoints_.Knows(checkpoint)) return absl::OkStatus();
+  if (checkpoints_.Knows(checkpoint)) return absl::OkStatus();
+  // What a forgotten cut has dropped, the oldest that is left drops too, or it comes before that one's checkpoint.
+  const bool may_be_superseded = !cuts_.empty() && IsBygone(cuts_.front()) && checkpoint < cuts_.front().checkpoint;
+  if (!may_be_superseded && HasWindowOf(checkpoint)) return absl::OkStatus();
   if (checkpoint <= checkpoints_.newest_given_up) {
     return refuse("has expired, since the daemon ran short of disk or neared --max-disk-bytes");
   }

@@ -90,6 +90,8 @@ class Timeline {
   void Rewind(const Cut& cut, RowHistory history, RowHistory at_checkpoint);
 
  private:
+  // Whether the log has nothing left from before it.
+  bool IsBygone(const Cut& cut) const { return cut.segment <= stretches_.front().segment; }
   // The last stretch that IsBefore `place`, below `limit`.
   std::optional<size_t> LastBorderBefore(const Checkpoint& place, size_t limit) const;
   // With at least `rows` between its start and its end.

@@ -11,7 +11,8 @@ namespace recmeter::server {
 // `route` is the timeline's LifetimeRouteTo the checkpoint. The state is synced when this returns.
 absl::Status SaveCheckpoint(Journal& journal, const Route& route, const Plan& plan, Runtime& runtime);
 
-// Deletes the oldest states until the rest take no more than their share of the disk, and returns their checkpoints.
+// Lets go of the states of unknown checkpoints, and of the oldest others until the rest take no more than their share
+// of the disk. Returns the checkpoints that are lost by that.
 std::vector<Checkpoint> ThinSavedCheckpoints(Journal& journal);
 
 // Opens `window` anew and empty, with the lifetime state of `checkpoint`. On error it is left closed.

@@ -127,4 +127,11 @@ absl::Status WriteAll(File& file, int64_t offset, std::vector<std::string_view> 
   return absl::OkStatus();
 }
 
+absl::Status WriteWholeFile(FileSystem& files, const std::string& path, std::vector<std::string_view> pieces) {
+  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, files.Open(path, FileSystem::Mode::kCreate));
+  RECMETER_RETURN_IF_ERROR(file->Truncate(0));
+  RECMETER_RETURN_IF_ERROR(WriteAll(*file, 0, std::move(pieces)));
+  return file->Sync();
+}
+
 }  // namespace recmeter::server

@@ -51,4 +51,7 @@ FileSystem& SystemFiles();
 // Goes on after short writes.
 absl::Status WriteAll(File& file, int64_t offset, std::vector<std::string_view> pieces);
 
+// Makes the pieces the whole of the file, and syncs it but not its folder. After an error a part of it may be left.
+absl::Status WriteWholeFile(FileSystem& files, const std::string& path, std::vector<std::string_view> pieces);
+
 }  // namespace recmeter::server

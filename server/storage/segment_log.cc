@@ -57,6 +57,7 @@ absl::StatusOr<uint64_t> SegmentLog::RecoverFiles() {
   std::optional<LogPosition> synced;
   if (synced_.segment != 0) synced = synced_;
   leaving_.clear();
+  least_mark_ = 0;
   CountLeaving(-leaving_bytes_);
   lock.unlock();
   if (!synced) {
@@ -194,20 +195,25 @@ absl::Status SegmentLog::FinishExtract(ExtractWriter& extract) {
 }
 
 absl::Status SegmentLog::Attach(const std::string& name, std::string_view bytes) {
+  const std::string path = AttachmentPath(name);
+  const auto is_leaving = [&] {
+    const std::lock_guard lock(mu_);
+    return leaving_.contains(path);
+  };
   Detach(name);
-  absl::Status status = Aside([&]() -> absl::Status {
-    const std::string contents = WithChecksum(bytes);
-    RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file,
-                              folder_.files().Open(AttachmentPath(name), FileSystem::Mode::kCreate));
-    int64_t& size = attachments_[name];
-    Count(std::ssize(contents) - std::exchange(size, std::ssize(contents)));
-    RECMETER_RETURN_IF_ERROR(file->Truncate(0));
-    RECMETER_RETURN_IF_ERROR(WriteAll(*file, 0, {contents}));
-    RECMETER_RETURN_IF_ERROR(file->Sync());
+  if (is_leaving()) RECMETER_RETURN_IF_ERROR(Aside([&] { return Sync(); }));
+  if (is_leaving()) return absl::UnavailableError("cannot replace " + path);
+  const std::string contents = Aside([&] { return WithChecksum(bytes); });
+  const auto write = [&]() -> absl::Status {
+    RECMETER_RETURN_IF_ERROR(WriteWholeFile(folder_.files(), path, {contents}));
     return folder_.files().SyncFolder(path_);
-  });
-  if (!status.ok()) Detach(name);
-  return status;
+  };
+  if (absl::Status status = Aside(write); !status.ok()) {
+    folder_.files().Remove(path).IgnoreError();  // If it stays, the next Recover lists it.
+    return status;
+  }
+  Count(attachments_[name] = std::ssize(contents));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::string> SegmentLog::ReadAttachment(const std::string& name) const {
@@ -223,30 +229,36 @@ absl::StatusOr<std::string> SegmentLog::ReadAttachment(const std::string& name) 
   });
 }
 
-void SegmentLog::Detach(const std::string& name) {
-  const auto found = attachments_.find(name);
-  if (found == attachments_.end() || !folder_.files().Remove(AttachmentPath(name)).ok()) return;
-  Count(-found->second);
-  attachments_.erase(found);
-}
-
 std::string SegmentLog::AttachmentPath(const std::string& name) const {
   return absl::StrCat(path_, "/", name, std::string(kAttachmentSuffix));
 }
 
 void SegmentLog::KeepOnly(const std::set<uint64_t>& numbers) {
+  for (const auto& [number, size] : std::exchange(sizes_, {})) {
+    if (numbers.contains(number)) {
+      sizes_[number] = size;
+      continue;
+    }
+    if (number < kExtractBase) {
+      const std::lock_guard lock(mu_);
+      least_mark_ = std::max(least_mark_, number + 1);
+    }
+    LetGo(SegmentPath(path_, number), size);
+  }
+}
+
+void SegmentLog::Detach(const std::string& name) {
+  if (const auto attachment = attachments_.extract(name)) LetGo(AttachmentPath(name), attachment.mapped());
+}
+
+void SegmentLog::LetGo(const std::string& path, int64_t bytes) {
+  folder_.ListLog(weak_from_this());
   {
     const std::lock_guard lock(mu_);
-    for (const auto& file : sizes_) {
-      if (numbers.contains(file.first)) continue;
-      leaving_.insert(file);
-      CountLeaving(file.second);
-    }
+    leaving_[path] = bytes;
+    CountLeaving(bytes);
   }
-  if (std::erase_if(sizes_, [&](const auto& file) { return !numbers.contains(file.first); }) > 0) {
-    folder_.ListLog(weak_from_this());
-    Schedule(Clock::now() + folder_.options().sync_interval);
-  }
+  Schedule(Clock::now() + folder_.options().sync_interval);
 }
 
 int64_t SegmentLog::LeavingBytes() const {
@@ -285,28 +297,28 @@ absl::Status SegmentLog::Sync() {
 
 absl::Status SegmentLog::SyncAndDrop() {
   if (closed_) return absl::OkStatus();
-  const absl::StatusOr<std::map<uint64_t, int64_t>> unused = SyncFiles();
+  const absl::StatusOr<FileSizes> unused = SyncFiles();
   on_sync_();
   if (unused.ok()) RemoveFiles(*unused);
   return unused.status();
 }
 
-absl::StatusOr<std::map<uint64_t, int64_t>> SegmentLog::SyncFiles() {
+absl::StatusOr<SegmentLog::FileSizes> SegmentLog::SyncFiles() {
   std::unique_lock lock(mu_);
   next_sync_ = kNever;
   RECMETER_RETURN_IF_ERROR(failure_);
   const LogPosition end = end_;
   const bool new_file = end.segment != synced_.segment;
   const bool first = synced_.segment == 0;
-  std::map<uint64_t, int64_t> leaving = leaving_;
+  FileSizes leaving = leaving_;
+  // Past the mark, a missing segment would be taken for the start of a torn tail.
+  const bool must_mark = marked_segment_ < least_mark_;
   const std::vector<std::shared_ptr<File>> files = std::exchange(unsynced_, {});
   lock.unlock();
 
   absl::Status status;
   for (const std::shared_ptr<File>& file : files) status.Update(file->Sync());
   if (new_file) status.Update(folder_.files().SyncFolder(path_));
-  // Past the mark, a missing segment would be taken for the start of a torn tail.
-  const bool must_mark = leaving.lower_bound(marked_segment_) != leaving.lower_bound(kExtractBase);
   if (status.ok() && (must_mark || !files.empty())) {
     // An older mark is still true, but there has to be one.
     const absl::Status marked = WriteSyncMark(end, /*sync=*/must_mark || marked_segment_ == 0);
@@ -321,12 +333,12 @@ absl::StatusOr<std::map<uint64_t, int64_t>> SegmentLog::SyncFiles() {
 }
 
 // A failed removal is tried again at the next sync. One that a power cut undoes leaves a file that no record names.
-void SegmentLog::RemoveFiles(const std::map<uint64_t, int64_t>& sizes) {
-  for (const auto& [number, size] : sizes) {
-    if (!folder_.files().Remove(SegmentPath(path_, number)).ok()) continue;
+void SegmentLog::RemoveFiles(const FileSizes& sizes) {
+  for (const auto& [path, size] : sizes) {
+    if (!folder_.files().Remove(path).ok()) continue;
     Count(-size);
     const std::lock_guard lock(mu_);
-    leaving_.erase(number);
+    leaving_.erase(path);
     CountLeaving(-size);
   }
 }

@@ -47,15 +47,16 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   // missing or torn is NOT_FOUND.
   absl::Status Attach(const std::string& name, std::string_view bytes);
   absl::StatusOr<std::string> ReadAttachment(const std::string& name) const;
-  void Detach(const std::string& name);
   // Their sizes, by name.
   const std::map<std::string, int64_t>& attachments() const { return attachments_; }
 
-  // Deletes every other segment and extract, once all that has been written so far is synced.
+  // These let go of every other segment and extract, and of an attachment. The files are deleted once all that has
+  // been written so far is synced, since a power cut may bring back a log that needs them.
   void KeepOnly(const std::set<uint64_t>& numbers);
+  void Detach(const std::string& name);
   // Of those that are still there.
   int64_t LeavingBytes() const;
-  // Does that now, if more than `most_bytes` of them are left once the sync under way has ended. For any thread.
+  // Deletes them now, if more than `most_bytes` of them are left once the sync under way has ended. For any thread.
   absl::Status WaitForDrops(int64_t most_bytes);
 
   // Brings the next sync forward.
@@ -76,17 +77,20 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   absl::StatusOr<LogPosition> Synced() const;
 
  private:
+  using FileSizes = std::map<std::string, int64_t>;  // By path.
+
   absl::StatusOr<uint64_t> RecoverFiles();
   // The end of the good records, up to `limit`. Only what lies past `mark` can be a torn tail.
   absl::StatusOr<LogPosition> FindEnd(const std::set<uint64_t>& segments, std::optional<LogPosition> mark,
                                       LogPosition limit) const;
   absl::StatusOr<int64_t> Write(File& file, LogPosition position, std::string_view fields,
                                 std::vector<std::string_view> payload);
+  void LetGo(const std::string& path, int64_t bytes);
   void Schedule(Time time);
   absl::Status SyncAndDrop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
-  // Returns the sizes of the files that may now be removed.
-  absl::StatusOr<std::map<uint64_t, int64_t>> SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
-  void RemoveFiles(const std::map<uint64_t, int64_t>& sizes);
+  // Returns the files that may now be removed.
+  absl::StatusOr<FileSizes> SyncFiles() ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
+  void RemoveFiles(const FileSizes& sizes);
   absl::Status WriteSyncMark(LogPosition position, bool sync) ABSL_EXCLUSIVE_LOCKS_REQUIRED(disk_mu_);
   std::string AttachmentPath(const std::string& name) const;
   int64_t SizeOf(const std::string& path) const;
@@ -114,8 +118,9 @@ class SegmentLog : public std::enable_shared_from_this<SegmentLog> {
   LogPosition synced_ ABSL_GUARDED_BY(mu_);
   absl::Status failure_ ABSL_GUARDED_BY(mu_);
   std::vector<std::shared_ptr<File>> unsynced_ ABSL_GUARDED_BY(mu_);
-  std::map<uint64_t, int64_t> leaving_ ABSL_GUARDED_BY(mu_);  // Sizes, by number.
+  FileSizes leaving_ ABSL_GUARDED_BY(mu_);
   int64_t leaving_bytes_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t least_mark_ ABSL_GUARDED_BY(mu_) = 0;  // Past every segment that has been let go of.
   Time next_sync_ ABSL_GUARDED_BY(mu_) = kNever;
 };
 

@@ -54,9 +54,7 @@ absl::StatusOr<int64_t> WriteTable(FileSystem& files, const std::string& path, c
   std::string start;
   PutLittleEndian(fields.size(), kTableLengthBytes, start);
   pieces.front() = start += fields;
-  RECMETER_ASSIGN_OR_RETURN(const std::shared_ptr<File> file, files.Open(path, FileSystem::Mode::kCreate));
-  RECMETER_RETURN_IF_ERROR(WriteAll(*file, 0, std::move(pieces)));
-  RECMETER_RETURN_IF_ERROR(file->Sync());
+  RECMETER_RETURN_IF_ERROR(WriteWholeFile(files, path, std::move(pieces)));
   return std::ssize(start) + bytes;
 }
 

@@ -122,6 +122,52 @@ TEST_F(RewindTest, OldCheckpointKeepsItsLifetimeValuesThroughACrashAtEveryStep) 
   EXPECT_EQ(Mismatches(Batches(1, 25)), "");
 }
 
+TEST_F(RewindTest, RewindThatAPowerCutUndoesLeavesTheLaterCheckpoints) {
+  Job(1, 160, {20, 40, 60, 80, 100, 120, 140, 160});
+  Writer(absl::StrCat("job ", ++attempt_), RankOf(0, 1));
+  Stop();
+  const std::map<std::string, std::string> before = files_.Contents();
+  int undone = 0;
+  bool answered = false;
+  for (int steps = 0; !answered && !HasFailure(); ++steps) {
+    SCOPED_TRACE(steps);
+    PutBack(before);
+    Restart();
+    files_.DieAfter(steps);
+    answered = Rewind({1, 20}).ok();
+    Crash(/*power_cut=*/true);
+    if (Now().rows == 200) continue;
+    ++undone;
+    for (int64_t step = 160; step > 20; step -= 20) EXPECT_EQ(Resume({1, step}).status(), absl::OkStatus());
+  }
+  EXPECT_GT(undone, 3);
+}
+
+TEST_F(RewindTest, SupersededCheckpointStaysRefusedOnceTheLogHasLeftItsRewindBehind) {
+  Job(1, 100, {20, 40, 60, 80, 100});
+  ASSERT_TRUE(Resume({1, 20}).value().window_lost);
+  Job(21, 24, {23});
+  ASSERT_EQ(Resume({2, 23}).status(), absl::OkStatus());
+  Job(24, 40, {});
+  EXPECT_THAT(Resume({1, 40}).status(), Fails(StatusCode::kFailedPrecondition, "superseded"));
+  EXPECT_EQ(Mismatches(Batches(1, 40)), "");
+}
+
+TEST_F(RewindTest, SupersededCheckpointStaysRefusedOnceItsRewindIsForgotten) {
+  Job(1, 40, {20, 40});
+  ASSERT_EQ(Resume({1, 20}).status(), absl::OkStatus());
+  // This checkpoint has the rows of the one that the attempt began with.
+  Writer("job 2", RankOf(0, 1)).Report({.checkpoint_steps = {20}});
+  Job(21, 100, {40, 60, 80, 100});
+  for (int again = 0; again < 40; ++again) ASSERT_EQ(Resume({2, 100}).status(), absl::OkStatus());
+  Job(101, 160, {120, 140, 160});
+  ASSERT_TRUE(Resume({2, 20}).value().window_lost);
+  Job(21, 30, {});
+  Restart();
+  EXPECT_THAT(Resume({1, 40}).status(), Fails(StatusCode::kFailedPrecondition, "has expired"));
+  EXPECT_EQ(Mismatches(Batches(1, 30)), "");
+}
+
 TEST_F(RewindTest, SavedLifetimeHasEachRanksRowsUpToTheCheckpointAndNoMore) {
   {
     FakeWriter slow = Writer("slow", RankOf(0, 2));
@@ -142,6 +188,7 @@ TEST_F(RewindTest, CheckpointAtEveryStepTakesBoundedDiskAndAForgottenOneNamesThe
   std::vector<int64_t> steps(400);
   std::iota(steps.begin(), steps.end(), 1);
   Job(1, 400, steps);
+  Restart();  // Files go after the sync that the job has waited for.
   const RunProgress now = Now();
   EXPECT_EQ(now.checkpoints->known.size(), 128 + 3);
   const auto is_no_segment = [](const auto& file) { return !file.first.ends_with(".log"); };
@@ -233,10 +280,7 @@ TEST_F(RewindTest, JobGoesOnFromACheckpointThatWasAboutToExpire) {
     Crowd();
     Job(step, step, {});
   }
-  Stop();
-  for (const auto& file : files_.Contents()) files_.Remove(file.first).IgnoreError();
-  for (const auto& file : last_with_checkpoint)
-    files_.Edit(file.first, [&](std::string& bytes) { bytes = file.second; });
+  PutBack(last_with_checkpoint);
   limits_.disk_bytes -= crowded_bytes_;
   Restart();
   ASSERT_EQ(Resume({1, 10}).status(), absl::OkStatus());

@@ -51,6 +51,14 @@ class StorageTest : public CoreTest {
     Restart();
   }
 
+  // Stops the daemon, and makes these the files of its only run.
+  void PutBack(const std::map<std::string, std::string>& contents) {
+    Stop();
+    for (const auto& file : files_.Contents()) files_.Remove(file.first).IgnoreError();
+    for (const auto& file : contents) files_.Edit(file.first, [&](std::string& bytes) { bytes = file.second; });
+    ASSERT_TRUE(files_.SyncFolder(std::filesystem::path(contents.begin()->first).parent_path()).ok());
+  }
+
   // With `options_.quiet` at zero, each turn of the run "run" tidies one file. This gives it turns enough.
   void LetItTidy() {
     for (int turn = 0; turn < 40; ++turn) BeginRead(*Find(), {.step_wait = StepWait{}}).Get().IgnoreError();
@@ -65,9 +73,7 @@ class StorageTest : public CoreTest {
     bool died = true;
     for (int steps = 0; died && !HasFailure(); ++steps) {
       SCOPED_TRACE(steps);
-      for (const auto& file : files_.Contents()) files_.Remove(file.first).IgnoreError();
-      for (const auto& file : before) files_.Edit(file.first, [&](std::string& bytes) { bytes = file.second; });
-      ASSERT_TRUE(files_.SyncFolder(std::filesystem::path(before.begin()->first).parent_path()).ok());
+      PutBack(before);
       files_.DieAfter(steps);
       if (TryStart().ok()) LetItTidy();
       Stop();

@@ -38,6 +38,18 @@ def test_a_window_without_bound_is_the_lifetime(daemon):
     assert values(metric) == {"lifetime_ctr": [0.25], "window_ctr": [0.25]}
 
 
+def test_a_sorted_window_without_bound_covers_all_rows_or_has_no_value(daemon, monkeypatch, logged):
+    monkeypatch.setattr("recmeter.torchrec._computation._UNBOUNDED_WINDOW_ROWS", 8)
+    metric = drop_in.AUCMetricComputation(0, 4, 1, sys.maxsize, server=daemon.address)
+    for rows, expected in [(ROWS, 0.75), (FLIPPED, 0.5), (ROWS, float("nan"))]:
+        metric.update(**rows)
+        assert values(metric)["window_auc"] == pytest.approx([expected], nan_ok=True)
+    assert logged("NaN past 8 rows") == 1
+    metric.reset()
+    metric.update(**FLIPPED)
+    assert values(metric) == {"window_auc": [0.25]}
+
+
 def test_two_objects_of_one_class_resume_from_their_checkpoints(start_daemon, tmp_path):
     server = start_daemon("--data-dir", tmp_path).address
 

@@ -52,7 +52,7 @@ def unopened(cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) ->
             raise
         return getattr(self, name)
 
-    methods = {"__getattr__": open_on_use, "close": lambda self, timeout=None: None}
+    methods = {"__getattr__": open_on_use, "close": lambda *_, **__: None}
     self: Any = object.__new__(type(cls.__name__, (cls,), methods))
     self._opened_with = (cls, arguments, keywords)
     return self

@@ -21,6 +21,7 @@ from recmeter.torchrec._reports import MetricComputationReport, to_report
 from recmeter.torchrec._table import TABLE
 
 _MOST_WINDOW_ROWS = 10**9  # The daemon's. Programs give more, such as sys.maxsize, to mean all the rows.
+_UNBOUNDED_WINDOW_ROWS = 10**8  # Over all tasks. The daemon wants 5 GB to be free, and takes it as rows come.
 _UNREAD_WINDOW_ROWS = 1 << 16
 _RING_BYTES = 64 << 20  # Less than a run's usual, since a job has many of these.
 _NEED_THEIR_ROWS = {"auc", "auprc", "rauc", "scalar"}
@@ -101,7 +102,7 @@ class RecMetricComputation(torch.nn.Module):
                 raise RecMetricException(f"{self._metric} needs {self._task_input!r} in required_inputs")
             inputs |= self._by_task(self._task_input, inputs[self._task_input], may_be_shared=True)
         elif self._metric is RecMetricEnum.NDCG:  # Its tasks have the same sessions.
-            inputs = {name: torch.atleast_2d(ids)[0] for name, ids in inputs.items()}
+            inputs = {name: ids[0] if ids.ndim > 1 else ids for name, ids in inputs.items()}
         self._current().update(
             predictions=self._by_task("predictions", predictions),
             labels=self._by_task("labels", labels),
@@ -144,13 +145,16 @@ class RecMetricComputation(torch.nn.Module):
     def _open(self, group: Any) -> None:
         self._may_get_peers = not (self._is_alone or _has_group())
         world_size = dist.get_world_size(group) if _has_group() and not self._is_alone else 1
-        options = {"run": f"torchrec.{self._metric}", "device": "cpu", "buffer_bytes": _RING_BYTES} | self._options
+        options: dict[str, Any] = {"run": f"torchrec.{self._metric}", "device": "cpu", "buffer_bytes": _RING_BYTES}
+        options |= self._options
         if world_size > 1 and world_size != dist.get_world_size():  # Other groups and jobs may have the same name.
             start = Launch(options["run"], None, None, None).settle().launch_id
             options.setdefault("launch_id", f"{start}/{dist.get_global_rank(group, 0)}")
-        window = min(self._window_size * world_size, _MOST_WINDOW_ROWS)
-        self._window_is_lifetime = window == _MOST_WINDOW_ROWS and self._metric.value not in _NEED_THEIR_ROWS
-        window = _UNREAD_WINDOW_ROWS if self._window_is_lifetime else window
+        window = self._window_size * world_size
+        is_unbounded, needs_rows = window >= _MOST_WINDOW_ROWS, self._metric.value in _NEED_THEIR_ROWS
+        if is_unbounded:
+            window = _UNBOUNDED_WINDOW_ROWS // self._n_tasks if needs_rows else _UNREAD_WINDOW_ROWS
+        self._window_is_lifetime = is_unbounded and not needs_rows
         definition = RecMetricDef(self._tasks, window_size=window, arguments=self._arguments)
         on_all = self._compute_on_all_ranks or self._my_rank == 0
         config = MetricsConfig(self._tasks, {self._metric: definition}, compute_on_all_ranks=on_all)
@@ -158,7 +162,7 @@ class RecMetricComputation(torch.nn.Module):
         module = generate_metric_module(RecMetricModule, config, 0, world_size, rank, {}, "cpu", group, None, options)
         self.rec_metrics = module.rec_metrics
         for feed in self.rec_metrics.feeds:
-            feed.closes_when_dropped = True
+            feed.closes_when_dropped, feed.needs_all_rows = True, is_unbounded and needs_rows
 
     def _current(self) -> RecMetrics:
         """Takes up a process group that has come since, and the device of the latest `to`."""
@@ -181,7 +185,7 @@ class RecMetricComputation(torch.nn.Module):
     def _reports(self, results: Mapping[str, Tensor]) -> list[MetricComputationReport]:
         by_key = defaultdict(list)
         for key, value in results.items():
-            by_key[key.partition("|")[2].removeprefix("local_")].append(torch.atleast_1d(value))
+            by_key[key.partition("|")[2].removeprefix("local_")].append(value if value.ndim else value[None])
         reports = []
         for key in by_key:
             is_lifetime = self._window_is_lifetime and key.startswith("window_")

@@ -31,6 +31,10 @@ class Feed:
     """
 
     closes_when_dropped = False
+    needs_all_rows = False
+    """Whether its window stands for one without bound, so that it has no values once a row has left."""
+    _originals: dict[str, Any] | None
+    """The token that a copy saves until it is used, so that it can stand for the original in a checkpoint."""
 
     def __init__(self, name: str, plan: RunPlan, options: dict[str, Any], context: Context) -> None:
         self.shaper = BatchShaper(plan, options.get("segment_by"), options.get("grouping_keys", False))
@@ -74,8 +78,7 @@ class Feed:
         """The daemon missed a reset, so the run's values cover rows that they should not."""
         self._has_begun = False
         self._held: dict[str, Any] | None = None
-        self._originals: dict[str, Any] | None = None
-        """The token that a copy saves until it is used, so that it can stand for the original in a checkpoint."""
+        self._originals = None
         self._is_training = False
         self._unanswered_at: tuple[str, int] | None = None
         """The latest snapshot's version when a call last failed. None once the daemon has answered again."""
@@ -183,6 +186,11 @@ class Feed:
             self._unanswered_at = self._latest_version()
             return {}
         if not snapshot.run_id:
+            return {}
+        if self.needs_all_rows and snapshot.rows > self.window:
+            self._reporter.warn_once(
+                "outgrown", f"the values are NaN past {self.window} rows; give a window_size that the memory can hold"
+            )
             return {}
         self._warn_of_gaps(snapshot)
         self._warn_of_invalid_rows(snapshot)

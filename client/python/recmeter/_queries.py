@@ -16,11 +16,9 @@ from recmeter import _arrays
 from recmeter._inputs import Arguments, Array, Columns
 from recmeter._schema import Schema
 
-MOST_RELEVANT = 1 << 16
-"""Of one query, whose row has to fit in a message."""
-
+_MOST_RELEVANT = 1 << 16  # Of one query, whose row has to fit in a message.
 _IGNORE_INDEX = -100
-_CHUNK_SCORES = 1 << 20
+_CHUNK_SCORES = 1 << 18
 _GPU_CHUNK_SCORES = 1 << 24  # Each chunk waits for the GPU.
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -111,12 +109,15 @@ def _to_floats(xp: Any, array: Any) -> Any:
     return xp.asarray(array, dtype=xp.float32 if array.itemsize < 4 or array.dtype == xp.float32 else xp.float64)
 
 
-def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights: Any = None) -> Placed:
-    def to_host(array: Any) -> Any:
-        return array if xp is np else array.cpu().numpy()
+def _to_host(array: Any) -> Any:
+    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
-    scores, relevance = _to_floats(xp, scores), _to_floats(xp, relevance)
-    present = ~xp.isnan(relevance) & (relevance != _IGNORE_INDEX)
+
+def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights: Any = None) -> Placed:
+    scores, present = _to_floats(xp, scores), xp.ones_like(relevance, dtype=bool)
+    if relevance.dtype != present.dtype:
+        relevance = _to_floats(xp, relevance)
+        masks += [relevance == relevance, relevance != _IGNORE_INDEX]
     for mask in masks if weights is None else (*masks, weights != 0):
         present &= mask
     if weights is None:
@@ -126,32 +127,40 @@ def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights
         weights = xp.where((weights < 0).any(1), -1, xp.amax(weights, 1))
     if not present.all():
         scores = xp.where(present, scores, -math.inf)
-    relevant = present & (relevance > 0)
-    has_nan = xp.isnan(scores).any(1)
+    relevant = present & (relevance if relevance.dtype == present.dtype else relevance > 0)
+    has_nan = xp.isnan(xp.amax(scores, 1))
     relevant[has_nan] = False
     relevant[has_nan, 0] = True
-    query, column = xp.where(relevant)
-    counts = np.bincount(to_host(query), minlength=len(scores))
-    if counts.max() > MOST_RELEVANT:
-        raise ValueError(f"a query has {counts.max()} relevant candidates, and may have {MOST_RELEVANT}")
+    (found,) = xp.where(relevant.reshape(-1))
+    query, column = found // scores.shape[1], found % scores.shape[1]
+    counts = np.bincount(_to_host(query), minlength=len(scores))
+    if counts.max() > _MOST_RELEVANT:
+        raise ValueError(f"a query has {counts.max()} relevant candidates, and may have {_MOST_RELEVANT}")
     own = scores[query, column]
-    # Comparing costs a pass for each relevant candidate, and sorting as much as a few.
-    if len(query) <= len(scores) * (2 if xp is np else 16):
-        higher, lower = xp.zeros_like(query), xp.zeros_like(query)
-        for first in range(0, len(query), len(scores)):
-            part = slice(first, first + len(scores))
-            others = scores[query[part]]
-            higher[part], lower[part] = (others > own[part, None]).sum(1), (others < own[part, None]).sum(1)
-    else:
-        ordered = np.sort(scores) if xp is np else scores.sort().values
-        lower, at_most = (_count_leading(xp, ordered, query, holds, own) for holds in (operator.lt, operator.le))
-        higher = scores.shape[1] - at_most
+    higher, lower = _count_around(xp, scores, query, own)
     at_least = scores.shape[1] - lower
     if (own == -math.inf).any():  # The padding does not tie with it.
         at_least = xp.minimum(at_least, present.sum(1)[query])
-    items = np.stack([to_host(each) for each in (higher, at_least - higher, relevance[query, column])], 1, dtype=float)
-    items[to_host(has_nan[query])] = math.nan
-    return Placed(items, counts, to_host(weights))
+    items = np.stack([*map(_to_host, (higher, at_least - higher, relevance[query, column]))], 1).astype(np.float64)
+    items[_to_host(has_nan[query])] = math.nan
+    return Placed(items, counts, _to_host(weights))
+
+
+def _count_around(xp: Any, scores: Any, query: Any, own: Any) -> tuple[Any, Any]:
+    """Returns how many scores of its query are above each `own`, and how many below."""
+    queries, candidates = scores.shape
+    if len(query) > queries * (4 if xp is np else 32):  # Sorting costs about as much as comparing with that many.
+        ordered = np.sort(scores) if xp is np else scores.sort().values
+        lower, at_most = (_count_leading(xp, ordered, query, holds, own) for holds in (operator.lt, operator.le))
+        return candidates - at_most, lower
+    higher, lower = xp.zeros_like(query), xp.zeros_like(query)
+    narrowest = xp.int32 if candidates < 1 << 31 else xp.int64
+    for first in range(0, len(query), queries):
+        part = slice(first, first + queries)
+        others = scores if queries == 1 else scores[query[part]]
+        higher[part] = (others > own[part, None]).sum(1, dtype=narrowest)
+        lower[part] = (others < own[part, None]).sum(1, dtype=narrowest)
+    return higher, lower
 
 
 def _count_leading(xp: Any, ordered: Any, query: Any, holds: Any, own: Any) -> Any:

@@ -109,7 +109,7 @@ void TaskChoices::SelectGlobalSessions(std::span<const v1::MetricInfo> catalogue
                std::any_of(metric.arguments().begin(), metric.arguments().end(),
                            [](const v1::ArgumentInfo& argument) { return argument.name() == "session_ids"; });
       };
-      if (std::ranges::none_of(catalogue, has_sessions)) continue;
+      if (std::ranges::none_of(catalogue, has_sessions) && !absl::StrContains(selection, ":session_ids=")) continue;
       if (!absl::StrContains(selection, ":session_ids=")) selection += ":session_ids=global";
       global_sessions = global_sessions && absl::StrContains(selection, ":session_ids=global");
     }

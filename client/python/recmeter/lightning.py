@@ -169,6 +169,6 @@ def _values_of(name: str, evaluation: Evaluation) -> dict[str, float]:
 
 
 def _rows_of(outputs: Any, source: str, names: Sequence[str]) -> dict[str, Any]:
-    if not (isinstance(outputs, Mapping) and "predictions" in outputs and "labels" in outputs):
+    if not (isinstance(outputs, Mapping) and "predictions" in outputs):
         raise ValueError(f'for RecmeterCallback, {source} must return a dict that has "predictions" and "labels"')
     return {name: outputs[name] for name in names if name in outputs}

@@ -15,7 +15,8 @@ from torch import Tensor
 from recmeter._config import Kind, check_choice, check_text
 from recmeter._errors import require_extra, warn
 from recmeter._evaluate import evaluate
-from recmeter._selections import inputs_of, parse
+from recmeter._queries import Placed, place
+from recmeter._selections import inputs_of, parse, session_of
 from recmeter._swaps import refuse_swapped_values
 
 require_extra("torchmetrics", "torchmetrics")
@@ -52,7 +53,12 @@ class Selection(torchmetrics.Metric):
         self._options = {"metrics": [selection], "kind": kind or self._default_kind, "device": "cpu", **options}
         self._needs_keys = metric.startswith("grouped_")
         self._may_be_swapped = kind in (None, "probability", "logit")
-        self._inputs = {info.name: f"input_{info.name}" for info in inputs_of([selection])}
+        names = [info.name for info in inputs_of([selection])]
+        if kind in ("retrieval", "rank"):
+            names = [session_of([selection])] if kind == "retrieval" else []
+            if "name" not in arguments and arguments.get("k", "-1") != "-1":
+                self._value_name += f"@{arguments['k']}"
+        self._inputs = {name: f"input_{name}" for name in names}
         self._columns = ("predictions", "labels", "weights", "grouping_keys", *self._inputs.values())
         for column in self._columns:
             self.add_state(column, [], dist_reduce_fx="cat")
@@ -60,12 +66,23 @@ class Selection(torchmetrics.Metric):
     def update(
         self,
         preds: Tensor,
-        target: Tensor,
+        target: Tensor | None = None,
         weights: Tensor | None = None,
         grouping_keys: Tensor | None = None,
         inputs: Mapping[str, Tensor] | None = None,
     ) -> None:
-        """Each tensor has `target`'s shape, or is flat. A multiclass `preds` has a last dimension of classes."""
+        """Each tensor has `target`'s shape, or is flat. A multiclass `preds` has a last dimension of classes.
+
+        Of a retrieval task's [queries, candidates], only the relevant candidates are held. Ranks need no `target`.
+        """
+        if self._options["kind"] == "retrieval" and not self._inputs.keys() & (inputs or {}).keys():
+            for column, part in zip(self._columns, place(preds, target, weights, "", *self._inputs), strict=False):
+                getattr(self, column).append(torch.as_tensor(part, dtype=torch.float64, device=self.device))
+            return
+        if target is None:
+            if self._options["kind"] != "rank":
+                raise TypeError(f"{self._value_name} needs a target")
+            target = torch.ones_like(torch.as_tensor(preds))
         if missing := self._inputs.keys() - (inputs or {}).keys():
             raise ValueError(f"inputs lacks {sorted(missing)}, which {self._value_name} needs")
         if self._needs_keys and grouping_keys is None:
@@ -115,12 +132,12 @@ class Selection(torchmetrics.Metric):
         columns = {name: _joined(getattr(self, name)) for name in self._columns}
         if columns["labels"] is None:
             return torch.tensor(torch.nan, device=self.device)
-        values = evaluate(
-            *(columns[name] for name in self._columns[:3]),
-            grouping_keys=columns["grouping_keys"],
-            inputs={name: columns[column] for name, column in self._inputs.items()},
-            **self._options,
-        )
+        rows: list[Any] = [columns[name] for name in self._columns[:3]]
+        inputs = {name: columns[column] for name, column in self._inputs.items() if columns[column] is not None}
+        if self._options["kind"] == "retrieval" and not inputs:
+            items, counts, weights = (np.empty((0, 3)) if each is None else each.cpu().numpy() for each in rows)
+            rows = [Placed(items, counts.astype(np.int64), weights)]
+        values = evaluate(*rows, grouping_keys=columns["grouping_keys"], inputs=inputs, **self._options)
         tensors = {
             name: torch.tensor(float(value), dtype=torch.float32, device=self.device) for name, value in values.items()
         }

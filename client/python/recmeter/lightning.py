@@ -53,7 +53,7 @@ class RecmeterCallback(_Callback):
     def setup(self, trainer: "Trainer", pl_module: "LightningModule", stage: str) -> None:
         name, tasks, options = self._arguments
         # Not the process group's: one rank may go on by itself, with another trainer.
-        place = {"rank": trainer.global_rank, "world_size": trainer.world_size}
+        place: dict[str, Any] = {"rank": trainer.global_rank, "world_size": trainer.world_size}
         self.run = Run(type(pl_module).__name__ if name is None else name, tasks, **place | options)
         self._logged_sequence = 0
 

@@ -59,7 +59,7 @@ def main() -> None:
     metrics = ["hit_rate@1", "hit_rate@10", "mrr", "map", "precision@10", "recall@10", "recall@50", "ndcg@10"]
     with recmeter.Run("two-tower", kind="retrieval", metrics=metrics, window=1000) as run:
         for epoch in range(arguments.epochs):
-            for everyone in training[torch.randperm(len(training))].split(BATCH * ranks)[:-1]:
+            for everyone in torch.split(training[torch.randperm(len(training))], BATCH * ranks)[:-1]:
                 items = torch.multinomial(relevance[everyone].float(), 1)[rank::ranks, 0]
                 batch = everyone[rank::ranks]
                 scores = model(users[batch], items)

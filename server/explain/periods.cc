@@ -39,9 +39,49 @@ std::optional<Period> SumUp(const Intervals& intervals, uint32_t task) {
   return period;
 }
 
+// Some steps as one attempt made them.
+struct Stint {
+  uint64_t attempt = 0;
+  Steps steps;
+
+  bool IsLeftBehindBy(const Interval& later) const {
+    return attempt < later.attempt && steps.last >= later.steps->first;
+  }
+};
+
+Stint StintOf(const Interval* one) { return {one->attempt, *one->steps}; }
+Stint StintOf(const Spike* one) { return {one->attempt, one->steps}; }
+
+// One line of training, in which each step comes once. An attempt that goes back to an earlier step takes over from
+// there.
+struct Course {
+  Intervals intervals;
+  std::vector<const Spike*> spikes;
+  bool was_left = false;
+};
+
+// The latest, or the latest that has `stint`.
+Course CourseThrough(const std::optional<Stint>& stint, const Intervals& all, std::vector<const Spike*> spikes) {
+  Course course{.spikes = std::move(spikes)};
+  for (const Interval* one : all) {
+    if (!course.intervals.empty() && StintOf(course.intervals.back()).IsLeftBehindBy(*one)) {
+      course.was_left = stint && stint->IsLeftBehindBy(*one);
+      if (course.was_left) {
+        std::erase_if(course.spikes, [&](const Spike* spike) { return spike->attempt >= one->attempt; });
+        break;
+      }
+      const auto is_left = [&](const auto* earlier) { return StintOf(earlier).IsLeftBehindBy(*one); };
+      std::erase_if(course.intervals, is_left);
+      std::erase_if(course.spikes, is_left);
+    }
+    course.intervals.push_back(one);
+  }
+  return course;
+}
+
 // A spike keeps its own sums, so it stands in for the steps once thinning has mixed them with many others.
-const Spike* ChooseSpike(const std::optional<Steps>& asked, const std::optional<Period>& covering, uint32_t task,
-                         std::span<const Spike> spikes) {
+const Spike* ChooseSpike(const std::optional<Steps>& asked, const std::optional<Period>& covering,
+                         const std::vector<const Spike*>& spikes) {
   if (asked && covering && Length(covering->steps) < 2 * Length(*asked)) return nullptr;
   // One of the two lies mostly in the other, and the spike comes closer to the steps than the intervals do.
   const auto fits = [&](Steps steps) {
@@ -52,10 +92,20 @@ const Spike* ChooseSpike(const std::optional<Steps>& asked, const std::optional<
            overlap >= least_likeness * std::max(Length(steps), Length(*asked));
   };
   const Spike* worst = nullptr;
-  for (const Spike& spike : spikes) {
-    if (spike.task == task && fits(spike.steps) && (worst == nullptr || spike.Rise() > worst->Rise())) worst = &spike;
+  for (const Spike* spike : spikes) {
+    if (fits(spike->steps) && (worst == nullptr || spike->Rise() > worst->Rise())) worst = spike;
   }
   return worst;
+}
+
+// Where the steps were last made or, without any, where the worst spike was.
+std::optional<Stint> FindStint(const std::optional<Steps>& asked, const Intervals& all,
+                               const std::vector<const Spike*>& spikes) {
+  if (const Intervals covering = asked ? Covering(all, *asked) : Intervals(); !covering.empty()) {
+    return StintOf(covering.back());
+  }
+  const Spike* const spike = ChooseSpike(asked, std::nullopt, spikes);
+  return spike != nullptr ? std::optional(StintOf(spike)) : std::nullopt;
 }
 
 absl::Status Lacks(const std::string& what, const Intervals& all) {
@@ -81,12 +131,19 @@ absl::Status CheckSteps(const StepsToExplain& asked) {
 absl::StatusOr<std::optional<Periods>> ChoosePeriods(const StepsToExplain& asked, uint32_t task,
                                                      std::span<const Interval> intervals,
                                                      std::span<const Spike> spikes) {
-  Intervals all;
+  Intervals own_intervals;
   for (const Interval& one : intervals) {
-    if (one.steps && task < one.tasks.size()) all.push_back(&one);
+    if (one.steps && task < one.tasks.size()) own_intervals.push_back(&one);
   }
+  std::vector<const Spike*> own_spikes;
+  for (const Spike& one : spikes) {
+    if (one.task == task) own_spikes.push_back(&one);
+  }
+  const std::optional<Stint> stint = FindStint(asked.steps, own_intervals, own_spikes);
+  const Course course = CourseThrough(stint, own_intervals, std::move(own_spikes));
+  const Intervals& all = course.intervals;
   std::optional<Period> after = asked.steps ? SumUp(Covering(all, *asked.steps), task) : std::nullopt;
-  const Spike* const spike = ChooseSpike(asked.steps, after, task, spikes);
+  const Spike* const spike = ChooseSpike(asked.steps, after, course.spikes);
   if (spike != nullptr) after = Period{spike->steps, spike->during};
   if (!after && !asked.steps && !all.empty()) return std::optional<Periods>();
   if (!after) return Lacks(asked.steps ? "steps " + Spelled(*asked.steps) : "steps", all);
@@ -110,6 +167,7 @@ absl::StatusOr<std::optional<Periods>> ChoosePeriods(const StepsToExplain& asked
     if (!before) return Lacks(absl::StrCat("steps before ", Spelled(steps), " to serve as the baseline"), all);
   }
   Periods periods{.before = *std::move(before), .after = *std::move(after)};
+  if (stint && course.was_left) periods.left_attempt = stint->attempt;
   for (const Interval* one : std::span(earlier).last(std::min(earlier.size(), kEarlierIntervals))) {
     periods.earlier.push_back(&one->tasks[task].sums);
   }

@@ -38,6 +38,7 @@ absl::StatusOr<Recorded> IntervalsOf(HistoryStore& store, const std::string& run
     if (!heading.step || (range && *heading.step < range->first)) continue;
     if (range && i > 0 && headings[i - 1].step >= range->last && headings[i - 1].step < heading.step) continue;
     RECMETER_ASSIGN_OR_RETURN(HistoryPoint point, store.Load(run_id, {heading.ordinal, heading}, Sight::kParts));
+    point.interval.attempt = point.attempt;
     const std::optional<Steps>& steps = point.interval.steps;
     if (steps && (!range || steps->first <= range->last)) recorded.intervals.push_back(std::move(point.interval));
   }

@@ -60,6 +60,7 @@ struct Interval {
   std::optional<Steps> steps;       // Unset for rows that came without.
   int64_t rows = 0;                 // Ignored ones included.
   std::vector<TaskInterval> tasks;  // Empty if the sums are not known, as for a point of the first format.
+  uint64_t attempt = 0;             // That of its last rows. Only History::ReadIntervals sets it.
 
   void Add(const Interval& more);
 };

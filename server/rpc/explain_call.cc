@@ -177,6 +177,10 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     EncodeChange(Gauge::kCalibration, whole, findings.calibration_is_clear, *added.mutable_calibration());
     for (const Cause& cause : findings.causes) EncodeCause(cause, whole, run, *added.add_causes());
     added.set_summary(WithInvalidRise(Summarize(added, config), *periods, run));
+    if (const std::optional<uint64_t> attempt = periods->left_attempt) {
+      absl::StrAppend(added.mutable_summary(), " (in attempt ", *attempt,
+                      ", before the job went back to an earlier step)");
+    }
   }
   return absl::OkStatus();
 }

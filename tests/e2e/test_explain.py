@@ -145,3 +145,14 @@ def test_slice_that_grew_is_a_change_of_mix(cli, daemon):
     click = cli.json("explain", "job", "--steps", "71:80")["tasks"]["click"]
     assert [(cause["name"], cause["effect"]) for cause in click["causes"]] == [("country=FR", "mix")]
     assert click["summary"].startswith("the mix changed: country=FR went from 2")
+
+
+def test_steps_that_a_resumed_job_makes_again_are_not_added_up():
+    with Daemon() as daemon, recmeter.Client(daemon.address) as client:
+        for repeats, steps in ((1, 20), (3, 10)):
+            with recmeter.Run("again", server=daemon.address, window=100, resume=True) as run:
+                for step in range(1, steps + 1):
+                    run.update(np.tile([0.75, 0.25], repeats), np.tile([1, 0], repeats), step=step)
+        latest, earlier = (client.explain("again", steps=steps).tasks["default"] for steps in ((6, 10), (16, 20)))
+    assert (latest.rows_before, latest.rows_after, "attempt" in latest.summary) == (30, 30, False)
+    assert (earlier.rows_before, earlier.rows_after, "in attempt 1" in earlier.summary) == (10, 10, True)

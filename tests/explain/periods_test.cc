@@ -76,6 +76,42 @@ TEST(PeriodsTest, SpikeStandsInForThinnedSteps) {
   EXPECT_EQ(Compared(5, {Steps{420, 420}}, spikes), "416:420 against 411:415");
 }
 
+// The attempts make these steps in turn, and each row's loss is the number of its attempt.
+std::string ComparedOver(const std::vector<Steps>& attempts, const StepsToExplain& asked,
+                         const std::vector<Spike>& spikes = {}) {
+  std::vector<Interval> intervals;
+  for (uint64_t attempt = 1; attempt <= attempts.size(); ++attempt) {
+    for (Steps steps{attempts[attempt - 1].first, 0}; steps.first < attempts[attempt - 1].last; steps.first += 10) {
+      steps.last = steps.first + 9;
+      intervals.push_back(
+          {.steps = steps, .tasks = {{.sums = RowPerStep(steps, static_cast<double>(attempt))}}, .attempt = attempt});
+    }
+  }
+  const Periods periods = ChoosePeriods(asked, 0, intervals, spikes).value().value();
+  const auto spell = [](const Period& period) {
+    const CellSums& cell = period.sums.all.cell;
+    EXPECT_EQ(cell.rows, period.steps.last - period.steps.first + 1);
+    return absl::StrFormat("%d:%d at %g", period.steps.first, period.steps.last, cell.sums.term[3] / cell.rows);
+  };
+  return spell(periods.after) + " against " + spell(periods.before) + (periods.left_attempt ? ", left" : "");
+}
+
+TEST(PeriodsTest, StepsThatWereMadeAgainCountOnce) {
+  EXPECT_EQ(ComparedOver({{1, 100}, {1, 50}}, {Steps{21, 40}}), "21:40 at 2 against 1:20 at 2");
+  EXPECT_EQ(ComparedOver({{1, 100}, {1, 50}}, {Steps{61, 80}}), "61:80 at 1 against 41:60 at 1, left");
+  EXPECT_EQ(ComparedOver({{1, 100}, {81, 200}}, {Steps{81, 100}}), "81:100 at 2 against 61:80 at 1");
+  EXPECT_EQ(ComparedOver({{1, 100}, {81, 200}}, {Steps{71, 90}}), "71:90 at 1.5 against 51:70 at 1");
+  EXPECT_EQ(ComparedOver({{1, 100}, {81, 200}}, {Steps{1, 10}, Steps{81, 100}}), "1:10 at 1 against 81:100 at 2");
+}
+
+TEST(PeriodsTest, SpikeBelongsToItsAttempt) {
+  std::vector spikes = {SpikeAt(0, {63, 64}, 9)};
+  spikes[0].attempt = 1;
+  EXPECT_EQ(ComparedOver({{1, 100}, {1, 100}}, {Steps{63, 64}}, spikes), "61:70 at 2 against 51:60 at 2");
+  EXPECT_EQ(ComparedOver({{1, 100}, {1, 100}}, {.baseline = Steps{1, 10}}, spikes),
+            "63:64 at 9 against 1:10 at 1, left");
+}
+
 TEST(PeriodsTest, StepsThatTheHistoryLacksAreRefused) {
   EXPECT_THAT(Compared(1, {Steps{2000, 2020}}), HasSubstr("no steps 2000:2020; it has the steps 1:1000"));
   EXPECT_THAT(Compared(1, {Steps{1, 20}}), HasSubstr("no steps before 1:20"));

@@ -228,7 +228,8 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
   }
   result->evaluation = open.id;
   result->missing_ranks = MissingRanks(open);
-  result->incomplete = !result->missing_ranks.empty() || progress.dropped.rows > 0 || progress.refused.rows > 0;
+  result->incomplete = !result->missing_ranks.empty() || progress.dropped.rows > 0 || progress.refused.rows > 0 ||
+                       (open.collector && open.collector->conflicting_rows() > 0);
   result->snapshot.revision = std::make_shared<Revision>(std::move(progress));
   result->step = open.step;
   if (open.collector) {

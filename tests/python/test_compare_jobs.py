@@ -88,15 +88,21 @@ def test_masked_padding_does_not_use_up_its_id(open_run):
 
 def test_ids_that_do_not_tell_examples_apart_are_reported(open_run, logged):
     result = evaluate(open_run(), rows(), rows(labels=1 - Y))
-    assert (result.rows, result.conflicting_rows, logged("another label")) == (4, 4, 1)
+    assert (result.rows, result.conflicting_rows, result.incomplete, logged("another label")) == (4, 4, True, 1)
 
 
 def test_check_does_not_pass_an_evaluation_whose_ids_clash(daemon):
     with recmeter.Run("clash", server=daemon.address, window=10) as run:
         evaluate(run, rows(example_ids=range(4)), rows(labels=1 - Y))
     check = ("check", "clash", "--evaluation", "valid", "window.auc > 0.5")
-    assert "4 rows that repeated an id with another label" in Cli(daemon.address).run(*check, code=6).stdout
+    assert "incomplete: 4 rows that repeated an id with another label" in Cli(daemon.address).run(*check, code=6).stdout
     Cli(daemon.address).run(*check, "--allow-incomplete")
+
+
+def test_run_cannot_be_its_own_baseline(daemon, open_run, run_name):
+    evaluate(open_run(), rows())
+    gate = ("check", run_name, "--baseline", run_name, "--evaluation", "valid", "auc.low > -0.001")
+    assert "itself" in Cli(daemon.address).run(*gate, code=2).stderr
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -115,6 +115,10 @@ absl::StatusOr<ExitCode> Check(const Arguments& arguments) {
                             : "a condition such as 'auc.low > -0.001' needs --baseline RUN and --evaluation NAME");
     return kExitUsage;
   }
+  if (arguments.baseline == arguments.run) {
+    Note("run " + Quoted(arguments.run) + " never differs from itself; give --baseline another run");
+    return kExitUsage;
+  }
   CLIENT_ASSIGN_OR_RETURN(evidence, Gather(arguments));
   std::string report;
   bool any_false = false;

@@ -98,10 +98,10 @@ std::string Gaps(const Reading& reading, std::string_view scope) {
     if (reading.dropped_rows > 0) causes.push_back(Counted(reading.dropped_rows, "row") + " dropped");
     if (reading.refused_rows > 0) causes.push_back(Counted(reading.refused_rows, "row") + " refused");
   }
-  if (reading.incomplete && causes.empty()) causes.emplace_back("some rows never arrived");
   if (reading.conflicting_rows > 0) {
     causes.push_back(Counted(reading.conflicting_rows, "row") + " that repeated an id with another label");
   }
+  if (reading.incomplete && causes.empty()) causes.emplace_back("some rows never arrived");
   if (!reading.outdated.empty()) causes.push_back(Printable(reading.outdated));
   return absl::StrJoin(causes, "; ");
 }

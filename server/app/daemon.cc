@@ -97,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& optio
                                            daemon->folder_.get()));
   }
   daemon->transport_memory_ = std::make_unique<TransportMemory>(options.limits.message_bytes);
-  daemon->service_ = CreateService(*daemon->registry_, *daemon->history_, *daemon->transport_memory_);
+  daemon->service_ = CreateService(*daemon->registry_, *daemon->history_, *daemon->transport_memory_, *daemon->gate_);
   RECMETER_RETURN_IF_ERROR(daemon->Listen(options.listen, CreateCredentials(tls, daemon->gate_)));
   return daemon;
 }

@@ -10,4 +10,6 @@ target_include_directories(recmeter_standard_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(recmeter_standard_proto PUBLIC protobuf::libprotobuf)
 
 recmeter_folder(recmeter_rpc)
-target_link_libraries(recmeter_rpc PUBLIC recmeter_explain recmeter_history recmeter_json recmeter_proto recmeter_ring recmeter_standard_proto)
+target_link_libraries(recmeter_rpc
+  PUBLIC recmeter_explain recmeter_history recmeter_json recmeter_proto recmeter_ring recmeter_standard_proto
+  PRIVATE recmeter_access)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "metrics/status_macros.h"
+#include "server/access/gate.h"
 #include "server/history/history.h"
 #include "server/rpc/analyst.h"
 #include "server/rpc/evaluation_list.h"
@@ -18,11 +19,12 @@ namespace {
 
 class Service final : public GuardedService {
  public:
-  Service(Registry& registry, History& history, TransportMemory& memory)
+  Service(Registry& registry, History& history, TransportMemory& memory, Gate& gate)
       : GuardedService("recmeter.v1.RecmeterService", registry.counters().failed_calls),
         registry_(registry),
         history_(history),
         memory_(memory),
+        gate_(gate),
         rings_(registry.limits(), encoder_),
         analyst_(registry) {
     Add("OpenRun", &Service::OpenRun);
@@ -116,7 +118,14 @@ class Service final : public GuardedService {
         [](Done) {});
   }
 
-  Unary* GetSnapshot(Context* /*context*/, const v1::GetSnapshotRequest* request, grpc::ByteBuffer* response) {
+  Unary* GetSnapshot(Context* context, const v1::GetSnapshotRequest* request, grpc::ByteBuffer* response) {
+    // A rank's read says that it has sent all of the step, on which the other ranks' batches and reads go ahead.
+    if (request->wait().has_rank() && !MayWrite(*context)) {
+      Unary* const reactor = context->DefaultReactor();
+      reactor->Finish(
+          {grpc::StatusCode::PERMISSION_DENIED, "the token is read-only, and wait.rank needs a read-write one"});
+      return reactor;
+    }
     return AnswerWithSnapshot(*request, response, &Run::Read);
   }
 
@@ -204,6 +213,13 @@ class Service final : public GuardedService {
   }
 
  private:
+  // The gate counts a refusal.
+  bool MayWrite(const Context& context) {
+    const auto found = context.client_metadata().find("authorization");
+    const grpc::string_ref header = found == context.client_metadata().end() ? "" : found->second;
+    return gate_.Admit({header.data(), header.size()}, Right::kWrite).ok();
+  }
+
   // A call that `answer` deals with on the spot.
   template <typename Work>
   Unary* AnswerNow(Context* context, Work answer) {
@@ -266,6 +282,7 @@ class Service final : public GuardedService {
   Registry& registry_;
   History& history_;
   TransportMemory& memory_;
+  Gate& gate_;
   SnapshotEncoder encoder_;
   Rings rings_;
   Analyst analyst_;
@@ -273,8 +290,9 @@ class Service final : public GuardedService {
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history, TransportMemory& memory) {
-  return std::make_unique<Service>(registry, history, memory);
+std::unique_ptr<grpc::Service> CreateService(Registry& registry, History& history, TransportMemory& memory,
+                                             Gate& gate) {
+  return std::make_unique<Service>(registry, history, memory, gate);
 }
 
 }  // namespace recmeter::server

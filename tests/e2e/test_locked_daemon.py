@@ -98,6 +98,16 @@ def test_call_that_is_turned_down_has_no_effect(locked, token):
         assert [(run.name, run.rows) for run in owner.call("ListRuns").runs] == [("last", 0), ("r", 4)]
 
 
+def test_read_only_token_cannot_read_as_a_rank(locked):
+    with Raw(locked.address, WRITER) as owner, Raw(locked.address, READER) as raw:
+        owner.open()
+        wait = {"step": 1, "reads": 1}
+        raw.call("GetSnapshot", run="r", wait=wait)
+        owner.call("GetSnapshot", run="r", wait=wait | {"rank": 0})
+        error = raw.error("GetSnapshot", {"run": "r", "wait": wait | {"rank": 0}})
+        assert (error.code(), "wait.rank" in error.details()) == (grpc.StatusCode.PERMISSION_DENIED, True)
+
+
 def test_stranger_is_turned_down_before_any_message(locked):
     done = threading.Event()
     with Raw(locked.address) as raw:
@@ -162,6 +172,12 @@ def test_tls_with_tokens():
 
 def test_client_that_wants_tls_never_falls_back(locked):
     assert "serves TLS" in cli_with(locked.address, token=WRITER, tls="1").run("list", code=3).stderr
+
+
+def test_host_without_root_certificates_is_told_so(locked):
+    cli = Cli(locked.address)
+    cli.environment["GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"] = "tokens"
+    assert "root certificates" in cli.run("list", "--tls", code=3).stderr
 
 
 def test_mutual_tls():

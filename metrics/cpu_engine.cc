@@ -19,31 +19,41 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
   return absl::ResourceExhaustedError(absl::StrFormat("%s of %d rows does not fit: %s", what, rows, cause.message()));
 }
 
+const char* CureForWindow(const Plan& plan) {
+  return plan.tasks.size() > 1 ? "; give the run a smaller window, or spread its tasks over several daemons"
+                               : "; give the run a smaller window";
+}
+
 class CpuWindow final : public Window {
  public:
   CpuWindow(const Plan& plan, cpu::Neighbourhood& neighbourhood)
-      : plan_(plan), state_(plan_, cpu::Purpose::kWindow, neighbourhood), portions_(plan_) {}
+      : plan_(plan),
+        most_rows_(MostWindowRowsOnCpu(plan_)),
+        state_(plan_, cpu::Purpose::kWindow, neighbourhood),
+        portions_(plan_) {}
 
   absl::Status Allocate() {
-    // A size that somebody chose is held to the budget at once. The default is only an upper bound for many runs.
+    // A size that somebody chose is held to the memory at once. The default is only an upper bound for many runs.
+    if (plan_.window_rows == kDefaultWindowRows) return MakeRoom(0);
     const int64_t most_bytes = plan_.window_rows > kDefaultWindowRows ? cpu::BudgetBytes() : cpu::MachineBytes();
     const int64_t full_bytes = state_->GrowthBytes(plan_.window_rows);
     if (full_bytes <= most_bytes) return MakeRoom(0);
     const absl::Status status =
         DoesNotFit("a window", plan_.window_rows, cpu::Shortage(full_bytes, cpu::UnpromisedBytes()));
-    return {status.code(), absl::StrCat(status.message(), "; give the run a smaller window",
-                                        plan_.tasks.size() > 1 ? ", or spread its tasks over several daemons" : "")};
+    return {status.code(), absl::StrCat(status.message(), CureForWindow(plan_))};
   }
 
   absl::Status Reserve(int64_t rows) override {
-    const absl::Status status = histograms_.Check(state_->HistogramBytes());
-    if (status.ok()) return MakeRoom(rows);
-    return absl::ResourceExhaustedError(absl::StrCat("the lifetime histograms cannot grow: ", status.message()));
+    RECMETER_RETURN_IF_ERROR(OfHistograms(histograms_.Check(state_->HistogramBytes())));
+    return MakeRoom(rows);
   }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
+    // A batch that has begun cannot be refused. What its further parts add is checked before the next.
+    if (!is_within_batch_) RECMETER_RETURN_IF_ERROR(OfHistograms(CheckRoomInHistograms(batch)));
+    is_within_batch_ = batch.continued;
     state_.Pass(batch.rows, [&] {
       const bool is_marked = mark_ != 0 && batch.rows > 0;
       if (is_marked) portions_.Begin(batch, mark_);
@@ -110,19 +120,40 @@ class CpuWindow final : public Window {
   }
 
  private:
+  static absl::Status OfHistograms(const absl::Status& status) {
+    if (status.ok()) return status;
+    return absl::ResourceExhaustedError(absl::StrCat("the lifetime histograms cannot grow: ", status.message()));
+  }
+
+  absl::Status CheckRoomInHistograms(const BatchView& batch) {
+    // Finding out takes a pass over the batch, which only a tight budget is worth.
+    if (cpu::ScoreHistogram::MostGrowthBytes(batch.rows) * std::ssize(plan_.tasks) <= cpu::UnpromisedBytes()) {
+      return absl::OkStatus();
+    }
+    const int64_t bytes = state_.Pass(batch.rows, [&] { return state_->HistogramGrowthBytes(batch); });
+    const int64_t free_bytes = cpu::UnpromisedBytes();
+    return bytes <= free_bytes ? absl::OkStatus() : cpu::Shortage(bytes, free_bytes);
+  }
+
   absl::Status MakeRoom(int64_t rows) {
     // Until it has its full size the ring keeps a place free, so its sums go as they would in a ring of that size.
     const int64_t limit = plan_.window_rows;
     const int64_t needed = std::min(limit, std::max(state_->Rows() + std::min(rows, limit) + 1, cpu::kBlockRows));
-    const absl::Status status = state_.Grow(needed, limit);
+    const int64_t most = std::min(limit, most_rows_ + 1);
+    const absl::Status status = needed <= most
+                                    ? state_.Grow(needed, most)
+                                    : absl::ResourceExhaustedError(absl::StrCat("the host has memory for only ",
+                                                                                most_rows_, CureForWindow(plan_)));
     if (status.ok()) return status;
     return absl::ResourceExhaustedError(absl::StrFormat("the window has %d of its %d rows and cannot grow: %s",
                                                         state_->Rows(), limit, status.message()));
   }
 
   Plan plan_;
+  const int64_t most_rows_;
   cpu::SharedStore state_;
   cpu::OverdraftGuard histograms_;
+  bool is_within_batch_ = false;
   uint64_t mark_ = 0;
   cpu::BatchPortions portions_;
 };
@@ -196,6 +227,16 @@ class CpuEngine final : public Engine {
 };
 
 }  // namespace
+
+int64_t MostWindowRowsOnCpu(const Plan& plan) {
+  int64_t rows = plan.window_rows;
+  if (rows != kDefaultWindowRows) return rows;
+  cpu::RowStore store(plan, cpu::Purpose::kWindow, UsableCores());
+  if (store.GrowthBytes(rows) <= cpu::MachineBytes()) return rows;
+  // It could take all the memory and still not be full, so it leaves half to others, such as its trainer.
+  while (rows > cpu::kBlockRows && store.GrowthBytes(rows) > cpu::MachineBytes() / 2) rows -= rows / 10;
+  return rows / 1000 * 1000;
+}
 
 std::unique_ptr<Engine> CreateCpuEngine(const CpuOptions& options) {
   return std::make_unique<CpuEngine>(options.threads > 0 ? options.threads : UsableCores());

@@ -13,4 +13,8 @@ struct CpuOptions {
 
 std::unique_ptr<Engine> CreateCpuEngine(const CpuOptions& options = {});
 
+// The rows that a window can come to hold. They are fewer than the plan's only if it has the default size, and that is
+// too large for the machine.
+int64_t MostWindowRowsOnCpu(const Plan& plan);
+
 }  // namespace recmeter

@@ -1,8 +1,5 @@
 #include "metrics/cpu/histogram_set.h"
 
-#include <algorithm>
-#include <array>
-
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/parallel.h"
 
@@ -33,17 +30,9 @@ void HistogramSet::Add(const BatchView& batch) {
   ForEachTask(batch.rows, [&](int64_t task) {
     const TaskPlan& plan = plan_.tasks[task];
     const bool rounded = LosesDigits(plan, batch.tasks[task].predictions, 0, batch.rows);
-    std::array<std::array<float, kBlockRows>, 3> columns;
-    std::array<uint32_t, kBlockRows> rank_keys;
-    std::array<Outcome, kBlockRows> outcomes;
-    const RowColumns read = {columns[0].data(), columns[1].data(), columns[2].data()};
-    const RowRoom room = {rank_keys.data(), outcomes.data()};
-    for (int64_t done = 0; done < batch.rows; done += kBlockRows) {
-      const int64_t rows = std::min(kBlockRows, batch.rows - done);
-      ReadRows(plan, batch.tasks[task], done, rows, read);
-      ConvertRows(plan.kind, read, rows, room);
-      histograms_[task].Add(plan.kind, room.Columns(), rows, rounded);
-    }
+    ForEachConvertedBlock(plan, batch.tasks[task], batch.rows, [&](RingColumns block, int64_t count) {
+      histograms_[task].Add(plan.kind, block, count, rounded);
+    });
   });
 }
 

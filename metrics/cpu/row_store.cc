@@ -1,6 +1,7 @@
 #include "metrics/cpu/row_store.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -41,6 +42,13 @@ std::vector<Need> RowStore::ListNeeds(int64_t capacity) {
 int64_t RowStore::HistogramBytes() const {
   int64_t bytes = 0;
   for (const TaskState& task : tasks_) bytes += task.HistogramBytes();
+  return bytes;
+}
+
+int64_t RowStore::HistogramGrowthBytes(const BatchView& batch) const {
+  std::atomic<int64_t> bytes = 0;
+  ParallelFor(std::ssize(tasks_), ThreadsFor(batch.rows * std::ssize(tasks_) / 2, threads_),
+              [&](int64_t task) { bytes += tasks_[task].HistogramGrowthBytes(batch.tasks[task], batch.rows); });
   return bytes;
 }
 

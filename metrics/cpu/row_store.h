@@ -34,6 +34,8 @@ class RowStore {
   // What Grow would take, and what the lifetime histograms have taken besides.
   int64_t GrowthBytes(int64_t capacity) { return cpu::GrowthBytes(ListNeeds(capacity)); }
   int64_t HistogramBytes() const;
+  // What the batch, which has passed CheckShape, would add to that.
+  int64_t HistogramGrowthBytes(const BatchView& batch) const;
 
   // The most that the calls below use. No more than it was made with.
   void SetThreads(int threads) { threads_ = threads; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/vector_math.h"
 
 namespace recmeter::cpu {
@@ -17,7 +18,24 @@ RECMETER_VECTOR_LOOP void FindPlaces(TaskKind kind, const uint32_t* rank_keys, i
 
 inline void ScoreHistogram::NoteChange(uint32_t bucket) {
   if (std::exchange(states_[bucket / kSectionBuckets], SectionState::kChanged) != SectionState::kUntouched) return;
-  charge_.Force(charge_.bytes() + static_cast<int64_t>(sizeof(Table) / kSections));
+  charge_.Force(charge_.bytes() + kSectionBytes);
+}
+
+int64_t ScoreHistogram::MostGrowthBytes(int64_t rows) { return std::min<int64_t>(rows, kSections) * kSectionBytes; }
+
+int64_t ScoreHistogram::GrowthBytes(const TaskPlan& plan, const TaskColumnsView& columns, int64_t rows) const {
+  std::array<SectionState, kSections> states = states_;
+  std::array<HistogramPlace, kBlockRows> places;
+  int64_t bytes = 0;
+  ForEachConvertedBlock(plan, columns, rows, [&](RingColumns block, int64_t count) {
+    FindPlaces(plan.kind, block.rank_keys, count, /*rounded=*/false, places.data());
+    for (int64_t i = 0; i < count; ++i) {
+      if (block.rank_keys[i] == kIgnoredKey) continue;
+      SectionState& state = states[places[i].bucket / kSectionBuckets];
+      if (std::exchange(state, SectionState::kChanged) == SectionState::kUntouched) bytes += kSectionBytes;
+    }
+  });
+  return bytes;
 }
 
 void ScoreHistogram::Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "metrics/batch.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/ring.h"
 #include "metrics/histogram.h"
@@ -21,6 +22,10 @@ class ScoreHistogram {
 
   // They are charged once they are touched, even past the budget.
   int64_t UsedBytes() const { return charge_.bytes(); }
+
+  // What adding those rows would charge, and the most that any so many can.
+  int64_t GrowthBytes(const TaskPlan& plan, const TaskColumnsView& columns, int64_t rows) const;
+  static int64_t MostGrowthBytes(int64_t rows);
 
   // Adds up to kBlockRows rows. Skips those of kIgnoredKey.
   void Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded);
@@ -49,6 +54,8 @@ class ScoreHistogram {
     std::array<Bucket, kHistogramBuckets> buckets;
     std::array<HistogramSums, kSections> section_sums;
   };
+
+  static constexpr int64_t kSectionBytes = sizeof(Table) / kSections;
 
   enum class SectionState : uint8_t { kUntouched, kEmpty, kChanged, kSummed };
 

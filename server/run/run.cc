@@ -30,10 +30,10 @@ std::string NewRunId() {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Run>> Run::Open(const Listing& listing, const RunConfig& config,
-                                               const RunContext& context) {
+                                               const RunContext& context, bool must_fit) {
   const std::shared_ptr<Run> run =
       Make({listing.name, NewRunId(), std::chrono::system_clock::now(), config}, listing.name, context);
-  if (absl::Status status = run->Create(listing); !status.ok()) {
+  if (absl::Status status = run->Create(listing, must_fit); !status.ok()) {
     run->Close(status);
     if (context.folder != nullptr) context.folder->ClearAway(run->description_.id);
     return status;
@@ -51,7 +51,7 @@ std::shared_ptr<Run> Run::Make(RunDescription description, const std::string& na
   return run;
 }
 
-absl::Status Run::Create(const Listing& listing) {
+absl::Status Run::Create(const Listing& listing, bool must_fit) {
   const std::string& id = description_.id;
   if (log_) RECMETER_RETURN_IF_ERROR(context_.folder->BeginRun({id, listing, EncodeStored(description_)}));
   absl::Status status;
@@ -60,7 +60,7 @@ absl::Status Run::Create(const Listing& listing) {
     status = state.status();
     if (!state.ok()) return;
     state_ = *std::move(state);
-    if (listing.host.empty() && !listing.trains) status = state_->Wake();
+    if (must_fit || (listing.host.empty() && !listing.trains)) status = state_->Wake();
   });
   runtime().Wake(shared_from_this());
   if (!status.ok() || !log_) return status;

@@ -35,9 +35,9 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   };
 
   // `config` is complete. With a data folder, the run is on disk once this returns. One that is made for a start takes
-  // no memory before its first rows.
+  // no memory before its first rows, unless it `must_fit`.
   static absl::StatusOr<std::shared_ptr<Run>> Open(const Listing& listing, const RunConfig& config,
-                                                   const RunContext& context);
+                                                   const RunContext& context, bool must_fit);
 
   // A run of the data folder. One that cannot be loaded comes back out of service, so the only error is a device fault.
   static absl::StatusOr<std::shared_ptr<Run>> Recover(const CatalogueEntry& entry, const RunContext& context);
@@ -84,7 +84,7 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
       : description_(std::move(description)), context_(context) {}
 
   static std::shared_ptr<Run> Make(RunDescription description, const std::string& name, RunContext context);
-  absl::Status Create(const Listing& listing);
+  absl::Status Create(const Listing& listing, bool must_fit);
   absl::Status Load();
 
   template <typename T>

@@ -31,10 +31,10 @@ absl::Status RunKeeper::Recover(DaemonCounters& counters) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ListedRun> RunKeeper::Create(const Listing& listing, const RunConfig& config) {
+absl::StatusOr<ListedRun> RunKeeper::Create(const Listing& listing, const RunConfig& config, bool must_fit) {
   if (listing.host.empty()) RECMETER_RETURN_IF_ERROR(CheckRoomForName(listing.name));
   RECMETER_ASSIGN_OR_RETURN(const RunContext context, Place());
-  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<Run> run, Run::Open(listing, config, context));
+  RECMETER_ASSIGN_OR_RETURN(std::shared_ptr<Run> run, Run::Open(listing, config, context, must_fit));
   const std::optional<int> device = context.runtime.device();
   Log(LogLevel::kInfo,
       absl::StrCat("opened run ", Quote(listing.name), ": tasks=", config.tasks.size(),

@@ -32,8 +32,8 @@ class RunKeeper {
 
   absl::Status Recover(DaemonCounters& counters);
 
-  // `config` is complete. Unless it is a guest's, the name is free.
-  absl::StatusOr<ListedRun> Create(const Listing& listing, const RunConfig& config);
+  // `config` is complete. Unless it is a guest's, the name is free. `must_fit` is as for Run::Open.
+  absl::StatusOr<ListedRun> Create(const Listing& listing, const RunConfig& config, bool must_fit = false);
 
   // RESOURCE_EXHAUSTED unless one more run may have a name.
   absl::Status CheckRoomForName(const std::string& name) const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "metrics/cpu_engine.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
@@ -175,7 +176,9 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
                                                          : ClearGuests(*holder, keeper));
     listing.host = holder->run->id();
   }
-  RECMETER_ASSIGN_OR_RETURN(const ListedRun created, keeper.Create(listing, request.config));
+  // A job that is still sending keeps its name from one that has no room for its rows.
+  const bool must_fit = trains && holder && !IsUntrained(*holder) && IsConnected(*holder);
+  RECMETER_ASSIGN_OR_RETURN(const ListedRun created, keeper.Create(listing, request.config, must_fit));
   return Seat(created, request, holder && (!trains || IsUntrained(*holder)) ? NextAttempt(*holder, directory) : 1);
 }
 
@@ -204,6 +207,17 @@ absl::StatusOr<Place> Resume(StartRequest& request, RunKeeper& keeper) {
   return Seat(origin, request, NextAttempt(origin, keeper.directory()));
 }
 
+void WarnIfWindowCannotFill(const ListedRun& listed) {
+  const auto progress = ProgressOf(listed);
+  if (progress->run->device) return;
+  const Plan& plan = progress->schema->plan();
+  const int64_t rows = MostWindowRowsOnCpu(plan);
+  if (rows == plan.window_rows) return;
+  listed.run->Announce(
+      absl::StrCat("on the CPU, recmeterd's host has memory for only ", rows, " of the window's ", plan.window_rows,
+                   " rows, and takes no more; for a longer job, give the run a window of at most that"));
+}
+
 }  // namespace
 
 absl::StatusOr<Started> Start(StartRequest request, RunKeeper& keeper) {
@@ -217,9 +231,11 @@ absl::StatusOr<Started> Start(StartRequest request, RunKeeper& keeper) {
   }();
   const bool refused = absl::IsInvalidArgument(found.status()) || absl::IsResourceExhausted(found.status());
   if (refused && request.purpose == Purpose::kTrain && request.run_id.empty()) {
-    // Or whoever asks for this job's values would get the earlier one's.
+    // Or whoever asks for this job's values would get those of an earlier one that has ended.
     const std::optional<ListedRun> holder = keeper.directory().ByName(request.run);
-    if (holder && !IsBlank(*holder)) RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, nullptr, keeper));
+    if (holder && !IsBlank(*holder) && !IsConnected(*holder)) {
+      RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, nullptr, keeper));
+    }
   }
   RECMETER_RETURN_IF_ERROR(found.status());
 
@@ -230,6 +246,7 @@ absl::StatusOr<Started> Start(StartRequest request, RunKeeper& keeper) {
   if (claims && (!listing.trains || (resumes && listing.name != request.run))) {
     RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, &place.run, keeper));
   }
+  if (claims && request.run_id.empty() && request.membership.rank == 0) WarnIfWindowCannotFill(place.run);
   return Started{.run_id = place.run.run->id(),
                  .attempt = place.attempt,
                  .origin_attempt = request.origin.attempt,

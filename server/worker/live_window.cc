@@ -69,8 +69,8 @@ absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
   const bool is_whole = parts.size() == 1 && rows > 0;  // As most are, which then need no copy.
   const std::vector<BatchView> with_rows = is_whole ? std::vector<BatchView>() : PartsWithRows(parts);
   for (const BatchView& part : is_whole ? parts : with_rows) {
-    const absl::Status status = window_->Append(part);
-    RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.NoteFault(status));
+    const auto append = [&] { return window_->Append(part); };
+    RECMETER_RETURN_IF_ERROR(begun ? Require(append()) : Allocate(append));
     begun = needs_flush_ = true;
   }
   append_time_ += Clock::now() - start;

@@ -1,5 +1,7 @@
 """Runs of the most tasks, and daemons whose memory is full."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -68,3 +70,13 @@ def test_question_that_does_not_fit_is_refused_for_a_finished_run():
         with pytest.raises(recmeter.RecmeterError, match="--max-host-memory-bytes"):
             client.compare("done", "a", "b")
         assert client.snapshot("done").tasks["a"].window["auc"] == 0.75
+
+
+def test_default_window_that_is_too_large_for_the_host_takes_rows_and_says_how_many(caplog):
+    tasks = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") // (12 * 10_000_000) + 1
+    if tasks > 4096:
+        pytest.skip("the machine has too much memory")
+    with Daemon() as daemon, recmeter.Run("wide", list(map(str, range(tasks))), server=daemon.address) as run:
+        run.update(np.tile(PREDICTIONS, (tasks, 1)), np.tile(LABELS, (tasks, 1)))
+        assert {task.window["auc"] for task in run.compute(PATIENCE).tasks.values()} == {0.75}
+        wait_for(lambda: "has memory for only" in caplog.text)

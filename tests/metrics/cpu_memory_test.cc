@@ -48,11 +48,33 @@ TEST(CpuMemoryTest, ScratchForAComparisonAndHistogramsCountToo) {
   const auto engine = CreateCpuEngine();
   const auto window = engine->OpenWindow(plan).value();
   ASSERT_EQ(window->Reserve(rows.Count()), absl::OkStatus());
-  const cpu::BudgetLimit limit(cpu::PromisedBytes() + 1000, "");
+  std::optional<cpu::BudgetLimit> limit(std::in_place, cpu::PromisedBytes() + 1000, "");
+  EXPECT_THAT(window->Append(rows.View()), IsShortOfMemory("histograms cannot grow"));
+  EXPECT_LE(cpu::PromisedBytes(), cpu::BudgetBytes());
+  limit.reset();
   ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
-  EXPECT_THAT(window->Reserve(1), IsShortOfMemory("histograms cannot grow"));
+  limit.emplace(cpu::PromisedBytes() + 1000, "");
+  // The same scores take nothing more.
+  ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
   EXPECT_THAT(window->WaitAnswer({.other_task = 1}).status(), IsShortOfMemory("bytes of memory are needed"));
+  EXPECT_EQ(Mismatches(plan, rows.Repeated(2), window->Wait(Depth::kFull).value()), "");
+}
+
+TEST(CpuMemoryTest, ADefaultWindowThatCouldNeverBeFullTakesRowsUpToHalfOfTheMachine) {
+  constexpr int64_t kLeastRowBytes = 12;
+  const int64_t tasks = cpu::MachineBytes() / (kLeastRowBytes * kDefaultWindowRows) + 1;
+  if (tasks > kMaxTasks) GTEST_SKIP() << "the machine has too much memory";
+  Plan plan{std::vector<TaskPlan>(tasks), kDefaultWindowRows};
+  const int64_t most_rows = MostWindowRowsOnCpu(plan);
+  EXPECT_LT(most_rows * tasks * kLeastRowBytes, cpu::MachineBytes() / 2);
+  const auto engine = CreateCpuEngine();
+  const auto window = engine->OpenWindow(plan).value();
+  const Rows rows = RandomRows(plan, {.rows = 10});
+  ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
+  EXPECT_THAT(window->Reserve(most_rows), IsShortOfMemory("give the run a smaller window"));
   EXPECT_EQ(Mismatches(plan, rows, window->Wait(Depth::kFull).value()), "");
+  --plan.window_rows;
+  EXPECT_THAT(engine->OpenWindow(plan).status(), IsShortOfMemory("does not fit"));
 }
 
 TEST(CpuMemoryTest, HistogramsKeptApartAreThoseOfAWindow) {

@@ -60,6 +60,23 @@ def test_job_whose_configuration_is_refused_leaves_no_values_under_its_name(daem
     assert names(client, run_name) == [f"{run_name}@1"]
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"metrics": ["no_such_metric"]}, "no_such_metric"), ({"window": 10**8}, "does not fit")]
+)
+def test_job_that_is_refused_leaves_a_live_one_its_name(options, cause):
+    with (
+        Daemon("--max-host-memory-bytes", "100MiB") as daemon,
+        recmeter.Client(daemon.address) as client,
+        recmeter.Run("job", server=daemon.address, window=1000) as live,
+    ):
+        live.update(P, Y)
+        live.compute(PATIENCE)
+        with recmeter.Run("job", server=daemon.address, close_timeout=0, **options) as refused:
+            refused.update(P, FLIPPED)
+            wait_for(lambda: cause in (refused.compute(0.1).error or ""))
+        assert (names(client, "job"), auc(client.snapshot("job"))) == (["job"], (0.75, 4))
+
+
 def test_two_live_jobs_go_on_apart_and_both_are_told(open_run, client, run_name, logged):
     first, second = open_run(), open_run()
     for _ in range(3):

@@ -115,10 +115,10 @@ absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::st
   return JoinRun(sightings);
 }
 
-absl::Status Daemons::CheckEvaluation(const Message& request, const std::string& field, const v1::RunInfo& run,
-                                      const std::vector<std::string>& servers) const {
+absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
+                                      std::map<std::string, std::string>& faults) const {
   const google::protobuf::FieldDescriptor* const found = request.GetDescriptor()->FindFieldByName(field);
-  if (run.parts_size() == 1 || found == nullptr || found->message_type() != v1::EvaluationChoice::descriptor()) {
+  if (found == nullptr || found->message_type() != v1::EvaluationChoice::descriptor()) {
     return absl::OkStatus();
   }
   const bool may_mean_window = request.GetDescriptor() != v1::CompareEvaluationsRequest::descriptor();
@@ -131,30 +131,30 @@ absl::Status Daemons::CheckEvaluation(const Message& request, const std::string&
   if (choice.has_ordinal()) wanted.set_ordinal(choice.ordinal());
   CLIENT_ASSIGN_OR_RETURN(result, Read(&Stub::GetEvaluation, run.name(), wanted));
   for (const v1::SnapshotPart& part : result.snapshot().parts()) {
-    if (!part.fault().empty() && std::ranges::count(servers, part.server()) > 0) {
-      return absl::FailedPreconditionError(absl::StrCat("run ", Quoted(run.name()), ": ", part.fault()));
-    }
+    if (!part.fault().empty()) faults.emplace(part.server(), "run " + Quoted(run.name()) + ": " + part.fault());
   }
+  TakeTasksOf(result.snapshot(), run);
   return absl::OkStatus();
 }
 
 absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message& response) const {
   CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id")));
   std::optional<v1::RunInfo> other;
+  std::map<std::string, std::string> faults;  // By server.
+  CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "evaluation", run, faults));
   if (const std::string name = TextField(request, "other_run"); !name.empty()) {
     CLIENT_ASSIGN_OR_RETURN(found, Find(name, ""));
+    CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "other_evaluation", found, faults));
     other = std::move(found);
   }
   CLIENT_ASSIGN_OR_RETURN(errands, DivideRequest(request, run, other ? &*other : nullptr));
   const auto part_of = [&](const Errand& errand) -> auto& { return run.parts(static_cast<int>(errand.part)); };
   const bool needs_all = other || !HasSnapshots(*response.GetDescriptor());
-  std::vector<std::string> servers;
   for (const Errand& errand : errands) {
     if (needs_all && !part_of(errand).has_run()) return absl::UnavailableError(part_of(errand).fault());
-    servers.push_back(part_of(errand).server());
+    if (faults.contains(part_of(errand).server()))
+      return absl::FailedPreconditionError(faults[part_of(errand).server()]);
   }
-  CLIENT_RETURN_IF_ERROR(CheckEvaluation(request, "evaluation", run, servers));
-  if (other) CLIENT_RETURN_IF_ERROR(CheckEvaluation(request, "other_evaluation", *other, servers));
   const auto run_errand = [&](size_t index) {
     Errand& errand = errands[index];
     const v1::RunPart& part = part_of(errand);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -113,10 +114,10 @@ class Daemons {
   // With an id, only that run will do.
   absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id) const;
 
-  // Fails if `request` chooses an evaluation of `run` in that `field`, and one of the `servers` would take an earlier
-  // one for it, having missed the one that is meant.
-  absl::Status CheckEvaluation(const Message& request, const std::string& field, const v1::RunInfo& run,
-                               const std::vector<std::string>& servers) const;
+  // If `request` chooses an evaluation of `run` in that `field`, gives `run` its tasks, where it has them, and adds the
+  // daemons that would take an earlier one for it to `faults`.
+  absl::Status PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
+                               std::map<std::string, std::string>& faults) const;
 
   // A call that any daemon answers at once, so that one that does not need not keep the others' answers waiting.
   template <typename Request, typename Response>

@@ -54,6 +54,15 @@ void DropOutdated(PartAnswers& answers) {
   }
 }
 
+// An evaluation beside the run may have fewer tasks than the run has parts, and then lacks nothing for the others.
+void DropUninvolved(PartAnswers& answers) {
+  const v1::Snapshot& first = SnapshotOf(*std::ranges::find_if(answers, &PartAnswer::message));
+  int64_t tasks = 0;
+  for (const PartAnswer& one : answers) tasks += one.message != nullptr ? SnapshotOf(one).tasks_size() : 0;
+  if (!first.has_evaluation() || tasks < first.tasks_size() + int64_t{first.tasks_elsewhere()}) return;
+  std::erase_if(answers, [](const PartAnswer& one) { return one.message == nullptr; });
+}
+
 void Unite(const google::protobuf::RepeatedField<uint32_t>& more, google::protobuf::RepeatedField<uint32_t>& ranks) {
   std::set<uint32_t> all(ranks.begin(), ranks.end());
   all.insert(more.begin(), more.end());
@@ -67,6 +76,7 @@ void TakeWorst(const v1::Snapshot& part, v1::Snapshot& whole) {
   whole.set_refused_rows(std::max(whole.refused_rows(), part.refused_rows()));
   whole.set_refused_batches(std::max(whole.refused_batches(), part.refused_batches()));
   whole.set_late_rows(std::max(whole.late_rows(), part.late_rows()));
+  whole.set_conflicting_rows(std::max(whole.conflicting_rows(), part.conflicting_rows()));
   if (whole.age() < part.age()) *whole.mutable_age() = part.age();
   if (!part.outdated().empty()) whole.set_outdated(part.outdated());
   Unite(part.missing_ranks(), *whole.mutable_missing_ranks());
@@ -75,6 +85,7 @@ void TakeWorst(const v1::Snapshot& part, v1::Snapshot& whole) {
 
 void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapshot& out) {
   DropOutdated(answers);
+  DropUninvolved(answers);
   google::protobuf::RepeatedPtrField<v1::TaskSnapshot> tasks;
   std::vector<v1::SnapshotPart> parts(answers.size());
   for (size_t index = 0; index < answers.size(); ++index) {

@@ -69,6 +69,26 @@ std::string TextField(const Message& message, const std::string& name) {
   return field == nullptr ? "" : message.GetReflection()->GetString(message, field);
 }
 
+void TakeTasksOf(const v1::Snapshot& evaluation, v1::RunInfo& run) {
+  std::map<std::string, v1::TaskKind> kinds;  // A snapshot has none.
+  for (const v1::TaskConfig& task : run.config().tasks()) kinds.emplace(task.name(), task.kind());
+  v1::RunConfig& config = *run.mutable_config();
+  config.Clear();
+  for (const v1::TaskSnapshot& task : evaluation.tasks()) {
+    v1::TaskConfig& added = *config.add_tasks();
+    added.set_name(task.name());
+    added.set_kind(kinds[task.name()]);
+    config.mutable_spread()->add_parts(0);
+  }
+  for (const v1::SnapshotPart& part : evaluation.parts()) {
+    const auto home = std::ranges::find(run.parts(), part.server(), &v1::RunPart::server);
+    if (home == run.parts().end()) continue;  // Another start has just taken the name.
+    for (const uint32_t task : part.tasks()) {
+      config.mutable_spread()->set_parts(static_cast<int>(task), static_cast<uint32_t>(home - run.parts().begin()));
+    }
+  }
+}
+
 absl::StatusOr<std::vector<Errand>> DivideRequest(const Message& request, const v1::RunInfo& run,
                                                   const v1::RunInfo* other) {
   const google::protobuf::Reflection& reflection = *request.GetReflection();
@@ -97,10 +117,13 @@ absl::StatusOr<std::vector<Errand>> DivideRequest(const Message& request, const 
         "together=[[%s, %s]], or `recmeter send` it with --together",
         Quoted(tasks[0]), Quoted(tasks[1]), Quoted(tasks[0]), Quoted(tasks[1])));
   }
-  if (tasks.empty() && run.parts_size() > 1 && request.GetDescriptor() == v1::GetCurvesRequest::descriptor()) {
-    return absl::InvalidArgumentError("no task is named, and the run has several");
+  if (tasks.empty() && request.GetDescriptor() == v1::GetCurvesRequest::descriptor()) {
+    if (parts.size() > 1 && run.parts_size() > 1)
+      return absl::InvalidArgumentError("no task is named, and the run has several");
+    tasks_by_part.try_emplace(parts.empty() ? 0 : parts.begin()->second);
   }
-  for (int part = 0; part < run.parts_size() && tasks.empty(); ++part) tasks_by_part.try_emplace(part);
+  const bool is_for_all = tasks_by_part.empty();
+  for (int part = 0; part < run.parts_size() && is_for_all; ++part) tasks_by_part.try_emplace(part);
 
   std::vector<Errand> errands;
   for (const auto& [part, own] : tasks_by_part) {

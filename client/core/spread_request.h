@@ -9,11 +9,15 @@
 #include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
 #include "recmeter/v1/run.pb.h"
+#include "recmeter/v1/snapshot.pb.h"
 
 namespace recmeter::client {
 
 // Empty if the message lacks the field.
 std::string TextField(const google::protobuf::Message& message, const std::string& name);
+
+// One that was made beside the run may have other tasks than it, and have them on other parts.
+void TakeTasksOf(const v1::Snapshot& evaluation, v1::RunInfo& run);
 
 // One part's share of a call.
 struct Errand {

@@ -307,6 +307,21 @@ def test_an_evaluation_beside_the_run_keeps_the_tasks_that_it_places_elsewhere(f
     }
 
 
+@pytest.mark.parametrize("tasks", [["c", "b", "a"], ["x", "y", "z", "e"], ["a", "x"], ["x"]])
+def test_questions_go_to_where_an_evaluation_has_its_tasks(fleet, run_name, tasks):
+    columns, other = random_rows(1, len(tasks), 30), f"{run_name}-other"
+    with fleet.open(run_name) as run:
+        run.update(*random_rows(0, 5, 30))
+    for name in (run_name, other):
+        with fleet.open(name, tasks) as beside, beside.evaluation("valid", timeout=PATIENCE) as evaluation:
+            evaluation.update(*columns, example_ids=np.arange(30))
+    read = fleet.client.evaluation(run_name, "valid")
+    assert (sorted(read.tasks), read.incomplete) == (sorted(tasks), False)
+    assert [fleet.client.curves(run_name, task, evaluation="valid").task for task in tasks] == tasks
+    gate = ("check", run_name, "--baseline", other, "--evaluation", "valid", "auc.difference > -0.001")
+    assert verdicts(fleet.cli.run(*gate)) == dict.fromkeys(tasks, "ok")
+
+
 def test_a_part_of_an_earlier_job_does_not_pass_for_the_latest(own_fleet, run_name):
     with own_fleet.open(run_name) as run:
         run.update(*random_rows(0, 5, 30))

@@ -106,6 +106,7 @@ class BatchReactor final
 
  private:
   void Read() override { input_->Read(); }
+  uint64_t UnreadThrough() override { return input_->UnreadThrough(); }
 
   void Write(const Joined& joined) override {
     Encode(joined, limits_, *response_.mutable_joined());

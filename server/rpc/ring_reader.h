@@ -32,6 +32,8 @@ class RingReader {
   // Whether it is the turn of a message that the writer sent after that record.
   bool HasPassed(uint64_t sequence) const { return !is_reading_ || position_.sequence >= sequence; }
   bool HasBatch() const { return next_ == Next::kLanded; }
+  // What it reads on from, unless it waits for news.
+  std::optional<ring::Position> position() const { return is_reading_ ? std::optional(position_) : std::nullopt; }
 
   absl::StatusOr<BatchPart> TakeBatch();
 

@@ -51,6 +51,13 @@ void StreamInput::Read() {
   if (is_held_back_) WakeThread();
 }
 
+uint64_t StreamInput::UnreadThrough() {
+  const std::lock_guard lock(mu_);
+  if (!position_) return 0;
+  const uint64_t published = mapped_->ring().header().published;
+  return published > position_->sequence && mapped_->ring().HasLandedAfter(*position_) ? published : 0;
+}
+
 void StreamInput::OnJoined(const Joined& joined, v1::Joined& out) {
   const std::lock_guard lock(mu_);
   const v1::RingOffer& offer = join_.ring_offer();
@@ -144,6 +151,7 @@ void StreamInput::DeliverParts(const std::shared_ptr<Message>& received, const s
 void StreamInput::Work() {
   if (const absl::Status fault = ReadRing(); !fault.ok()) stream_->OnLastMessage(fault);
   std::unique_lock lock(mu_);
+  position_.reset();
   closed_.wait(lock, [&] { return is_closed_; });
   lock.unlock();
   stream_->OnClosed();
@@ -180,6 +188,7 @@ absl::Status StreamInput::Feed(RingReader& reader) {
     reader.LookAhead();
     std::unique_lock lock(mu_);
     if (is_closing_) return absl::OkStatus();
+    position_ = reader.position();
     // A message waits only for the batches before it, so no flood of those starves it.
     std::optional<Arrival> arrival;
     if (may_deliver_ && waiting_ && (waiting_->is_last || reader.HasPassed(PlaceOf(waiting_->message->message)))) {

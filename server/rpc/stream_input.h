@@ -45,8 +45,9 @@ class StreamInput : public std::enable_shared_from_this<StreamInput> {
   StreamInput(Registry& registry, Rings& rings, std::shared_ptr<Stream> stream, std::function<void()> start_read)
       : registry_(registry), rings_(rings), stream_(std::move(stream)), start_read_(std::move(start_read)) {}
 
-  // These three are for the Stream::Transport, and do not call the stream.
+  // These four are for the Stream::Transport, and do not call the stream.
   void Read();
+  uint64_t UnreadThrough();
   // Opens a door if the writer has offered a ring that there is room for.
   void OnJoined(const Joined& joined, v1::Joined& out);
   void OnClosing();
@@ -84,6 +85,7 @@ class StreamInput : public std::enable_shared_from_this<StreamInput> {
   std::unique_ptr<Quota::Lease> lease_ ABSL_GUARDED_BY(mu_);
   std::unique_ptr<ring::Door> door_ ABSL_GUARDED_BY(mu_);
   std::shared_ptr<MappedRing> mapped_ ABSL_GUARDED_BY(mu_);
+  std::optional<ring::Position> position_ ABSL_GUARDED_BY(mu_);  // The reader's, at its last look.
   bool has_thread_ ABSL_GUARDED_BY(mu_) = false;
   std::optional<Arrival> waiting_ ABSL_GUARDED_BY(mu_);
   bool may_deliver_ ABSL_GUARDED_BY(mu_) = true;

@@ -105,7 +105,7 @@ void Intake::DismissHeld(const absl::Status& reason) {
 }
 
 void Intake::NoteConnection(const Writer& writer) {
-  if (writer.membership && order_.Applies()) order_.NoteDismissal(writer.membership->rank);
+  if (writer.membership && order_.Applies()) order_.NoteConnection(writer.membership->rank, writer.stream);
 }
 
 void Intake::NoteFinishing(uint64_t attempt, uint32_t rank, const Reply<Reading>& reply) {

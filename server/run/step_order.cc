@@ -13,7 +13,7 @@ namespace {
 
 constexpr Duration kBetweenLooks = std::chrono::milliseconds(25);
 // More time between two looks means that the daemon was busy or frozen, and the ranks may not be to blame.
-constexpr Duration kLongestCountedWait = std::chrono::milliseconds(500);
+constexpr Duration kLongestCountedWait = 4 * kBetweenLooks;
 // A late rank has caught up once it trails the others by about this share of the longest wait. It might never draw
 // level, if its link is longer than theirs.
 constexpr int kCaughtUpShare = 10;
@@ -41,8 +41,15 @@ bool StepOrder::Applies() {
 
 void StepOrder::Add(uint32_t rank, StreamMessage message) {
   Line& line = lines_[rank];
+  if (message.batch) line.received_through = message.batch->sequence();
   line.messages.push_back({std::move(message), waited_});
   if (line.messages.size() == 1) File(rank);
+}
+
+void StepOrder::NoteConnection(uint32_t rank, const std::shared_ptr<Stream>& stream) {
+  lines_[rank].stream = stream;
+  lines_[rank].received_through = 0;
+  File(rank);
 }
 
 const Stream* StepOrder::HeldStream(uint32_t rank) const {
@@ -147,8 +154,9 @@ bool StepOrder::WaitsFor(uint32_t rank, const StepKey& key) const {
 void StepOrder::Release(const StepKey& through, Time deadline) {
   FileLastAdmitted();
   Line& line = lines_[through.rank];
-  if (line.set == &held_ && deadline <= Clock::now()) {
-    return GiveUpBefore(std::min(line.key, through), /*is_past_bound=*/false);
+  if (line.set == &held_ && deadline <= Clock::now() &&
+      GiveUpBefore(std::min(line.key, through), through, /*is_past_bound=*/false)) {
+    return;
   }
   line.release_through = through;
   line.release_at = deadline;
@@ -165,6 +173,7 @@ Time StepOrder::Advance() {
   if (now < next_look_) return next_look_;
   next_look_ = now + kBetweenLooks;
   std::optional<StepKey> overdue;
+  StepKey horizon;
   bool is_past_bound = false;
   for (const StepKey& key : held_) {
     const Line& line = lines_[key.rank];
@@ -173,10 +182,13 @@ Time StepOrder::Advance() {
     // The wait for a rank that has been given up on is not held against the others.
     const Duration waited = waited_ - std::max(first.waited_before, waited_at_last_giving_up_);
     is_past_bound = is_past_bound || waited >= longest_wait_;
-    if (waited >= longest_wait_ || (now >= line.release_at && key <= line.release_through)) overdue = key;
+    const bool is_released = now >= line.release_at && key <= line.release_through;
+    if (waited < longest_wait_ && !is_released) continue;
+    overdue = key;
+    horizon = std::max(horizon, is_released ? line.release_through : key);
   }
   if (!overdue) return next_look_;
-  GiveUpBefore(*overdue, is_past_bound);
+  GiveUpBefore(*overdue, horizon, is_past_bound);
   return now;
 }
 
@@ -185,10 +197,28 @@ void StepOrder::CountWait(Time now) {
   waiting_since_ = now;
 }
 
-void StepOrder::GiveUpBefore(StepKey key, bool is_past_bound) {
+bool StepOrder::IsExcused(Line& line, const StepKey& key, const StepKey& horizon) {
+  const std::shared_ptr<Stream> stream = line.stream.lock();
+  const uint64_t sent_through = stream ? stream->UnansweredThrough() : 0;
+  if (sent_through <= line.received_through) return false;
+  if (line.excused_for < key) {
+    line.excused_for = horizon;
+    line.excused_through = sent_through;
+  }
+  return line.received_through < line.excused_through;
+}
+
+bool StepOrder::GiveUpBefore(StepKey key, const StepKey& horizon, bool is_past_bound) {
   std::vector<uint32_t> late;
-  for (auto it = awaited_.begin(); it != awaited_.end() && *it < key; ++it) late.push_back(it->rank);
-  if (late.empty()) return;
+  bool are_all_late = true;
+  for (auto it = awaited_.begin(); it != awaited_.end() && *it < key; ++it) {
+    if (IsExcused(lines_[it->rank], key, horizon)) {
+      are_all_late = false;
+    } else {
+      late.push_back(it->rank);
+    }
+  }
+  if (late.empty()) return are_all_late;
   const Time now = Clock::now();
   for (const uint32_t rank : late) {
     Line& line = lines_[rank];
@@ -207,6 +237,7 @@ void StepOrder::GiveUpBefore(StepKey key, bool is_past_bound) {
   Log(LogLevel::kDebug,
       absl::StrCat("run ", Quote(progress_.run->name->Get()), " goes on at step ", key.step, " without rank ", late[0],
                    late.size() > 1 ? absl::StrCat(" and ", late.size() - 1, " more") : ""));
+  return are_all_late;
 }
 
 }  // namespace recmeter::server

@@ -51,6 +51,8 @@ class StepOrder {
   const Stream* HeldStream(uint32_t rank) const;
   // The rank's stream has lost its place, so what is held of it will be sent again.
   void NoteDismissal(uint32_t rank) { File(rank); }
+  // The same, for a stream that takes its place.
+  void NoteConnection(uint32_t rank, const std::shared_ptr<Stream>& stream);
 
   // The next message whose turn has come, which must take effect before any other call. With `waits` false, every
   // message's turn comes.
@@ -82,6 +84,11 @@ class StepOrder {
     StepKey release_through;
     Time release_at = kNever;
     std::optional<Reply<Reading>> finishing;
+    std::weak_ptr<Stream> stream;
+    uint64_t received_through = 0;  // Of that stream.
+    // The batch that it had sent last when it was first to be given up on for a key up to `excused_for`.
+    uint64_t excused_through = 0;
+    std::optional<StepKey> excused_for;
   };
 
   // Puts the rank in the set that suits its first message, or its lack of one.
@@ -95,8 +102,11 @@ class StepOrder {
   bool MustWait(const StepKey& key) const;
   // Whether the rank is itself waiting for the batch of `key`.
   bool WaitsFor(uint32_t rank, const StepKey& key) const;
-  // With `is_past_bound`, they have been waited for as long as any rank is.
-  void GiveUpBefore(StepKey key, bool is_past_bound);
+  // Whether batches that the rank sent in time are still on their way through the daemon. In time means before the
+  // first such question about a key up to `horizon`, so a rank that is behind cannot excuse itself by sending more.
+  static bool IsExcused(Line& line, const StepKey& key, const StepKey& horizon);
+  // With `is_past_bound`, they have been waited for as long as any rank is. False if some are excused.
+  bool GiveUpBefore(StepKey key, const StepKey& horizon, bool is_past_bound);
   void CountWait(Time now);
 
   RunProgress& progress_;

@@ -97,6 +97,7 @@ void Stream::Queue(std::vector<StreamMessage> messages) {
     const std::lock_guard lock(mu_);
     for (const StreamMessage& message : messages) CountQueued(message, 1);
     if (const Batch* const batch = messages.back().batch.get()) {
+      queued_through_ = batch->sequence();
       // A ring's reader would otherwise have to be woken for each batch.
       const int64_t shares = batch->is_from_ring() ? 1 : std::max<int64_t>(world_size_ / kFullQueuesPerJob, 1);
       most_queued_bytes_ = limits_.stream_queue_bytes / shares;
@@ -214,6 +215,13 @@ void Stream::SendPostponed() {
   const std::lock_guard lock(mu_);
   postponed_ = 0;
   Pump();
+}
+
+uint64_t Stream::UnansweredThrough() {
+  const std::lock_guard lock(mu_);
+  // A read that is delayed for want of room may be waiting for the writer.
+  const bool is_reading = transport_ != nullptr && !end_ && !may_read_;
+  return std::max(queued_messages_ > 0 ? queued_through_ : 0, is_reading ? transport_->UnreadThrough() : 0);
 }
 
 void Stream::Tell(Acknowledgement acknowledgement) {

@@ -47,6 +47,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
     virtual void Write(const Acknowledgement& acknowledgement) = 0;
     // Ends in OnClosed, once the transport has made all its other calls.
     virtual void Close(const absl::Status& status) = 0;
+    // The number of the writer's latest batch, if the transport can see that it has one to deliver. Otherwise 0.
+    virtual uint64_t UnreadThrough() = 0;
 
    protected:
     ~Transport() = default;
@@ -67,13 +69,15 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void OnWritten();
   void OnClosed();
 
-  // These four are for the worker. A batch or a report gets one of the first two.
+  // These five are for the worker. A batch or a report gets one of the first two.
   void Answer(StreamMessage message, std::optional<Acknowledgement> acknowledgement);
   void Abandon(const StreamMessage& message, const absl::Status& reason);
   // An acknowledgement that answers no message.
   void Tell(Acknowledgement acknowledgement);
   // The next answer may be a while, so none should wait to be merged with it.
   void SendPostponed();
+  // The number of the latest batch that the writer is known to have sent, if any is yet to be answered. Otherwise 0.
+  uint64_t UnansweredThrough();
 
   // From any thread: finishes after the responses so far. The first status counts.
   void End(const absl::Status& status);
@@ -106,6 +110,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool may_read_ ABSL_GUARDED_BY(mu_) = false;
   bool writing_ ABSL_GUARDED_BY(mu_) = false;
   int64_t queued_messages_ ABSL_GUARDED_BY(mu_) = 0;
+  uint64_t queued_through_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t queued_bytes_ ABSL_GUARDED_BY(mu_) = 0;
   int64_t most_queued_bytes_ ABSL_GUARDED_BY(mu_) = limits_.stream_queue_bytes;
   // Small batches that the worker has left for the next read to free, since their memory is of the reading threads.

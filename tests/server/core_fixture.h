@@ -131,6 +131,9 @@ class FakeWriter final : private Stream::Transport {
     return reading_;
   }
 
+  // As a ring does whose reader has not had its turn.
+  void ShowUnreadThrough(uint64_t sequence) { unread_through_ = sequence; }
+
  private:
   Transport& AsTransport() { return *this; }
 
@@ -163,7 +166,9 @@ class FakeWriter final : private Stream::Transport {
   void Write(const Joined& joined) override { Set(written_, joined.acknowledgement); }
   void Write(const Acknowledgement& acknowledgement) override { Set(written_, acknowledgement); }
   void Close(const absl::Status& status) override { Set(end_, status); }
+  uint64_t UnreadThrough() override { return unread_through_; }
 
+  std::atomic<uint64_t> unread_through_ = 0;
   bool joined_ = false;
   Acknowledgement last_;
 

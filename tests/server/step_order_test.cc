@@ -180,6 +180,35 @@ TEST_F(StepOrderTest, ReleasedRankGoesOnAndTheLateOneIsWaitedForOnceItHasCaughtU
   EXPECT_THAT(Release({.attempt = 2, .rank = 0}), Fails(absl::StatusCode::kNotFound, "has not begun"));
 }
 
+TEST_F(StepOrderTest, RankWhoseBatchWaitsForTheWorkerIsNotLate) {
+  Launch(2);
+  Offer(0, 1, 1);
+  Offer(1, 1, 2);
+  Offer(1, 2, 4);
+  EXPECT_EQ(Differences({1, 2}), "");
+  std::promise<void> goes_on;
+  Find()->Post({.work = [&](RunState& /*state*/) { goes_on.get_future().wait(); }});
+  Pending<Done> released;
+  Find()->Release({.step = 2, .deadline = Clock::now(), .rank = 1}, released.reply());
+  Offer(0, 2, 3);
+  goes_on.set_value();
+  ASSERT_TRUE(released.Get().ok());
+  EXPECT_EQ(Differences({1, 2, 3, 4}), "");
+  EXPECT_EQ(Now().late_rows, 0);
+}
+
+TEST_F(StepOrderTest, RankIsExcusedOnlyForTheBatchesThatItHadSentInTime) {
+  Launch(2);
+  for (int step = 1; step <= 3; ++step) Offer(1, step, 10 + step);
+  writers_[0]->ShowUnreadThrough(1);
+  ASSERT_EQ(Release({.step = 3, .deadline = Clock::now(), .rank = 1}), absl::OkStatus());
+  writers_[0]->ShowUnreadThrough(3);
+  EXPECT_EQ(Differences({}), "");
+  Offer(0, 1, 1);
+  Eventually([&] { return Now().rows == 40; });
+  EXPECT_EQ(Differences({1, 11, 12, 13}), "");
+}
+
 TEST_F(StepOrderTest, RankThatSendsOnlyOnceTheOthersAreInIsNotWaitedForAtEveryStep) {
   constexpr int kSteps = 100;
   limits_.rank_wait = std::chrono::milliseconds(100);

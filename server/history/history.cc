@@ -124,12 +124,6 @@ void History::ReadStored(const std::string& run_id, Reader read) {
   if (!posted) read(absl::UnavailableError("the daemon is stopping"));
 }
 
-void History::Query(const std::string& run_id, const HistoryQuery& query, const Reply<Points>& reply) {
-  ReadStored(run_id, [run_id, query, reply](const absl::StatusOr<HistoryStore*>& store) {
-    if (!reply.Sent()) reply.Send(store.ok() ? (*store)->Query(run_id, query, Sight::kNoSums) : store.status());
-  });
-}
-
 void History::ReadIntervals(const std::shared_ptr<Run>& run, const std::optional<Steps>& range,
                             const Reply<Recorded>& reply) {
   Read(run, Detail::kSums, [id = run->id(), range, reply](const absl::StatusOr<HistoryStore*>& store) {

@@ -39,7 +39,6 @@ struct Recorded {
 // point that has no more rows than the recovered run.
 class History final : public RunObserver {
  public:
-  using Points = std::vector<HistoryPoint>;
   using Reader = std::function<void(const absl::StatusOr<HistoryStore*>&)>;
 
   // An empty path keeps the points in memory.
@@ -56,9 +55,6 @@ class History final : public RunObserver {
 
   // The same without asking the run for anything.
   void ReadStored(const std::string& run_id, Reader read);
-
-  // Of the stored points, without their intervals.
-  void Query(const std::string& run_id, const HistoryQuery& query, const Reply<Points>& reply);
 
   // The intervals that have any of those steps, or all that have steps. All the run's spikes come with them.
   void ReadIntervals(const std::shared_ptr<Run>& run, const std::optional<Steps>& range, const Reply<Recorded>& reply);

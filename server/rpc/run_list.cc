@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
+#include "server/model/interval_values.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/evaluation_list.h"
 #include "server/rpc/tags.h"
@@ -102,9 +103,29 @@ void AddEvaluationValues(const std::string& asked, const Reading& result, v1::Ru
   }
 }
 
-// Adds them without their numbers, and notes the metrics that a read must ask for.
-void AddTrainingValues(const std::string& asked, const RunSchema& schema, v1::RunInfo& out,
-                       std::set<std::string>& wanted) {
+// What is still to be read of a run.
+struct Unread {
+  std::set<std::string> metrics;
+  Detail detail = Detail::kSums;  // Of a point that has them.
+  bool has_interval = false;
+};
+
+// These two add the values without their numbers.
+void AddIntervalValues(const std::string& asked, const RunSchema& schema, v1::RunInfo& out, Unread& unread) {
+  if (asked.find("interval.") == std::string::npos) return;
+  const std::vector<TaskConfig>& tasks = schema.config().tasks;
+  const Interval sample{.steps = Steps(), .tasks = std::vector<TaskInterval>(tasks.size())};
+  for (size_t task = 0; task < tasks.size(); ++task) {
+    for (const NamedValue& value : IntervalValues(schema.plan(), task, sample)) {
+      const ValuePath path{.task = tasks[task].name, .scope = "interval", .metric = value.name};
+      if (!path.IsNamedBy(asked)) continue;
+      AddListed(asked, path.FullName(), out);
+      unread.has_interval = true;
+    }
+  }
+}
+
+void AddTrainingValues(const std::string& asked, const RunSchema& schema, v1::RunInfo& out, Unread& unread) {
   const std::vector<TaskConfig>& tasks = schema.config().tasks;
   for (size_t task = 0; task < tasks.size(); ++task) {
     for (const Selected& value : schema.metrics(task)) {
@@ -112,7 +133,8 @@ void AddTrainingValues(const std::string& asked, const RunSchema& schema, v1::Ru
       const ValuePath path{.task = tasks[task].name, .scope = scope, .metric = value.name};
       if (!path.IsNamedBy(asked)) continue;
       AddListed(asked, path.FullName(), out);
-      wanted.insert(absl::StrCat(scope, ".", value.name));
+      unread.metrics.insert(absl::StrCat(scope, ".", value.name));
+      unread.detail = std::max(unread.detail, DetailOf(value));
     }
   }
 }
@@ -120,7 +142,8 @@ void AddTrainingValues(const std::string& asked, const RunSchema& schema, v1::Ru
 void FillTrainingValues(const v1::Snapshot& snapshot, v1::RunInfo& out) {
   std::map<std::string, const v1::MetricValue*> by_name;
   for (const v1::TaskSnapshot& task : snapshot.tasks()) {
-    for (const auto& [scope, values] : {std::pair("window", &task.window()), std::pair("lifetime", &task.lifetime())}) {
+    for (const auto& [scope, values] : {std::pair("window", &task.window()), std::pair("lifetime", &task.lifetime()),
+                                        std::pair("interval", &task.interval())}) {
       for (const v1::MetricValue& value : *values) {
         by_name[ValuePath{.task = task.name(), .scope = scope, .metric = value.name()}.FullName()] = &value;
       }
@@ -150,43 +173,64 @@ void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   }
 }
 
-// Returns the metrics that are still to be read.
-std::set<std::string> Describe(const Run& run, const v1::ListRunsRequest& request, v1::RunInfo& out) {
+Unread Describe(const Run& run, const v1::ListRunsRequest& request, v1::RunInfo& out) {
   EncodeSummary(run, out);
   const std::shared_ptr<const Revision> now = run.snapshots().Now();
   const SnapshotCache::Results evaluations = LatestEvaluations(run.Evaluations());
   for (const auto& result : std::span(evaluations).last(std::min(evaluations.size(), kMostSummarisedEvaluations))) {
     Summarise(*result, *out.add_latest_evaluations());
   }
-  std::set<std::string> wanted;
+  Unread unread;
   for (const std::string& asked : request.values()) {
     AddOwnValue(asked, now->progress(), out);
-    AddTrainingValues(asked, *now->progress().schema, out, wanted);
+    AddTrainingValues(asked, *now->progress().schema, out, unread);
+    AddIntervalValues(asked, *now->progress().schema, out, unread);
     for (const auto& result : evaluations) AddEvaluationValues(asked, *result, out);
     AddTagValues(asked, out);
   }
-  return wanted;
+  return unread;
+}
+
+// Gives the interval's values, and the others if the point has all the rows.
+void FillFromLastPoint(const RunSchema& schema, HistoryStore& store, v1::RunInfo& out) {
+  const absl::StatusOr<std::vector<Heading>> headings = store.Headings(out.run_id());
+  if (!headings.ok() || headings->empty()) return;
+  const auto point = store.Load(out.run_id(), {headings->back().ordinal, headings->back()}, Sight::kTasks);
+  v1::Snapshot snapshot;
+  if (!point.ok() || !snapshot.ParseFromString(point->snapshot)) return;
+  for (size_t task = 0; std::cmp_less(task, snapshot.tasks_size()); ++task) {
+    v1::TaskSnapshot& own = *snapshot.mutable_tasks(static_cast<int>(task));
+    if (point->rows < out.rows()) {
+      own.clear_window();
+      own.clear_lifetime();
+    }
+    if (task >= point->interval.tasks.size()) continue;
+    for (const NamedValue& value : IntervalValues(schema.plan(), task, point->interval))
+      Encode(value, *own.add_interval());
+  }
+  FillTrainingValues(snapshot, out);
 }
 
 // `out` is a part of `page`. A run that was recovered as idle has no values in memory, so the history's stand in.
-void ReadTrainingValues(Run& run, const std::set<std::string>& wanted, History& history, const RunPage& page,
+void ReadTrainingValues(const std::shared_ptr<Run>& run, const Unread& unread, History& history, const RunPage& page,
                         v1::RunInfo& out) {
-  const auto take_last_point = [page, &out](const absl::StatusOr<History::Points>& points) {
-    v1::Snapshot snapshot;
-    if (points.ok() && !points->empty() && points->back().rows == out.rows() &&
-        snapshot.ParseFromString(points->back().snapshot)) {
-      FillTrainingValues(snapshot, out);
-    }
+  const auto read_history = [run, &history, page, &out](Detail detail) {
+    history.Read(run, detail, [run, page, &out](const absl::StatusOr<HistoryStore*>& store) {
+      if (store.ok()) FillFromLastPoint(*run->snapshots().Now()->progress().schema, **store, out);
+    });
   };
-  run.Read({.wanted = {wanted.begin(), wanted.end()}, .passive = true},
-           Reply<Reading>([&history, &out, take_last_point](const absl::StatusOr<Reading>& reading) {
-             if (!reading.ok()) {
-               return history.Query(out.run_id(), {.max_points = 1}, Reply<History::Points>(take_last_point));
-             }
-             v1::Snapshot snapshot;
-             Encode(*reading, snapshot);
-             FillTrainingValues(snapshot, out);
-           }));
+  if (unread.metrics.empty()) {
+    if (unread.has_interval) read_history(Detail::kSums);
+    return;
+  }
+  run->Read({.wanted = {unread.metrics.begin(), unread.metrics.end()}, .passive = true},
+            Reply<Reading>([unread, read_history, &out](const absl::StatusOr<Reading>& reading) {
+              if (!reading.ok()) return read_history(unread.detail);
+              v1::Snapshot snapshot;
+              Encode(*reading, snapshot);
+              FillTrainingValues(snapshot, out);
+              if (unread.has_interval) read_history(Detail::kSums);
+            }));
 }
 
 }  // namespace
@@ -217,10 +261,10 @@ absl::Status ListPage(const Registry& registry, History& history, const v1::List
       break;
     }
     v1::RunInfo& info = *page->add_runs();
-    const std::set<std::string> wanted = Describe(*run, request, info);
+    const Unread unread = Describe(*run, request, info);
     bytes += info.ByteSizeLong();
     last_name = std::move(name);
-    if (!wanted.empty() && info.damage().empty()) ReadTrainingValues(*run, wanted, history, page, info);
+    if (info.damage().empty()) ReadTrainingValues(run, unread, history, page, info);
   }
   return absl::OkStatus();
 }

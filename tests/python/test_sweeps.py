@@ -48,6 +48,8 @@ def listed(cli, *arguments):
         ("tags.opt,layers", "a é b", "b é a"),
         ("auc", "é a b", "b a é"),
         ("click.lifetime.auc", "é a b", "b a é"),
+        ("interval.ne", "b a é", "é a b"),
+        ("click.interval.worst_ne,auc", "b a é", "é a b"),
     ],
 )
 def test_numbers_sort_as_numbers_and_runs_without_the_value_come_last(sweep, key, ascending, descending):
@@ -146,6 +148,19 @@ def test_tags_and_values_outlast_a_restart_and_listing_loads_no_run(tmp_path):
         values = cli.json("list", "--show", "lr,auc,valid.auc")["runs"][0]["values"]
         assert values == {"tags.lr": 0.01, "click.window.auc": 0.75, "click.valid.auc": 0.25}
         assert "host-memory-bytes" in cli.run("curves", "a", code=1).stderr
+
+
+@pytest.mark.parametrize("end", [Daemon.stop, Daemon.kill])
+def test_run_that_closed_just_before_a_restart_has_its_values(tmp_path, end):
+    with Daemon("--data-dir", str(tmp_path)) as daemon, recmeter.Client(daemon.address) as client:
+        train(daemon.address, "a", auc=1.0)
+        client.history("a")
+        train(daemon.address, "a", auc=0.25, resume=True)
+        expected = client.snapshot("a").tasks["click"].window["auc"]
+        end(daemon)
+    with Daemon("--data-dir", str(tmp_path)) as daemon:
+        values = Cli(daemon.address).json("list", "--show", "auc,lifetime.auc,interval.ctr")["runs"][0]["values"]
+        assert values == {"click.window.auc": expected, "click.lifetime.auc": expected, "click.interval.ctr": 0.5}
 
 
 def test_delete_asks_before_it_follows_a_pattern():

@@ -196,8 +196,7 @@ void History::Work() {
       next_round = kNever;
     }
     if (jobs_.empty()) {
-      // Before glibc 2.30 the time goes through the system's clock, where kNever would overflow.
-      wake_.wait_until(lock, std::min(next_round, Clock::now() + std::chrono::hours(1)));
+      wake_.wait_until(lock, next_round);
       continue;
     }
     std::deque<std::function<void()>> jobs = std::exchange(jobs_, {});

@@ -164,6 +164,12 @@ TEST_F(CoreTest, AfterAQuestionAsideTheRunsOwnWaitingBatchesGoBeforeItsNextOne) 
   EXPECT_EQ(second.Get().value().revision->progress().rows, 12);
 }
 
+// Before glibc 2.30, that is where a condition variable waits.
+TEST(ClockTest, NeverFitsOnTheSystemsClock) {
+  using System = std::chrono::system_clock;
+  EXPECT_LT(kNever - Clock::now(), System::time_point::max() - System::now());
+}
+
 TEST_F(CoreTest, ARunOpensWhileTheDeletionOfAnotherWaitsForItsQuestion) {
   device_.aside = {"WaitAnswer"};
   const auto big = Open();

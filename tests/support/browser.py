@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import shutil
@@ -49,9 +48,6 @@ class Browser:
 
     def mouse(self, kind: str, x: float, y: float, clicks: int = 1) -> None:
         self.call("Input.dispatchMouseEvent", type=f"mouse{kind}", x=x, y=y, button="left", clickCount=clicks)
-
-    def screenshot(self) -> bytes:
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def call(self, method: str, **parameters: Any) -> Any:
         assert self._process.stdin is not None

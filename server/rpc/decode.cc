@@ -23,31 +23,13 @@ absl::StatusOr<Duration> DecodeDuration(const char* field, const google::protobu
   return std::min(std::chrono::seconds(duration.seconds()), kLongest) + std::chrono::nanoseconds(duration.nanos());
 }
 
-std::optional<Dtype> DecodeDtype(v1::Dtype dtype) {
-  switch (dtype) {
-    case v1::DTYPE_FLOAT32:
-      return Dtype::kFloat32;
-    case v1::DTYPE_FLOAT16:
-      return Dtype::kFloat16;
-    case v1::DTYPE_BFLOAT16:
-      return Dtype::kBfloat16;
-    case v1::DTYPE_FLOAT64:
-      return Dtype::kFloat64;
-    case v1::DTYPE_UINT8:
-      return Dtype::kUint8;
-    case v1::DTYPE_INT32:
-      return Dtype::kInt32;
-    case v1::DTYPE_INT64:
-      return Dtype::kInt64;
-    default:
-      return std::nullopt;
-  }
-}
-
 // `task` is unset for a column that the tasks share.
 absl::StatusOr<ColumnView> DecodeColumn(const v1::Column& column, std::optional<size_t> task, const std::string& name) {
-  if (const std::optional<Dtype> dtype = DecodeDtype(column.dtype())) {
-    return ColumnView{*dtype, std::as_bytes(std::span(column.data()))};
+  static_assert(v1::DTYPE_FLOAT32 == static_cast<int>(Dtype::kFloat32) + 1 &&
+                    v1::Dtype_MAX == static_cast<int>(Dtype::kInt64) + 1,
+                "The dtypes are in the same order");
+  if (column.dtype() != v1::DTYPE_UNSPECIFIED && v1::Dtype_IsValid(column.dtype())) {
+    return ColumnView{static_cast<Dtype>(column.dtype() - 1), std::as_bytes(std::span(column.data()))};
   }
   const std::string place = task ? absl::StrCat("tasks[", *task, "].", name) : name;
   if (column.dtype() == v1::DTYPE_UNSPECIFIED) return absl::InvalidArgumentError(place + " is missing or has no dtype");

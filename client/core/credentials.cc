@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <string_view>
@@ -86,11 +85,6 @@ absl::StatusOr<std::string> ReadToken(const ConnectionOptions& options) {
   }
   if (!fits) return absl::InvalidArgumentError("the token must be " + rule);
   return token;
-}
-
-std::string Variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/core/kinds.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "recmeter/v1/service.pb.h"
@@ -28,14 +29,13 @@ const v1::RunPart& PartAt(const v1::RunInfo& run, size_t part) { return run.part
 
 // Those that a comparison of two runs takes by itself.
 std::vector<std::string> SharedTasks(const v1::RunInfo& run, const v1::RunInfo& other) {
-  const auto is_ranked = [](const v1::TaskConfig& task) { return task.kind() <= v1::TASK_KIND_SCORE; };
   std::set<std::string> theirs;
   for (const v1::TaskConfig& task : other.config().tasks()) {
-    if (is_ranked(task)) theirs.insert(task.name());
+    if (IsRanked(task.kind())) theirs.insert(task.name());
   }
   std::vector<std::string> shared;
   for (const v1::TaskConfig& task : run.config().tasks()) {
-    if (is_ranked(task) && theirs.contains(task.name())) shared.push_back(task.name());
+    if (IsRanked(task.kind()) && theirs.contains(task.name())) shared.push_back(task.name());
   }
   return shared;
 }

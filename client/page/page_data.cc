@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "client/core/kinds.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "nlohmann/json.hpp"
@@ -162,7 +163,7 @@ class Gatherer {
   Names RankedTasks(const v1::RunInfo& run) const {
     Names names;
     for (const v1::TaskConfig& task : run.config().tasks()) {
-      if (task.kind() <= v1::TASK_KIND_SCORE && Has(tasks_, task.name())) names.push_back(task.name());
+      if (IsRanked(task.kind()) && Has(tasks_, task.name())) names.push_back(task.name());
     }
     return names;
   }

@@ -79,8 +79,6 @@ struct Arguments {
 // NAME=VALUE, where a value that JSON would read as a number, a bool or a string is that, and any other is text.
 v1::Tag ParseTag(const std::string& text);
 
-// DATA_LOSS, with the reason, for a damaged run.
-absl::Status CheckInService(const v1::RunInfo& run);
 // The run, if it is in service and has every one of `tasks`.
 absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& name,
                                     const std::vector<std::string>& tasks = {});

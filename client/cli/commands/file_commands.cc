@@ -8,6 +8,7 @@
 #include "client/cli/commands/file_feed.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
+#include "client/cli/servers.h"
 #include "client/cli/watch/terminal.h"
 #include "client/core/trainer/private_daemon.h"
 #include "client/core/trainer/status_macros.h"

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/console.h"
-#include "client/cli/report/kinds.h"
+#include "client/core/kinds.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "client/files/errors.h"

@@ -11,7 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/run_flags.h"
 #include "client/cli/commands/sweep_flags.h"
-#include "client/cli/report/kinds.h"
+#include "client/core/kinds.h"
 
 namespace recmeter::client {
 

@@ -6,15 +6,11 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/report/json_report.h"
 #include "client/cli/report/text_report.h"
+#include "client/cli/servers.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {
-
-absl::Status CheckInService(const v1::RunInfo& run) {
-  if (run.damage().empty()) return absl::OkStatus();
-  return absl::DataLossError(run.damage() + "; its files stay on the daemon until `recmeter delete` removes it");
-}
 
 absl::StatusOr<v1::RunInfo> FindRun(const Client& client, const std::string& name,
                                     const std::vector<std::string>& tasks) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -16,11 +15,6 @@
 
 namespace recmeter::client {
 namespace {
-
-std::string Variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 int Width(std::string_view printable) { return static_cast<int>(DisplayWidth(printable)); }
 

@@ -9,9 +9,9 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/draw/plot.h"
 #include "client/cli/report/json.h"
-#include "client/cli/report/kinds.h"
 #include "client/cli/report/reading.h"
 #include "client/cli/report/table.h"
+#include "client/core/kinds.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {

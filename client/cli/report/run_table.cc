@@ -11,10 +11,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
 #include "client/cli/report/json.h"
-#include "client/cli/report/kinds.h"
 #include "client/cli/report/table.h"
 #include "client/cli/report/text_report.h"
 #include "client/cli/report/words.h"
+#include "client/core/kinds.h"
 #include "client/core/trainer/text.h"
 
 namespace recmeter::client {

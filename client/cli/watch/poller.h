@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/cli/commands/servers.h"
+#include "client/cli/servers.h"
 #include "client/cli/watch/run_tracker.h"
 
 namespace recmeter::client {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/cli/commands/commands.h"
 #include "client/cli/report/words.h"
+#include "client/cli/servers.h"
 #include "client/core/trainer/status_macros.h"
 
 namespace recmeter::client {

@@ -1,6 +1,7 @@
 #include "client/core/trainer/text.h"
 
 #include <clocale>
+#include <cstdlib>
 #include <cwchar>
 #include <locale>
 #include <optional>
@@ -30,6 +31,11 @@ bool SteersTerminal(char32_t code) {
 }
 
 }  // namespace
+
+std::string Variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {

@@ -11,6 +11,9 @@
 
 namespace recmeter::client {
 
+// Of the environment. Empty if it is not set.
+std::string Variable(const char* name);
+
 bool IsUtf8(std::string_view text);
 
 // Refuses a name that the wire cannot carry. `what` is such as "run name".

@@ -51,8 +51,6 @@ class RunConfig:
     grouping_keys: bool | None
     on_invalid: OnInvalid
     segment_by: tuple[str, ...]
-    positive_label: Label | None = None
-    """The run's, which `resolve_tasks` has given to the tasks that take it."""
 
 
 def check_text(what: str, value: str) -> str:

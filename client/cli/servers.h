@@ -1,6 +1,6 @@
 #pragma once
 
-// Several daemons at once.
+// The daemons that a command asks, and their runs.
 
 #include <span>
 #include <string>
@@ -28,5 +28,8 @@ absl::StatusOr<std::vector<Server>> ConnectToEach(const ConnectionOptions& optio
 
 // Asks them in parallel, so it takes as long as the slowest. Every error names its daemon.
 std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& query = {});
+
+// DATA_LOSS, with the reason, for a damaged run.
+absl::Status CheckInService(const v1::RunInfo& run);
 
 }  // namespace recmeter::client

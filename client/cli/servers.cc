@@ -1,4 +1,4 @@
-#include "client/cli/commands/servers.h"
+#include "client/cli/servers.h"
 
 #include <utility>
 
@@ -43,6 +43,11 @@ std::vector<Listing> ListEach(std::span<const Server> servers, const RunQuery& q
   if (servers.back().is_list && listings.back().runs.empty())
     listings.pop_back();  // Its daemons tell their own errors.
   return listings;
+}
+
+absl::Status CheckInService(const v1::RunInfo& run) {
+  if (run.damage().empty()) return absl::OkStatus();
+  return absl::DataLossError(run.damage() + "; its files stay on the daemon until `recmeter delete` removes it");
 }
 
 }  // namespace recmeter::client

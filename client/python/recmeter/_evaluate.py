@@ -12,7 +12,7 @@ from recmeter._inputs import Array, Columns
 from recmeter._run import Run
 from recmeter._values import Values
 
-_MOST_IDLE_RUNS = 4
+_MOST_IDLE_RUNS = 16  # Each Metric object of a collection has options of its own.
 _OWN_OPTIONS = {"server": PRIVATE, "window": 1, "rank": 0, "world_size": 1}
 _RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _RING_BYTES = 32 << 20  # Its pieces are still in the cache when the daemon reads them.

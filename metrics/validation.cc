@@ -50,9 +50,15 @@ bool HasWholeQueries(const ColumnView& column, int64_t rows) {
   return rows > 0 && bytes > 0 && relevant_bytes > 0 && bytes % rows == 0 && bytes / rows % relevant_bytes == 0;
 }
 
+std::string WholeQueriesFault(const ColumnView& column, int64_t rows) {
+  const size_t relevant = column.bytes.size() / rows / (kValuesPerRelevant * DtypeBytes(column.dtype));
+  if (relevant <= kMostRelevant) return {};
+  return absl::StrFormat("a query has %d relevant candidates, and may have %d", relevant, kMostRelevant);
+}
+
 std::string TaskFault(const TaskColumnsView& task, int64_t rows, const TaskPlan& plan) {
   std::string fault = plan.kind == kRetrievalKind && HasWholeQueries(task.predictions, rows)
-                          ? ""
+                          ? WholeQueriesFault(task.predictions, rows)
                           : ColumnFault(task.predictions, "predictions", rows, plan.Scores());
   if (fault.empty()) fault = ColumnFault(task.labels, "labels", rows);
   if (fault.empty() && task.weights.has_value()) fault = ColumnFault(*task.weights, "weights", rows);
@@ -258,6 +264,17 @@ absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> 
                           "sort it by session, or send smaller updates",
                           Quote(input.name), static_cast<int64_t>(*again)));
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece) {
+  for (const Accumulator& one : plan.accumulators) {
+    if (one.kind != kRetrievalKind || (one.flags & kJoinsBatches) != 0 || piece.rows == 0) continue;
+    if (HasWholeQueries(piece.tasks[one.task].predictions, piece.rows)) continue;
+    return absl::InvalidArgumentError(
+        "the batch is a piece of an update that was too large to send whole, and session_ids=per_batch would cut its "
+        "queries apart; send smaller updates, or raise buffer_bytes");
   }
   return absl::OkStatus();
 }

@@ -24,6 +24,9 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows);
 // Each session's rows lie together, so that no cut can tear one apart for good. The parts have passed CheckShape.
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts);
 
+// For a piece of an update that has passed CheckShape: refuses a retrieval task's candidates, unless it joins batches.
+absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece);
+
 // Every segment of a batch that has passed CheckShape is in range. Its rows are numbered from `first_row`.
 absl::Status CheckSegments(const Plan& plan, const BatchView& batch, int64_t first_row);
 

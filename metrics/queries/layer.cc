@@ -125,11 +125,12 @@ class Division {
   }
 
  private:
-  static void AsideIfLarge(const BatchView& batch, const auto& work) {
+  // Between the parts of a batch that the engine needs whole, another run would send off those gathered so far.
+  void AsideIfLarge(const BatchView& batch, const auto& work) const {
     constexpr size_t kLargeBytes = 64 << 10;
     size_t bytes = 0;
     for (const TaskColumnsView& task : batch.tasks) bytes += task.predictions.bytes.size();
-    bytes < kLargeBytes ? work() : Aside(work);
+    bytes < kLargeBytes || engine_plan_.NeedsWholeBatches() ? work() : Aside(work);
   }
 
   // From the engine's accumulators to the plan's.

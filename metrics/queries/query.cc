@@ -28,7 +28,7 @@ double SumOverPlaces(double count, const F& f) {
   double sum = 0;
   for (int place = 1; place <= singly; ++place) sum += f(place);
   if (singly == count) return sum;
-  for (double from = kSingly + 0.5; from < count; from *= 2) {
+  for (double from = kSingly + 0.5; from < count + 0.5; from *= 2) {
     const double half = (std::min(2 * from, count + 0.5) - from) / 2;
     for (size_t i = 0; i < kNodes.size(); ++i) {
       sum += half * kWeights[i] * (f(from + half * (1 - kNodes[i])) + f(from + half * (1 + kNodes[i])));

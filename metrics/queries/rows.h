@@ -12,6 +12,7 @@
 namespace recmeter {
 
 inline constexpr size_t kValuesPerRelevant = 3;
+inline constexpr size_t kMostRelevant = 1 << 16;  // In a row that is a whole query.
 
 struct QueryRow {
   Row stand_in;  // Of KindOfRows.

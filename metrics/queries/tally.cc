@@ -85,7 +85,7 @@ void QueryTally::AddSession(std::span<Candidate> session, Terms& terms) {
 
 void QueryTally::EndBatch(uint32_t source) {
   Open* const open = joins_batches_ && !candidates_.empty() ? &open_[source] : nullptr;
-  if (open != nullptr) Continue(*open);
+  if (open != nullptr && !Extend(*open)) Continue(*open);
   std::vector<std::span<Candidate>> sessions = SortIntoSessions(candidates_);
   std::ranges::sort(sessions, {}, [](std::span<Candidate> session) { return session.back().row; });
   for (const std::span<Candidate>& session : sessions) {
@@ -105,6 +105,17 @@ void QueryTally::EndBatch(uint32_t source) {
   EndPiece(batch_rows_ - ended_rows_);
   batch_rows_ = ended_rows_ = 0;
   candidates_ = std::vector<Candidate>();
+}
+
+bool QueryTally::Extend(Open& open) {
+  const auto is_other = [&](const Candidate& one) { return one.session != open.session; };
+  if (open.is_counted || open.candidates.size() + candidates_.size() > kMaxReplayRows) return false;
+  if (std::ranges::any_of(candidates_, is_other)) return false;
+  SkipTo(candidates_.back().row);
+  open.piece = windows_.front().EndBatch();
+  open.candidates.insert(open.candidates.end(), candidates_.begin(), candidates_.end());
+  candidates_.clear();
+  return true;
 }
 
 void QueryTally::Continue(Open& open) {

@@ -62,6 +62,8 @@ class QueryTally {
   void AddQuery(std::span<const Relevant> items, double weight, Terms& terms);
   void AddSession(std::span<Candidate> session, Terms& terms);
   void EndBatch(uint32_t source);
+  // Moves the batch into the sender's open session, if that is all it has. So a long session is not copied each time.
+  bool Extend(Open& open);
   // Joins the sender's open session to the batch's first, or else ends it.
   void Continue(Open& open);
   // Ends the pieces that come before that row of the batch.

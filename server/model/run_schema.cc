@@ -63,6 +63,7 @@ absl::Status RunSchema::Check(const Batch& batch) const {
   for (const BatchView& part : batch.parts()) {
     RECMETER_RETURN_IF_ERROR(CheckKeys(part));
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));
+    if (batch.step_updates() == 0) RECMETER_RETURN_IF_ERROR(CheckQueriesCanBeCut(plan_, part));
   }
   RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
   // An evaluation notices by itself if an id comes back.

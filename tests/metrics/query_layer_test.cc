@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <string>
 #include <vector>
 
 #include "metrics/cpu_engine.h"
 #include "metrics/queries/kinds.h"
 #include "metrics/queries/layer.h"
+#include "metrics/queries/rows.h"
 #include "metrics/selection.h"
+#include "metrics/sharing.h"
 
 namespace recmeter {
 namespace {
@@ -74,6 +77,63 @@ TEST_F(QueryLayerTest, PlacesThatCannotBeAreRefusedOrMadePossible) {
   ASSERT_TRUE(Send(*window, {0, 1, 1, 0, 1, 1, -1, 1, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0}, {1, 1, 1}, {0, 0, 0}).ok());
   EXPECT_DOUBLE_EQ(Read(*window, "window.ndcg"), 1);
   EXPECT_EQ(window->Wait(Depth::kFull)->tasks[0].invalid_rows.prediction, 2);
+}
+
+TEST_F(QueryLayerTest, QueryWithTooManyRelevantCandidatesIsRefused) {
+  const std::unique_ptr<Window> window = Open();
+  EXPECT_TRUE(Send(*window, std::vector<double>(kValuesPerRelevant * kMostRelevant), {1}, {0}).ok());
+  EXPECT_TRUE(
+      absl::IsInvalidArgument(Send(*window, std::vector<double>(kValuesPerRelevant * (kMostRelevant + 1)), {1}, {0})));
+}
+
+TEST_F(QueryLayerTest, SessionThatFillsSeveralBatchesLeavesTheWindowWithItsLastRow) {
+  const std::unique_ptr<Window> window = Open();
+  for (const double score : {5, 4, 3, 2}) ASSERT_TRUE(Send(*window, {score}, {score == 2 ? 1.0 : 0.0}, {7}).ok());
+  EXPECT_EQ(Read(*window, "window.mrr"), 0.25);
+  ASSERT_TRUE(Send(*window, {2, 1}, {1, 0}, {8, 8}).ok());
+  EXPECT_EQ(Read(*window, "window.mrr"), (0.25 + 1) / 2);
+  ASSERT_TRUE(Send(*window, {0}, {0}, {8}).ok());
+  EXPECT_EQ(Read(*window, "window.mrr"), 1);
+  EXPECT_EQ(Read(*window, "lifetime.mrr"), (0.25 + 1) / 2);
+}
+
+// The GPU engine would send off the parts gathered so far as a batch of their own.
+TEST_F(QueryLayerTest, NoOtherRunGetsInWhileTheEngineNeedsABatchWhole) {
+  struct CountedSharing final : Sharing {
+    void StepAside(absl::FunctionRef<void()> work) override {
+      ++steps;
+      work();
+    }
+    void LetOthersIn() override {}
+    int steps = 0;
+  };
+  const std::vector<double> ones(3 * 4096, 1);
+  const ColumnView one = {Dtype::kFloat64, std::as_bytes(std::span(ones).first(1))};
+  const ColumnView query = {Dtype::kFloat64, std::as_bytes(std::span(ones))};
+  const BatchView part = {.rows = 1,
+                          .tasks = {{query, one}, {one, one}},
+                          .inputs = {{"session_id", {Dtype::kInt64, one.bytes}}},
+                          .continued = true};
+  for (const std::string metric : {"ne", "gauc"}) {
+    const std::vector<TaskConfig> tasks = {{.name = "a", .kind = kRetrievalKind}, {.name = "b", .metrics = {metric}}};
+    selection_ = Select(tasks, Keys::kAbsent).value();
+    selection_.plan.window_rows = 3;
+    const std::unique_ptr<Window> window = Open();
+    CountedSharing sharing;
+    const Sharing::Scope scope(&sharing);
+    ASSERT_TRUE(window->Append(part).ok());
+    EXPECT_EQ(sharing.steps == 0, metric == "gauc") << metric;
+  }
+}
+
+TEST_F(QueryLayerTest, TieThatEndsWhereAStepOfTheIntegralDoesIsWhole) {
+  for (const int tied : {512, 513, 514, 1026}) {
+    const std::unique_ptr<Window> window = Open();
+    ASSERT_TRUE(Send(*window, {0, static_cast<double>(tied), 1}, {1}, {0}).ok());
+    double harmonic = 0;
+    for (int place = 1; place <= tied; ++place) harmonic += 1.0 / place;
+    EXPECT_NEAR(Read(*window, "window.map") * tied, harmonic, 1e-10) << tied;
+  }
 }
 
 TEST_F(QueryLayerTest, TieOfAnySizeIsScoredAtOnce) {

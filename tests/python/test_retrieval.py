@@ -180,6 +180,21 @@ def test_flat_rows_give_the_same_however_they_are_cut_and_dealt(open_retrieval):
     assert evaluation.result.tasks["default"].window == close_to(EXPECTED)
 
 
+def test_flat_rows_may_be_shaped_as_tasks_by_rows(open_retrieval, convert):
+    scores, relevance, ids = map(convert, flattened(SCORES, RELEVANCE))
+    task = evaluated(open_retrieval(), scores[None], relevance[None], inputs={"session_id": ids})
+    assert task.window == close_to(EXPECTED)
+
+
+def test_update_that_is_cut_is_refused_if_that_would_cut_its_queries():
+    options = {"kind": "retrieval", "metrics": ["mrr:session_ids=per_batch"], "buffer_bytes": 1 << 16}
+    scores, relevance = (np.tile(each, (20, 1)) for each in (SCORES, RELEVANCE))
+    assert recmeter.evaluate(scores, relevance, **options)["mrr"] == close_to(EXPECTED["mrr"])
+    *flat, ids = flattened(scores, relevance)
+    with pytest.raises(recmeter.RecmeterError, match="would cut its queries apart"):
+        recmeter.evaluate(*flat, inputs={"session_id": ids}, **options)
+
+
 @pytest.mark.parametrize("ids", ["global", "per_batch"])
 def test_session_too_long_to_keep_counts_unless_it_goes_on(open_retrieval, ids):
     run, scores = open_retrieval(metrics=[f"mrr:session=query:session_ids={ids}"], window=1 << 20), np.arange(300_000)

@@ -47,6 +47,13 @@ def to_rows(schema: Schema, arguments: Arguments) -> Arguments:
         shape = () if isinstance(scores, Placed) else _arrays.read(f"predictions{what}", scores).array.shape
         if session is None:
             labels.setdefault(task, np.ones(math.prod(shape), bool))
+        elif (
+            session in inputs
+            and len(shape) == 2
+            and shape[0] == 1
+            and _count(f"inputs[{session!r}]", inputs[session]) > 1
+        ):
+            predictions[task] = scores[0]  # Flat rows, as [tasks, rows].
         elif not (session in inputs and shape and shape[1:] in ((), (1,))):
             if not isinstance(scores, Placed):
                 scores = place(scores, labels.get(task), weights.get(task), what, session)
@@ -96,6 +103,10 @@ def _by_task(what: str, value: Columns | None, schema: Schema) -> dict[str, Arra
     if len(value) != len(schema.tasks):
         raise ValueError(f"{what} has {len(value)} entries for {len(schema.tasks)} tasks; give a dict by task")
     return {task: value[index] for index, task in enumerate(schema.tasks)}
+
+
+def _count(what: str, value: Array) -> int:
+    return int(math.prod(_arrays.read(what, value).array.shape))
 
 
 def _move(array: Any, device: Any) -> Any:

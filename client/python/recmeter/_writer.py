@@ -72,6 +72,7 @@ class Writer:
         elif not (type(step) is int and 0 <= step < 1 << 63):
             step = check_integer("step", step, least=0)
         if self._ring.schema.query_sessions:
+            self._refuse_stream_capture()  # Waiting for the GPU would spoil the capture.
             arguments = to_rows(self._ring.schema, arguments)
         direct = self._copier.direct if self._copier else None
         launch = direct and direct.prepare(arguments, target)

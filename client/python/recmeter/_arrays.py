@@ -8,6 +8,7 @@ import decimal
 import math
 import numbers
 import sys
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,14 @@ def read(what: str, value: Any) -> Values:
         if str(error).startswith(what):
             raise
         raise ValueError(f"{what} is not an array of numbers that can be read: {error}") from error
+
+
+def split_frame(value: Any, names: Collection[str]) -> Any:
+    """Returns the columns of a data frame by name, if it has all those names, and otherwise the value as it is."""
+    if type(value).__name__ not in ("DataFrame", "Table", "RecordBatch"):
+        return value
+    columns = set(value.columns if type(value).__name__ == "DataFrame" else value.column_names)
+    return {name: value[name] for name in names} if columns.issuperset(names) else value
 
 
 def has_text(array: Any) -> bool:
@@ -126,6 +135,11 @@ def _read_list(what: str, items: list[Any] | tuple[Any, ...]) -> Values:
         return Values(_from_objects(what, np.array(items, dtype=object)))
     parts = [read(what, item if _is_array(item) else np.asarray(item, dtype=object)) for item in items]
     arrays = [_to_numpy(part.array) for part in parts]
+    if other := next((list(each.shape) for each in arrays if each.shape != arrays[0].shape), None):
+        raise ValueError(
+            f"{what} is not an array of numbers: its entries have shapes such as {list(arrays[0].shape)} and {other}. "
+            "Pad a retrieval task's queries to one length, with a relevance of -100"
+        )
     array = _from_numpy(what, np.stack(arrays))
     if all(part.present is None for part in parts):
         return Values(array)

@@ -15,6 +15,7 @@ import numpy as np
 from recmeter import _arrays
 from recmeter._inputs import Arguments, Array, Columns
 from recmeter._schema import Schema
+from recmeter._swaps import refuse_misread_queries
 
 _MOST_RELEVANT = 1 << 16  # Of one query, whose row has to fit in a message.
 _IGNORE_INDEX = -100
@@ -33,11 +34,11 @@ class Placed(NamedTuple):
     weights: Any
 
 
-def to_rows(schema: Schema, arguments: Arguments) -> Arguments:
+def to_rows(schema: Schema, arguments: Arguments, is_first: bool) -> Arguments:
     """Leaves other tasks, and candidates that come as flat rows, as they are."""
     given = zip(("predictions", "labels", "weights"), arguments, strict=False)
     predictions, labels, weights = (_by_task(what, value, schema) for what, value in given)
-    inputs = {} if arguments[4] is None else arguments[4]
+    inputs = {} if arguments[4] is None else _arrays.split_frame(arguments[4], schema.input_columns)
     filled = {}
     for task, session in schema.query_sessions.items():
         if task not in predictions:
@@ -45,6 +46,8 @@ def to_rows(schema: Schema, arguments: Arguments) -> Arguments:
         what = f"[{task!r}]" if len(schema.tasks) > 1 else ""
         scores = predictions[task]
         shape = () if isinstance(scores, Placed) else _arrays.read(f"predictions{what}", scores).array.shape
+        if is_first and session is not None and shape and labels.get(task) is not None:
+            refuse_misread_queries(scores, labels[task], None if session in inputs else session)
         if session is None:
             labels.setdefault(task, np.ones(math.prod(shape), bool))
         elif (
@@ -100,6 +103,8 @@ def _by_task(what: str, value: Columns | None, schema: Schema) -> dict[str, Arra
         return dict(value or {})
     if len(schema.tasks) == 1:
         return {schema.tasks[0]: value}
+    if isinstance(named := _arrays.split_frame(value, schema.tasks), dict):
+        return named
     if len(value) != len(schema.tasks):
         raise ValueError(f"{what} has {len(value)} entries for {len(schema.tasks)} tasks; give a dict by task")
     return {task: value[index] for index, task in enumerate(schema.tasks)}

@@ -1,14 +1,17 @@
-"""Catches `update(labels, predictions)`, scikit-learn's order, whose AUC would be believable and wrong."""
+"""Catches arguments whose values would be believable and wrong, above all scikit-learn's order, with labels first."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from recmeter._inputs import Batch
+from recmeter import _arrays
+from recmeter._inputs import Array, Batch
 from recmeter._schema import Schema
 
 _LEAST_ROWS = 4
 _MOST_ROWS = 1024
+_MOST_GRADES = 12  # From 0 to 10, and one for padding.
 
 
 def refuse_swapped(batch: Batch, schema: Schema) -> None:
@@ -24,12 +27,43 @@ def refuse_swapped_values(predictions: Any, labels: Any) -> None:
     predictions, labels = (np.array(each[:_MOST_ROWS].tolist(), dtype=np.float64) for each in (predictions, labels))
     if len(labels) < _LEAST_ROWS or not np.isin(predictions, (0, 1)).all():
         return
-    fractions = labels[np.isfinite(labels) & (labels != np.round(labels))]
-    if 2 * len(fractions) > len(labels) and len(set(fractions)) > 2:  # Smoothed labels have two values.
+    if fraction := _typical_fraction(labels):
         raise ValueError(
-            f"predictions are all 0 or 1, while labels are such as {fractions[0]:.3g}: they look swapped, and the "
+            f"predictions are all 0 or 1, while labels are such as {fraction:.3g}: they look swapped, and the "
             'order is update(predictions, labels). If they are right, use kind="score"'
         )
+
+
+def refuse_misread_queries(scores: Array, relevance: Array, session: str | None) -> None:
+    """For a retrieval task's first batch. `session` is the input that flat rows would have, or None if they have it."""
+    scores, relevance = _arrays.read("predictions", scores).array, _arrays.read("labels", relevance).array
+    if session is not None and scores.shape[1:] == (1,) and len(scores) >= _LEAST_ROWS:
+        raise ValueError(
+            f"predictions has shape {list(scores.shape)}, so each query would have one candidate; give [queries, "
+            f"candidates], or each row's query in inputs={{{session!r}: ...}}"
+        )
+    grades = np.unique(_first_numbers(scores))
+    is_graded = 1 < len(grades) <= _MOST_GRADES and (grades == np.round(grades)).all()
+    if is_graded and (fraction := _typical_fraction(_first_numbers(relevance))):
+        raise ValueError(
+            f"predictions are a few whole numbers, while labels are such as {fraction:.3g}: they look swapped, and the "
+            "order is scores, then relevance. If they are right, add 0.5 to the scores, which changes no value"
+        )
+
+
+def _first_numbers(array: Any) -> Any:
+    """Those that are finite, of whole queries. What is not an array of numbers is left for others to refuse."""
+    if not array.ndim or (isinstance(array, np.ndarray) and array.dtype.kind not in "biuf"):
+        return np.empty(0)
+    first = array[: 1 + _MOST_ROWS // max(math.prod(array.shape[1:]), 1)]
+    numbers = first.astype(np.float64) if isinstance(first, np.ndarray) else first.detach().cpu().double().numpy()
+    return numbers[np.isfinite(numbers)]
+
+
+def _typical_fraction(labels: Any) -> float | None:
+    """Returns one of the labels if they look like scores. Smoothed labels do not, since they have two values."""
+    fractions = labels[np.isfinite(labels) & (labels != np.round(labels))]
+    return float(fractions[0]) if 2 * len(fractions) > len(labels) and len(set(fractions)) > 2 else None
 
 
 def _column(batch: Batch, column: int) -> Any:

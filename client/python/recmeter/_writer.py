@@ -73,7 +73,7 @@ class Writer:
             step = check_integer("step", step, least=0)
         if self._ring.schema.query_sessions:
             self._refuse_stream_capture()  # Waiting for the GPU would spoil the capture.
-            arguments = to_rows(self._ring.schema, arguments)
+            arguments = to_rows(self._ring.schema, arguments, target in self.unchecked)
         direct = self._copier.direct if self._copier else None
         launch = direct and direct.prepare(arguments, target)
         if launch and launch.form.size <= self._ring.capacity:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 from trainer_support import P, Y, assert_equals_sklearn, children, random_rows
 
 import recmeter
@@ -24,6 +24,21 @@ def test_it_ignores_the_job_around_it(monkeypatch):
 def test_rows_that_outgrow_the_ring():
     rows = random_rows(0, 200_000)
     assert_equals_sklearn(recmeter.evaluate(*rows, buffer_bytes=1 << 20), *rows)
+
+
+def test_a_session_may_span_the_pieces_of_a_call():
+    p, y, _ = random_rows(0, 20_000)
+    ids = np.arange(len(p)) % 10
+    result = recmeter.evaluate(p, y, inputs={"session_id": ids}, metrics=["gauc"], buffer_bytes=1 << 17)
+    assert result["gauc"] == pytest.approx(np.mean([roc_auc_score(y[ids == i], p[ids == i]) for i in range(10)]))
+
+
+def test_slices_have_their_names_however_many_earlier_calls_had():
+    for day in range(2):
+        items = [f"{day}-{item}" for item in range(4096)] + [f"top{day}"] * 4
+        rows = np.resize(P, len(items)), np.resize(Y, len(items))
+        result = recmeter.evaluate(*rows, inputs={"item": items[::-1]}, segment_by="item")
+        assert result[f"slices/top{day}/auc"] == result.snapshot.flat()[f"default/slices/top{day}/auc"] == 0.75
 
 
 def test_calls_share_a_daemon_but_no_rows():
@@ -74,7 +89,7 @@ def test_the_table_gives_reasons_and_keeps_names_as_text():
         ((P, Y), {"window": 2}, "takes no window"),
         ((P, Y), {"sample_weight": Y}, "evaluate takes no sample_weight: .* weights"),
         ((P * 9, Y), {"on_invalid": "reject"}, "prediction"),
-        ((P, Y), {"metrics": ["grouped_auc"]}, "grouping"),
+        ((P, Y), {"metrics": ["auc", "grouped_auc"]}, "grouped_auc needs grouping_keys"),
     ],
 )
 def test_a_mistake_raises_its_cause(arguments, options, cause):

@@ -1,15 +1,17 @@
 """`evaluate`: one evaluation, on a private daemon that is kept for the next call."""
 
+import dataclasses
 import inspect
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from recmeter._config import PRIVATE, Task
+from recmeter._config import PRIVATE, Kind, Label, Task, resolve_tasks
 from recmeter._errors import RecmeterError
 from recmeter._inputs import Array, Columns
 from recmeter._run import Run
+from recmeter._selections import needs_keys, with_global_sessions
 from recmeter._values import Values
 
 _MOST_IDLE_RUNS = 16  # Each Metric object of a collection has options of its own.
@@ -29,13 +31,17 @@ def evaluate(
     grouping_keys: Array | None = None,
     inputs: Mapping[str, Array] | None = None,
     tasks: Sequence[str | Task] | None = None,
+    kind: Kind = "probability",
+    metrics: Sequence[str] | None = None,
+    classes: int | None = None,
+    positive_label: Label | None = None,
     **options: Any,
 ) -> Values:
     """Returns exact values over all the rows, such as `result["auc"]`, or `result["click/auc"]` with several tasks.
 
     The arrays are given as to `Run.update`, in any size. `tasks` defaults to the keys of a dict of predictions. The
-    options are those of `Run` that say what to compute and where: `kind`, `metrics`, `classes`, `positive_label`,
-    `segment_by`, `segment_names`, `on_invalid` and `device`.
+    other keywords are as for `Run`, and so are the options `segment_by`, `segment_names`, `on_invalid` and `device`.
+    The rows of a session may be anywhere in the arrays.
     """
     if own := sorted(options.keys() & _OWN_OPTIONS.keys()):
         raise TypeError(f"evaluate takes no {own[0]}: it covers all the rows that it is given, in this process alone")
@@ -46,8 +52,15 @@ def evaluate(
         )
     if tasks is None:
         tasks = list(predictions) if isinstance(predictions, Mapping) else ["default"]
-    key = repr((tasks, sorted(options.items())))
-    run = _take(key) or Run("evaluate", tasks, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
+    resolved = [
+        dataclasses.replace(task, metrics=list(map(with_global_sessions, task.metrics or ())))
+        for task in resolve_tasks(tasks, kind, metrics, classes, positive_label)
+    ]
+    grouped = [selection for task in resolved for selection in task.metrics or () if needs_keys(selection)]
+    if grouped and grouping_keys is None:
+        raise ValueError(f"{grouped[0]} needs grouping_keys")
+    key = repr((resolved, sorted(options.items())))
+    run = _take(key) or Run("evaluate", resolved, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
     try:
         with run.evaluation("evaluate") as evaluation:
             evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
@@ -57,9 +70,10 @@ def evaluate(
     except BaseException:
         run.close(0)  # Its daemon may hold some of the rows.
         raise
-    _keep(key, run)
-    if grouping_keys is None and not all(task.window for task in result.tasks.values()):
-        raise ValueError("the metrics that are selected need grouping_keys")
+    if any(part.name for task in result.tasks.values() for part in task.slices):
+        run.close()  # A run keeps only so many names, and the next call may bring others.
+    else:
+        _keep(key, run)
     return Values(result)
 
 

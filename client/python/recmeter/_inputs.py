@@ -249,13 +249,15 @@ def _find_row_axis(what: str, shape: tuple[int, ...], columns: int) -> int:
     if len(shape) > 1 and shape[0] == columns and shape[2:] in ((), (1,)):
         return 1
     if columns > 1:
-        hint = "; transpose it" if shape[1:] == (columns,) else ", or be a dict by task"
+        hint = "; transpose it, or give a dict by task" if shape[1:] == (columns,) else ", or be a dict by task"
         raise ValueError(f"{what} has shape {list(shape)}, but with {columns} tasks it must be [{columns}, rows]{hint}")
     if shape and shape[1:] in ((), (1,)):
         return 0
     is_per_class = what.startswith("predictions") and shape[1:] == (2,)
     hint = "; of both classes' probabilities, give the column [:, 1]" if is_per_class else ""
-    raise ValueError(f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1] or [1, rows]{hint}")
+    raise ValueError(
+        f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1], [1, rows] or a dict by task{hint}"
+    )
 
 
 def _find_scored_row_axis(what: str, shape: tuple[int, ...], columns: int, classes: int) -> int:

@@ -31,6 +31,11 @@ class Slice:
     undefined: Mapping[str, str]
 
 
+def slice_prefix(part: Slice) -> str:
+    """What comes before a metric in the key of one of its values."""
+    return f"slices/{part.name or part.value}/"
+
+
 @dataclass(frozen=True, kw_only=True)
 class IntervalPart:
     """The rows of a history point's interval that came from one rank, or that are in one slice."""
@@ -154,8 +159,8 @@ class Snapshot:
             values.update({f"{name}/interval/{metric}": value for metric, value in task.interval.items()})
             values[f"{name}/invalid_rows"] = sum(task.invalid_rows.values())
             for part in task.slices:
-                start = f"{name}/slices/{part.name or part.value}"
-                values.update({f"{start}/{key}": value for key, value in {"rows": part.rows, **part.window}.items()})
+                start = f"{name}/{slice_prefix(part)}"
+                values.update({start + key: value for key, value in {"rows": part.rows, **part.window}.items()})
         return {prefix + key: value for key, value in values.items()}
 
 

@@ -47,6 +47,17 @@ def session_of(selections: Iterable[str] | None) -> str:
     return parse(next(iter(selections or ()), ""))[1].get("session", _DEFAULT_SESSION)
 
 
+def needs_keys(selection: str) -> bool:
+    name = parse(selection)[0]
+    return name.startswith("grouped_") or name in ("groups", "valid_groups")
+
+
+def with_global_sessions(selection: str) -> str:
+    """Lets a session's rows be anywhere in an evaluation, unless the selection says what its ids mean."""
+    name, arguments = parse(selection)
+    return f"{selection}:session_ids=global" if name in _PER_SESSION and "session_ids" not in arguments else selection
+
+
 def segment_inputs(segment_by: str | Iterable[str] | None) -> set[str]:
     """Returns the inputs of the columns and crosses that a run is sliced by."""
     columns = [segment_by] if isinstance(segment_by, str) else segment_by or ()

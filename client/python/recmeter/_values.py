@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterator, Mapping
 
-from recmeter._results import Slice, Snapshot, TaskSnapshot
+from recmeter._results import Slice, Snapshot, TaskSnapshot, slice_prefix
 from recmeter._text import printable
 
 
@@ -21,7 +21,7 @@ class Values(Mapping[str, float]):
             prefix = f"{name}/" if len(snapshot.tasks) > 1 else ""
             self._add(prefix, task)
             for part in task.slices:
-                self._add(f"{prefix}slices/{part.name or part.value}/", part)
+                self._add(prefix + slice_prefix(part), part)
 
     def _add(self, prefix: str, source: TaskSnapshot | Slice) -> None:
         for metric, value in source.window.items():
@@ -52,7 +52,9 @@ class Values(Mapping[str, float]):
         rows = [("rows", f"{self.snapshot.rows:,}")]
         for name, task in self.snapshot.tasks.items():
             if invalid := sum(task.invalid_rows.values()):
-                rows.append((f"invalid rows of {name}", f"{invalid:,}"))
+                rows.append(
+                    (f"invalid rows of {name}" if len(self.snapshot.tasks) > 1 else "invalid rows", f"{invalid:,}")
+                )
         for key, value in self._values.items():
             text = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
             rows.append((key, f"undefined: {self.undefined[key]}" if key in self.undefined else text))

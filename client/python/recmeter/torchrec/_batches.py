@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from recmeter._config import Task
-from recmeter._selections import inputs_of, segment_inputs
+from recmeter._selections import inputs_of, needs_keys, segment_inputs
 from recmeter.torchrec._config import RecMetricEnum
 from recmeter.torchrec._plan import RunPlan
 
@@ -52,7 +52,7 @@ class BatchShaper:
             only_compared = name not in sliced and all(use.session for _, use in own)
             truncated = any(output.value.truncates_input for output, _ in own)
             self._columns.append(_Column(name, tasks, integer, only_compared, truncated))
-        grouped = {output.task for output in plan.outputs if output.value.metric.startswith("grouped_")}
+        grouped = {output.task for output in plan.outputs if needs_keys(output.value.metric)}
         if with_keys:
             grouped = {task.name for task in plan.tasks}
         elif grouped:  # A run's keys also cluster the standard errors of its other tasks.
@@ -66,7 +66,7 @@ class BatchShaper:
         for output, use in uses:
             self.inputs_by_metric[output.metric].add(use.name)
         for output in plan.outputs:
-            if output.value.metric.startswith("grouped_"):
+            if needs_keys(output.value.metric):
                 self.inputs_by_metric[output.metric].add(_GROUPING_KEYS)
 
     def shape(self, update: Update) -> dict[str, Any]:

@@ -38,6 +38,18 @@ def test_a_window_without_bound_is_the_lifetime(daemon):
     assert values(metric) == {"lifetime_ctr": [0.25], "window_ctr": [0.25]}
 
 
+def test_a_window_without_bound_has_a_standard_error(daemon, monkeypatch):
+    monkeypatch.setattr("recmeter.torchrec._computation._UNBOUNDED_WINDOW_ROWS", 8)
+    both = [
+        NEMetricComputation(0, 4, 1, size, server=daemon.address, include_standard_error=True)
+        for size in (4, sys.maxsize)
+    ]
+    for metric in both:
+        metric.update(**ROWS)
+    assert values(both[0]) == values(both[1])
+    assert values(both[1])["window_ne_standard_error"][0] > 0
+
+
 def test_a_sorted_window_without_bound_covers_all_rows_or_has_no_value(daemon, monkeypatch, logged):
     monkeypatch.setattr("recmeter.torchrec._computation._UNBOUNDED_WINDOW_ROWS", 8)
     metric = drop_in.AUCMetricComputation(0, 4, 1, sys.maxsize, server=daemon.address)

@@ -16,7 +16,7 @@ from recmeter._config import Kind, check_choice, check_text
 from recmeter._errors import require_extra, warn
 from recmeter._evaluate import evaluate
 from recmeter._queries import Placed, place
-from recmeter._selections import inputs_of, parse, session_of
+from recmeter._selections import inputs_of, needs_keys, parse, session_of
 from recmeter._swaps import refuse_swapped_values
 
 require_extra("torchmetrics", "torchmetrics")
@@ -51,7 +51,7 @@ class Selection(torchmetrics.Metric):
         metric, arguments = parse(check_text("selection", selection))
         self._value_name = arguments.get("name", metric)
         self._options = {"metrics": [selection], "kind": kind or self._default_kind, "device": "cpu", **options}
-        self._needs_keys = metric.startswith("grouped_")
+        self._needs_keys = needs_keys(selection)
         self._may_be_swapped = kind in (None, "probability", "logit")
         names = [info.name for info in inputs_of([selection])]
         if kind in ("retrieval", "rank"):
@@ -113,18 +113,21 @@ class Selection(torchmetrics.Metric):
             getattr(self, column).append(copy)
 
     def _sync_dist(self, dist_sync_fn: Any = None, process_group: Any = None) -> None:
-        """Gives all ranks, even those without rows, the same columns and dtypes, as the collectives need."""
+        """Gives all ranks, even those without rows, the same columns, dtypes and kind of device for the collectives."""
         if dist.is_available() and dist.is_initialized():
             group = process_group or self.process_group
             own = {name: rows for name in self._columns if (rows := _joined(getattr(self, name))) is not None}
+            needs_gpu = self.device.type == "cpu" and dist.get_backend(group) == "nccl"
+            empty = torch.empty(0, device="cuda" if needs_gpu else self.device)
             forms: list[Any] = [None] * dist.get_world_size(group)
-            dist.all_gather_object(forms, {name: (rows.shape[1:], rows.dtype) for name, rows in own.items()}, group)
+            with torch.cuda.device_of(empty):  # Objects go through the current GPU, which may be another rank's.
+                dist.all_gather_object(forms, {name: (rows.shape[1:], rows.dtype) for name, rows in own.items()}, group)
             for name in self._columns:
                 parts = []
                 if found := [each[name] for each in forms if name in each]:
                     shapes, dtypes = zip(*found, strict=True)
-                    rows = own.get(name, torch.empty((0, *shapes[0]), device=self.device))
-                    parts = [rows.to(functools.reduce(torch.promote_types, dtypes))]
+                    rows = own.get(name, empty.reshape(0, *shapes[0]))
+                    parts = [rows.to(empty.device, functools.reduce(torch.promote_types, dtypes))]
                 setattr(self, name, parts)
         super()._sync_dist(dist_sync_fn, process_group)
 

@@ -151,7 +151,8 @@ class RecMetricComputation(torch.nn.Module):
             start = Launch(options["run"], None, None, None).settle().launch_id
             options.setdefault("launch_id", f"{start}/{dist.get_global_rank(group, 0)}")
         window = self._window_size * world_size
-        is_unbounded, needs_rows = window >= _MOST_WINDOW_ROWS, self._metric.value in _NEED_THEIR_ROWS
+        is_unbounded = window >= _MOST_WINDOW_ROWS
+        needs_rows = self._metric.value in _NEED_THEIR_ROWS or bool(self._arguments.get("include_standard_error"))
         if is_unbounded:
             window = _UNBOUNDED_WINDOW_ROWS // self._n_tasks if needs_rows else _UNREAD_WINDOW_ROWS
         self._window_is_lifetime = is_unbounded and not needs_rows
@@ -165,14 +166,13 @@ class RecMetricComputation(torch.nn.Module):
             feed.closes_when_dropped, feed.needs_all_rows = True, is_unbounded and needs_rows
 
     def _current(self) -> RecMetrics:
-        """Takes up a process group that has come since, and the device of the latest `to`."""
-        device = self.rec_metrics.device
+        """Takes up a process group that has come since."""
         if self._may_get_peers and _has_group() and dist.get_world_size() > 1:
             if any(feed.step for feed in self.rec_metrics.feeds):
                 raise RecMetricException(f"{self._metric} was updated before init_process_group; call that first")
+            device = self.rec_metrics.device
             self._open(None)
             self.rec_metrics.to(device).train(self.training)
-        self.rec_metrics.context.ranks.device = device
         return self.rec_metrics
 
     def _by_task(self, what: str, tensor: Tensor, may_be_shared: bool = False) -> dict[str, Tensor]:

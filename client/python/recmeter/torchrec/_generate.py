@@ -80,7 +80,7 @@ def generate_metric_module(
     if plans and not is_private and "run" not in extra:
         raise ValueError('name the run, which others may read from the daemon: module_kwargs={"run": NAME}')
     name = _config.check_text("run", extra.pop("run", "torchrec"))
-    ranks = Ranks(my_rank, world_size, process_group, torch.device(device))
+    ranks = Ranks(my_rank, world_size, process_group)
     timeout = _config.check_timeout("compute_timeout", extra.pop("compute_timeout", 30.0))
     clock = extra.pop("clock", time.monotonic)
     context = Context(ranks, clock, timeout, config.compute_on_all_ranks, Reporter(name), is_private)

@@ -183,7 +183,8 @@ class RecMetricModule(torch.nn.Module):
         if seconds > 0 and not least <= seconds <= most:
             aim = least + 1 if most == math.inf else (least + most) / 2 if least else most - (most > 1)
             wish = max(int(aim / seconds * self.compute_interval_steps), 1)
-        self.compute_interval_steps = self._context.ranks.largest([wish])[0] or self.compute_interval_steps
+        (largest,) = self._context.ranks.largest([wish], self.rec_metrics.device)
+        self.compute_interval_steps = largest or self.compute_interval_steps
 
     def _finish_reads(self) -> None:
         if self._reader is not None:

@@ -11,14 +11,13 @@ from recmeter.torchrec._config import RecMetricException
 
 
 class Ranks:
-    def __init__(self, rank: int, world_size: int, group: Any, device: torch.device) -> None:
+    def __init__(self, rank: int, world_size: int, group: Any) -> None:
         self.world_size = check_integer("world_size", world_size, least=1)
         self.rank = check_integer("my_rank", rank, least=0)
         self._group = group
-        self.device = device
 
     def __deepcopy__(self, memo: object) -> "Ranks":
-        return Ranks(self.rank, self.world_size, self._group, self.device)
+        return Ranks(self.rank, self.world_size, self._group)
 
     def __getstate__(self) -> dict[str, Any]:
         """No process group can be pickled, so the default one takes its place."""
@@ -42,15 +41,15 @@ class Ranks:
                 "or pass process_group"
             )
 
-    def gather(self, numbers: Sequence[float]) -> list[list[float]]:
+    def gather(self, numbers: Sequence[float], device: torch.device) -> list[list[float]]:
         """A collective: returns every rank's numbers. Without a process group, only this rank's."""
         if self.world_size == 1 or not self.can_gather or not numbers:
             return [list(numbers)]
-        mine = torch.tensor(numbers, dtype=torch.float64, device=self.device)
+        mine = torch.tensor(numbers, dtype=torch.float64, device=device)
         gathered = [torch.empty_like(mine) for _ in range(self.world_size)]
         dist.all_gather(gathered, mine, group=self._group)
         return [tensor.tolist() for tensor in gathered]
 
-    def largest(self, numbers: Sequence[int]) -> list[int]:
+    def largest(self, numbers: Sequence[int], device: torch.device) -> list[int]:
         """A collective: returns each number's maximum over the ranks."""
-        return [int(max(column)) for column in zip(*self.gather(numbers), strict=True)]
+        return [int(max(column)) for column in zip(*self.gather(numbers, device), strict=True)]

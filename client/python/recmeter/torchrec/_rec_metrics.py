@@ -127,7 +127,7 @@ class RecMetrics(torch.nn.Module):
     def read_towers(self) -> list[Reading]:
         """A collective."""
         gather = self.context.ranks.gather
-        return [reading for tower in self._towers for reading in tower.read(gather(tower.tallies()))]
+        return [reading for tower in self._towers for reading in tower.read(gather(tower.tallies(), self.device))]
 
     def read_runs(self, deadline: float) -> list[Reading]:
         readings = [reading for feed in self.feeds for reading in feed.read(deadline)]
@@ -158,7 +158,8 @@ class RecMetrics(torch.nn.Module):
 
         A rank that still holds a token does with it what those with updates have done.
         """
-        largest = self.context.ranks.largest([n for feed in self.feeds for n in (feed.step, feed.has_used_token)])
+        mine = [number for feed in self.feeds for number in (feed.step, feed.has_used_token)]
+        largest = self.context.ranks.largest(mine, self.device)
         for feed, step, is_used in zip(self.feeds, largest[::2], largest[1::2], strict=True):
             if is_used or (needs_values and step == 0):
                 feed.use_token()
@@ -172,7 +173,7 @@ class RecMetrics(torch.nn.Module):
             for feed in self.feeds:
                 feed.reset_if_due(deadline)
         mine = [int(feed.reset_is_due and self.context.ranks.rank == 0) for feed in self.feeds]
-        for feed, is_due in zip(self.feeds, self.context.ranks.largest(mine), strict=True):
+        for feed, is_due in zip(self.feeds, self.context.ranks.largest(mine, self.device), strict=True):
             feed.reset_is_due = bool(is_due)
 
     def _sessions(self, lengths: Tensor | None, rows: int) -> Tensor:

@@ -1,7 +1,6 @@
 """`evaluate`: one evaluation, on a private daemon that is kept for the next call."""
 
 import dataclasses
-import inspect
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -10,13 +9,12 @@ from typing import Any
 from recmeter._config import PRIVATE, Kind, Label, Task, resolve_tasks
 from recmeter._errors import RecmeterError
 from recmeter._inputs import Array, Columns
-from recmeter._run import Run
+from recmeter._run import RUN_OPTIONS, Run
 from recmeter._selections import needs_keys, with_global_sessions
 from recmeter._values import Values
 
 _MOST_IDLE_RUNS = 16  # Each Metric object of a collection has options of its own.
 _OWN_OPTIONS = {"server": PRIVATE, "window": 1, "rank": 0, "world_size": 1}
-_RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _RING_BYTES = 32 << 20  # Its pieces are still in the cache when the daemon reads them.
 
 _lock = threading.Lock()
@@ -45,7 +43,7 @@ def evaluate(
     """
     if own := sorted(options.keys() & _OWN_OPTIONS.keys()):
         raise TypeError(f"evaluate takes no {own[0]}: it covers all the rows that it is given, in this process alone")
-    if unknown := sorted(options.keys() - _RUN_OPTIONS):
+    if unknown := sorted(options.keys() - RUN_OPTIONS):
         raise TypeError(
             f"evaluate takes no {unknown[0]}: it takes predictions, labels, weights, grouping_keys, inputs, tasks, "
             "and options of Run such as kind and metrics"

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import inspect
 import json
 import os
 import sys
@@ -348,6 +349,9 @@ class Run(Copyable):
         if pending := max(ring.progress().stats().batches.pending for ring in self._ring.parts):
             self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")
         return True
+
+
+RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 
 
 def _stop_at_exit() -> None:

@@ -12,13 +12,14 @@ from torch import Tensor
 from recmeter._config import check_integer
 from recmeter._copying import without_credentials
 from recmeter._launch import Launch
-from recmeter._run import Run
+from recmeter._run import RUN_OPTIONS, Run
 from recmeter.torchrec._config import MetricsConfig, RecMetricDef, RecMetricEnum, RecMetricException, RecTaskInfo
-from recmeter.torchrec._generate import RUN_OPTIONS, generate_metric_module
+from recmeter.torchrec._generate import generate_metric_module
 from recmeter.torchrec._module import RecMetricModule
+from recmeter.torchrec._plan import IMPLEMENTED
+from recmeter.torchrec._ranks import has_group
 from recmeter.torchrec._rec_metrics import RecMetrics
 from recmeter.torchrec._reports import MetricComputationReport, to_report
-from recmeter.torchrec._table import TABLE
 
 _MOST_WINDOW_ROWS = 10**9  # The daemon's. Programs give more, such as sys.maxsize, to mean all the rows.
 _UNBOUNDED_WINDOW_ROWS = 10**8  # Over all tasks. The daemon wants 5 GB to be free, and takes it as rows come.
@@ -143,8 +144,8 @@ class RecMetricComputation(torch.nn.Module):
         return vars(self) | {"_options": without_credentials(self._options)}
 
     def _open(self, group: Any) -> None:
-        self._may_get_peers = not (self._is_alone or _has_group())
-        world_size = dist.get_world_size(group) if _has_group() and not self._is_alone else 1
+        self._may_get_peers = not (self._is_alone or has_group())
+        world_size = dist.get_world_size(group) if has_group() and not self._is_alone else 1
         options: dict[str, Any] = {"run": f"torchrec.{self._metric}", "device": "cpu", "buffer_bytes": _RING_BYTES}
         options |= self._options
         if world_size > 1 and world_size != dist.get_world_size():  # Other groups and jobs may have the same name.
@@ -167,7 +168,7 @@ class RecMetricComputation(torch.nn.Module):
 
     def _current(self) -> RecMetrics:
         """Takes up a process group that has come since."""
-        if self._may_get_peers and _has_group() and dist.get_world_size() > 1:
+        if self._may_get_peers and has_group() and dist.get_world_size() > 1:
             if any(feed.step for feed in self.rec_metrics.feeds):
                 raise RecMetricException(f"{self._metric} was updated before init_process_group; call that first")
             device = self.rec_metrics.device
@@ -200,10 +201,6 @@ class RecMetricComputation(torch.nn.Module):
         super()._load_from_state_dict(state_dict, prefix, metadata, False, *errors)
 
 
-def _has_group() -> bool:
-    return dist.is_available() and dist.is_initialized()
-
-
 def _tasks(count: int, arguments: dict[str, Any]) -> tuple[list[RecTaskInfo], str | None]:
     """Takes out the arguments that a module has in its tasks.
 
@@ -231,7 +228,6 @@ def _define(metric: RecMetricEnum) -> type[RecMetricComputation]:
     return type(name, (RecMetricComputation,), members)
 
 
-_METRICS = (*TABLE, RecMetricEnum.TOWER_QPS)
-CLASSES = {each.__name__: each for each in map(_define, _METRICS)}
-MODULES = [_ODD_MODULES.get(metric.value, metric.value) for metric in _METRICS]
+CLASSES = {each.__name__: each for each in map(_define, IMPLEMENTED)}
+MODULES = [_ODD_MODULES.get(metric.value, metric.value) for metric in IMPLEMENTED]
 """Where TorchRec has them."""

@@ -1,7 +1,6 @@
 """Builds a module from a configuration, and opens its runs."""
 
 import contextlib
-import inspect
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 
 from recmeter import _config
 from recmeter._errors import Reporter
-from recmeter._run import Run
+from recmeter._run import RUN_OPTIONS
 from recmeter.torchrec import _plan
 from recmeter.torchrec._config import (
     BatchSizeStage,
@@ -29,7 +28,6 @@ from recmeter.torchrec._rates import Throughput, TowerQps
 from recmeter.torchrec._rec_metrics import RecMetrics
 
 _FROM_THE_CONFIGURATION = {"tasks", "window", "metrics", "classes", "rank", "world_size"}
-RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
 _TORCHREC_CLASSES = {"RecMetricModule", "CPUOffloadedRecMetricModule"}
 # They tune TorchRec's threads.
 _OFFLOAD_OPTIONS = {
@@ -136,7 +134,7 @@ def _own_class(metric_class: type[Any], extra: dict[str, Any]) -> type[Any]:
 
 def _tower(item: _plan.Selected, fused: bool, context: Context) -> TowerQps:
     context.ranks.require_group("tower_qps")
-    window_rows = -(-item.window // context.ranks.world_size)
+    window_rows = context.ranks.share_of(item.window)
     return item.call(lambda task, warmup_steps=100: TowerQps(task.name, window_rows, fused, warmup_steps, context))
 
 

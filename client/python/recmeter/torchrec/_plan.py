@@ -11,6 +11,7 @@ from recmeter.torchrec._kinds import choose_kind
 from recmeter.torchrec._table import TABLE
 from recmeter.torchrec._values import Value
 
+IMPLEMENTED = (*TABLE, RecMetricEnum.TOWER_QPS)
 # TorchRec's generate_metric_module writes these into the `arguments` that it is given.
 _INTERNAL_ARGUMENTS = {"enable_pt2_compile", "should_clone_update_inputs", "batch_size_stages"}
 _PER_BATCH = {"gauc", "ndcg", "output", "precision_session_level", "recall_session_level", "scalar", "xauc"}
@@ -26,6 +27,11 @@ class Selected(NamedTuple):
     task: RecTaskInfo
     window: int
     arguments: dict[str, Any]
+
+    @property
+    def namespace(self) -> str:
+        """What begins its keys."""
+        return "qps" if self.metric is RecMetricEnum.TOWER_QPS else TABLE[self.metric].namespace or str(self.metric)
 
     def call(self, function: Callable[..., _Result]) -> _Result:
         """Calls it with the task and the arguments, and says whose fault an error is."""
@@ -87,7 +93,7 @@ def plan_runs(selected: list[Selected], fused: bool, kind: Kind | None) -> list[
         if (entry := TABLE.get(item.metric)) is None:
             continue
         values = item.call(entry.values)
-        outputs = list(_outputs(entry.namespace or str(item.metric), item, values, fused or entry.scalar))
+        outputs = list(_outputs(item, values, fused or entry.scalar))
         if any(output[:2] in keys for output in outputs):  # TorchRec lets tensor_weighted_avg hide weighted_avg.
             outputs = [output._replace(head=f"{item.metric}-{item.task.name}|") for output in outputs]
         keys.update(output[:2] for output in outputs)
@@ -108,7 +114,7 @@ def plan_runs(selected: list[Selected], fused: bool, kind: Kind | None) -> list[
 
 def _metric(key: object) -> RecMetricEnum:
     name = value_of(key)
-    for metric in (*TABLE, RecMetricEnum.TOWER_QPS):
+    for metric in IMPLEMENTED:
         if metric.value == name:
             return metric
     advice = "; give ne the argument include_logloss" if name == "log_loss" else ""
@@ -132,9 +138,9 @@ def _check_options(config: MetricsConfig, metric: RecMetricEnum, task: RecTaskIn
         )
 
 
-def _outputs(namespace: str, item: Selected, values: list[Value], scalar: bool) -> Iterator[Output]:
+def _outputs(item: Selected, values: list[Value], scalar: bool) -> Iterator[Output]:
     task = item.task.name
     for value in values:
         for prefix, scope in value.scopes.items():
             tail = prefix + (value.key or value.metric)
-            yield Output(f"{namespace}-{task}|", tail, task, scope, value, scalar, item.metric)
+            yield Output(f"{item.namespace}-{task}|", tail, task, scope, value, scalar, item.metric)

@@ -10,6 +10,10 @@ from recmeter._config import check_integer
 from recmeter.torchrec._config import RecMetricException
 
 
+def has_group() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
 class Ranks:
     def __init__(self, rank: int, world_size: int, group: Any) -> None:
         self.world_size = check_integer("world_size", world_size, least=1)
@@ -32,7 +36,10 @@ class Ranks:
     def can_gather(self) -> bool:
         if self.world_size == 1:
             return True
-        return dist.is_available() and dist.is_initialized() and dist.get_world_size(self._group) == self.world_size
+        return has_group() and dist.get_world_size(self._group) == self.world_size
+
+    def share_of(self, rows: int) -> int:
+        return -(-rows // self.world_size)
 
     def require_group(self, what: str) -> None:
         if not self.can_gather:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from recmeter.torchrec._config import RecMetricEnum, RecMetricException
+from recmeter.torchrec._config import RecMetricException
 from recmeter.torchrec._plan import Selected
 from recmeter.torchrec._results import DeferrableMetrics
-from recmeter.torchrec._table import TABLE
 
 if TYPE_CHECKING:
     from recmeter.torchrec._rec_metrics import RecMetrics
@@ -27,11 +26,10 @@ class RecMetric:
     def __init__(self, owner: "RecMetrics", selected: Sequence[Selected]) -> None:
         self._owner = owner
         self._metric = selected[0].metric
-        is_qps = self._metric is RecMetricEnum.TOWER_QPS
-        self._namespace = _Namespace("qps" if is_qps else TABLE[self._metric].namespace or self._metric.value)
+        self._namespace = _Namespace(selected[0].namespace)
         self._tasks = [item.task for item in selected]
         self._global_window_size = selected[0].window
-        self._window_size = -(-selected[0].window // owner.context.ranks.world_size)
+        self._window_size = owner.context.ranks.share_of(selected[0].window)
 
     def compute(self) -> DeferrableMetrics:
         """A collective."""

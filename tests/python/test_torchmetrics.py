@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.multiprocessing
 from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
 from torchmetrics import MetricCollection
+from torchmetrics.retrieval import RetrievalMRR
 from trainer_support import P, Y, assert_known_values, random_rows
 
 import recmeter
@@ -94,6 +95,12 @@ def test_a_selection_with_inputs_or_classes():
     recall = Selection("multiclass_recall", kind="multiclass", classes=3)
     recall.update(torch.eye(4, 3), torch.tensor([0, 1, 1, 2]))
     assert recall.compute()["multiclass_recall_0"] == pytest.approx((2 + 1 / 3) / 4)  # The last row is a tie.
+
+
+def test_queries_come_by_torchmetrics_keyword_too():
+    metrics = MetricCollection({"ours": Selection("mrr", kind="retrieval"), "theirs": RetrievalMRR(), "auc": AUROC()})
+    metrics.update(torch.from_numpy(P), torch.tensor([1, 0, 0, 1]), indexes=torch.tensor([7, 8, 7, 8]))
+    assert metrics.compute() == {"ours": 0.75, "theirs": 0.75, "auc": 0.5}
 
 
 def rank_main(rank, store):

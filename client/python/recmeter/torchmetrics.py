@@ -53,12 +53,13 @@ class Selection(torchmetrics.Metric):
         self._options = {"metrics": [selection], "kind": kind or self._default_kind, "device": "cpu", **options}
         self._needs_keys = needs_keys(selection)
         self._may_be_swapped = kind in (None, "probability", "logit")
-        names = [info.name for info in inputs_of([selection])]
+        uses = inputs_of([selection])
         if kind in ("retrieval", "rank"):
-            names = [session_of([selection])] if kind == "retrieval" else []
+            uses = inputs_of([], sessions=[session_of([selection])] if kind == "retrieval" else [])
             if "name" not in arguments and arguments.get("k", "-1") != "-1":
                 self._value_name += f"@{arguments['k']}"
-        self._inputs = {name: f"input_{name}" for name in names}
+        self._inputs = {use.name: f"input_{use.name}" for use in uses}
+        self._sessions = [use.name for use in uses if use.session]
         self._columns = ("predictions", "labels", "weights", "grouping_keys", *self._inputs.values())
         for column in self._columns:
             self.add_state(column, [], dist_reduce_fx="cat")
@@ -70,12 +71,15 @@ class Selection(torchmetrics.Metric):
         weights: Tensor | None = None,
         grouping_keys: Tensor | None = None,
         inputs: Mapping[str, Tensor] | None = None,
+        indexes: Tensor | None = None,
     ) -> None:
         """Each tensor has `target`'s shape, or is flat. A multiclass `preds` has a last dimension of classes.
 
         Of a retrieval task's [queries, candidates], only the relevant candidates are held. Ranks need no `target`.
+        `indexes` is torchmetrics' name for the input that has each row's query or session.
         """
-        if self._options["kind"] == "retrieval" and not self._inputs.keys() & (inputs or {}).keys():
+        inputs = {**({} if indexes is None else dict.fromkeys(self._sessions, indexes)), **(inputs or {})}
+        if self._options["kind"] == "retrieval" and not self._inputs.keys() & inputs.keys():
             for column, part in zip(self._columns, place(preds, target, weights, "", *self._inputs), strict=False):
                 getattr(self, column).append(torch.as_tensor(part, dtype=torch.float64, device=self.device))
             return
@@ -83,13 +87,13 @@ class Selection(torchmetrics.Metric):
             if self._options["kind"] != "rank":
                 raise TypeError(f"{self._value_name} needs a target")
             target = torch.ones_like(torch.as_tensor(preds))
-        if missing := self._inputs.keys() - (inputs or {}).keys():
+        if missing := self._inputs.keys() - inputs.keys():
             raise ValueError(f"inputs lacks {sorted(missing)}, which {self._value_name} needs")
         if self._needs_keys and grouping_keys is None:
             raise ValueError(f"{self._value_name} needs grouping_keys")
         given = {"predictions": preds, "labels": target, "weights": weights, "grouping_keys": grouping_keys}
         target = torch.as_tensor(target)
-        given |= {column: (inputs or {})[name] for name, column in self._inputs.items()}
+        given |= {column: inputs[name] for name, column in self._inputs.items()}
         if weights is None:
             given["weights"] = torch.ones_like(target, dtype=torch.float32)
         rows, copies = target.numel(), {}

@@ -1,9 +1,15 @@
 """Arguments as users of other libraries guess them give the right values, or an error that names the cause."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import torch
+from trainer_support import P, Y
 
 import recmeter
+from recmeter.torchmetrics import Selection
 
 SCORES = np.array([[0.9, 0.5, 0.1], [0.2, 0.8, 0.4]])
 GRADES = np.array([[0, 1, 0], [0, 2, 0]])
@@ -20,6 +26,10 @@ def test_swapped_scores_and_relevance_are_refused(relevance):
         mrr(relevance, SCORES)
     with pytest.raises(ValueError, match="look swapped"):
         mrr(relevance.ravel(), SCORES.ravel(), inputs={"session_id": [1, 1, 1, 2, 2, 2]})
+    with pytest.raises(ValueError, match="look swapped"):
+        Selection("mrr", kind="retrieval").update(torch.tensor(relevance), torch.tensor(SCORES, requires_grad=True))
+    with pytest.raises(ValueError, match="look swapped"):
+        Selection("mrr", kind="retrieval").update(relevance, SCORES, indexes=np.indices(SCORES.shape)[0])
 
 
 def test_scores_that_are_constant_or_not_whole_may_have_any_relevance():
@@ -44,3 +54,13 @@ def test_only_the_first_batch_is_suspected():
 def test_ragged_queries_are_told_how_to_pad():
     with pytest.raises(ValueError, match=r"such as \[2\] and \[1\].*-100"):
         mrr([[0.9, 0.1], [0.5]], [[0, 1], [1]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_columns_of_a_frame_are_matched_by_name(frame):
+    tasks = ["a", "b", "c", "d"]  # As many as rows, so the shape does not tell which is which.
+    predictions = frame({"d": 1 - P, "c": P, "b": P, "a": P})
+    labels = frame({"a": Y, "b": 1 - Y, "c": Y, "d": Y, "country": ["ES"] * 4})
+    result = recmeter.evaluate(predictions, labels, tasks=tasks, segment_by="country", inputs=labels)
+    assert [result[f"{task}/auc"] for task in tasks] == [0.75, 0.25, 0.75, 0.25]
+    assert result["a/slices/ES/auc"] == 0.75

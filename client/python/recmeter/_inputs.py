@@ -107,6 +107,7 @@ class Batch:
         return piece
 
     def _add_named(self, schema: Schema, inputs: Mapping[str, Array]) -> None:
+        inputs = _arrays.split_frame(inputs, schema.input_columns)
         if not isinstance(inputs, Mapping):
             raise TypeError(f"inputs must be a dict by name, not {type(inputs).__name__}")
         if inputs.keys() != schema.input_columns.keys():
@@ -117,6 +118,8 @@ class Batch:
             self.blocks.append(self._block(f"inputs[{name!r}]", inputs[name], schema.input_columns[name], 1, integer))
 
     def _add_by_task(self, what: str, value: Columns, column: int) -> None:
+        if len(self._tasks) > 1:
+            value = _arrays.split_frame(value, self._tasks)
         if not isinstance(value, Mapping):
             if what == "labels" and self._positive_texts and len(self._tasks) > 1:
                 value = self._split_by_task(what, value)

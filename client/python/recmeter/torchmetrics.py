@@ -17,7 +17,7 @@ from recmeter._errors import require_extra, warn
 from recmeter._evaluate import evaluate
 from recmeter._queries import Placed, place
 from recmeter._selections import inputs_of, needs_keys, parse, session_of
-from recmeter._swaps import refuse_swapped_values
+from recmeter._swaps import refuse_misread_queries, refuse_swapped_values
 
 require_extra("torchmetrics", "torchmetrics")
 
@@ -52,7 +52,7 @@ class Selection(torchmetrics.Metric):
         self._value_name = arguments.get("name", metric)
         self._options = {"metrics": [selection], "kind": kind or self._default_kind, "device": "cpu", **options}
         self._needs_keys = needs_keys(selection)
-        self._may_be_swapped = kind in (None, "probability", "logit")
+        self._may_be_swapped = kind in (None, "probability", "logit", "retrieval")
         uses = inputs_of([selection])
         if kind in ("retrieval", "rank"):
             uses = inputs_of([], sessions=[session_of([selection])] if kind == "retrieval" else [])
@@ -80,7 +80,11 @@ class Selection(torchmetrics.Metric):
         """
         inputs = {**({} if indexes is None else dict.fromkeys(self._sessions, indexes)), **(inputs or {})}
         if self._options["kind"] == "retrieval" and not self._inputs.keys() & inputs.keys():
-            for column, part in zip(self._columns, place(preds, target, weights, "", *self._inputs), strict=False):
+            placed = place(preds, target, weights, "", *self._inputs)
+            if self._may_be_swapped and len(placed.counts):
+                refuse_misread_queries(preds, target, *self._inputs)
+                self._may_be_swapped = False
+            for column, part in zip(self._columns, placed, strict=False):
                 getattr(self, column).append(torch.as_tensor(part, dtype=torch.float64, device=self.device))
             return
         if target is None:
@@ -111,7 +115,10 @@ class Selection(torchmetrics.Metric):
             copy = tensor.detach().to(torch.promote_types(tensor.dtype, widest), copy=True)
             copies[column] = copy.reshape(rows, tensor.shape[-1]) if has_classes else copy.reshape(rows)
         if self._may_be_swapped and rows:  # Only once, since it waits for a GPU.
-            refuse_swapped_values(copies["predictions"], copies["labels"])
+            if self._options["kind"] == "retrieval":
+                refuse_misread_queries(copies["predictions"], copies["labels"], None)
+            else:
+                refuse_swapped_values(copies["predictions"], copies["labels"])
             self._may_be_swapped = False
         for column, copy in copies.items():
             getattr(self, column).append(copy)

@@ -123,8 +123,9 @@ absl::StatusOr<Requirement> ApplyArguments(const Metric& metric, const Choice& c
   for (auto& [key, value] : ArgumentsOf(metric)) {
     if (const auto given = choice.arguments.find(key); given != choice.arguments.end()) value = given->second;
     if (!value) {
+      const std::string example = IsOfQueries(metric.recipe) ? "@10" : ":" + key + "=...";
       return absl::InvalidArgumentError(
-          absl::StrCat(place, " needs the argument ", key, ", as in ", choice.name, ":", key, "=..."));
+          absl::StrCat(place, " needs the argument ", key, ", as in ", choice.name, example));
     }
     if (const std::string rule = Apply(key, *value, requirement); !rule.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(place, ": ", key, " is ", Quote(*value), "; ", rule));

@@ -109,6 +109,7 @@ def values(batch: Any, column: Column, first_row: int) -> Any:
         if pa.types.is_nested(array.type):
             name = column.stored_name
             advice = f". For the scores of classes, add --kind multiclass and --classes COUNT, or name one as {name}_1"
+            advice += ". For --kind retrieval, explode the lists to a row for each candidate"
             problem = f'column "{name}" holds {array.type}; it needs one value in each row'
             fail(problem + advice if is_list_of_floats(array.type) else problem)
         return array

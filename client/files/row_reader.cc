@@ -89,6 +89,12 @@ RowReader::RowReader(std::unique_ptr<DataSet> files)
 absl::Status RowReader::Read(int64_t max_rows, Rows& rows) {
   while (!ended_) {
     CLIENT_RETURN_IF_ERROR(At(files_->file_name(), ReadFile(max_rows, rows)));
+    for (size_t task = 0; task < rows.tasks.size(); ++task) {
+      // Where ranks stand in for their labels, an empty one must not pass for padding.
+      const TaskRoles& own = roles().tasks[task];
+      if (own.label == own.predictions[0] && files_->choices().has_ranks(own.name))
+        std::ranges::fill(rows.tasks[task].labels, 1);
+    }
     if (rows.count >= max_rows) return absl::OkStatus();
     if (const std::string note = totals_.Note(); !note.empty()) files_->AddNote(note);
     CLIENT_ASSIGN_OR_RETURN(has_next, files_->NextFile());

@@ -32,13 +32,18 @@ const QueryRow& QueryRows::Read(int64_t row) {
   ReadFloats(columns_.predictions, row * width_, width_, values_.data());
   row_.score = values_.front();
   row_.items.clear();
+  stand_in.prediction = are_ranks_ ? ReadRank() : std::isnan(row_.score) ? NAN : ReadItems();
+  // The label grows with the relevance, so that rows which share an example id are seen to differ.
+  double grades = are_candidates() && row_.relevance > 0 ? row_.relevance : 0;
+  for (const Relevant& item : row_.items) grades += item.relevance;
+  const bool is_infinite = std::isinf(grades) || (std::isinf(row_.relevance) && !are_ranks_);
   stand_in.label = IsMissingLabel(kRetrievalKind, row_.relevance) ? NAN
-                   : std::isinf(row_.relevance) && !are_ranks_    ? INFINITY
-                                                                  : 0.0F;
-  stand_in.prediction = std::isnan(row_.score) ? NAN : are_ranks_ ? ReadRank() : ReadItems();
+                   : is_infinite                                  ? INFINITY
+                                                                  : static_cast<float>(grades / (1 + grades));
   return row_;
 }
 
+// A NaN is wild too. It mostly stands for a miss, and leaving those out would flatter the model.
 float QueryRows::ReadRank() {
   const double rank = row_.score;
   if (!IsCountFrom(1, rank) && rank != HUGE_VAL) return kWildStandIn;
@@ -52,7 +57,6 @@ float QueryRows::ReadItems() {
         .higher = values_[i], .tied = values_[i + 1], .relevance = static_cast<float>(values_[i + 2])};
     if (!(item.relevance > 0)) continue;
     if (!IsCountFrom(0, item.higher) || !IsCountFrom(1, item.tied)) return kWildStandIn;
-    if (std::isinf(item.relevance)) row_.stand_in.label += INFINITY;  // One that is missing stays so.
     row_.items.push_back(item);
   }
   return kSoundStandIn;

@@ -215,7 +215,7 @@ def test_ranks_give_what_their_scores_give(open_retrieval, convert):
     assert task.window == close_to(by_pytrec_eval(SCORES[-10:], relevance[-10:]))
     values = evaluated(run, convert([2, math.inf, 1, 0, 2**40]), convert([1, 1, 0, math.nan, 1])).window
     assert (values["mrr"], values["queries"], values["empty_queries"]) == ((0.5 + 2**-40) / 3, 4, 1)
-    for wrong in (0, -1, 1.5):
+    for wrong in (0, -1, 1.5, math.nan):
         assert "the best rank is 1" in evaluated(run, convert([wrong] + [5] * 999)).undefined["window.mrr"]
 
 
@@ -240,7 +240,7 @@ def test_defaults_and_names():
         ("retrieval", ["auc"], (SCORES, RELEVANCE), "needs the kind probability"),
         ("retrieval", ["mrr", "map:session=user"], (SCORES, RELEVANCE), "needs the same session"),
         ("rank", ["recall@0"], ([1],), "whole number from 1"),
-        ("rank", ["recall"], ([1],), "needs the argument k"),
+        ("rank", ["recall"], ([1],), "needs the argument k, as in recall@10"),
         ("probability", ["recall@10"], (P, Y), "at k needs the kind retrieval or rank"),
     ],
 )
@@ -306,6 +306,15 @@ def test_repeated_queries_count_once(open_retrieval):
     assert evaluated(open_retrieval(), SCORES[again], RELEVANCE[again], example_ids=again).window == close_to(EXPECTED)
 
 
+def test_example_ids_that_clash_are_noticed(open_retrieval):
+    run, (*flat, ids) = open_retrieval(), flattened(SCORES, RELEVANCE)
+    with run.evaluation("flat", timeout=PATIENCE) as by_query:
+        by_query.update(*flat, inputs={"session_id": ids}, example_ids=ids)
+    with run.evaluation("whole", timeout=PATIENCE) as restarted:
+        restarted.update(SCORES, RELEVANCE, example_ids=np.arange(60) % 20)
+    assert all(each.result.conflicting_rows > 0 and each.result.incomplete for each in (by_query, restarted))
+
+
 def test_command_line(backend_daemon, run_name):
     cli, rows = Cli(backend_daemon.address), np.column_stack(flattened(SCORES, RELEVANCE))
     np.random.default_rng(0).shuffle(rows)
@@ -320,6 +329,7 @@ def test_command_line(backend_daemon, run_name):
     flags = ("--kind", "rank", "--prediction-column", "rank", "--metrics", "mrr,ndcg@3")
     values = cli.json("eval", "-", *flags, stdin="rank\n1\n3\ninf\n")["tasks"]["default"]["window"]
     assert values == close_to({"mrr": 4 / 9, "ndcg@3": 0.5, "queries": 3, "empty_queries": 0})
+    assert "has the rank inf" in cli.run("eval", "-", *flags, stdin="user,rank\na,1\nb,\n", code=6).stdout
 
 
 def test_two_tower_example_with_two_ranks_equals_pytrec_eval(daemon, client, tmp_path):

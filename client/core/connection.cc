@@ -31,8 +31,7 @@ std::string TlsAdvice(const std::string& error, bool tls) {
   // It drops each address for which it cannot set TLS up.
   if (tls && absl::StrContains(error, "empty address list")) {
     return "; this host seems to have no root certificates, so if it serves TLS, check that its certificate is signed "
-           "by "
-           "the TLS CA that you give";
+           "by the TLS CA that you give";
   }
   if (!absl::StrContains(error, "failed to connect") || absl::StrContains(error, "Connection refused") ||
       absl::StrContains(error, "No such file")) {

@@ -85,7 +85,7 @@ absl::StatusOr<Response> Daemons::AskBriefly(size_t daemon, Connection::Method<R
   return response;
 }
 
-absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::string& id) const {
+absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::string& id, bool with_others) const {
   v1::DescribeRunRequest request;
   request.set_run(name);
   const std::set<std::string> ids = absl::StrSplit(id, kBetweenRunIds, absl::SkipEmpty());
@@ -112,7 +112,9 @@ absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::st
       note(daemon, connection.Read(&Stub::DescribeRun, name, request));
     });
   }
-  return JoinRun(sightings);
+  absl::StatusOr<v1::RunInfo> run = JoinRun(sightings);
+  if (run.ok() && with_others) AddOtherDaemons(sightings, *run);
+  return run;
 }
 
 absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
@@ -138,7 +140,9 @@ absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string&
 }
 
 absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message& response) const {
-  CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id")));
+  const bool reads_evaluations = request.GetDescriptor() == v1::GetEvaluationRequest::descriptor() ||
+                                 request.GetDescriptor() == v1::ListEvaluationsRequest::descriptor();
+  CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id"), reads_evaluations));
   std::optional<v1::RunInfo> other;
   std::map<std::string, std::string> faults;  // By server.
   CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "evaluation", run, faults));
@@ -175,6 +179,7 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
     const v1::RunPart& part = part_of(errand);
     PartAnswer& answer =
         answers.emplace_back(PartAnswer{.part = errand.part, .server = part.server(), .run_id = part.run().run_id()});
+    answer.is_spill = reads_evaluations && errand.part >= PartCount(run.config());
     if (errand.status.ok()) {
       answer.message = errand.response.get();
       // What a part lacks by now is nothing to its evaluations and its history.
@@ -182,10 +187,10 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
       continue;
     }
     if (needs_all || absl::IsAborted(errand.status)) return errand.status;
-    if (failure.ok() || IsAway(failure)) failure = errand.status;
+    if (!answer.is_spill && (failure.ok() || IsAway(failure))) failure = errand.status;
     answer.fault = std::string(Naming(part.server(), errand.status).message());
   }
-  if (std::ranges::none_of(answers, &PartAnswer::message)) return failure;
+  if (std::ranges::none_of(answers, &PartAnswer::IsOfRun)) return failure;
   MergeAnswers(run.config(), std::move(answers), response);
   return absl::OkStatus();
 }
@@ -208,17 +213,27 @@ absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /
     if (listed.ok()) lists[daemon] = *std::move(listed);
   });
   std::map<std::string, std::vector<Sighting>> spread;
-  std::vector<std::vector<Sighting>> runs;
+  std::vector<std::pair<size_t, v1::RunInfo>> unspread;  // With their daemons.
   for (size_t daemon = 0; daemon < lists.size(); ++daemon) {
     const absl::Status& status = unseen[daemon].run.status();
     if (!absl::IsNotFound(status)) response.add_failures(std::string(status.message()));
     for (v1::RunInfo& run : *lists[daemon].mutable_runs()) {
-      Sighting& sighting = run.config().has_spread() ? spread.try_emplace(run.name(), unseen).first->second[daemon]
-                                                     : runs.emplace_back(1, unseen[daemon]).front();
-      sighting.run = std::move(run);
+      if (run.config().has_spread()) {
+        Sighting& sighting = spread.try_emplace(run.name(), unseen).first->second[daemon];
+        sighting.run = std::move(run);
+      } else {
+        unspread.emplace_back(daemon, std::move(run));
+      }
     }
   }
   if (response.failures_size() == std::ssize(lists)) return unseen.front().run.status();
+  std::vector<std::vector<Sighting>> runs;
+  const auto is_no_run = [](const Sighting& one) { return !one.run.ok() || MayBeSpill(*one.run); };
+  for (auto& [daemon, run] : unspread) {
+    const auto others = spread.find(run.name());
+    const bool has_spilled = others != spread.end() && std::ranges::all_of(others->second, is_no_run);
+    (has_spilled ? others->second[daemon] : runs.emplace_back(1, unseen[daemon]).front()).run = std::move(run);
+  }
   for (auto& [name, sightings] : spread) runs.push_back(std::move(sightings));
   std::multimap<std::string, v1::RunInfo> by_name;
   for (const std::vector<Sighting>& sightings : runs) {

@@ -111,8 +111,8 @@ class Daemons {
   absl::Status Gather(const v1::OpenRunRequest& request, const AskOne& ask, v1::OpenRunResponse& response) const;
   absl::Status Gather(const v1::DeleteRunRequest& request, const AskOne& ask, v1::DeleteRunResponse& response) const;
 
-  // With an id, only that run will do.
-  absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id) const;
+  // With an id, only that run will do. `with_others` adds to its parts as AddOtherDaemons does.
+  absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id, bool with_others = false) const;
 
   // If `request` chooses an evaluation of `run` in that `field`, gives `run` its tasks, where it has them, and adds the
   // daemons that would take an earlier one for it to `faults`.

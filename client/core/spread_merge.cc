@@ -44,7 +44,7 @@ void DropOutdated(PartAnswers& answers) {
   };
   const v1::Snapshot* latest = &SnapshotOf(*std::ranges::find_if(answers, &PartAnswer::message));
   for (const PartAnswer& one : answers) {
-    if (one.message != nullptr && IsLaterResult(SnapshotOf(one), *latest)) latest = &SnapshotOf(one);
+    if (one.IsOfRun() && IsLaterResult(SnapshotOf(one), *latest)) latest = &SnapshotOf(one);
   }
   for (PartAnswer& one : answers) {
     if (one.message == nullptr || identity(SnapshotOf(one)) == identity(*latest)) continue;
@@ -54,13 +54,16 @@ void DropOutdated(PartAnswers& answers) {
   }
 }
 
-// An evaluation beside the run may have fewer tasks than the run has parts, and then lacks nothing for the others.
-void DropUninvolved(PartAnswers& answers) {
+// An evaluation beside the run may have more or fewer parts than the run, so only its tasks tell whether it lacks any.
+// Says if it does, and otherwise drops the daemons that had nothing of it.
+bool SettleTasksOfEvaluation(PartAnswers& answers) {
   const v1::Snapshot& first = SnapshotOf(*std::ranges::find_if(answers, &PartAnswer::message));
+  if (!first.has_evaluation() || first.tasks().empty()) return false;  // A comparison leaves them out.
   int64_t tasks = 0;
   for (const PartAnswer& one : answers) tasks += one.message != nullptr ? SnapshotOf(one).tasks_size() : 0;
-  if (!first.has_evaluation() || tasks < first.tasks_size() + int64_t{first.tasks_elsewhere()}) return;
+  if (tasks < first.tasks_size() + int64_t{first.tasks_elsewhere()}) return true;
   std::erase_if(answers, [](const PartAnswer& one) { return one.message == nullptr; });
+  return false;
 }
 
 void Unite(const google::protobuf::RepeatedField<uint32_t>& more, google::protobuf::RepeatedField<uint32_t>& ranks) {
@@ -85,7 +88,7 @@ void TakeWorst(const v1::Snapshot& part, v1::Snapshot& whole) {
 
 void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapshot& out) {
   DropOutdated(answers);
-  DropUninvolved(answers);
+  const bool lacks_tasks = SettleTasksOfEvaluation(answers);
   google::protobuf::RepeatedPtrField<v1::TaskSnapshot> tasks;
   std::vector<v1::SnapshotPart> parts(answers.size());
   for (size_t index = 0; index < answers.size(); ++index) {
@@ -130,6 +133,7 @@ void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapsho
   out = std::ranges::min_element(parts, {}, order)->snapshot();
   out.mutable_tasks()->Swap(&tasks);
   out.clear_sequence();
+  if (lacks_tasks) out.set_incomplete(true);
   std::vector<std::string> ids;
   for (v1::SnapshotPart& part : parts) {
     ids.push_back(part.has_snapshot() ? part.snapshot().run_id() : answers[ids.size()].run_id);
@@ -223,6 +227,7 @@ void JoinEntries(const v1::RunConfig& whole, const PartAnswers& answers, const F
   std::ranges::stable_sort(
       joined, {}, [&](const auto& one) { return is_by_position ? one.first.position.value_or(0) : one.first.time; });
   for (auto& [occasion, entries] : joined) {
+    if (std::ranges::none_of(entries, &PartAnswer::IsOfRun)) continue;
     MergeAnswers(whole, std::move(entries), *out.GetReflection()->AddMessage(&out, list));
   }
 }

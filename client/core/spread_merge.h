@@ -24,9 +24,13 @@ struct PartAnswer {
   std::string fault;                             // As in SnapshotPart.
   google::protobuf::Message* message = nullptr;  // Null if it is missing.
   std::string run_id;                            // The part's, if it is known.
+  bool is_spill = false;  // The daemon has no part of the run, so it only adds to the evaluations of those that have.
+
+  bool IsOfRun() const { return message != nullptr && !is_spill; }
 };
 
-// At least one has a message. They are of the type of `out`, which is empty, and are left in an unspecified state.
+// At least one IsOfRun, and spills come last. They are of the type of `out`, which is empty, and are left in an
+// unspecified state.
 void MergeAnswers(const v1::RunConfig& whole, std::vector<PartAnswer> answers, google::protobuf::Message& out);
 
 // Whether a message of this type has snapshots, and so can say that a part is missing.

@@ -81,10 +81,15 @@ void TakeTasksOf(const v1::Snapshot& evaluation, v1::RunInfo& run) {
     config.mutable_spread()->add_parts(0);
   }
   for (const v1::SnapshotPart& part : evaluation.parts()) {
-    const auto home = std::ranges::find(run.parts(), part.server(), &v1::RunPart::server);
-    if (home == run.parts().end()) continue;  // Another start has just taken the name.
+    const auto home = std::ranges::find(run.parts(), part.server(), &v1::RunPart::server) - run.parts().begin();
+    if (home == run.parts_size()) {
+      if (!part.has_snapshot()) continue;
+      v1::RunPart& spill = *run.add_parts();
+      spill.set_server(part.server());
+      spill.mutable_run()->set_name(run.name());
+    }
     for (const uint32_t task : part.tasks()) {
-      config.mutable_spread()->set_parts(static_cast<int>(task), static_cast<uint32_t>(home - run.parts().begin()));
+      config.mutable_spread()->set_parts(static_cast<int>(task), static_cast<uint32_t>(home));
     }
   }
 }

@@ -34,10 +34,11 @@ v1::RunConfig WholeOf(const v1::RunConfig& part) {
   return whole;
 }
 
-// Greater for a later start. A run that has only been opened comes before all.
-std::pair<bool, uint64_t> Lateness(const v1::RunInfo& run) {
+// Greater for a later start. A run that has only been opened comes before all, and then one that may be a spill.
+std::tuple<bool, bool, uint64_t> Lateness(const v1::RunInfo& run) {
   const int64_t created = google::protobuf::util::TimeUtil::TimestampToMicroseconds(run.create_time());
-  return {run.start_stamp() > 0 || run.rows() > 0, run.start_stamp() > 0 ? run.start_stamp() : created};
+  const bool has_begun = run.start_stamp() > 0 || run.rows() > 0;
+  return {has_begun, !has_begun || !MayBeSpill(run), run.start_stamp() > 0 ? run.start_stamp() : created};
 }
 
 bool IsPartOf(const v1::RunInfo& run, const v1::RunInfo& latest, const v1::RunConfig& whole) {
@@ -109,18 +110,37 @@ void NoteLags(std::vector<v1::RunPart>& parts) {
   }
 }
 
-void JoinSummary(const std::vector<v1::RunPart>& parts, v1::EvaluationSummary& whole) {
+// `runs` are those of all the daemons that may have a part of the evaluation.
+void JoinSummary(const std::vector<const v1::RunInfo*>& runs, v1::EvaluationSummary& whole) {
   constexpr int kMostValues = 4;
   whole.clear_values();
-  for (const v1::RunPart& part : parts) {
-    const auto& all = part.run().latest_evaluations();
+  uint32_t lacking = std::max(whole.parts(), 1U);
+  for (const v1::RunInfo* run : runs) {
+    const auto& all = run->latest_evaluations();
     const auto own = std::ranges::find(all, whole.name(), &v1::EvaluationSummary::name);
-    const bool is_same = own != all.end() && own->step() == whole.step();
-    whole.set_incomplete(whole.incomplete() || !is_same || own->incomplete());
-    for (int index = 0; is_same && index < own->values_size() && whole.values_size() < kMostValues; ++index) {
+    if (lacking == 0 || own == all.end() || own->step() != whole.step() || own->parts() != whole.parts()) continue;
+    --lacking;
+    whole.set_incomplete(whole.incomplete() || own->incomplete());
+    for (int index = 0; index < own->values_size() && whole.values_size() < kMostValues; ++index) {
       *whole.add_values() = own->values(index);
     }
   }
+  if (lacking > 0) whole.set_incomplete(true);
+}
+
+bool HasPartOn(const v1::RunInfo& run, const std::string& server) {
+  return std::ranges::count(run.parts(), server, &v1::RunPart::server) > 0;
+}
+
+void JoinSummaries(std::span<const Sighting> sightings, v1::RunInfo& whole) {
+  std::vector<const v1::RunInfo*> runs;
+  for (const v1::RunPart& part : whole.parts()) runs.push_back(&part.run());
+  for (const Sighting& one : sightings) {
+    if (one.run.ok() && !HasPartOn(whole, one.server)) runs.push_back(&*one.run);
+  }
+  // Every evaluation has a part on the first daemon.
+  if (IsThere(whole.parts(0))) *whole.mutable_latest_evaluations() = runs.front()->latest_evaluations();
+  for (v1::EvaluationSummary& summary : *whole.mutable_latest_evaluations()) JoinSummary(runs, summary);
 }
 
 }  // namespace
@@ -189,7 +209,22 @@ absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings) {
   }
   ExplainMissingParts(sightings, parts);
   NoteLags(parts);
-  return AssembleRun(std::move(parts));
+  v1::RunInfo run = AssembleRun(std::move(parts));
+  JoinSummaries(sightings, run);
+  return run;
+}
+
+void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run) {
+  for (const Sighting& one : sightings) {
+    if (absl::IsNotFound(one.run.status()) || HasPartOn(run, one.server)) continue;
+    v1::RunPart& added = *run.add_parts();
+    added.set_server(one.server);
+    if (one.run.ok()) {
+      added.mutable_run()->set_run_id(one.run->run_id());
+    } else {
+      added.set_fault(WhyNoPart(one));
+    }
+  }
 }
 
 v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
@@ -201,7 +236,6 @@ v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
   *whole.mutable_config() = WholeOf(whole.config());
   if (whole.has_requested_config()) *whole.mutable_requested_config() = WholeOf(whole.requested_config());
   whole.clear_values();
-  for (v1::EvaluationSummary& summary : *whole.mutable_latest_evaluations()) JoinSummary(parts, summary);
   std::map<std::string, v1::InputInfo> inputs;
   std::set<std::pair<std::string, std::string>> listed;
   std::vector<std::string> ids;

@@ -30,6 +30,12 @@ absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings);
 // The same for parts that are known to belong together. Each `run` that is set has its configuration, and one is set.
 v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts);
 
+// An evaluation that has more parts than its run spills onto further daemons, where it makes runs that look like this.
+inline bool MayBeSpill(const v1::RunInfo& run) { return run.config().spread().part() > 0 && run.rows() == 0; }
+
+// Appends to the `parts` of a joined run the daemons that its evaluations may have spilled onto.
+void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run);
+
 // Whether the part can be read.
 inline bool IsThere(const v1::RunPart& part) { return part.has_run() && part.run().damage().empty(); }
 

@@ -87,6 +87,38 @@ def test_questions_go_to_where_an_evaluation_has_its_tasks(fleet, run_name, task
     assert verdicts(fleet.cli.run(*gate)) == dict.fromkeys(tasks, "ok")
 
 
+@pytest.mark.parametrize(("trained", "evaluated"), [(1, 3), (2, 3), (3, 2), (3, 1)])
+def test_evaluation_may_have_more_or_fewer_parts_than_its_run(fleet, run_name, trained, evaluated):
+    tasks, other = TASKS[:evaluated], f"{run_name}-other"
+    for name in (run_name, other):
+        with fleet.open(name, TASKS[:trained]) as run:
+            run.update(*random_rows(0, trained, 30))
+        for rows in (10, 20):
+            with fleet.open(name, tasks) as beside, beside.evaluation("valid", timeout=PATIENCE) as evaluation:
+                evaluation.update(*random_rows(1, evaluated, rows), example_ids=np.arange(rows))
+    snapshot, read = fleet.client.snapshot(run_name), fleet.client.evaluation(run_name, "valid")
+    assert (list(snapshot.tasks), snapshot.rows, snapshot.incomplete) == (TASKS[:trained], 30, False)
+    assert (list(read.tasks), read.rows, read.incomplete) == (tasks, 20, False)
+    (listed,) = fleet.client.list_runs(run_name)
+    summary = listed.latest_evaluations["valid"]
+    assert (listed.rows, len(summary.values), summary.incomplete) == (30, evaluated, False)
+    assert [fleet.client.curves(run_name, task, evaluation="valid").task for task in tasks] == tasks
+    gate = ("check", run_name, "--baseline", other, "--evaluation", "valid", "auc.difference > -0.001")
+    assert verdicts(fleet.cli.run(*gate))[tasks[0]] == "ok"
+
+
+def test_evaluation_that_lacks_a_part_beyond_its_run_says_so(own_fleet, run_name):
+    with own_fleet.open(run_name, TASKS[:2]) as run:
+        run.update(*random_rows(0, 2, 30))
+    with own_fleet.open(run_name, TASKS[:3]) as beside, beside.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(*random_rows(1, 3, 20))
+    with recmeter.Client(own_fleet.servers[:2]) as short:
+        assert short.evaluation(run_name, "valid").incomplete
+    own_fleet.daemons[2].stop()
+    assert own_fleet.client.evaluation(run_name, "valid").incomplete
+    assert not own_fleet.client.snapshot(run_name).incomplete
+
+
 def test_two_spread_jobs_are_compared_and_gated(own_fleet, tmp_path):
     fleet, (p, y, _), ids = own_fleet, random_rows(0, 5, 300), np.arange(300)
     noise, aucs = random_rows(1, 5, 300)[0], {}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -19,28 +20,20 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
   return absl::ResourceExhaustedError(absl::StrFormat("%s of %d rows does not fit: %s", what, rows, cause.message()));
 }
 
-const char* CureForWindow(const Plan& plan) {
-  return plan.tasks.size() > 1 ? "; give the run a smaller window, or spread its tasks over several daemons"
-                               : "; give the run a smaller window";
-}
-
 class CpuWindow final : public Window {
  public:
-  CpuWindow(const Plan& plan, cpu::Neighbourhood& neighbourhood)
-      : plan_(plan),
-        most_rows_(MostWindowRowsOnCpu(plan_)),
-        state_(plan_, cpu::Purpose::kWindow, neighbourhood),
-        portions_(plan_) {}
+  CpuWindow(Plan plan, cpu::Neighbourhood& neighbourhood)
+      : plan_(std::move(plan)), state_(plan_, cpu::Purpose::kWindow, neighbourhood), portions_(plan_) {}
 
   absl::Status Allocate() {
-    // A size that somebody chose is held to the memory at once. The default is only an upper bound for many runs.
-    if (plan_.window_rows == kDefaultWindowRows) return MakeRoom(0);
+    // A size above the default is held to the budget at once. Up to that, it is only an upper bound for many runs.
     const int64_t most_bytes = plan_.window_rows > kDefaultWindowRows ? cpu::BudgetBytes() : cpu::MachineBytes();
     const int64_t full_bytes = state_->GrowthBytes(plan_.window_rows);
     if (full_bytes <= most_bytes) return MakeRoom(0);
     const absl::Status status =
         DoesNotFit("a window", plan_.window_rows, cpu::Shortage(full_bytes, cpu::UnpromisedBytes()));
-    return {status.code(), absl::StrCat(status.message(), CureForWindow(plan_))};
+    return {status.code(), absl::StrCat(status.message(), "; give the run a smaller window",
+                                        plan_.tasks.size() > 1 ? ", or spread its tasks over several daemons" : "")};
   }
 
   absl::Status Reserve(int64_t rows) override {
@@ -139,18 +132,13 @@ class CpuWindow final : public Window {
     // Until it has its full size the ring keeps a place free, so its sums go as they would in a ring of that size.
     const int64_t limit = plan_.window_rows;
     const int64_t needed = std::min(limit, std::max(state_->Rows() + std::min(rows, limit) + 1, cpu::kBlockRows));
-    const int64_t most = std::min(limit, most_rows_ + 1);
-    const absl::Status status = needed <= most
-                                    ? state_.Grow(needed, most)
-                                    : absl::ResourceExhaustedError(absl::StrCat("the host has memory for only ",
-                                                                                most_rows_, CureForWindow(plan_)));
+    const absl::Status status = state_.Grow(needed, limit);
     if (status.ok()) return status;
     return absl::ResourceExhaustedError(absl::StrFormat("the window has %d of its %d rows and cannot grow: %s",
                                                         state_->Rows(), limit, status.message()));
   }
 
   Plan plan_;
-  const int64_t most_rows_;
   cpu::SharedStore state_;
   cpu::OverdraftGuard histograms_;
   bool is_within_batch_ = false;
@@ -204,7 +192,7 @@ class CpuEvaluation final : public Evaluation {
 
 class CpuEngine final : public Engine {
  public:
-  explicit CpuEngine(int threads) : neighbourhood_{.threads = threads} {}
+  CpuEngine(int threads, int64_t machine_bytes) : neighbourhood_{.threads = threads}, machine_bytes_(machine_bytes) {}
 
   std::string_view Backend() const override { return "cpu"; }
 
@@ -212,7 +200,9 @@ class CpuEngine final : public Engine {
 
   absl::StatusOr<std::unique_ptr<Window>> OpenWindow(const Plan& plan) override {
     RECMETER_RETURN_IF_ERROR(CheckPlan(plan));
-    auto window = std::make_unique<CpuWindow>(plan, neighbourhood_);
+    Plan fitted = plan;
+    fitted.window_rows = MostWindowRowsOnCpu(plan, machine_bytes_);
+    auto window = std::make_unique<CpuWindow>(std::move(fitted), neighbourhood_);
     RECMETER_RETURN_IF_ERROR(window->Allocate());
     return window;
   }
@@ -224,22 +214,26 @@ class CpuEngine final : public Engine {
 
  private:
   cpu::Neighbourhood neighbourhood_;
+  const int64_t machine_bytes_;
 };
 
 }  // namespace
 
-int64_t MostWindowRowsOnCpu(const Plan& plan) {
+int64_t MostWindowRowsOnCpu(const Plan& plan, int64_t machine_bytes) {
+  constexpr int64_t kRoundRows = 1000;
   int64_t rows = plan.window_rows;
   if (rows != kDefaultWindowRows) return rows;
-  cpu::RowStore store(plan, cpu::Purpose::kWindow, UsableCores());
-  if (store.GrowthBytes(rows) <= cpu::MachineBytes()) return rows;
+  if (machine_bytes == 0) machine_bytes = cpu::MachineBytes();
+  // With one thread, so that the size does not depend on the cores that happen to be usable.
+  cpu::RowStore store(plan, cpu::Purpose::kWindow, 1);
+  if (store.GrowthBytes(rows) <= machine_bytes) return rows;
   // It could take all the memory and still not be full, so it leaves half to others, such as its trainer.
-  while (rows > cpu::kBlockRows && store.GrowthBytes(rows) > cpu::MachineBytes() / 2) rows -= rows / 10;
-  return rows / 1000 * 1000;
+  while (rows > kRoundRows && store.GrowthBytes(rows) > machine_bytes / 2) rows -= rows / 10;
+  return std::max(rows / kRoundRows * kRoundRows, kRoundRows);
 }
 
 std::unique_ptr<Engine> CreateCpuEngine(const CpuOptions& options) {
-  return std::make_unique<CpuEngine>(options.threads > 0 ? options.threads : UsableCores());
+  return std::make_unique<CpuEngine>(options.threads > 0 ? options.threads : UsableCores(), options.machine_bytes);
 }
 
 }  // namespace recmeter

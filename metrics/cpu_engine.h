@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 #include "metrics/engine.h"
@@ -9,12 +10,14 @@ namespace recmeter {
 struct CpuOptions {
   // The most threads that one read uses. 0 means one per core.
   int threads = 0;
+  // What a window of the default size is fitted to. 0 means the machine's memory.
+  int64_t machine_bytes = 0;
 };
 
 std::unique_ptr<Engine> CreateCpuEngine(const CpuOptions& options = {});
 
-// The rows that a window can come to hold. They are fewer than the plan's only if it has the default size, and that is
-// too large for the machine.
-int64_t MostWindowRowsOnCpu(const Plan& plan);
+// How many of the latest rows a window holds. They are fewer than the plan's only if it has the default size, and that
+// is too large for the machine. Its totals say how many they cover.
+int64_t MostWindowRowsOnCpu(const Plan& plan, int64_t machine_bytes = 0);
 
 }  // namespace recmeter

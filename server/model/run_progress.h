@@ -140,6 +140,8 @@ struct RunProgress {
   bool LacksRows() const;
 
   // Notes that rows of the step `from`, or of later ones, are missing after those so far.
+  // Unless the engine has fitted its window to the host.
+  int64_t WindowRows() const { return std::min(rows - window_from, schema->config().window_rows); }
   void AddGap(const Checkpoint& from) { gaps.Add(rows, from, schema->config().window_rows); }
 
   // Whether the rank has no more rows up to `point`, and which of the attempt's ranks may have. These two are for the

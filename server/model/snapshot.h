@@ -62,10 +62,11 @@ struct Answer {
   Question question;
   std::shared_ptr<const Revision> revision;
   std::vector<Sums> sums;
+  std::optional<int64_t> window_rows = std::nullopt;  // Set if the engine's window may be shorter than the plan's.
 
   int64_t WindowRows() const {
     const RunProgress& progress = revision->progress();
-    return std::min(progress.rows - progress.window_from, progress.schema->plan().window_rows);
+    return window_rows.value_or(progress.WindowRows());
   }
 };
 

@@ -314,6 +314,12 @@ Needs RunState::EndTurn() {
   }
   const Time next_sleep = residence_.SleepAfter(Stay());
   Needs needs = reads_.Advance();
+  if (const std::optional<int64_t> rows = window_.fitted_rows(); rows && !std::exchange(has_told_fit_, true)) {
+    const std::string notice = absl::StrCat("window values now cover only the latest ", *rows,
+                                            " rows, since recmeterd's host lacks the memory for the default window");
+    Log(LogLevel::kWarning, absl::StrCat("run ", Quote(progress_.run->name->Get()), ": ", notice));
+    roster_.Notify(notice);
+  }
   const Time next_tidying = log_.retention().Advance(/*has_writers=*/roster_.attendance() == Attendance::kPresent);
   needs.turn_at =
       std::min({needs.turn_at, next_tidying, next_admission, next_flush, next_poll, next_evaluation, next_sleep});

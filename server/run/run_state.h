@@ -140,6 +140,7 @@ class RunState {
   RunLog log_;
   Intake intake_;
   bool has_unshown_changes_ = false;
+  bool has_told_fit_ = false;
   std::unordered_set<Writer*> newly_durable_;  // Empty outside EndTurn.
   bool shares_host_ = false;                   // With the writer of the latest batch.
 };

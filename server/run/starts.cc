@@ -215,7 +215,7 @@ void WarnIfWindowCannotFill(const ListedRun& listed) {
   if (rows == plan.window_rows) return;
   listed.run->Announce(
       absl::StrCat("on the CPU, recmeterd's host has memory for only ", rows, " of the window's ", plan.window_rows,
-                   " rows, and takes no more; for a longer job, give the run a window of at most that"));
+                   " rows, so window values will cover no more than that; give the run a window to choose its size"));
 }
 
 }  // namespace

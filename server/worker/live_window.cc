@@ -18,6 +18,11 @@ constexpr Duration kShortestPollDelay = std::chrono::microseconds(200);
 // An engine that computes on demand never reports, so polling has to end.
 constexpr Duration kPollFor = std::chrono::seconds(1);
 
+// As MostWindowRowsOnCpu says.
+bool MayBeFitted(const RunProgress& run) {
+  return run.schema->config().window_rows == kDefaultWindowRows && run.run->backend == "cpu";
+}
+
 }  // namespace
 
 absl::Status LiveWindow::Open(const Plan& plan) {
@@ -161,7 +166,12 @@ absl::Status LiveWindow::Wait(Depth depth) {
 absl::StatusOr<Answer> LiveWindow::WaitAnswer(const Question& question) {
   RECMETER_RETURN_IF_ERROR(Flush());
   RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> sums, Allocate([&] { return window_->WaitAnswer(question); }));
-  return Answer{question, snapshots_.Now(), std::move(sums)};
+  Answer answer{question, snapshots_.Now(), std::move(sums)};
+  if (MayBeFitted(answer.revision->progress())) {
+    RECMETER_ASSIGN_OR_RETURN(const Totals totals, runtime_.NoteFault(window_->Wait(Depth::kStreaming)));
+    answer.window_rows = totals.window_rows;
+  }
+  return answer;
 }
 
 absl::Status LiveWindow::Reset() {
@@ -178,6 +188,9 @@ absl::Status LiveWindow::Require(const absl::Status& status) {
 void LiveWindow::Publish(const Snapshot& snapshot) {
   PassOnPortions();
   if (observer_) observer_->NoteSnapshot(snapshot);
+  if (snapshot.totals->window_rows < snapshot.progress().WindowRows() && MayBeFitted(snapshot.progress())) {
+    fitted_rows_ = snapshot.totals->window_rows;
+  }
   snapshots_.Publish(snapshot);
 }
 

@@ -74,6 +74,9 @@ class LiveWindow {
 
   absl::Status Reset();
 
+  // The size of a window that the engine has made shorter than the plan's, once a snapshot has shown that.
+  std::optional<int64_t> fitted_rows() const { return fitted_rows_; }
+
  private:
   // A revision with rows that the engine has not reported yet.
   struct Border {
@@ -104,6 +107,7 @@ class LiveWindow {
   std::deque<Border> borders_;  // By rows.
   int64_t reported_rows_ = 0;
   bool is_allocating_ = false;
+  std::optional<int64_t> fitted_rows_;
   bool needs_flush_ = false;
   Time first_unflushed_;
   Time last_flush_;

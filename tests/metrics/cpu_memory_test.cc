@@ -60,7 +60,7 @@ TEST(CpuMemoryTest, ScratchForAComparisonAndHistogramsCountToo) {
   EXPECT_EQ(Mismatches(plan, rows.Repeated(2), window->Wait(Depth::kFull).value()), "");
 }
 
-TEST(CpuMemoryTest, ADefaultWindowThatCouldNeverBeFullTakesRowsUpToHalfOfTheMachine) {
+TEST(CpuMemoryTest, ADefaultWindowThatCouldNeverBeFullIsFittedToHalfOfTheMachine) {
   constexpr int64_t kLeastRowBytes = 12;
   const int64_t tasks = cpu::MachineBytes() / (kLeastRowBytes * kDefaultWindowRows) + 1;
   if (tasks > kMaxTasks) GTEST_SKIP() << "the machine has too much memory";
@@ -71,7 +71,6 @@ TEST(CpuMemoryTest, ADefaultWindowThatCouldNeverBeFullTakesRowsUpToHalfOfTheMach
   const auto window = engine->OpenWindow(plan).value();
   const Rows rows = RandomRows(plan, {.rows = 10});
   ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
-  EXPECT_THAT(window->Reserve(most_rows), IsShortOfMemory("give the run a smaller window"));
   EXPECT_EQ(Mismatches(plan, rows, window->Wait(Depth::kFull).value()), "");
   --plan.window_rows;
   EXPECT_THAT(engine->OpenWindow(plan).status(), IsShortOfMemory("does not fit"));

@@ -116,6 +116,37 @@ TEST_F(CoreTest, HostMemoryLimitCoversWindowsAndEvaluations) {
   EXPECT_EQ(writer.Fate(FourRows(3, {{"small"}})), absl::OkStatus());
 }
 
+TEST_F(CoreTest, DefaultWindowThatIsTooLargeForTheHostSlidesEarlierAndSaysSo) {
+  constexpr int64_t kMachineBytes = 4 << 20;
+  constexpr int64_t kRows = 200'000;
+  std::vector<std::unique_ptr<Runtime>> runtimes;
+  const auto create = [] { return CreateCpuEngine({.machine_bytes = kMachineBytes}); };
+  runtimes.push_back(Runtime::Create(std::nullopt, create, nullptr).value());
+  registry_.emplace(std::move(runtimes), limits_);
+  const auto run = Open("run", kDefaultWindowRows);
+  const int64_t most_rows = MostWindowRowsOnCpu(Read(*run).schema->plan(), kMachineBytes);
+  ASSERT_LT(most_rows, kRows);
+  FakeWriter writer = Writer();
+  for (const uint64_t sequence : {1, 2}) {
+    const auto rows = std::make_shared<test::Rows>(test::OneTask({{.5F}, {sequence == 1 ? 0.F : 1.F}}).Repeated(kRows));
+    ASSERT_TRUE(writer.Settle({.sequence = sequence, .view = rows->View(), .storage = rows}));
+  }
+  const Reading reading = BeginRead(*run).Get().value();
+  EXPECT_EQ(reading.snapshot.totals->rows, 2 * kRows);
+  EXPECT_EQ(reading.snapshot.totals->window_rows, most_rows);
+  const auto ctr = [&](Scope scope) {
+    const std::vector<NamedValue> values = reading.Values(0, scope);
+    return std::get<double>(std::ranges::find(values, "ctr", &NamedValue::name)->value);
+  };
+  EXPECT_EQ(ctr(Scope::kWindow), 1.0);
+  EXPECT_EQ(ctr(Scope::kLifetime), 0.5);
+  Pending<Answer> curves;
+  run->Ask({.cuts = 2}, curves.reply());
+  EXPECT_EQ(curves.Get().value().WindowRows(), most_rows);
+  while (writer.last().notices.empty()) ASSERT_TRUE(writer.TakeWrite());
+  EXPECT_THAT(writer.last().notices[0], testing::HasSubstr(absl::StrCat("only the latest ", most_rows, " rows")));
+}
+
 TEST_F(CoreTest, WindowThatCannotGrowEndsTheStreamAndTakesTheBatchOnceItCan) {
   limits_.host_memory_bytes = 40 << 20;
   const auto run = Open("run", kDefaultWindowRows);

@@ -241,12 +241,18 @@ def test_defaults_and_names():
         ("retrieval", ["mrr", "map:session=user"], (SCORES, RELEVANCE), "needs the same session"),
         ("rank", ["recall@0"], ([1],), "whole number from 1"),
         ("rank", ["recall"], ([1],), "needs the argument k, as in recall@10"),
+        ("probability", None, (SCORES, RELEVANCE), 'kind="retrieval"'),
         ("probability", ["recall@10"], (P, Y), "at k needs the kind retrieval or rank"),
     ],
 )
 def test_mistakes_name_their_cause(open_retrieval, kind, metrics, arguments, error):
     with pytest.raises((TypeError, ValueError, recmeter.RecmeterError), match=error):
         evaluated(open_retrieval(kind=kind, metrics=metrics), *arguments)
+
+
+def test_flat_rows_without_their_kind_are_told_so():
+    with pytest.raises(ValueError, match='need kind="retrieval"'):
+        recmeter.evaluate(P, Y, metrics=["mrr"], inputs={"session_id": [0] * 4})
 
 
 def test_large_matrix_is_reduced_in_little_memory(open_retrieval):

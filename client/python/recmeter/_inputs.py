@@ -111,9 +111,9 @@ class Batch:
         if not isinstance(inputs, Mapping):
             raise TypeError(f"inputs must be a dict by name, not {type(inputs).__name__}")
         if inputs.keys() != schema.input_columns.keys():
-            raise ValueError(
-                f"inputs has {list(inputs)}, but the run's metrics and segment_by need {list(schema.input_columns)}"
-            )
+            needed = list(schema.input_columns)
+            hint = '; metrics of queries need kind="retrieval"' if "session_id" in inputs.keys() - needed else ""
+            raise ValueError(f"inputs has {list(inputs)}, but the run's metrics and segment_by need {needed}{hint}")
         for name, integer, _ in schema.inputs:
             self.blocks.append(self._block(f"inputs[{name!r}]", inputs[name], schema.input_columns[name], 1, integer))
 
@@ -256,8 +256,10 @@ def _find_row_axis(what: str, shape: tuple[int, ...], columns: int) -> int:
         raise ValueError(f"{what} has shape {list(shape)}, but with {columns} tasks it must be [{columns}, rows]{hint}")
     if shape and shape[1:] in ((), (1,)):
         return 0
-    is_per_class = what.startswith("predictions") and shape[1:] == (2,)
-    hint = "; of both classes' probabilities, give the column [:, 1]" if is_per_class else ""
+    hint = ""
+    if what.startswith("predictions") and len(shape) == 2:
+        hint = "; of both classes' probabilities, give the column [:, 1]" if shape[1] == 2 else ""
+        hint += '; several scores in a row need kind="multiclass" or kind="retrieval"'
     raise ValueError(
         f"{what} has shape {list(shape)}, but it must be [rows], [rows, 1], [1, rows] or a dict by task{hint}"
     )

@@ -131,7 +131,7 @@ def test_help_has_an_example(offline_cli, command):
         (["send", "-"], "--run"),
         (["eval", "-", "--window", "0"], "positive whole number"),
         (["eval", "-", "--batch-rows", "1.5"], "positive whole number"),
-        (["eval", "-", "--kind", "logits"], "probability, regression, score"),
+        (["eval", "-", "--kind", "logits"], "probability, rank, regression, retrieval, score"),
         (["eval", "-", "--kind", "logit", "--kind", "score"], "given twice"),
         (["eval", "-", "--classes", "a=0"], "positive whole number"),
         (["eval", "-", "--on-invalid", "unspecified"], "void, ignore, reject"),

@@ -27,7 +27,7 @@ inline void AddList(CLI::App& app, Action& chosen) {
   const auto [list, arguments] = AddCommand(
       app, "list", List, "List the runs of one daemon or several",
       "A value is [TASK.][SCOPE.]METRIC, a tag, name, rows, step, idle or created.\n"
-      "Its scope is window (the default), lifetime or the name of an evaluation.\n\n"
+      "Its scope is window (the default), lifetime, interval or the name of an evaluation.\n\n"
       "Example:\n  recmeter list 'sweep-*' --tag optimizer=adam --show ne,valid.ne --sort valid.auc --descending\n"
       "  recmeter list --server metrics-0:50551,metrics-1:50551",
       chosen);

@@ -336,7 +336,7 @@ absl::Duration Sender::NoteFailure(SenderState& state, const absl::Status& failu
     const std::string cause =
         absl::IsAborted(failure) ? "another start of the job has taken the run over: " : "recmeterd refused the run: ";
     state.problem = {failure.code(), cause + message};
-    listener_.OnTrouble("gave up", cause + message + ". This rank's batches are dropped");
+    listener_.OnTrouble("gave up", cause + message + ". Training goes on, and this rank's batches are dropped");
   } else {
     listener_.OnTrouble(is_refused ? absl::StatusCodeToString(failure.code()) : "connection",
                         message + ". Retrying; batches wait in the ring meanwhile");

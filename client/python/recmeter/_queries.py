@@ -50,12 +50,7 @@ def to_rows(schema: Schema, arguments: Arguments, is_first: bool) -> Arguments:
             refuse_misread_queries(scores, labels[task], None if session in inputs else session)
         if session is None:
             labels.setdefault(task, np.ones(math.prod(shape), bool))
-        elif (
-            session in inputs
-            and len(shape) == 2
-            and shape[0] == 1
-            and _count(f"inputs[{session!r}]", inputs[session]) > 1
-        ):
+        elif session in inputs and shape[:-1] == (1,) and _count(f"inputs[{session!r}]", inputs[session]) > 1:
             predictions[task] = scores[0]  # Flat rows, as [tasks, rows].
         elif not (session in inputs and shape and shape[1:] in ((), (1,))):
             if not isinstance(scores, Placed):

@@ -131,7 +131,8 @@ class Selection(torchmetrics.Metric):
             needs_gpu = self.device.type == "cpu" and dist.get_backend(group) == "nccl"
             empty = torch.empty(0, device="cuda" if needs_gpu else self.device)
             forms: list[Any] = [None] * dist.get_world_size(group)
-            with torch.cuda.device_of(empty):  # Objects go through the current GPU, which may be another rank's.
+            # Objects go through the current GPU, which may be another rank's.
+            with torch.cuda.device(empty.device if empty.is_cuda else -1):
                 dist.all_gather_object(forms, {name: (rows.shape[1:], rows.dtype) for name, rows in own.items()}, group)
             for name in self._columns:
                 parts = []

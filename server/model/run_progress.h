@@ -139,9 +139,10 @@ struct RunProgress {
   // Whether the window lacks rows that were meant for it.
   bool LacksRows() const;
 
-  // Notes that rows of the step `from`, or of later ones, are missing after those so far.
-  // Unless the engine has fitted its window to the host.
+  // The rows in the window, unless the engine has fitted that to the host.
   int64_t WindowRows() const { return std::min(rows - window_from, schema->config().window_rows); }
+
+  // Notes that rows of the step `from`, or of later ones, are missing after those so far.
   void AddGap(const Checkpoint& from) { gaps.Add(rows, from, schema->config().window_rows); }
 
   // Whether the rank has no more rows up to `point`, and which of the attempt's ranks may have. These two are for the

@@ -4,6 +4,8 @@
 #include <string>
 
 #include "metrics/cpu_engine.h"
+#include "metrics/queries/kinds.h"
+#include "metrics/queries/layer.h"
 #include "server/journal/records.h"
 #include "server/rpc/codec.h"
 
@@ -35,6 +37,12 @@ RunConfig ConfigFor(const Batch& batch) {
       }
     }
   }
+  if (choose(2) == 1) {
+    TaskConfig& task = config.tasks.front();
+    task.kind = choose(2) == 1 ? kRankKind : kRetrievalKind;
+    task.metrics = {"default", "map", "ndcg:exponential_gain=true"};
+    config.segment_by = {};
+  }
   return config;
 }
 
@@ -56,7 +64,7 @@ void Ingest(const uint8_t* data, size_t size) {
   const Entry entry = DecodeRecord(EncodeStored(record)).value().entry.value();
   const std::vector<BatchView> parts = ViewParts(entry, payload).value();
   static const std::unique_ptr<Engine> engine = CreateCpuEngine({.threads = 1});
-  const std::unique_ptr<Window> window = engine->OpenWindow(schema->plan()).value();
+  const std::unique_ptr<Window> window = OpenWindowOn(*engine, schema->plan()).value();
   for (const BatchView& part : PartsWithRows(parts)) Require(window->Append(part).ok());
   const Totals totals = window->Wait(Depth::kFull).value();
   Require(totals.rows == batch.rows());

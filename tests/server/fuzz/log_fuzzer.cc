@@ -85,6 +85,7 @@ void Recover(std::string_view input) {
   if (description.config.window_rows > 10'000 || description.config.tasks.size() > 4) return;
 
   static Machine machine;
+  static RowShelf shelf(machine.limits, machine.folder.get(), [](const std::string& id) { return id; });
   const std::string folder = machine.folder->RunFolder(description.id);
   machine.files.MakeFolder(folder).IgnoreError();
   for (auto& segment : segments) {
@@ -95,9 +96,9 @@ void Recover(std::string_view input) {
     const LogPosition synced{previous_bytes % 2 == 0 ? segments.begin()->first : segments.rbegin()->first};
     machine.files.Edit(folder + "/synced", [&](std::string& bytes) { bytes = EncodeSyncMark(synced); });
   }
-  const std::shared_ptr<Run> run = Run::Recover({description.id, description.name, EncodeStored(description)},
-                                                {*machine.runtime, machine.limits, machine.folder.get()})
-                                       .value();
+  const CatalogueEntry entry{description.id, {.name = description.name}, EncodeStored(description)};
+  const std::shared_ptr<Run> run =
+      Run::Recover(entry, {*machine.runtime, machine.limits, shelf, machine.folder.get()}).value();
   Use(*run);
   run->Close(absl::CancelledError());
   for (const auto& file : machine.files.Contents()) machine.files.Remove(file.first).IgnoreError();

@@ -37,7 +37,7 @@ RunConfig ConfigFor(const Batch& batch) {
       }
     }
   }
-  if (choose(2) == 1) {
+  if (choose(2) == 1 && config.current_defaults) {
     TaskConfig& task = config.tasks.front();
     task.kind = choose(2) == 1 ? kRankKind : kRetrievalKind;
     task.metrics = {"default", "map", "ndcg:exponential_gain=true"};

@@ -205,12 +205,14 @@ void Run::SetGuests(std::vector<std::shared_ptr<Run>> guests) {
   guests_.swap(guests);
 }
 
+absl::Status Run::Wake() { return WaitFor<absl::Status>(&RunState::Wake); }
+
 absl::StatusOr<uint64_t> Run::Seat(const SeatRequest& request) {
-  return WaitFor([&](RunState& state) { return state.Seat(request); });
+  return WaitFor<absl::StatusOr<uint64_t>>([&](RunState& state) { return state.Seat(request); });
 }
 
 absl::StatusOr<uint64_t> Run::AttemptOf(const std::string& writer_id) {
-  return WaitFor([&](RunState& state) { return state.AttemptOf(writer_id); });
+  return WaitFor<absl::StatusOr<uint64_t>>([&](RunState& state) { return state.AttemptOf(writer_id); });
 }
 
 void Run::Announce(std::string notice) {
@@ -218,8 +220,9 @@ void Run::Announce(std::string notice) {
         .fail = [](const absl::Status& /*reason*/) {}});
 }
 
-absl::StatusOr<uint64_t> Run::WaitFor(const std::function<absl::StatusOr<uint64_t>(RunState&)>& work) {
-  const auto result = std::make_shared<std::promise<absl::StatusOr<uint64_t>>>();
+template <typename Result>
+Result Run::WaitFor(const std::function<Result(RunState&)>& work) {
+  const auto result = std::make_shared<std::promise<Result>>();
   Post({.work = [&work, result](RunState& state) { result->set_value(work(state)); },
         .fail = [result](const absl::Status& reason) { result->set_value(reason); }});
   return Aside([&] { return result->get_future().get(); });

@@ -66,7 +66,8 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
   SnapshotCache::Results Evaluations() const;
   void SetGuests(std::vector<std::shared_ptr<Run>> guests);
 
-  // As in RunState. The first two wait for the worker.
+  // As in RunState. The first three wait for the worker.
+  absl::Status Wake();
   absl::StatusOr<uint64_t> Seat(const SeatRequest& request);
   absl::StatusOr<uint64_t> AttemptOf(const std::string& writer_id);
   void Announce(std::string notice);
@@ -89,7 +90,8 @@ class Run final : public Runtime::Tenant, public std::enable_shared_from_this<Ru
 
   template <typename T>
   void PostCall(const Reply<T>& reply, std::function<void(RunState&)> work);
-  absl::StatusOr<uint64_t> WaitFor(const std::function<absl::StatusOr<uint64_t>(RunState&)>& work);
+  template <typename Result>
+  Result WaitFor(const std::function<Result(RunState&)>& work);
   std::optional<Task> NextTask();
   // These three are for the worker thread.
   void Shut(const absl::Status& reason);

@@ -110,33 +110,39 @@ absl::Status ClearGuests(const ListedRun& host, RunKeeper& keeper) {
   return LimitError("too many starts are evaluating beside the run", "writers", keeper.limits().writers);
 }
 
-// Gives the run that has `name` another, and `name` to `heir` if there is one.
-absl::Status PassNameOn(const std::string& name, const ListedRun* heir, RunKeeper& keeper) {
+// A run keeps its name from a start that has no room for its rows.
+bool MustFit(const StartRequest& request, const Directory& directory) {
+  const std::optional<ListedRun> holder = directory.ByName(request.run);
+  return request.purpose == Purpose::kTrain && holder && !IsBlank(*holder);
+}
+
+// Gives `name` to `heir`, and another to the run that has it.
+absl::Status PassNameOn(const std::string& name, const ListedRun& heir, RunKeeper& keeper) {
   const Directory& directory = keeper.directory();
   Listings listings;
-  if (heir != nullptr) listings[heir->run->id()] = {.name = name, .trains = true};
+  listings[heir.run->id()] = {.name = name, .trains = true};
   const std::optional<ListedRun> holder = directory.ByName(name);
   if (!holder || listings.contains(holder->run->id())) return keeper.Relist(listings);
 
   // One that is only evaluating may have been waiting for this trainer.
-  const bool stays = heir != nullptr && (IsBlank(*holder) || (IsUntrained(*holder) && IsConnected(*holder)));
+  const bool stays = IsBlank(*holder) || (IsUntrained(*holder) && IsConnected(*holder));
   const std::string new_name = stays ? name : directory.NextNumberedName(name);
   Listing& moved = listings[holder->run->id()] = {.name = new_name, .trains = holder->listing.trains};
   if (stays) {
-    moved.host = heir->run->id();
+    moved.host = heir.run->id();
     for (const ListedRun& guest : directory.GuestsOf(holder->run->id())) listings.try_emplace(guest.run->id(), moved);
   }
   RECMETER_RETURN_IF_ERROR(keeper.Relist(listings));
   if (stays) {
     holder->run->Announce("");
-    return ClearGuests(*heir, keeper);
+    return ClearGuests(heir, keeper);
   }
   Log(LogLevel::kInfo,
       absl::StrCat("run ", Quote(name), " is now ", Quote(new_name), ", since another start took its name"));
   holder->run->Announce(
       absl::StrCat("another job has taken the name ", Quote(name), ", so this one goes on as ", Quote(new_name)));
-  if (heir != nullptr && IsConnected(*holder)) {
-    heir->run->Announce(
+  if (IsConnected(*holder)) {
+    heir.run->Announce(
         absl::StrCat("another job was still sending to ", Quote(name), ", and goes on as ", Quote(new_name)));
   }
   return absl::OkStatus();
@@ -176,9 +182,8 @@ absl::StatusOr<Place> FindPlace(const StartRequest& request, RunKeeper& keeper) 
                                                          : ClearGuests(*holder, keeper));
     listing.host = holder->run->id();
   }
-  // A job that is still sending keeps its name from one that has no room for its rows.
-  const bool must_fit = trains && holder && !IsUntrained(*holder) && IsConnected(*holder);
-  RECMETER_ASSIGN_OR_RETURN(const ListedRun created, keeper.Create(listing, request.config, must_fit));
+  RECMETER_ASSIGN_OR_RETURN(const ListedRun created,
+                            keeper.Create(listing, request.config, MustFit(request, directory)));
   return Seat(created, request, holder && (!trains || IsUntrained(*holder)) ? NextAttempt(*holder, directory) : 1);
 }
 
@@ -225,26 +230,15 @@ absl::StatusOr<Started> Start(StartRequest request, RunKeeper& keeper) {
   RECMETER_RETURN_IF_ERROR(CheckWriter(request.writer_id, request.membership, keeper.limits()));
   const bool resumes = request.purpose == Purpose::kResume;
   if (!resumes) request.origin = {};
-  const absl::StatusOr<Place> found = [&]() -> absl::StatusOr<Place> {
-    RECMETER_ASSIGN_OR_RETURN(request.config, CompleteConfig(std::move(request.config), keeper.limits()));
-    return resumes ? Resume(request, keeper) : FindPlace(request, keeper);
-  }();
-  const bool refused = absl::IsInvalidArgument(found.status()) || absl::IsResourceExhausted(found.status());
-  if (refused && request.purpose == Purpose::kTrain && request.run_id.empty()) {
-    // Or whoever asks for this job's values would get those of an earlier one that has ended.
-    const std::optional<ListedRun> holder = keeper.directory().ByName(request.run);
-    if (holder && !IsBlank(*holder) && !IsConnected(*holder)) {
-      RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, nullptr, keeper));
-    }
-  }
-  RECMETER_RETURN_IF_ERROR(found.status());
-
-  const Place& place = *found;
+  RECMETER_ASSIGN_OR_RETURN(request.config, CompleteConfig(std::move(request.config), keeper.limits()));
+  RECMETER_ASSIGN_OR_RETURN(const Place place, resumes ? Resume(request, keeper) : FindPlace(request, keeper));
   RECMETER_RETURN_IF_ERROR(keeper.Tag(*place.run.run, std::move(request.tags)));
   const Listing& listing = place.run.listing;
   const bool claims = request.purpose != Purpose::kEvaluate;
   if (claims && (!listing.trains || (resumes && listing.name != request.run))) {
-    RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, &place.run, keeper));
+    // A start that has evaluated first was made without its window.
+    if (MustFit(request, keeper.directory())) RECMETER_RETURN_IF_ERROR(place.run.run->Wake());
+    RECMETER_RETURN_IF_ERROR(PassNameOn(request.run, place.run, keeper));
   }
   if (claims && request.run_id.empty() && request.membership.rank == 0) WarnIfWindowCannotFill(place.run);
   return Started{.run_id = place.run.run->id(),

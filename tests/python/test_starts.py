@@ -53,25 +53,29 @@ def test_new_job_never_shows_the_earlier_ones_values_as_its_own(daemon, open_run
     assert auc(wait_for(lambda: (latest := run.latest()) and latest.rows and latest)) == (0.25, 4)
 
 
-def test_job_whose_configuration_is_refused_leaves_no_values_under_its_name(daemon, client, run_name, logged):
-    job(daemon.address, run_name)
-    assert job(daemon.address, run_name, metrics=["no_such_metric"]).error
-    assert logged("no_such_metric")
-    assert names(client, run_name) == [f"{run_name}@1"]
-
-
+@pytest.mark.parametrize("has_ended", [False, True])
 @pytest.mark.parametrize(
-    ("options", "cause"), [({"metrics": ["no_such_metric"]}, "no_such_metric"), ({"window": 10**8}, "does not fit")]
+    ("options", "reads_first", "cause"),
+    [
+        ({"metrics": ["no_such_metric"]}, False, "no_such_metric"),
+        ({"window": 10**9}, False, "--max-window-rows"),
+        ({"window": 10**8}, False, "does not fit"),
+        ({"window": 10**8}, True, "does not fit"),
+    ],
 )
-def test_job_that_is_refused_leaves_a_live_one_its_name(options, cause):
+def test_job_that_is_refused_leaves_an_earlier_one_its_name(has_ended, options, reads_first, cause):
     with (
-        Daemon("--max-host-memory-bytes", "100MiB") as daemon,
+        Daemon("--max-host-memory-bytes", "100MiB", "--max-window-rows", str(10**8)) as daemon,
         recmeter.Client(daemon.address) as client,
-        recmeter.Run("job", server=daemon.address, window=1000) as live,
+        recmeter.Run("job", server=daemon.address, window=1000, close_timeout=PATIENCE) as earlier,
     ):
-        live.update(P, Y)
-        live.compute(PATIENCE)
+        earlier.update(P, Y)
+        earlier.compute(PATIENCE)
+        if has_ended:
+            earlier.close()
         with recmeter.Run("job", server=daemon.address, close_timeout=0, **options) as refused:
+            if reads_first:
+                assert refused.compute(PATIENCE).error is None
             refused.update(P, FLIPPED)
             wait_for(lambda: cause in (refused.compute(0.1).error or ""))
         assert (names(client, "job"), auc(client.snapshot("job"))) == (["job"], (0.75, 4))

@@ -304,13 +304,13 @@ absl::Status Journal::ReadStretch(const Stretch& stretch, const RawEntryReader& 
   });
 }
 
-absl::Status Journal::ReadEntries(SegmentRange segments, const EntryReader& read) const {
+absl::Status Journal::ReadEvaluationEntries(uint64_t first_segment, const EntryReader& read) const {
   for (const Stretch& stretch : timeline_.stretches()) {
-    if (stretch.segment < segments.first || stretch.evaluation_bytes == 0) continue;
+    if (stretch.segment < first_segment || stretch.evaluation_bytes == 0) continue;
     RECMETER_RETURN_IF_ERROR(ReadStretch(stretch, [&](const Entry& entry, const RawRecord& raw) -> absl::Status {
       if (!entry.evaluation) return absl::OkStatus();
       RECMETER_ASSIGN_OR_RETURN(const std::vector<BatchView> parts, ViewParts(entry, raw.payload));
-      return read(stretch.segment, entry, parts);
+      return read(entry, parts);
     }));
   }
   return absl::OkStatus();

@@ -16,16 +16,12 @@
 
 namespace recmeter::server {
 
-struct SegmentRange {
-  uint64_t first = 0;
-};
-
 // A run's records in its log. Without a data folder it keeps nothing, and everything counts as synced at once. Used
 // from the worker thread only.
 class Journal {
  public:
   using Synced = std::function<void(const absl::Status&)>;
-  using EntryReader = std::function<absl::Status(uint64_t segment, const Entry&, const std::vector<BatchView>& parts)>;
+  using EntryReader = std::function<absl::Status(const Entry&, const std::vector<BatchView>& parts)>;
   using RawEntryReader = std::function<absl::Status(const Entry&, const RawRecord&)>;
 
   // `folder` and `log` are both null or both outlive it.
@@ -108,8 +104,8 @@ class Journal {
 
   absl::Status ReadStretch(const Stretch& stretch, const RawEntryReader& read) const;
 
-  // The entries of evaluations in those segments, as far as the log still has them.
-  absl::Status ReadEntries(SegmentRange segments, const EntryReader& read) const;
+  // The entries of evaluations from that segment on, as far as the log still has them.
+  absl::Status ReadEvaluationEntries(uint64_t first_segment, const EntryReader& read) const;
 
  private:
   struct Waiter {

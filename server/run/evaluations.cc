@@ -92,10 +92,8 @@ absl::Status Evaluations::Feed(Evaluation& store, std::unique_ptr<kept::Collecto
 
 Evaluations::Share& Evaluations::ShareOf(Open& open, uint32_t rank) const {
   const auto [share, is_new] = open.shares.try_emplace(rank);
-  const auto state = std::ranges::lower_bound(run_.ranks, rank, {}, &RankState::rank);
-  if (is_new && !open.step_is_given && state != run_.ranks.end() && state->rank == rank) {
-    open.step = std::max(open.step, state->step);
-  }
+  const RankState* const state = run_.FindRank(rank);
+  if (is_new && !open.step_is_given && state != nullptr) open.step = std::max(open.step, state->step);
   return share->second;
 }
 

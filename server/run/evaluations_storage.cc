@@ -152,14 +152,14 @@ absl::Status Evaluations::Wake(Open& open) {
                             runtime_.NoteFault(OpenEvaluationOn(runtime_.engine(), plan)));
   auto collector = std::make_unique<kept::Collector>(plan, open.has_ids);
   int64_t rows = 0;
-  const auto read = [&](uint64_t /*segment*/, const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
+  const auto read = [&](const Entry& entry, const std::vector<BatchView>& parts) -> absl::Status {
     if (entry.evaluation != open.id) return absl::OkStatus();
     RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
     RECMETER_RETURN_IF_ERROR(CheckIds(parts, open.has_ids));
     for (const BatchView& part : parts) rows += part.rows;
     return Feed(*store, collector, open.has_ids, parts);
   };
-  absl::Status status = journal_.ReadEntries({.first = open.first_segment}, read);
+  absl::Status status = journal_.ReadEvaluationEntries(open.first_segment, read);
   if (status.ok() && rows != open.rows) status = MalformedRecord("the log does not hold an evaluation's rows");
   if (absl::IsDataLoss(status)) journal_.Fail(status);
   RECMETER_RETURN_IF_ERROR(status);

@@ -39,12 +39,11 @@ constexpr int64_t kOpeningsInReserve = 5;
 constexpr int kMostWaits = 16;
 
 // A file goes only after a sync, and batches can be written far faster than they are synced. So they wait for the disk
-// once this much has yet to go. A lower floor would leave each sync too little to be worth its delay.
+// once this much has yet to go.
 int64_t MostLeavingBytes(const Journal& journal) {
-  constexpr int64_t kLeastBytes = int64_t{32} << 20;
   const std::vector<Stretch>& stretches = journal.timeline().stretches();
   const int64_t segment_bytes = stretches.size() > 1 ? stretches[stretches.size() - 2].bytes : 0;
-  return std::max({journal.Sizing().window_bytes / 2, 2 * segment_bytes, kLeastBytes});
+  return std::max(journal.Sizing().LeewayBytes(), 2 * segment_bytes);
 }
 
 // The newest checkpoint may be a mere read of the model, or one whose saving never ended. So the one before it keeps

@@ -20,12 +20,19 @@ struct SegmentSizing {
   // What a window may hold on to at each of its edges, if all of them together are to waste less than half of one.
   int64_t SlackBytes() const { return window_bytes / (4 * (keep_checkpoints + 1)); }
 
+  // What a run that is sent to at full speed may hold on to, so that it need not begin a segment or wait for a sync
+  // at every batch.
+  int64_t LeewayBytes() const {
+    constexpr int64_t kLeastBytes = 1 << 20;
+    return std::max(window_bytes / 2, kLeastBytes);
+  }
+
   // `bytes` follow the opening, and `row_bytes` of them are training entries.
   bool IsFull(int64_t bytes, int64_t row_bytes, bool is_young) const {
     constexpr int64_t kLeastBytes = 256 << 10;
     if (bytes < BytesPerOpening() || bytes < stretches * kManifestBytesPerStretch) return false;
     const int64_t fitting = std::max({SlackBytes() / 2, BytesPer(opening_bytes), BytesPerManifest(), kLeastBytes});
-    return bytes >= most_bytes || (row_bytes >= fitting && !is_young);
+    return bytes >= most_bytes || row_bytes >= std::max(fitting, is_young ? LeewayBytes() : 0);
   }
 
   // Segments get smaller as room runs out.

@@ -108,10 +108,19 @@ TEST_F(StorageTest, LogDoesNotGrowWithTheJobWhileSyncsLag) {
     end.set_value();
     ASSERT_TRUE(writer.Sync());
   }
-  EXPECT_GT(most_bytes, 32 << 20);
-  EXPECT_LT(most_bytes, 44 << 20);
+  EXPECT_LT(most_bytes, 12 << 20);
   Crash(/*power_cut=*/true);
   EXPECT_EQ(Now().rows, 3'000'000);
+}
+
+TEST(SegmentSizingTest, YoungSegmentGoesOnOnlyAsFarAsItsWindowAllows) {
+  SegmentSizing sizing{.most_bytes = 64 << 20, .keep_checkpoints = 3, .tasks = 1, .opening_bytes = 250'000};
+  const auto is_full = [&](int64_t bytes, bool is_young) { return sizing.IsFull(bytes, bytes, is_young); };
+  sizing.window_bytes = 80'000'000;
+  EXPECT_TRUE(is_full(30'000'000, false));
+  EXPECT_FALSE(is_full(30'000'000, true));
+  sizing.window_bytes = 800'000;
+  EXPECT_TRUE(is_full(1 << 20, true));
 }
 
 TEST_F(StorageTest, FailedSyncTakesTheRunBackToTheLastGoodOne) {

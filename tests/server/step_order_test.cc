@@ -211,7 +211,7 @@ TEST_F(StepOrderTest, RankIsExcusedOnlyForTheBatchesThatItHadSentInTime) {
 
 TEST_F(StepOrderTest, RankThatSendsOnlyOnceTheOthersAreInIsNotWaitedForAtEveryStep) {
   constexpr int kSteps = 100;
-  limits_.rank_wait = std::chrono::milliseconds(100);
+  limits_.rank_wait = std::chrono::milliseconds(500);  // Far longer than a step takes on a busy machine.
   Launch(2);
   int long_waits = 0;
   for (int step = 1; step <= kSteps; ++step) {

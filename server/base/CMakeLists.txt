@@ -1,2 +1,2 @@
 recmeter_folder(recmeter_base)
-target_link_libraries(recmeter_base PUBLIC recmeter_metrics PRIVATE spdlog::spdlog)
+target_link_libraries(recmeter_base PUBLIC recmeter_metrics recmeter_ring PRIVATE spdlog::spdlog)

@@ -126,7 +126,8 @@ void AddRunSeries(const Run& run, History& history, Page& page) {
   page.Add(kLateRows, labels, progress.late_rows);
   page.Add(kIncomplete, labels, progress.LacksRows());
   AddRanks(labels, progress, page);
-  AddSnapshot(labels, snapshots.Latest(Depth::kFull), page);
+  // A run without a metric that takes the full depth is never read to it.
+  AddSnapshot(labels, snapshots.Latest(progress.schema->DepthFor({}).value()), page);
   AddRecentSteps(labels, *progress.schema, history.Recent(progress), page);
   AddEvaluations(labels, run.Evaluations(), page);
 }

@@ -66,6 +66,14 @@ def test_values_are_those_of_a_fresh_read(daemon, cli):
     assert scrape.value("recmeter_run_info", run="r", backend=daemon.backend) == 1
 
 
+def test_a_run_whose_metrics_need_no_sorting_has_values_too(backend):
+    with Daemon(*METRICS_LISTEN, "--history-interval-ms", "0", backend=backend) as daemon:
+        cli = Cli(daemon.address)
+        cli.run("send", "-", "--run", "r", "--metrics", "ne", stdin=HEADER + ROWS)
+        values = scrape_when(daemon, "recmeter_run_window_rows", 4).by("metric", "recmeter_run_value", scope="window")
+        assert values == pytest.approx(cli.json("get", "r")["tasks"]["default"]["window"], rel=1e-14)
+
+
 def test_undefined_values_and_deleted_runs_are_absent(daemon, cli):
     send(cli, "r", HEADER + "0.25,0\n0.5,0\n")
     values = scrape_when(daemon, "recmeter_run_window_rows", 2).by("metric", "recmeter_run_value", scope="window")
@@ -183,12 +191,16 @@ def test_scrapes_neither_keep_a_run_loaded_nor_load_it(backend, stored):
     with Daemon(*flags, backend=backend) as daemon, Raw(daemon.address) as raw:
         raw.open()
         RawWriter(raw).settle(batch(1))
-        # The first scrape makes a pass. If that counted as a use, the three seconds would begin again.
-        time.sleep(2)
-        first_scrape = time.monotonic()
-        idle = scrape_when(daemon, "recmeter_run_loaded", 0)
-        assert time.monotonic() - first_scrape < 3
-        assert idle.value("recmeter_run_value", scope="window", metric="auc") == 0.75
+        time.sleep(1)
+        raw.open("later")
+        RawWriter(raw, "later").settle(batch(1))
+        raw.call("GetSnapshot", run="later")
+        time.sleep(1)
+        # The first scrape makes a pass over "r" alone. If that counted as a use, "r" would stay the longer.
+        idle = scrape_when(daemon, "recmeter_run_loaded", 0, run="later")
+        assert idle.value("recmeter_run_loaded", run="r") == 0
+        raw.call("DeleteRun", run="later")
+        assert idle.value("recmeter_run_value", run="r", scope="window", metric="auc") == 0.75
 
     with Daemon(*flags, backend=backend) as daemon:
         scrape = Scrape(daemon)

@@ -10,11 +10,13 @@ constexpr double kLeastRiseScore = 5;
 constexpr double kLeastPartOfRise = 0.75;
 constexpr double kLeastTimesTheOthers = 4;
 
-double UnmaskedRows(const RowSums& sums) { return sums.cell.rows + static_cast<double>(InvalidCount(sums)); }
-
-double InvalidShare(const RowSums& sums) {
-  return static_cast<double>(InvalidCount(sums)) / std::max(UnmaskedRows(sums), 1.0);
+double InvalidCount(const RowSums& sums) {
+  return static_cast<double>(sums.invalid_rows.weight + sums.invalid_rows.prediction + sums.invalid_rows.label);
 }
+
+double UnmaskedRows(const RowSums& sums) { return sums.cell.rows + InvalidCount(sums); }
+
+double InvalidShare(const RowSums& sums) { return InvalidCount(sums) / std::max(UnmaskedRows(sums), 1.0); }
 
 // How many more invalid rows there are than at the earlier share.
 double AddedInvalid(const RowSums& before, const RowSums& after) {
@@ -43,10 +45,6 @@ std::optional<Part> PartWithTheRise(const Breakdown& before, const Breakdown& af
 }
 
 }  // namespace
-
-int64_t InvalidCount(const RowSums& sums) {
-  return sums.invalid_rows.weight + sums.invalid_rows.prediction + sums.invalid_rows.label;
-}
 
 std::optional<InvalidRise> FindInvalidRise(const Breakdown& before, const Breakdown& after) {
   const double was = InvalidShare(before.all);

@@ -2,14 +2,11 @@
 
 // Invalid rows count for no metric, so a fault that makes them, such as a rank that predicts NaN, moves none.
 
-#include <cstdint>
 #include <optional>
 
 #include "server/model/interval.h"
 
 namespace recmeter::server {
-
-int64_t InvalidCount(const RowSums& sums);
 
 struct InvalidRise {
   // Of the rows that are not masked.

@@ -29,18 +29,14 @@ ReadRequest RequestFor(const RunSchema& schema, Detail detail) {
   return {.wanted = {(found->scope == Scope::kWindow ? "window." : "lifetime.") + found->name}};
 }
 
-absl::StatusOr<Recorded> IntervalsOf(HistoryStore& store, const std::string& run_id,
-                                     const std::optional<Steps>& range) {
+absl::StatusOr<Recorded> IntervalsOf(HistoryStore& store, const std::string& run_id) {
   RECMETER_ASSIGN_OR_RETURN(const std::vector<Heading> headings, store.Headings(run_id));
   Recorded recorded;
-  for (size_t i = 0; i < headings.size(); ++i) {
-    const Heading& heading = headings[i];
-    if (!heading.step || (range && *heading.step < range->first)) continue;
-    if (range && i > 0 && headings[i - 1].step >= range->last && headings[i - 1].step < heading.step) continue;
+  for (const Heading& heading : headings) {
+    if (!heading.step) continue;
     RECMETER_ASSIGN_OR_RETURN(HistoryPoint point, store.Load(run_id, {heading.ordinal, heading}, Sight::kParts));
     point.interval.attempt = point.attempt;
-    const std::optional<Steps>& steps = point.interval.steps;
-    if (steps && (!range || steps->first <= range->last)) recorded.intervals.push_back(std::move(point.interval));
+    if (point.interval.steps) recorded.intervals.push_back(std::move(point.interval));
   }
   RECMETER_ASSIGN_OR_RETURN(recorded.spikes, store.Spikes(run_id, Sight::kParts));
   return recorded;
@@ -124,10 +120,9 @@ void History::ReadStored(const std::string& run_id, Reader read) {
   if (!posted) read(absl::UnavailableError("the daemon is stopping"));
 }
 
-void History::ReadIntervals(const std::shared_ptr<Run>& run, const std::optional<Steps>& range,
-                            const Reply<Recorded>& reply) {
-  Read(run, Detail::kSums, [id = run->id(), range, reply](const absl::StatusOr<HistoryStore*>& store) {
-    if (!reply.Sent()) reply.Send(store.ok() ? IntervalsOf(**store, id, range) : store.status());
+void History::ReadIntervals(const std::shared_ptr<Run>& run, const Reply<Recorded>& reply) {
+  Read(run, Detail::kSums, [id = run->id(), reply](const absl::StatusOr<HistoryStore*>& store) {
+    if (!reply.Sent()) reply.Send(store.ok() ? IntervalsOf(**store, id) : store.status());
   });
 }
 

@@ -56,8 +56,8 @@ class History final : public RunObserver {
   // The same without asking the run for anything.
   void ReadStored(const std::string& run_id, Reader read);
 
-  // The intervals that have any of those steps, or all that have steps. All the run's spikes come with them.
-  void ReadIntervals(const std::shared_ptr<Run>& run, const std::optional<Steps>& range, const Reply<Recorded>& reply);
+  // The intervals that have steps, and the spikes.
+  void ReadIntervals(const std::shared_ptr<Run>& run, const Reply<Recorded>& reply);
 
   // Empty for a run that is not being recorded.
   RecentSteps Recent(const RunProgress& run);

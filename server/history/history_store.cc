@@ -289,16 +289,6 @@ absl::StatusOr<HistoryPoint> HistoryStore::Load(const std::string& run_id, const
   return point;
 }
 
-absl::StatusOr<std::vector<HistoryPoint>> HistoryStore::Query(const std::string& run_id, const HistoryQuery& query,
-                                                              Sight sight) {
-  RECMETER_ASSIGN_OR_RETURN(const std::vector<Heading> headings, Headings(run_id));
-  std::vector<HistoryPoint> points;
-  for (const PointRange& range : Pick(headings, query)) {
-    RECMETER_ASSIGN_OR_RETURN(points.emplace_back(), Load(run_id, range, sight));
-  }
-  return points;
-}
-
 absl::StatusOr<std::vector<Spike>> HistoryStore::Spikes(const std::string& run_id, Sight sight) {
   std::vector<Spike> spikes;
   absl::Status decoded;

@@ -59,7 +59,6 @@ class HistoryStore {
   absl::StatusOr<HistoryPoint> Load(const std::string& run_id, const PointRange& range, Sight sight);
 
   // Oldest first.
-  absl::StatusOr<std::vector<HistoryPoint>> Query(const std::string& run_id, const HistoryQuery& query, Sight sight);
   absl::StatusOr<std::vector<Spike>> Spikes(const std::string& run_id, Sight sight);
 
  private:

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "metrics/catalogue.h"
 #include "metrics/formulas.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
@@ -89,15 +90,20 @@ void EncodeCause(const Cause& cause, const Sides& whole, const RunProgress& run,
   out.set_weight_after(WeightOf(cause.sides.after.sums) / WeightOf(whole.after.sums));
 }
 
-std::string Summarize(const v1::TaskExplanation& task, const RunConfig& config) {
-  if (task.causes().empty()) {
+// With its column, which the slices of a run that has just one leave out.
+std::string NameInSummary(const Part& part, const RunProgress& run) {
+  const bool is_bare = part.column != Part::kRanks && !run.schema->config().segment_by.empty();
+  return (is_bare ? run.schema->slice_columns()[part.column].name + "=" : "") + NameOf(part, run);
+}
+
+std::string Summarize(const v1::TaskExplanation& task, const Findings& findings, const RunProgress& run) {
+  if (findings.causes.empty()) {
     if (!task.ne().before().has_value() || !task.ne().after().has_value()) return "no clear cause: NE is undefined";
     return task.ne().clear() || task.calibration().clear() ? "no clear cause: no rank or slice stands out"
                                                            : "no clear cause: the change is within noise";
   }
   const v1::Cause& cause = task.causes(0);
-  const bool is_bare = cause.has_column() && !config.segment_by.empty();
-  const std::string name = is_bare ? absl::StrCat(cause.column(), "=", cause.name()) : cause.name();
+  const std::string name = NameInSummary(findings.causes.front().part, run);
   if (cause.effect() == v1::EFFECT_MIX) {
     return absl::StrFormat("the mix changed: %s went from %.1f%% to %.1f%% of the weight", name,
                            100 * cause.weight_before(), 100 * cause.weight_after());
@@ -110,12 +116,7 @@ std::string Summarize(const v1::TaskExplanation& task, const RunConfig& config) 
 std::string WithInvalidRise(const std::string& summary, const Periods& periods, const RunProgress& run) {
   const std::optional<InvalidRise> rise = FindInvalidRise(periods.before.sums, periods.after.sums);
   if (!rise) return summary;
-  std::string where;
-  if (rise->part) {
-    const bool is_bare = rise->part->column != Part::kRanks && !run.schema->config().segment_by.empty();
-    where = absl::StrCat(", mostly in ", is_bare ? run.schema->slice_columns()[rise->part->column].name + "=" : "",
-                         NameOf(*rise->part, run));
-  }
+  const std::string where = rise->part ? ", mostly in " + NameInSummary(*rise->part, run) : "";
   return absl::StrFormat("invalid rows rose from %.3g%% to %.3g%%%s; in the valid ones, %s", 100 * rise->share_before,
                          100 * rise->share_after, where, summary);
 }
@@ -153,7 +154,9 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     v1::TaskExplanation& added = *out.add_tasks();
     added.set_name(config.tasks[task].name);
     if ((kBinary & KindBit(config.tasks[task].kind)) == 0) {
-      added.set_summary("no clear cause: only the kinds probability and logit have NE and calibration");
+      added.set_summary(absl::StrCat("cannot be explained: it has the kind ",
+                                     std::string(KindName(config.tasks[task].kind)),
+                                     ", and only probability and logit have NE and calibration"));
       continue;
     }
     RECMETER_ASSIGN_OR_RETURN(const std::optional<Periods> periods,
@@ -176,7 +179,7 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     EncodeChange(Gauge::kNe, whole, findings.ne_is_clear, *added.mutable_ne());
     EncodeChange(Gauge::kCalibration, whole, findings.calibration_is_clear, *added.mutable_calibration());
     for (const Cause& cause : findings.causes) EncodeCause(cause, whole, run, *added.add_causes());
-    added.set_summary(WithInvalidRise(Summarize(added, config), *periods, run));
+    added.set_summary(WithInvalidRise(Summarize(added, findings, run), *periods, run));
     if (const std::optional<uint64_t> attempt = periods->left_attempt) {
       absl::StrAppend(added.mutable_summary(), " (in attempt ", *attempt,
                       ", before the job went back to an earlier step)");

@@ -188,7 +188,7 @@ class Service final : public GuardedService {
         [&](const Reply<Recorded>& reply) {
           RECMETER_ASSIGN_OR_RETURN(*run, registry_.Find(request->run()));
           RECMETER_ASSIGN_OR_RETURN(*decoded, Decode(*request, *(*run)->snapshots().Now()->progress().schema));
-          history_.ReadIntervals(*run, std::nullopt, reply);
+          history_.ReadIntervals(*run, reply);
           return absl::OkStatus();
         },
         [run, decoded, response](const Recorded& recorded) {

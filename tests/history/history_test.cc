@@ -39,16 +39,23 @@ void Store(HistoryStore& store, std::vector<HistoryPoint> points, const std::str
   ASSERT_EQ(store.Add(run, {}, std::move(points), {}), absl::OkStatus());
 }
 
+std::vector<HistoryPoint> PointsOf(HistoryStore& store, const std::string& run, const HistoryQuery& query,
+                                   Sight sight) {
+  std::vector<HistoryPoint> points;
+  for (const PointRange& range : Pick(store.Headings(run).value(), query)) {
+    points.push_back(store.Load(run, range, sight).value());
+  }
+  return points;
+}
+
 std::vector<int64_t> StepsOf(HistoryStore& store, const HistoryQuery& query = {}, const std::string& run = "r") {
-  const std::vector<HistoryPoint> points = store.Query(run, query, Sight::kNoSums).value();
+  const std::vector<HistoryPoint> points = PointsOf(store, run, query, Sight::kNoSums);
   std::vector<int64_t> steps(points.size());
   std::ranges::transform(points, steps.begin(), [](const HistoryPoint& point) { return point.step.value_or(-1); });
   return steps;
 }
 
-Interval WholeRun(HistoryStore& store) {
-  return store.Query("r", {.max_points = 1}, Sight::kParts).value().at(0).interval;
-}
+Interval WholeRun(HistoryStore& store) { return PointsOf(store, "r", {.max_points = 1}, Sight::kParts).at(0).interval; }
 
 // Until destruction no file can grow, as on a full disk.
 class FullDisk {
@@ -75,7 +82,7 @@ TEST(HistoryTest, ThinningLeavesRoundStepsAndLosesNoRowAndNoWorstStep) {
     ASSERT_LE(StepsOf(store).size(), 8);
   }
   EXPECT_THAT(StepsOf(store), ElementsAre(50, 100, 150, 200, 234));
-  const Interval second = store.Query("r", {}, Sight::kParts).value()[1].interval;
+  const Interval second = PointsOf(store, "r", {}, Sight::kParts)[1].interval;
   EXPECT_THAT(second.steps, testing::Optional(testing::FieldsAre(51, 100)));
   EXPECT_EQ(second.tasks[0].sums.all.cell.sums.term[kLoss], 101);
   EXPECT_EQ(second.tasks[0].sums.parts[1].sums.cell.sums.term[kLoss], 51);
@@ -103,7 +110,7 @@ TEST(HistoryTest, LateRowsJoinTheIntervalOfTheirStep) {
   HistoryStore store = HistoryStore::Open("", {}).value();
   Store(store, {PointAt(1, 1, 2), PointAt(2, 1, 4), PointAt(3, 1, 6)});
   Store(store, {{.attempt = 1, .step = 3, .interval = IntervalAt(3)}});
-  const std::vector<HistoryPoint> points = store.Query("r", {}, Sight::kTasks).value();
+  const std::vector<HistoryPoint> points = PointsOf(store, "r", {}, Sight::kTasks);
   ASSERT_EQ(points.size(), 3);
   EXPECT_EQ(points[1].step, 4);
   EXPECT_EQ(points[1].interval.rows, 8);
@@ -119,8 +126,8 @@ TEST(HistoryTest, PointsLeftOutOfAnAnswerPassTheirIntervalsOn) {
   EXPECT_THAT(StepsOf(store, {.max_points = 3}), ElementsAre(1, 5, 9));
   EXPECT_THAT(StepsOf(store, {.max_points = 2, .after_ordinal = 1}), ElementsAre(5, 9));
   std::vector<int64_t> rows;
-  const auto points = store.Query("r", {.min_step = 2, .least_detail = Detail::kFull}, Sight::kTasks);
-  for (const HistoryPoint& point : points.value()) rows.push_back(point.interval.rows);
+  const auto points = PointsOf(store, "r", {.min_step = 2, .least_detail = Detail::kFull}, Sight::kTasks);
+  for (const HistoryPoint& point : points) rows.push_back(point.interval.rows);
   EXPECT_THAT(rows, ElementsAre(8, 12, 12));
 }
 
@@ -203,7 +210,7 @@ TEST(HistoryTest, MigratesTheFileOfVersion1WholeAndOnlyWhole) {
                               testing::Field(&Interval::rows, interval_rows));
   };
   ASSERT_EQ(snapshots.size(), 2);
-  EXPECT_THAT(store.Query(run, {}, Sight::kParts).value(),
+  EXPECT_THAT(PointsOf(store, run, {}, Sight::kParts),
               ElementsAre(point(1, snapshots[0], 0), point(2, snapshots[1], 0), point(8, "s", 0), point(9, "s", 4)));
 }
 

@@ -86,8 +86,8 @@ class GpuWindow final : public Window {
     return full_pass_.Capture();
   }
 
-  absl::Status Reserve(int64_t /*rows*/) override {
-    return host_histograms_ ? host_histograms_->CheckRoom() : absl::OkStatus();
+  absl::Status Reserve(std::span<const BatchView> parts) override {
+    return host_histograms_ ? host_histograms_->CheckRoom(parts) : absl::OkStatus();
   }
 
   absl::Status Append(const BatchView& batch) override {

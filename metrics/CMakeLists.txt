@@ -7,7 +7,7 @@ add_library(recmeter_metrics STATIC
   cpu/pair_scan.cc cpu/radix_sort.cc cpu/rank_order.cc cpu/ranking.cc cpu/row_store.cc cpu/score_histogram.cc
   cpu/sum_rows.cc cpu/task_state.cc cpu/task_sums.cc
   kept/collector.cc kept/id_index.cc kept/questions.cc
-  queries/entries.cc queries/layer.cc queries/query.cc queries/rows.cc queries/tally.cc)
+  queries/entries.cc queries/layer.cc queries/query.cc queries/recent_queries.cc queries/rows.cc queries/tally.cc)
 recmeter_expose_folder(recmeter_metrics metrics)
 # GCC vectorises the per-row loops only at -O3, and those that compare floats only if no comparison can trap.
 target_compile_options(recmeter_metrics PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-trapping-math)

@@ -12,6 +12,7 @@
 #include "metrics/plan.h"
 #include "metrics/queries/kinds.h"
 #include "metrics/queries/rows.h"
+#include "metrics/scramble.h"
 
 namespace recmeter {
 namespace {
@@ -224,13 +225,8 @@ void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t*
 
 namespace {
 
-// Histories store the values of crosses, so this may never change. It is SplitMix64's step.
-uint64_t Scrambled(uint64_t bits) {
-  bits += 0x9e3779b97f4a7c15;
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
+// Histories store the values of crosses, so this may never change.
+uint64_t Crossed(uint64_t first, uint64_t second) { return Scramble(first + 0x9e3779b97f4a7c15) + second; }
 
 void ReadCross(const Plan& plan, std::span<const int32_t> inputs, const BatchView& batch, int64_t first_row,
                int64_t rows, uint64_t* out) {
@@ -241,7 +237,7 @@ void ReadCross(const Plan& plan, std::span<const int32_t> inputs, const BatchVie
       uint64_t values[kChunkRows];
       const int64_t count = std::min(kChunkRows, rows - done);
       ReadKeys(column, first_row + done, count, values);
-      for (int64_t i = 0; i < count; ++i) out[done + i] = Scrambled(out[done + i]) + values[i];
+      for (int64_t i = 0; i < count; ++i) out[done + i] = Crossed(out[done + i], values[i]);
     }
   }
 }
@@ -261,6 +257,12 @@ void ReadShared(const Plan& plan, size_t index, const BatchView& batch, int64_t 
     ReadFloats(column, first_row + done, count, values);
     for (int64_t i = 0; i < count; ++i) out[done + i] = std::bit_cast<uint64_t>(double{values[i]});
   }
+}
+
+int64_t RowsOf(std::span<const BatchView> parts) {
+  int64_t rows = 0;
+  for (const BatchView& part : parts) rows += part.rows;
+  return rows;
 }
 
 const ColumnView* BatchView::Input(std::string_view name) const {

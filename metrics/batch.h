@@ -49,6 +49,8 @@ struct BatchView {
   const ColumnView* Input(std::string_view name) const;
 };
 
+int64_t RowsOf(std::span<const BatchView> parts);
+
 // Where ReadRows puts one task's values. Each points at room for the rows read.
 struct RowColumns {
   float* predictions;

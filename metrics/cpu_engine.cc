@@ -36,17 +36,16 @@ class CpuWindow final : public Window {
                                         plan_.tasks.size() > 1 ? ", or spread its tasks over several daemons" : "")};
   }
 
-  absl::Status Reserve(int64_t rows) override {
-    RECMETER_RETURN_IF_ERROR(OfHistograms(histograms_.Check(state_->HistogramBytes())));
-    return MakeRoom(rows);
+  absl::Status Reserve(std::span<const BatchView> parts) override {
+    const int64_t rows = RowsOf(parts);
+    RECMETER_RETURN_IF_ERROR(MakeRoom(rows));
+    return cpu::ScoreHistogram::CheckRoom(
+        plan_, rows, [&] { return state_.Pass(rows, [&] { return state_->HistogramGrowthBytes(plan_, parts); }); });
   }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, batch));
     RECMETER_RETURN_IF_ERROR(MakeRoom(batch.rows));
-    // A batch that has begun cannot be refused. What its further parts add is checked before the next.
-    if (!is_within_batch_) RECMETER_RETURN_IF_ERROR(OfHistograms(CheckRoomInHistograms(batch)));
-    is_within_batch_ = batch.continued;
     state_.Pass(batch.rows, [&] {
       const bool is_marked = mark_ != 0 && batch.rows > 0;
       if (is_marked) portions_.Begin(batch, mark_);
@@ -113,21 +112,6 @@ class CpuWindow final : public Window {
   }
 
  private:
-  static absl::Status OfHistograms(const absl::Status& status) {
-    if (status.ok()) return status;
-    return absl::ResourceExhaustedError(absl::StrCat("the lifetime histograms cannot grow: ", status.message()));
-  }
-
-  absl::Status CheckRoomInHistograms(const BatchView& batch) {
-    // Finding out takes a pass over the batch, which only a tight budget is worth.
-    if (cpu::ScoreHistogram::MostGrowthBytes(batch.rows) * std::ssize(plan_.tasks) <= cpu::UnpromisedBytes()) {
-      return absl::OkStatus();
-    }
-    const int64_t bytes = state_.Pass(batch.rows, [&] { return state_->HistogramGrowthBytes(batch); });
-    const int64_t free_bytes = cpu::UnpromisedBytes();
-    return bytes <= free_bytes ? absl::OkStatus() : cpu::Shortage(bytes, free_bytes);
-  }
-
   absl::Status MakeRoom(int64_t rows) {
     // Until it has its full size the ring keeps a place free, so its sums go as they would in a ring of that size.
     const int64_t limit = plan_.window_rows;
@@ -140,8 +124,6 @@ class CpuWindow final : public Window {
 
   Plan plan_;
   cpu::SharedStore state_;
-  cpu::OverdraftGuard histograms_;
-  bool is_within_batch_ = false;
   uint64_t mark_ = 0;
   cpu::BatchPortions portions_;
 };

@@ -37,9 +37,9 @@ class Window {
  public:
   virtual ~Window() = default;
 
-  // Makes room for `rows` more rows, so that only the first Append of them can be refused for want of it, for what its
-  // scores add to the histograms. RESOURCE_EXHAUSTED, with the bytes needed, harms nothing.
-  virtual absl::Status Reserve(int64_t /*rows*/) { return absl::OkStatus(); }
+  // Makes room for the parts of a batch, so that appending them cannot be refused for want of it. RESOURCE_EXHAUSTED,
+  // with the bytes needed, harms nothing. It reads only the columns of tasks with AUC, which have passed CheckShape.
+  virtual absl::Status Reserve(std::span<const BatchView> /*parts*/) { return absl::OkStatus(); }
 
   // Copies all of `batch` or, if there is no room or its shape does not fit the plan, none of it. Keeps no pointer into
   // it. Rows are joined with those appended before, and work starts when enough have gathered. May wait for earlier

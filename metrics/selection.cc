@@ -139,12 +139,10 @@ class TaskSelector {
 
   // A task has one set of queries.
   absl::Status ShareSessions(const Choice& choice, Requirement& own) const {
-    own.accumulator.flags &= ~kGlobalIds;  // An evaluation always puts their sessions together.
     if (task_.kind == kRankKind) own.input = {};
     const Requirement& first = values_.empty() ? own : values_.front().requirement;
-    if (own.input == first.input && ((own.accumulator.flags ^ first.accumulator.flags) & kJoinsBatches) == 0) {
-      return absl::OkStatus();
-    }
+    const uint32_t other_flags = own.accumulator.flags ^ first.accumulator.flags;
+    if (own.input == first.input && (other_flags & (kJoinsBatches | kGlobalIds)) == 0) return absl::OkStatus();
     return Refusal(choice, "needs the same session and session_ids as the task's other metrics");
   }
 

@@ -119,7 +119,8 @@ absl::Status CheckClasses(const TaskPlan& task) {
 constexpr const char* kMaskRule = "a mask is a whole number from 0 to 2^24 - 1";
 
 const char* LabelRule(TaskKind kind) {
-  if (kind == TaskKind::kRegression || HasQueries(kind)) return "a label is finite";
+  if (kind == TaskKind::kRegression) return "a label is finite";
+  if (HasQueries(kind)) return "a relevance is finite and not negative, and padding has the weight 0";
   if (kind == TaskKind::kMulticlass) return "a label is the number of a class, counted from 0";
   return kind == TaskKind::kMultilabel ? kMaskRule : "a label lies in [0, 1]";
 }
@@ -250,9 +251,14 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
                       plan.ReplayRows()));
 }
 
-absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts) {
+absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece) {
+  if (!is_piece && RowsOf(parts) <= plan.ReplayRows()) return absl::OkStatus();
   for (const InputPlan& input : plan.inputs) {
-    if (!input.session) continue;
+    // The host keeps a retrieval task's batch whole, however large.
+    const auto engine_reads = [&](const Accumulator& one) {
+      return HasSessions(one.recipe) && &plan.inputs[one.input] == &input;
+    };
+    if (!input.session || (!is_piece && std::ranges::none_of(plan.accumulators, engine_reads))) continue;
     std::vector<uint64_t> ids;
     for (const BatchView& part : parts) {
       if (part.rows > 0) ListSessions(plan, part, *part.Input(input.name), ids);

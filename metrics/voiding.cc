@@ -48,6 +48,9 @@ Diagnosis Diagnose(TaskKind kind, Standing fault) {
       if (kind == kRetrievalKind) return {"a count of candidates that is none", "send whole numbers"};
       return {"a prediction outside [0, 1]", R"(use kind="logit" for logits, or kind="score" for other scores)"};
     case Standing::kGradedLabel:
+      if (HasQueries(kind)) {
+        return {"a negative relevance", "give padding the relevance -100 or NaN, and an irrelevant candidate 0"};
+      }
       return {
           "a label outside [0, 1]",
           R"(give padding the label -100, set positive_label if there are just two labels such as -1 and 1, or use )"

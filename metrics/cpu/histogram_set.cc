@@ -1,7 +1,10 @@
 #include "metrics/cpu/histogram_set.h"
 
+#include <atomic>
+
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/parallel.h"
+#include "metrics/sharing.h"
 
 namespace recmeter::cpu {
 
@@ -19,10 +22,14 @@ absl::Status HistogramSet::Allocate() {
   return GrowAll(needs);
 }
 
-absl::Status HistogramSet::CheckRoom() {
-  int64_t bytes = 0;
-  for (const ScoreHistogram& histogram : histograms_) bytes += histogram.UsedBytes();
-  return overdraft_.Check(bytes);
+absl::Status HistogramSet::CheckRoom(std::span<const BatchView> parts) const {
+  const int64_t rows = RowsOf(parts);
+  return ScoreHistogram::CheckRoom(plan_, rows, [&] {
+    std::atomic<int64_t> bytes = 0;
+    Aside(
+        [&] { ForEachTask(rows, [&](int64_t task) { bytes += histograms_[task].GrowthBytes(plan_, task, parts); }); });
+    return bytes.load();
+  });
 }
 
 void HistogramSet::Add(const BatchView& batch) {

@@ -7,7 +7,6 @@
 
 #include "absl/status/status.h"
 #include "metrics/batch.h"
-#include "metrics/cpu/budget.h"
 #include "metrics/cpu/score_histogram.h"
 #include "metrics/lifetime_state.h"
 #include "metrics/plan.h"
@@ -24,8 +23,8 @@ class HistogramSet {
   // Comes before any other call.
   absl::Status Allocate();
 
-  // RESOURCE_EXHAUSTED if they have grown past the host's budget.
-  absl::Status CheckRoom();
+  // RESOURCE_EXHAUSTED if those rows would take them past the host's budget. It may step aside.
+  absl::Status CheckRoom(std::span<const BatchView> parts) const;
 
   // The batch must have passed CheckShape.
   void Add(const BatchView& batch);
@@ -45,7 +44,6 @@ class HistogramSet {
   const Plan& plan_;
   const int threads_;
   std::deque<ScoreHistogram> histograms_;
-  OverdraftGuard overdraft_;
 };
 
 }  // namespace recmeter::cpu

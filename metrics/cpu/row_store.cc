@@ -39,16 +39,11 @@ std::vector<Need> RowStore::ListNeeds(int64_t capacity) {
   return needs;
 }
 
-int64_t RowStore::HistogramBytes() const {
-  int64_t bytes = 0;
-  for (const TaskState& task : tasks_) bytes += task.HistogramBytes();
-  return bytes;
-}
-
-int64_t RowStore::HistogramGrowthBytes(const BatchView& batch) const {
+int64_t RowStore::HistogramGrowthBytes(const Plan& plan, std::span<const BatchView> parts) const {
   std::atomic<int64_t> bytes = 0;
-  ParallelFor(std::ssize(tasks_), ThreadsFor(batch.rows * std::ssize(tasks_) / 2, threads_),
-              [&](int64_t task) { bytes += tasks_[task].HistogramGrowthBytes(batch.tasks[task], batch.rows); });
+  ParallelFor(std::ssize(tasks_), ThreadsFor(RowsOf(parts) * std::ssize(tasks_) / 2, threads_), [&](int64_t task) {
+    if (const ScoreHistogram* histogram = tasks_[task].histogram()) bytes += histogram->GrowthBytes(plan, task, parts);
+  });
   return bytes;
 }
 

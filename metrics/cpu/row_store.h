@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -31,11 +32,10 @@ class RowStore {
   int64_t Rows() const { return ring_.Rows(); }
   int64_t Capacity() const { return ring_.capacity; }
 
-  // What Grow would take, and what the lifetime histograms have taken besides.
+  // What Grow would take.
   int64_t GrowthBytes(int64_t capacity) { return cpu::GrowthBytes(ListNeeds(capacity)); }
-  int64_t HistogramBytes() const;
-  // What the batch, which has passed CheckShape, would add to that.
-  int64_t HistogramGrowthBytes(const BatchView& batch) const;
+  // What the lifetime histograms would take for those rows.
+  int64_t HistogramGrowthBytes(const Plan& plan, std::span<const BatchView> parts) const;
 
   // The most that the calls below use. No more than it was made with.
   void SetThreads(int threads) { threads_ = threads; }

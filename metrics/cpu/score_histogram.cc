@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/vector_math.h"
 
@@ -21,21 +22,33 @@ inline void ScoreHistogram::NoteChange(uint32_t bucket) {
   charge_.Force(charge_.bytes() + kSectionBytes);
 }
 
-int64_t ScoreHistogram::MostGrowthBytes(int64_t rows) { return std::min<int64_t>(rows, kSections) * kSectionBytes; }
-
-int64_t ScoreHistogram::GrowthBytes(const TaskPlan& plan, const TaskColumnsView& columns, int64_t rows) const {
+int64_t ScoreHistogram::GrowthBytes(const Plan& plan, int64_t task, std::span<const BatchView> parts) const {
+  const TaskPlan& own = plan.tasks[task];
   std::array<SectionState, kSections> states = states_;
   std::array<HistogramPlace, kBlockRows> places;
   int64_t bytes = 0;
-  ForEachConvertedBlock(plan, columns, rows, [&](RingColumns block, int64_t count) {
-    FindPlaces(plan.kind, block.rank_keys, count, /*rounded=*/false, places.data());
-    for (int64_t i = 0; i < count; ++i) {
-      if (block.rank_keys[i] == kIgnoredKey) continue;
-      SectionState& state = states[places[i].bucket / kSectionBuckets];
-      if (std::exchange(state, SectionState::kChanged) == SectionState::kUntouched) bytes += kSectionBytes;
-    }
-  });
+  for (const BatchView& part : parts) {
+    if (part.rows == 0) continue;
+    ForEachConvertedBlock(own, part.tasks[task], part.rows, [&](RingColumns block, int64_t count) {
+      FindPlaces(own.kind, block.rank_keys, count, /*rounded=*/false, places.data());
+      for (int64_t i = 0; i < count; ++i) {
+        if (block.rank_keys[i] == kIgnoredKey) continue;
+        SectionState& state = states[places[i].bucket / kSectionBuckets];
+        if (std::exchange(state, SectionState::kChanged) == SectionState::kUntouched) bytes += kSectionBytes;
+      }
+    });
+  }
   return bytes;
+}
+
+absl::Status ScoreHistogram::CheckRoom(const Plan& plan, int64_t rows, absl::FunctionRef<int64_t()> growth_bytes) {
+  const int64_t most_sections = std::min<int64_t>(rows, kSections) * std::ssize(plan.tasks);
+  if (most_sections * kSectionBytes <= UnpromisedBytes()) return absl::OkStatus();
+  const int64_t bytes = growth_bytes();
+  const int64_t free_bytes = UnpromisedBytes();
+  if (bytes <= free_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the lifetime histograms cannot grow: ", Shortage(bytes, free_bytes).message()));
 }
 
 void ScoreHistogram::Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded) {

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
 #include "metrics/batch.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/ring.h"
@@ -20,12 +22,12 @@ class ScoreHistogram {
   // Must be met before any other call.
   Need Memory() { return NeedFor<Table>(table_, 1); }
 
-  // They are charged once they are touched, even past the budget.
-  int64_t UsedBytes() const { return charge_.bytes(); }
+  // What adding that task's rows would charge. Add does so even past the budget.
+  int64_t GrowthBytes(const Plan& plan, int64_t task, std::span<const BatchView> parts) const;
 
-  // What adding those rows would charge, and the most that any so many can.
-  int64_t GrowthBytes(const TaskPlan& plan, const TaskColumnsView& columns, int64_t rows) const;
-  static int64_t MostGrowthBytes(int64_t rows);
+  // RESOURCE_EXHAUSTED unless the budget covers what `rows` rows add to the plan's histograms. `growth_bytes` says how
+  // much that is, and is called only if the budget is tight enough to be worth its pass over the rows.
+  static absl::Status CheckRoom(const Plan& plan, int64_t rows, absl::FunctionRef<int64_t()> growth_bytes);
 
   // Adds up to kBlockRows rows. Skips those of kIgnoredKey.
   void Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded);

@@ -38,10 +38,8 @@ class TaskState {
     if (ranking_ != nullptr) ranking_->levels().Clear();
   }
 
-  int64_t HistogramBytes() const { return histogram_ != nullptr ? histogram_->UsedBytes() : 0; }
-  int64_t HistogramGrowthBytes(const TaskColumnsView& columns, int64_t rows) const {
-    return histogram_ != nullptr ? histogram_->GrowthBytes(plan_, columns, rows) : 0;
-  }
+  // Null without lifetime AUC.
+  const ScoreHistogram* histogram() const { return histogram_.get(); }
 
   // Adds the memory of the slots from `begin` up to `end` to `ranges`.
   void ListSlots(int64_t begin, int64_t end, std::vector<std::span<std::byte>>& ranges) const;

@@ -68,8 +68,7 @@ int64_t Collector::MostUnsampledRows(const Plan& plan) {
 }
 
 absl::Status Collector::Reserve(std::span<const BatchView> parts) {
-  int64_t more_rows = 0;
-  for (const BatchView& part : parts) more_rows += part.rows;
+  const int64_t more_rows = RowsOf(parts);
   const bool is_sample = !has_ids_ && LevelFor(offered_rows_ + more_rows) > 0;
   const int64_t most = has_ids_ ? kMaxWindowRows : MostUnsampledRows(plan_);
   const int64_t needed = std::min(rows_ + more_rows, most);

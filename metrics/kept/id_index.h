@@ -5,15 +5,9 @@
 
 #include "absl/status/status.h"
 #include "metrics/cpu/pages.h"
+#include "metrics/scramble.h"
 
 namespace recmeter::kept {
-
-// Every bit of the result depends on every bit of `value`.
-inline uint64_t Scramble(uint64_t value) {
-  value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9;
-  value = (value ^ value >> 27) * 0x94D049BB133111EB;
-  return value ^ value >> 31;
-}
 
 // Finds the row that has an id, among up to kMaxWindowRows. It takes 11 to 22 bytes a row.
 class IdIndex {

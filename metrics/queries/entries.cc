@@ -1,5 +1,7 @@
 #include "metrics/queries/entries.h"
 
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "metrics/formulas.h"
 #include "metrics/plan.h"
@@ -10,6 +12,12 @@ namespace {
 
 Value UnlessTorn(const Source& s, Value value) {
   if (s[kBrokenSessions] == 0.0) return value;
+  if (std::isfinite(s[kBrokenSessions])) {
+    return Undefined{
+        "a session id came back with other candidates, so a query's rows seem to be spread over batches or ranks; send "
+        "them together, or in an evaluation. If ids are reused for new queries, give the metrics session_ids=per_batch "
+        "if they restart in each batch, or else session_ids=consecutive, as in default:session_ids=consecutive"};
+  }
   return Undefined{absl::StrCat("one session id ran on over several batches for more than ", kMaxReplayRows,
                                 " rows; give the metrics session_ids=per_batch if ids restart in each batch, or send "
                                 "such a query in one batch")};

@@ -101,7 +101,7 @@ class Division {
     if (!totals.ok()) return totals;
     Spread(totals->accumulated);
     Aside([&] {
-      for (QueryTally& tally : tallies_) tally.Read(totals->accumulated);
+      for (QueryTally& tally : tallies_) tally.Read(totals->window_rows, totals->accumulated);
     });
     return totals;
   }
@@ -154,9 +154,9 @@ class QueryWindow final : public Window {
     return absl::OkStatus();
   }
 
-  absl::Status Reserve(int64_t rows) override {
+  absl::Status Reserve(std::span<const BatchView> parts) override {
     RECMETER_RETURN_IF_ERROR(division_.CheckRoom());
-    return window_->Reserve(rows);
+    return window_->Reserve(parts);  // It needs no stand-in, since no task with queries has AUC.
   }
   absl::Status Append(const BatchView& batch) override { return division_.Append(batch, *window_); }
   void Mark(uint64_t mark) override { window_->Mark(mark); }

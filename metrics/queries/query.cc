@@ -39,7 +39,8 @@ double SumOverPlaces(double count, const F& f) {
 
 }  // namespace
 
-void Query::Assign(std::span<const Relevant> items) {
+void Query::Assign(std::span<const Relevant> items, float weight) {
+  weight_ = weight;
   items_.assign(items.begin(), items.end());
   std::ranges::sort(items_, {}, &Relevant::higher);
   ties_.clear();
@@ -57,7 +58,12 @@ void Query::Assign(std::span<const Relevant> items) {
   std::ranges::sort(grades_, std::greater());
 }
 
-Sums Query::Terms(const Accumulator& accumulator, double weight) const {
+void Query::WriteTerms(std::span<const Accumulator> accumulators, std::span<Sums> terms) const {
+  for (size_t i = 0; i < terms.size(); ++i) terms[i] = Terms(accumulators[i]);
+}
+
+Sums Query::Terms(const Accumulator& accumulator) const {
+  const double weight = weight_;
   const Recipe recipe = accumulator.recipe;
   if (recipe == kQueryCount) return {{1.0, items_.empty() ? 1.0 : 0.0}};
   if (items_.empty()) return {{0.0, (accumulator.flags & kEmptyIsZero) != 0 ? weight : 0.0}};

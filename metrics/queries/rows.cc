@@ -33,14 +33,22 @@ const QueryRow& QueryRows::Read(int64_t row) {
   row_.score = values_.front();
   row_.items.clear();
   stand_in.prediction = are_ranks_ ? ReadRank() : std::isnan(row_.score) ? NAN : ReadItems();
-  // The label grows with the relevance, so that rows which share an example id are seen to differ.
-  double grades = are_candidates() && row_.relevance > 0 ? row_.relevance : 0;
-  for (const Relevant& item : row_.items) grades += item.relevance;
-  const bool is_infinite = std::isinf(grades) || (std::isinf(row_.relevance) && !are_ranks_);
-  stand_in.label = IsMissingLabel(kRetrievalKind, row_.relevance) ? NAN
-                   : is_infinite                                  ? INFINITY
-                                                                  : static_cast<float>(grades / (1 + grades));
+  stand_in.label = StandInLabel();
   return row_;
+}
+
+// A negative relevance is invalid. To some it means padding and to others an irrelevant candidate, and either guess
+// would give the others believable and wrong values.
+float QueryRows::StandInLabel() const {
+  if (IsMissingLabel(kRetrievalKind, row_.relevance)) return NAN;
+  if (row_.relevance < 0 || (std::isinf(row_.relevance) && !are_ranks_)) return row_.relevance;
+  // It grows with the relevance, so that rows which share an example id are seen to differ.
+  double grades = are_candidates() ? row_.relevance : 0;
+  for (const Relevant& item : row_.items) {
+    if (item.relevance < 0 || std::isinf(item.relevance)) return static_cast<float>(item.relevance);
+    grades += item.relevance;
+  }
+  return static_cast<float>(grades / (1 + grades));
 }
 
 // A NaN is wild too. It mostly stands for a miss, and leaving those out would flatter the model.
@@ -55,7 +63,7 @@ float QueryRows::ReadItems() {
   for (size_t i = 0; i + kValuesPerRelevant <= values_.size(); i += kValuesPerRelevant) {
     const Relevant item = {
         .higher = values_[i], .tied = values_[i + 1], .relevance = static_cast<float>(values_[i + 2])};
-    if (!(item.relevance > 0)) continue;
+    if (item.relevance == 0 || IsMissingLabel(kRetrievalKind, static_cast<float>(item.relevance))) continue;
     if (!IsCountFrom(0, item.higher) || !IsCountFrom(1, item.tied)) return kWildStandIn;
     row_.items.push_back(item);
   }

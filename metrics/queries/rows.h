@@ -37,6 +37,7 @@ class QueryRows {
   // Each returns the stand-in's prediction.
   float ReadRank();
   float ReadItems();
+  float StandInLabel() const;
 
   const TaskColumnsView& columns_;
   const bool are_ranks_;

@@ -5,9 +5,11 @@
 #include <functional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "metrics/archive.h"
 #include "metrics/queries/kinds.h"
 #include "metrics/queries/rows.h"
+#include "metrics/scramble.h"
 
 namespace recmeter {
 namespace {
@@ -25,6 +27,15 @@ std::vector<std::span<Candidate>> SortIntoSessions(std::vector<Candidate>& all) 
   return sessions;
 }
 
+std::vector<Accumulator> AccumulatorsOf(const Plan& plan, uint32_t task) {
+  const auto own = std::ranges::equal_range(plan.accumulators, task, {}, &Accumulator::task);
+  return {own.begin(), own.end()};
+}
+
+void MarkBroken(std::span<Sums> all, double cause) {
+  for (Sums& sums : all) sums.term[kBrokenSessions] += cause;
+}
+
 }  // namespace
 
 QueryTally::QueryTally(const Plan& plan, uint32_t task, bool is_evaluation)
@@ -32,44 +43,60 @@ QueryTally::QueryTally(const Plan& plan, uint32_t task, bool is_evaluation)
       kind_(plan.tasks[task].kind),
       is_evaluation_(is_evaluation),
       window_rows_(plan.window_rows),
-      piece_rows_((window_rows_ + kMostPieces - 1) / kMostPieces) {
-  const auto own = std::ranges::equal_range(plan.accumulators, task, {}, &Accumulator::task);
-  first_ = static_cast<uint32_t>(own.begin() - plan.accumulators.begin());
-  accumulators_.assign(own.begin(), own.end());
-  if (own.front().input >= 0) input_ = plan.inputs[own.front().input].name;
-  joins_batches_ = (own.front().flags & kJoinsBatches) != 0;
-  Clear();
+      accumulators_(AccumulatorsOf(plan, task)),
+      first_(static_cast<uint32_t>(std::ranges::find(plan.accumulators, task, &Accumulator::task) -
+                                   plan.accumulators.begin())),
+      joins_batches_((accumulators_.front().flags & kJoinsBatches) != 0),
+      has_global_ids_((accumulators_.front().flags & kGlobalIds) != 0),
+      window_(accumulators_, window_rows_),
+      lifetime_(accumulators_.size()),
+      terms_(accumulators_.size()) {
+  if (const int32_t input = accumulators_.front().input; input >= 0) input_ = plan.inputs[input].name;
+}
+
+absl::Status QueryTally::CheckRoom() {
+  const absl::Status status = guard_.Check(charge_.bytes());
+  if (status.ok()) return status;
+  return absl::ResourceExhaustedError(absl::StrCat("no more queries can be held: ", status.message()));
 }
 
 void QueryTally::Append(const BatchView& batch) {
+  const int64_t first_row = std::exchange(rows_, rows_ + batch.rows);
+  window_.AdvanceTo(rows_ - window_rows_);
+  appended_.assign(accumulators_.size(), {});
   if (batch.rows > 0) {
     QueryRows rows(kind_, batch.tasks[task_]);
     const ColumnView* const sessions = batch.Input(input_);
     for (int64_t i = 0; i < batch.rows; ++i) {
       const QueryRow& row = rows.Read(i);
-      if (Classify(KindOfRows(kind_), row.stand_in) != RowState::kCounts) continue;
+      Row stand_in = row.stand_in;
+      if (rows.are_candidates()) stand_in.prediction = 0;  // A NaN score is left out later.
+      if (Classify(KindOfRows(kind_), stand_in) != RowState::kCounts) continue;
       if (!rows.are_candidates()) {
-        SkipTo(batch_rows_ + i);
-        AddQuery(row.items, row.stand_in.weight, piece_);
+        Score(row.items, stand_in.weight);
+        Count(first_row + i);
         continue;
       }
       // As for any kind, only an evaluation tells scores apart that float32 cannot.
       const double score = is_evaluation_ ? row.score : static_cast<float>(row.score);
-      candidates_.push_back({0, score, batch_rows_ + i, row.relevance, row.stand_in.weight});
+      candidates_.push_back({0, score, first_row + i, row.relevance, stand_in.weight});
       ReadKeys(*sessions, i, 1, &candidates_.back().session);
     }
-    batch_rows_ += batch.rows;
   }
-  if (!batch.continued && batch_rows_ > 0 && !(is_evaluation_ && joins_batches_)) EndBatch(batch.source);
+  if (!batch.continued && !candidates_.empty() && !(is_evaluation_ && joins_batches_)) EndBatch(batch.source);
+  AddTerms(appended_, lifetime_);
   Charge();
 }
 
-void QueryTally::AddQuery(std::span<const Relevant> items, double weight, Terms& terms) {
-  query_.Assign(items);
-  for (size_t i = 0; i < terms.size(); ++i) terms[i] = terms[i] + query_.Terms(accumulators_[i], weight);
+void QueryTally::Score(std::span<const Relevant> items, float weight) {
+  query_.Assign(items, weight);
+  query_.WriteTerms(accumulators_, terms_);
 }
 
-void QueryTally::AddSession(std::span<Candidate> session, Terms& terms) {
+bool QueryTally::Score(std::span<Candidate> session) {
+  const auto invalid = std::ranges::partition(session, [](const Candidate& one) { return !std::isnan(one.score); });
+  session = session.first(session.size() - invalid.size());
+  if (session.empty()) return false;
   std::ranges::sort(session, std::greater(), &Candidate::score);
   items_.clear();
   for (auto tie = session.begin(); tie != session.end();) {
@@ -80,30 +107,40 @@ void QueryTally::AddSession(std::span<Candidate> session, Terms& terms) {
       if (tie->relevance > 0) items_.push_back({.higher = higher, .tied = tied, .relevance = tie->relevance});
     }
   }
-  AddQuery(items_, std::ranges::max(session, {}, &Candidate::weight).weight, terms);
+  Score(items_, std::ranges::max(session, {}, &Candidate::weight).weight);
+  return true;
+}
+
+void QueryTally::Count(int64_t row) {
+  AddTerms(terms_, appended_);
+  if (!is_evaluation_) window_.Add(row, query_, terms_);
+}
+
+void QueryTally::EndSession(std::span<Candidate> session, int64_t last_row) {
+  if (Score(session)) Count(last_row);
+  if (!has_global_ids_) return;
+  uint64_t digest = 0;
+  for (const Candidate& one : session) digest += Scramble(RankKey(one.relevance));
+  if (!known_ids_.Changes(session.front().session, digest)) return;
+  breaks_.came_back = std::max(breaks_.came_back, last_row);
+  MarkBroken(appended_, 1);
 }
 
 void QueryTally::EndBatch(uint32_t source) {
-  Open* const open = joins_batches_ && !candidates_.empty() ? &open_[source] : nullptr;
+  Open* const open = joins_batches_ ? &open_[source] : nullptr;
+  const uint64_t last = candidates_.back().session;
   if (open != nullptr && !Extend(*open)) Continue(*open);
-  std::vector<std::span<Candidate>> sessions = SortIntoSessions(candidates_);
-  std::ranges::sort(sessions, {}, [](std::span<Candidate> session) { return session.back().row; });
-  for (const std::span<Candidate>& session : sessions) {
-    SkipTo(session.back().row);
-    if (open != nullptr && &session == &sessions.back()) {
-      *open = {.session = session.front().session,
-               .piece = windows_.front().EndBatch(),
-               .is_counted = session.size() > kMaxReplayRows};
+  for (const std::span<Candidate> session : SortIntoSessions(candidates_)) {
+    const int64_t last_row = session.back().row;
+    if (open != nullptr && session.front().session == last) {
+      *open = {.session = last, .last_row = last_row, .is_counted = session.size() > kMaxReplayRows};
       if (!open->is_counted) {
         open->candidates.assign(session.begin(), session.end());
-        break;
+        continue;
       }
     }
-    AddSession(session, piece_);
+    EndSession(session, last_row);
   }
-  SkipTo(batch_rows_ - 1);
-  EndPiece(batch_rows_ - ended_rows_);
-  batch_rows_ = ended_rows_ = 0;
   candidates_ = std::vector<Candidate>();
 }
 
@@ -111,59 +148,44 @@ bool QueryTally::Extend(Open& open) {
   const auto is_other = [&](const Candidate& one) { return one.session != open.session; };
   if (open.is_counted || open.candidates.size() + candidates_.size() > kMaxReplayRows) return false;
   if (std::ranges::any_of(candidates_, is_other)) return false;
-  SkipTo(candidates_.back().row);
-  open.piece = windows_.front().EndBatch();
+  open.last_row = candidates_.back().row;
   open.candidates.insert(open.candidates.end(), candidates_.begin(), candidates_.end());
   candidates_.clear();
   return true;
 }
 
 void QueryTally::Continue(Open& open) {
-  if (open.session == candidates_.front().session) {
+  if (open.session != candidates_.front().session) {
+    if (!open.candidates.empty()) EndSession(open.candidates, open.last_row);
+  } else if (open.is_counted) {
+    breaks_.ran_on = rows_ - 1;
+    MarkBroken(appended_, HUGE_VAL);
+  } else {
     candidates_.insert(candidates_.begin(), open.candidates.begin(), open.candidates.end());
-    if (!open.is_counted) return;
-    for (Sums& sums : piece_) sums.term[kBrokenSessions] = HUGE_VAL;
-  } else if (!open.candidates.empty()) {
-    Terms terms(accumulators_.size());
-    AddSession(open.candidates, terms);
-    for (size_t i = 0; i < terms.size(); ++i) {
-      windows_[i].Amend(open.piece, terms[i]);
-      lifetime_[i] = lifetime_[i] + terms[i];
-    }
   }
-}
-
-void QueryTally::SkipTo(int64_t row) {
-  while (!is_evaluation_ && ended_rows_ + piece_rows_ <= row) EndPiece(piece_rows_);
-}
-
-void QueryTally::EndPiece(int64_t rows) {
-  for (size_t i = 0; i < piece_.size(); ++i) {
-    if (!is_evaluation_) windows_[i].Push(rows, piece_[i], window_rows_);
-    lifetime_[i] = lifetime_[i] + std::exchange(piece_[i], {});
-  }
-  ended_rows_ += rows;
 }
 
 void QueryTally::Charge() {
   size_t bytes = candidates_.capacity() * sizeof(Candidate) * 3 / 2;  // With the room to sort them.
   for (const auto& [source, open] : open_) bytes += open.candidates.capacity() * sizeof(Candidate);
-  const int64_t pieces = windows_.front().EndBatch() - windows_.front().FirstBatch();
-  charge_.Force(static_cast<int64_t>(bytes + pieces * windows_.size() * (sizeof(Sums) + sizeof(int64_t))));
+  charge_.Force(static_cast<int64_t>(bytes) + window_.bytes() + known_ids_.bytes());
 }
 
-void QueryTally::Read(std::span<Accumulated> values) {
-  Terms in_window = piece_;
-  Terms before_window(accumulators_.size());
-  for (const std::span<Candidate> session : SortIntoSessions(candidates_)) AddSession(session, in_window);
-  for (auto& [source, open] : open_) {
-    if (open.candidates.empty()) continue;
-    AddSession(open.candidates, open.piece >= windows_.front().FirstBatch() ? in_window : before_window);
-  }
+void QueryTally::Read(int64_t window_rows, std::span<Accumulated> values) {
+  window_.AdvanceTo(rows_ - window_rows);
+  std::vector<Sums> window = window_.Sum();
+  std::vector<Sums> lifetime = lifetime_;
+  const auto add_for_now = [&](std::span<Candidate> session, int64_t last_row) {
+    if (!Score(session)) return;
+    AddTerms(terms_, lifetime);
+    if (last_row >= window_.first_row()) AddTerms(terms_, window);
+  };
+  for (const std::span<Candidate> session : SortIntoSessions(candidates_)) add_for_now(session, session.back().row);
+  for (auto& [source, open] : open_) add_for_now(open.candidates, open.last_row);
+  if (breaks_.came_back >= window_.first_row()) MarkBroken(window, 1);
+  if (breaks_.ran_on >= window_.first_row()) MarkBroken(window, HUGE_VAL);
   for (size_t i = 0; i < accumulators_.size(); ++i) {
-    const Sums lifetime = lifetime_[i] + before_window[i] + in_window[i];
-    values[first_ + i] = {.window = {is_evaluation_ ? lifetime : windows_[i].Sum() + in_window[i]},
-                          .lifetime = {lifetime}};
+    values[first_ + i] = {.window = {is_evaluation_ ? lifetime[i] : window[i]}, .lifetime = {lifetime[i]}};
   }
 }
 
@@ -184,16 +206,19 @@ void QueryTally::RestoreLifetime(const LifetimeState& state) {
   for (const OpenSession& saved : state.open_sessions) {
     if (saved.accumulator != first_) continue;
     Open& open = open_[saved.source] = {.session = saved.id, .is_counted = saved.too_long};
-    if (const auto known = before.find(saved.source); known != before.end()) open.piece = known->second.piece;
+    if (const auto known = before.find(saved.source); known != before.end()) open.last_row = known->second.last_row;
     for (const Row& row : saved.rows) {
-      if (!std::isnan(row.prediction)) open.candidates.push_back({saved.id, row.prediction, 0, row.label, row.weight});
+      open.candidates.push_back({saved.id, row.prediction, open.last_row, row.label, row.weight});
     }
   }
   Charge();
 }
 
 void QueryTally::Transfer(Archive& archive) {
-  for (BatchWindow& window : windows_) window.Transfer(archive);
+  archive.Value(rows_);
+  archive.Value(breaks_);
+  window_.Transfer(archive);
+  known_ids_.Transfer(archive);
   archive.Array(lifetime_.data(), lifetime_.size());
   std::vector<uint32_t> sources;
   for (const auto& [source, open] : open_) sources.push_back(source);
@@ -201,7 +226,7 @@ void QueryTally::Transfer(Archive& archive) {
   for (const uint32_t source : sources) {
     Open& open = open_[source];
     archive.Value(open.session);
-    archive.Value(open.piece);
+    archive.Value(open.last_row);
     archive.Value(open.is_counted);
     archive.Vector(open.candidates);
   }
@@ -209,9 +234,11 @@ void QueryTally::Transfer(Archive& archive) {
 }
 
 void QueryTally::Clear() {
-  windows_.assign(accumulators_.size(), {});
-  lifetime_ = piece_ = Terms(accumulators_.size());
-  batch_rows_ = ended_rows_ = 0;
+  rows_ = 0;
+  window_ = {accumulators_, window_rows_};
+  lifetime_.assign(accumulators_.size(), {});
+  breaks_ = {};
+  known_ids_ = {};
   candidates_.clear();
   open_.clear();
   Charge();

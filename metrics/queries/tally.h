@@ -6,31 +6,36 @@
 #include <string>
 #include <vector>
 
+#include "metrics/batch.h"
 #include "metrics/cpu/budget.h"
-#include "metrics/ledger.h"
+#include "metrics/lifetime_state.h"
+#include "metrics/queries/known_ids.h"
 #include "metrics/queries/query.h"
+#include "metrics/queries/recent_queries.h"
 
 namespace recmeter {
 
-// The sums of one task's queries. It keeps no query, but the sums of pieces of each batch, and the window is the latest
-// whole pieces that fit. A piece is one row, unless the window has more than kMostPieces.
+// The sums of one task's queries.
 //
 // Candidates wait until their session is whole: in an evaluation until it is read, and otherwise until their batch
-// ends, except that a sender's last session stays open for its next batch. A session is in the piece of its last row.
+// ends, except that a sender's last session stays open for its next batch. A session is in the window while its last
+// row is.
+//
+// So training cannot join the parts of a scattered session. With kGlobalIds it notices them: an id may come back with
+// the same relevances, as in each epoch, and any others break the sums.
 class QueryTally {
  public:
-  static constexpr int64_t kMostPieces = 1 << 16;
-
   QueryTally(const Plan& plan, uint32_t task, bool is_evaluation);
 
-  // Refuses further rows while the candidates that it holds overdraw the host's budget.
-  absl::Status CheckRoom() { return guard_.Check(charge_.bytes()); }
+  // Refuses further rows while what it holds overdraws the host's budget.
+  absl::Status CheckRoom();
 
   // The batch has passed CheckShape.
   void Append(const BatchView& batch);
 
-  // Sets the task's among the values of all the plan's accumulators.
-  void Read(std::span<Accumulated> values);
+  // Sets the task's among the values of all the plan's accumulators. The window ends up with the latest `window_rows`
+  // rows, which may be fewer than the plan's.
+  void Read(int64_t window_rows, std::span<Accumulated> values);
 
   // The state is of the whole plan, and has a place for each of its accumulators.
   void SaveLifetime(LifetimeState& state) const;
@@ -42,56 +47,65 @@ class QueryTally {
   void Clear();
 
  private:
+  static constexpr int64_t kNoRow = -1;
+
   struct Candidate {
     uint64_t session;
-    double score;
-    int64_t row;  // In its batch.
+    double score;  // With a NaN it is invalid, and serves only to recognise its session.
+    int64_t row;
     float relevance;
     float weight;
   };
 
   struct Open {
     uint64_t session = 0;
-    int64_t piece = -1;
+    int64_t last_row = kNoRow;
     bool is_counted = false;  // It was too long to keep.
     std::vector<Candidate> candidates;
   };
 
-  using Terms = std::vector<Sums>;  // For each of the task's accumulators.
+  // The latest rows at which the sums were broken, for each cause.
+  struct Breaks {
+    int64_t came_back = kNoRow;
+    int64_t ran_on = kNoRow;
+  };
 
-  void AddQuery(std::span<const Relevant> items, double weight, Terms& terms);
-  void AddSession(std::span<Candidate> session, Terms& terms);
+  // These two set `query_` and `terms_`. The second returns false instead if no candidate is valid.
+  void Score(std::span<const Relevant> items, float weight);
+  bool Score(std::span<Candidate> session);
+  // Counts that query for good.
+  void Count(int64_t row);
+  void EndSession(std::span<Candidate> session, int64_t last_row);
   void EndBatch(uint32_t source);
   // Moves the batch into the sender's open session, if that is all it has. So a long session is not copied each time.
   bool Extend(Open& open);
   // Joins the sender's open session to the batch's first, or else ends it.
   void Continue(Open& open);
-  // Ends the pieces that come before that row of the batch.
-  void SkipTo(int64_t row);
-  void EndPiece(int64_t rows);
   void Charge();
 
   const uint32_t task_;
   const TaskKind kind_;
   const bool is_evaluation_;
   const int64_t window_rows_;
-  const int64_t piece_rows_;
-  uint32_t first_ = 0;  // The task's accumulators adjoin in the plan.
-  std::vector<Accumulator> accumulators_;
+  const std::vector<Accumulator> accumulators_;
+  const uint32_t first_;  // They adjoin in the plan.
+  const bool joins_batches_;
+  const bool has_global_ids_;
   std::string input_;
-  bool joins_batches_ = false;
 
-  std::vector<BatchWindow> windows_;
-  Terms lifetime_;
-  Terms piece_;
-  int64_t batch_rows_ = 0;
-  int64_t ended_rows_ = 0;  // Those of the batch that are in pieces already.
+  int64_t rows_ = 0;
+  RecentQueries window_;
+  std::vector<Sums> lifetime_;
+  std::vector<Sums> appended_;  // What the current Append adds to that, summed apart to lose fewer digits.
+  Breaks breaks_;
   std::vector<Candidate> candidates_;
   std::map<uint32_t, Open> open_;  // By source.
+  KnownIds known_ids_;
 
   cpu::Charge charge_;
   cpu::OverdraftGuard guard_;
   Query query_;
+  std::vector<Sums> terms_;
   std::vector<Relevant> items_;
 };
 

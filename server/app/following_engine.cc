@@ -68,9 +68,9 @@ class FollowingEngine::FollowingWindow final : public Window {
   FollowingWindow(FollowingEngine& engine, Plan plan, std::unique_ptr<Window> on_cpu)
       : engine_(engine), plan_(std::move(plan)), share_(engine), window_(std::move(on_cpu)) {}
 
-  absl::Status Reserve(int64_t rows) override {
-    if (rows > 0) Place();
-    return window_->Reserve(rows);
+  absl::Status Reserve(std::span<const BatchView> parts) override {
+    if (RowsOf(parts) > 0) Place();
+    return window_->Reserve(parts);
   }
   absl::Status Append(const BatchView& batch) override {
     Place();

@@ -60,15 +60,15 @@ bool RunSchema::IsSlicedBy(const std::string& input) const {
 absl::Status RunSchema::Check(const Batch& batch) const {
   RECMETER_RETURN_IF_ERROR(batch.defect());
   if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckIds(batch.parts(), /*expected=*/false));
+  const bool is_piece = batch.step_updates() == 0;
   for (const BatchView& part : batch.parts()) {
     RECMETER_RETURN_IF_ERROR(CheckKeys(part));
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));
-    if (batch.step_updates() == 0) RECMETER_RETURN_IF_ERROR(CheckQueriesCanBeCut(plan_, part));
+    if (is_piece) RECMETER_RETURN_IF_ERROR(CheckQueriesCanBeCut(plan_, part));
   }
   RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
   // An evaluation notices by itself if an id comes back.
-  const bool is_cut = batch.rows() > plan_.ReplayRows() || batch.step_updates() == 0;
-  if (is_cut && !batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts()));
+  if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts(), is_piece));
   int64_t first_row = 0;
   for (const BatchView& part : batch.parts()) {
     if (part.rows == 0) continue;

@@ -65,8 +65,7 @@ absl::Status Evaluations::Take(Open& open, const Batch& batch) {
 
 absl::Status Evaluations::Feed(Evaluation& store, std::unique_ptr<kept::Collector>& collector, bool has_ids,
                                const std::vector<BatchView>& parts) {
-  int64_t rows = 0;
-  for (const BatchView& part : parts) rows += part.rows;
+  const int64_t rows = RowsOf(parts);
   RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.Reserve(rows); }));
   for (const BatchView& part : parts) {
     RECMETER_RETURN_IF_ERROR(runtime_.Allocate([&] { return store.ReserveForOrder(part); }));

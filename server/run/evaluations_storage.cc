@@ -156,7 +156,7 @@ absl::Status Evaluations::Wake(Open& open) {
     if (entry.evaluation != open.id) return absl::OkStatus();
     RECMETER_RETURN_IF_ERROR(CheckStoredParts(plan, parts));
     RECMETER_RETURN_IF_ERROR(CheckIds(parts, open.has_ids));
-    for (const BatchView& part : parts) rows += part.rows;
+    rows += RowsOf(parts);
     return Feed(*store, collector, open.has_ids, parts);
   };
   absl::Status status = journal_.ReadEvaluationEntries(open.first_segment, read);

@@ -65,17 +65,15 @@ void LiveWindow::ForgetRevisions(int64_t rows) {
 }
 
 absl::Status LiveWindow::Append(const std::vector<BatchView>& parts) {
-  int64_t rows = 0;
-  for (const BatchView& part : parts) rows += part.rows;
-  RECMETER_RETURN_IF_ERROR(Allocate([&] { return window_->Reserve(rows); }));
+  RECMETER_RETURN_IF_ERROR(Allocate([&] { return window_->Reserve(parts); }));
   const Time start = Clock::now();
   if (!needs_flush_) first_unflushed_ = start;
   bool begun = false;
-  const bool is_whole = parts.size() == 1 && rows > 0;  // As most are, which then need no copy.
+  const bool is_whole = parts.size() == 1 && parts.front().rows > 0;  // As most are, which then need no copy.
   const std::vector<BatchView> with_rows = is_whole ? std::vector<BatchView>() : PartsWithRows(parts);
   for (const BatchView& part : is_whole ? parts : with_rows) {
-    const auto append = [&] { return window_->Append(part); };
-    RECMETER_RETURN_IF_ERROR(begun ? Require(append()) : Allocate(append));
+    const absl::Status status = window_->Append(part);
+    RECMETER_RETURN_IF_ERROR(begun ? Require(status) : runtime_.NoteFault(status));
     begun = needs_flush_ = true;
   }
   append_time_ += Clock::now() - start;

@@ -85,7 +85,7 @@ class LimitedWindow final : public Window {
     });
   }
 
-  absl::Status Reserve(int64_t rows) override { return window_->Reserve(rows); }
+  absl::Status Reserve(std::span<const BatchView> parts) override { return window_->Reserve(parts); }
   absl::Status Append(const BatchView& batch) override { return window_->Append(batch); }
   void Mark(uint64_t mark) override { window_->Mark(mark); }
   Portions TakePortions() override { return window_->TakePortions(); }

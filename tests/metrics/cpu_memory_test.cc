@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <functional>
 
 #include "metrics/cpu/budget.h"
@@ -47,14 +48,16 @@ TEST(CpuMemoryTest, ScratchForAComparisonAndHistogramsCountToo) {
   const Rows rows = RandomRows(plan, {.rows = 100'000});
   const auto engine = CreateCpuEngine();
   const auto window = engine->OpenWindow(plan).value();
-  ASSERT_EQ(window->Reserve(rows.Count()), absl::OkStatus());
-  std::optional<cpu::BudgetLimit> limit(std::in_place, cpu::PromisedBytes() + 1000, "");
-  EXPECT_THAT(window->Append(rows.View()), IsShortOfMemory("histograms cannot grow"));
-  EXPECT_LE(cpu::PromisedBytes(), cpu::BudgetBytes());
+  const std::array parts = {rows.View(0, 1), rows.View(1, rows.Count())};
+  ASSERT_EQ(window->Reserve(parts), absl::OkStatus());
+  std::optional<cpu::BudgetLimit> limit(std::in_place, cpu::PromisedBytes() + 20'000, "");
+  EXPECT_EQ(window->Reserve(std::span(parts).first(1)), absl::OkStatus());
+  EXPECT_THAT(window->Reserve(parts), IsShortOfMemory("histograms cannot grow"));
   limit.reset();
   ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
   limit.emplace(cpu::PromisedBytes() + 1000, "");
   // The same scores take nothing more.
+  ASSERT_EQ(window->Reserve(parts), absl::OkStatus());
   ASSERT_EQ(window->Append(rows.View()), absl::OkStatus());
   EXPECT_THAT(window->WaitAnswer({.other_task = 1}).status(), IsShortOfMemory("bytes of memory are needed"));
   EXPECT_EQ(Mismatches(plan, rows.Repeated(2), window->Wait(Depth::kFull).value()), "");
@@ -98,6 +101,19 @@ TEST(CpuMemoryTest, HistogramsKeptApartAreThoseOfAWindow) {
     EXPECT_EQ(totals[task].lifetime_pairs.pairs.ordered, wanted.tasks[task].lifetime_pairs.pairs.ordered);
     EXPECT_EQ(totals[task].lifetime_pairs.uncertain, wanted.tasks[task].lifetime_pairs.uncertain);
   }
+}
+
+TEST(CpuMemoryTest, HistogramsKeptApartRefuseABatchBeforeItPassesTheBudget) {
+  const Plan plan{{{}, {.auc = false}}, 100};
+  const Rows rows = RandomRows(plan, {.rows = 2500});
+  const std::array parts = {rows.View(0, 1), rows.View(1, rows.Count())};
+  cpu::HistogramSet histograms(plan, 2);
+  ASSERT_EQ(histograms.Allocate(), absl::OkStatus());
+  std::optional<cpu::BudgetLimit> limit(std::in_place, cpu::PromisedBytes() + 20'000, "");
+  EXPECT_EQ(histograms.CheckRoom(std::span(parts).first(1)), absl::OkStatus());
+  EXPECT_THAT(histograms.CheckRoom(parts), IsShortOfMemory("histograms cannot grow"));
+  histograms.Add(rows.View());
+  EXPECT_EQ(histograms.CheckRoom(parts), absl::OkStatus());
 }
 
 class CountedSharing final : public Sharing {

@@ -1,10 +1,12 @@
 // What tests/python/test_retrieval.py cannot reach through the package.
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -12,6 +14,7 @@
 #include "metrics/queries/kinds.h"
 #include "metrics/queries/layer.h"
 #include "metrics/queries/rows.h"
+#include "metrics/queries/tally.h"
 #include "metrics/selection.h"
 #include "metrics/sharing.h"
 
@@ -34,10 +37,11 @@ class QueryLayerTest : public testing::Test {
                           .inputs = {{"session_id", view(Dtype::kInt64, sessions)}}});
   }
 
-  double Read(Window& window, std::string_view name) const {
+  template <typename T = double>
+  T Read(Window& window, std::string_view name) const {
     const auto value =
         std::ranges::find_if(selection_.tasks[0], [&](const Selected& one) { return one.Matches(name); });
-    return std::get<double>(value->Evaluate(selection_.plan, window.Wait(Depth::kFull).value(), 0));
+    return std::get<T>(value->Evaluate(selection_.plan, window.Wait(Depth::kFull).value(), 0));
   }
 
   Selection selection_ =
@@ -68,6 +72,51 @@ TEST_F(QueryLayerTest, RestoredWindowGoesOnWithItsOpenSession) {
   ASSERT_TRUE(Send(*restored, {2}, {0}, {3}).ok());
   EXPECT_EQ(Read(*restored, "window.mrr"), (1 + 0.5) / 2);
   EXPECT_EQ(Read(*restored, "lifetime.mrr"), (0.5 + 1 + 0.5) / 3);
+  ASSERT_TRUE(Send(*restored, {3, 3}, {0, 1}, {1, 4}).ok());
+  EXPECT_THAT(Read<Undefined>(*restored, "window.mrr").reason, testing::HasSubstr("came back"));
+}
+
+TEST_F(QueryLayerTest, PartsOfQueriesAreNoticedHoweverFarApart) {
+  const std::unique_ptr<Window> window = Open();
+  std::vector<int64_t> ids(2 * KnownIds::kMost);
+  std::iota(ids.begin(), ids.end(), 0);
+  const std::vector<double> ones(ids.size(), 1);
+  ASSERT_TRUE(Send(*window, ones, ones, ids).ok());
+  EXPECT_EQ(Read(*window, "lifetime.mrr"), 1);
+  ids.resize(100);
+  const std::vector<double> zeros(ids.size());
+  ASSERT_TRUE(Send(*window, zeros, zeros, ids).ok());
+  EXPECT_THAT(Read<Undefined>(*window, "lifetime.mrr").reason, testing::HasSubstr("came back"));
+}
+
+TEST_F(QueryLayerTest, WindowThatIsFittedToTheMachineHasAsManyQueriesAsRows) {
+  constexpr int64_t kRows = 50'000;
+  engine_ = CreateCpuEngine({.machine_bytes = 256 << 10});
+  selection_.plan.window_rows = kDefaultWindowRows;
+  const std::unique_ptr<Window> window = Open();
+  ASSERT_TRUE(Send(*window, std::vector<double>(kValuesPerRelevant * kRows, 1), std::vector<double>(kRows, 1),
+                   std::vector<int64_t>(kRows))
+                  .ok());
+  const int64_t rows = window->Wait(Depth::kFull)->window_rows;
+  EXPECT_LT(rows, kRows);
+  EXPECT_EQ(Read<int64_t>(*window, "window.queries"), rows);
+}
+
+TEST_F(QueryLayerTest, WindowIsChargedForTheQueriesThatItHolds) {
+  constexpr int64_t kRows = 20'000;
+  selection_.plan.window_rows = kRows;
+  QueryTally tally(selection_.plan, 0, /*is_evaluation=*/false);
+  const std::vector<double> ones(kValuesPerRelevant * kRows, 1);
+  const ColumnView queries = {Dtype::kFloat64, std::as_bytes(std::span(ones))};
+  const BatchView batch = {.rows = kRows, .tasks = {{queries, {Dtype::kFloat64, queries.bytes.first(8 * kRows)}}}};
+  const int64_t before = cpu::PromisedBytes();
+  for (int round = 0; round < 3; ++round) {
+    tally.Append(batch);
+    EXPECT_GE(cpu::PromisedBytes() - before, 20 * kRows);
+    EXPECT_LT(cpu::PromisedBytes() - before, 25 * kRows);
+  }
+  const cpu::BudgetLimit limit(before + kRows, "");
+  EXPECT_THAT(tally.CheckRoom().message(), testing::HasSubstr("no more queries can be held"));
 }
 
 TEST_F(QueryLayerTest, PlacesThatCannotBeAreRefusedOrMadePossible) {

@@ -61,7 +61,7 @@ class FakeWindow final : public Window {
     origin_.Enter("~Window").IgnoreError();
   }
 
-  absl::Status Reserve(int64_t rows) override { return real_->Reserve(rows); }
+  absl::Status Reserve(std::span<const BatchView> parts) override { return real_->Reserve(parts); }
 
   absl::Status Append(const BatchView& batch) override {
     RECMETER_RETURN_IF_ERROR(origin_.Enter("Append"));

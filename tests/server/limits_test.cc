@@ -1,7 +1,9 @@
 // What the core does at each of its bounds.
 
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu_engine.h"
 #include "server/base/names.h"
+#include "tests/engine/random_rows.h"
 #include "tests/server/core_fixture.h"
 
 namespace recmeter::server {
@@ -114,6 +116,17 @@ TEST_F(CoreTest, HostMemoryLimitCoversWindowsAndEvaluations) {
   EXPECT_THAT(writer.Fate({.sequence = 2, .evaluation = {{"large"}}, .view = rows->View(), .storage = rows}),
               PassesLimit("host_memory_bytes"));
   EXPECT_EQ(writer.Fate(FourRows(3, {{"small"}})), absl::OkStatus());
+}
+
+TEST_F(CoreTest, LaterPartsOfABatchCannotTakeTheHistogramsPastTheBudget) {
+  const auto run = Open();
+  FakeWriter writer = Writer();
+  const auto rows = std::make_shared<test::Rows>(test::RandomRows(Read(*run).schema->plan(), {.rows = 2500}));
+  const cpu::BudgetLimit limit(cpu::PromisedBytes() + 100'000, "");
+  writer.Send(Continued(1));
+  ASSERT_FALSE(writer.Settle({.sequence = 1, .view = rows->View(), .storage = rows}));
+  EXPECT_THAT(writer.EndStatus(), Fails(StatusCode::kResourceExhausted, "histograms cannot grow"));
+  EXPECT_EQ(ReadAfterQueue(*run).rows, 0);
 }
 
 TEST_F(CoreTest, DefaultWindowThatIsTooLargeForTheHostSlidesEarlierAndSaysSo) {

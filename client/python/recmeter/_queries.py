@@ -30,7 +30,7 @@ class Placed(NamedTuple):
     items: Any
     """[relevant, 3], query after query: how many candidates score higher, how many the same, and the relevance."""
     counts: Any
-    """How many of those each query has. One with a NaN score has a single one, of NaNs."""
+    """How many of those each query has. An invalid one has a single one: NaNs, or its negative relevance."""
     weights: Any
 
 
@@ -117,7 +117,8 @@ def _move(array: Any, device: Any) -> Any:
 
 def _to_floats(xp: Any, array: Any) -> Any:
     """Keeps its order."""
-    return xp.asarray(array, dtype=xp.float32 if array.itemsize < 4 or array.dtype == xp.float32 else xp.float64)
+    dtype = xp.float32 if array.itemsize < 4 or array.dtype == xp.float32 else xp.float64
+    return np.asarray(array, dtype) if xp is np else array.to(dtype)  # torch.asarray moves it to the default device.
 
 
 def _to_host(array: Any) -> Any:
@@ -126,7 +127,7 @@ def _to_host(array: Any) -> Any:
 
 def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights: Any = None) -> Placed:
     scores, present = _to_floats(xp, scores), xp.ones_like(relevance, dtype=bool)
-    if relevance.dtype != present.dtype:
+    if is_graded := relevance.dtype != present.dtype:
         relevance = _to_floats(xp, relevance)
         masks += [relevance == relevance, relevance != _IGNORE_INDEX]
     for mask in masks if weights is None else (*masks, weights != 0):
@@ -138,10 +139,11 @@ def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights
         weights = xp.where((weights < 0).any(1), -1, xp.amax(weights, 1))
     if not present.all():
         scores = xp.where(present, scores, -math.inf)
-    relevant = present & (relevance if relevance.dtype == present.dtype else relevance > 0)
+    relevant = present & (relevance > 0 if is_graded else relevance)
     has_nan = xp.isnan(xp.amax(scores, 1))
-    relevant[has_nan] = False
-    relevant[has_nan, 0] = True
+    has_negative = (present & (relevance < 0)).any(1) if is_graded else xp.zeros_like(has_nan)
+    relevant[has_nan | has_negative] = False
+    relevant[has_nan | has_negative, 0] = True
     (found,) = xp.where(relevant.reshape(-1))
     query, column = found // scores.shape[1], found % scores.shape[1]
     counts = np.bincount(_to_host(query), minlength=len(scores))
@@ -154,6 +156,9 @@ def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights
         at_least = xp.minimum(at_least, present.sum(1)[query])
     items = np.stack([*map(_to_host, (higher, at_least - higher, relevance[query, column]))], 1).astype(np.float64)
     items[_to_host(has_nan[query])] = math.nan
+    if has_negative.any():
+        lowest = xp.amin(xp.where(present, relevance, 0)[has_negative], 1)
+        items[_to_host(has_negative[query])] = [(0, 1, each) for each in lowest.tolist()]
     return Placed(items, counts, _to_host(weights))
 
 

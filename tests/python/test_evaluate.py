@@ -85,18 +85,23 @@ def test_the_table_gives_reasons_and_keeps_names_as_text():
         ((Y, P), {}, "look swapped"),
         ((np.column_stack([P, P]), Y), {}, r"give the column \[:, 1\]"),
         ((P, Y[:3]), {}, "labels has 3 rows"),
-        ((P, Y), {"metrics": ["acu"]}, "acu"),
+        ((P, Y), {"metrics": ["acu"]}, "^task .*acu"),
         ((P, Y), {"window": 2}, "takes no window"),
         ((P, Y), {"sample_weight": Y}, "evaluate takes no sample_weight: .* weights"),
         ((P * 9, Y), {"on_invalid": "reject"}, "prediction"),
         ((P, Y), {"metrics": ["auc", "grouped_auc"]}, "grouped_auc needs grouping_keys"),
     ],
 )
-def test_a_mistake_raises_its_cause(arguments, options, cause):
+def test_a_mistake_raises_its_cause(arguments, options, cause, logged):
     recmeter.evaluate(P, Y)
     with pytest.raises((ValueError, TypeError, recmeter.RecmeterError), match=cause):
         recmeter.evaluate(*arguments, **options)
-    assert recmeter.evaluate(P, Y)["auc"] == 0.75
+    assert (recmeter.evaluate(P, Y)["auc"], logged("")) == (0.75, 0)
+
+
+def test_rows_that_are_ignored_are_logged(logged):
+    assert recmeter.evaluate([*P, math.nan], [*Y, 1], on_invalid="ignore")["auc"] == 0.75
+    assert logged("1 predictions that are NaN") == 1
 
 
 def auc_of(labels):

@@ -122,9 +122,9 @@ def test_frozen_daemon_ends_the_wait_for_an_evaluation(start_daemon, open_run):
     run = open_run(server=daemon.address)
     with run.evaluation("valid") as evaluation:
         evaluation.update(P, Y)
+        start = time.monotonic()  # Before the daemon's last sign of life.
         run.compute(PATIENCE)
         freeze(daemon.process.pid)
-        start = time.monotonic()
     assert 15 <= time.monotonic() - start < 40  # The connection's own checks would take over a minute.
     with pytest.raises(recmeter.RecmeterError, match="did not answer"):
         _ = evaluation.result

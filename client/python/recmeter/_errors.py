@@ -1,7 +1,9 @@
 """How trouble reaches the user: as an exception, or as a warning that cannot interrupt training."""
 
+import contextlib
 import importlib
 import logging
+from collections.abc import Callable, Iterator
 
 from recmeter._text import printable
 
@@ -40,9 +42,20 @@ class Reporter:
         """The last trouble, logged or not."""
         self._run = run
         self._reported: set[str] = set()
+        self._log: Callable[[str], None] = warn
 
     def warn_once(self, kind: str, message: str) -> None:
         self.latest = message
         if kind not in self._reported:
             self._reported.add(kind)
-            warn(f"run {self._run!r}: {message}")
+            self._log(f"run {self._run!r}: {message}")
+
+    @contextlib.contextmanager
+    def unless_raising(self) -> Iterator[None]:
+        """Logs at the end of the block. An exception tells the trouble by itself, and nothing more is logged."""
+        messages: list[str] = []
+        self._log = messages.append
+        yield
+        self._log = warn
+        for message in messages:
+            warn(message)

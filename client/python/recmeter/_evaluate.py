@@ -8,7 +8,9 @@ from typing import Any
 
 from recmeter._config import PRIVATE, Kind, Label, Task, resolve_tasks
 from recmeter._errors import RecmeterError
+from recmeter._evaluation import Evaluation
 from recmeter._inputs import Array, Columns
+from recmeter._results import Snapshot
 from recmeter._run import RUN_OPTIONS, Run
 from recmeter._selections import needs_keys, with_global_sessions
 from recmeter._values import Values
@@ -60,11 +62,10 @@ def evaluate(
     key = repr((resolved, sorted(options.items())))
     run = _take(key) or Run("evaluate", resolved, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
     try:
-        with run.evaluation("evaluate") as evaluation:
-            evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
-        result = evaluation.result
-        if result.incomplete:
-            raise RecmeterError(f"not all the rows could be evaluated: {run._reporter.latest}")
+        with run._reporter.unless_raising():
+            with run.evaluation("evaluate") as evaluation:
+                evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
+            result = _whole_result(run, evaluation)
     except BaseException:
         run.close(0)  # Its daemon may hold some of the rows.
         raise
@@ -73,6 +74,19 @@ def evaluate(
     else:
         _keep(key, run)
     return Values(result)
+
+
+def _whole_result(run: Run, evaluation: Evaluation) -> Snapshot:
+    try:
+        result = evaluation.result
+    except RecmeterError as error:
+        _, refused, cause = str(error).partition("refused the run: ")
+        if not refused or error.code != "FAILED_PRECONDITION":
+            raise
+        raise ValueError(cause) from None  # The caller knows of no run, only of the options.
+    if result.incomplete:
+        raise RecmeterError(f"not all the rows could be evaluated: {run._reporter.latest}")
+    return result
 
 
 def _take(key: str) -> Run | None:

@@ -1,6 +1,6 @@
 """Trains a two-task recommender on generated data, reports to recmeter, and stops early once validation stalls.
 
-python examples/train_recommender.py                    # starts a private recmeterd from the PATH
+python examples/train_recommender.py                    # starts a private recmeterd
 torchrun --standalone --nproc-per-node 3 examples/train_recommender.py
 python examples/train_recommender.py --device cuda --cuda-graph
 RECMETER_SERVER=127.0.0.1:50551 python examples/train_recommender.py --checkpoint job.pt   # resumes if it exists

@@ -1,5 +1,6 @@
 """The Lightning example's logged values equal scikit-learn's, and its run resumes with its checkpoint."""
 
+import math
 import runpy
 import subprocess
 import sys
@@ -56,10 +57,17 @@ class Fixed(pl.LightningModule):
     def training_step(self, batch):
         return {"loss": self.unused * 0, "predictions": batch[0], "labels": batch[1]}
 
-    test_step = training_step
+    validation_step = test_step = training_step
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters())
+
+
+def make_trainer(epochs, callbacks, **options):
+    options = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False) | options
+    return pl.Trainer(
+        accelerator="cpu", devices=1, max_epochs=epochs, callbacks=callbacks, plugins=LightningEnvironment(), **options
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -68,23 +76,39 @@ def test_a_run_follows_the_model_through_fits_saves_and_tests(tmp_path, start_da
     server = start_daemon("--data-dir", tmp_path / "data").address
     batches, callback = torch.utils.data.DataLoader([(P, Y)] * 3, batch_size=None), RecmeterCallback(server=server)
 
-    def make_trainer(epochs):
-        quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
-        return pl.Trainer(
-            accelerator="cpu", devices=1, max_epochs=epochs, callbacks=callback, plugins=LightningEnvironment(), **quiet
-        )
-
     with recmeter.Client(server) as client:
-        (trainer := make_trainer(1)).fit(model := Fixed(), batches)
+        (trainer := make_trainer(1, callback)).fit(model := Fixed(), batches)
         trainer.save_checkpoint(checkpoint := tmp_path / "first.ckpt")
         trainer.fit_loop.max_epochs = 3
         trainer.fit(model, batches)
         assert client.snapshot("Fixed").rows == 3 * 12
 
-        assert make_trainer(1).test(model, batches, ckpt_path=checkpoint)[0]["test/default/auc"] == 0.75
+        assert make_trainer(1, callback).test(model, batches, ckpt_path=checkpoint)[0]["test/default/auc"] == 0.75
         assert (client.evaluation("Fixed", "test").step, client.snapshot("Fixed").rows) == (3, 3 * 12)
-        make_trainer(1).fit(Fixed(), batches)  # Another model, which the tested checkpoint has nothing to do with.
+        make_trainer(1, callback).fit(Fixed(), batches)  # Another model, which is not the tested checkpoint's.
         assert client.snapshot("Fixed").rows == 12
-        make_trainer(2).fit(model, batches, ckpt_path=checkpoint)
+        make_trainer(2, callback).fit(model, batches, ckpt_path=checkpoint)
         assert client.snapshot("Fixed").rows == 2 * 12
     assert logged("") == 0
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("check_at_epoch_end", [False, True])
+def test_an_incomplete_evaluation_neither_chooses_a_checkpoint_nor_stops_training(tmp_path, check_at_epoch_end):
+    key, seen = "valid/default/auc", []
+
+    class Flawed(Fixed):
+        def validation_step(self, batch, index):
+            is_flawed = self.current_epoch in (0, 2, 3)  # Its ids come again, with other labels.
+            labels = 1 - Y if is_flawed and index else Y
+            return {"predictions": P, "labels": labels, "example_ids": range(4)}
+
+        def on_train_epoch_end(self):
+            seen.append(self.trainer.callback_metrics[key].item())
+
+    best = pl.callbacks.ModelCheckpoint(tmp_path, "{epoch}", monitor=key, mode="max", save_top_k=2)
+    stopper = pl.callbacks.EarlyStopping(key, mode="max", patience=2, check_on_train_epoch_end=check_at_epoch_end)
+    batches = torch.utils.data.DataLoader([(P, Y)] * 2, batch_size=None)
+    make_trainer(9, [stopper, RecmeterCallback(), best], enable_checkpointing=True).fit(Flawed(), batches, batches)
+    assert seen == pytest.approx([math.nan, 0.75, math.nan, math.nan, 0.75, 0.75], nan_ok=True)
+    assert sorted(path.stem for path in tmp_path.iterdir()) == ["epoch=1", "epoch=4"]

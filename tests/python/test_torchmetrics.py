@@ -122,6 +122,20 @@ def test_ranks_with_many_rows_few_and_none(tmp_path, monkeypatch):
     torch.multiprocessing.start_processes(rank_main, (tmp_path / "store",), nprocs=3, start_method="fork")
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ["nccl", None])
+def test_nccl_gathers_rows_wherever_they_are(tmp_path, monkeypatch, backend):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    dist.init_process_group(backend, f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        for own, given in [("cpu", "cpu"), ("cpu", "cuda"), ("cuda", "cuda")]:
+            metric = AUROC().to(own)
+            metric.update(torch.tensor(P, device=given), torch.tensor(Y, device=given))
+            assert ((value := metric.compute()).item(), value.device.type) == (0.75, own)
+    finally:
+        dist.destroy_process_group()
+
+
 def test_a_module_that_holds_a_run_is_copied_and_pickled(daemon, run_name):
     module = torch.nn.Linear(1, 1)
     with recmeter.Run(run_name, server=daemon.address, credentials=recmeter.Credentials(token="secret")) as module.run:

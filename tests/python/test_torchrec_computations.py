@@ -7,6 +7,7 @@ import sys
 
 import pytest
 import torch
+import torch.distributed as dist
 from recmeter.torchrec.ne import NEMetricComputation
 from torchrec_support import drop_in
 from trainer_support import P, Y, children
@@ -76,6 +77,42 @@ def test_two_objects_of_one_class_resume_from_their_checkpoints(start_daemon, tm
     for metric in second:
         metric.update(**ROWS)
     assert [values(metric)["window_auc"] for metric in second] == [[0.75], [0.5]]
+
+
+def resuming_rank(rank, server, folder):
+    def make():
+        return drop_in.AUCMetricComputation(rank, 4, 1, 100, compute_on_all_ranks=True, server=server)
+
+    def join(start):
+        dist.init_process_group("gloo", f"file://{folder}/{start}", rank=rank, world_size=2)
+
+    def leave(metric):
+        dist.barrier()
+        metric.shutdown()
+        dist.destroy_process_group()
+
+    join("first")
+    (metric := make()).update(**ROWS)
+    metric.sync()
+    dist.broadcast_object_list(of_rank_0 := [metric.state_dict(), pickle.dumps(metric)])
+    metric.compute()
+    leave(metric)
+    for order in ("loaded before", "loaded after", "unpickled before"):
+        metric = pickle.loads(of_rank_0[1]) if order == "unpickled before" else make()
+        if order == "loaded before":
+            metric.load_state_dict(of_rank_0[0])
+        join(order.replace(" ", "-"))
+        if order == "loaded after":
+            metric.load_state_dict(of_rank_0[0])
+        metric.update(**FLIPPED)
+        assert (order, values(metric)["window_auc"], metric.runs[0].compute().rows) == (order, [0.5], 16)
+        leave(metric)
+
+
+def test_an_object_that_is_older_than_its_process_group_resumes(start_daemon, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    server = start_daemon("--data-dir", tmp_path / "data").address
+    torch.multiprocessing.start_processes(resuming_rank, (server, tmp_path), nprocs=2, start_method="fork")
 
 
 def test_mistakes_are_named(daemon):

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from recmeter._config import Task, named_server
@@ -25,6 +25,7 @@ else:
 __all__ = ["RecmeterCallback"]
 
 _ROWS = ("predictions", "labels", "weights", "grouping_keys", "inputs")
+_CHECKING_HOOKS = ("on_train_epoch_end", "on_validation_end")  # Of EarlyStopping.
 
 
 class RecmeterCallback(_Callback):
@@ -33,7 +34,8 @@ class RecmeterCallback(_Callback):
     Their keys are the arguments of `Run.update`: "predictions" and "labels", and perhaps "weights", "grouping_keys" and
     "inputs". An evaluation's may have "example_ids". The live values go to the trainer's loggers under "train/". Those
     of evaluations are logged as "valid/TASK/METRIC" and "test/TASK/METRIC", where checkpoints and early stopping can
-    monitor them. The run's token is saved with each checkpoint.
+    monitor them. If an evaluation lacks rows they are NaN, and early stopping passes it over. The run's token is saved
+    with each checkpoint.
 
     Args:
         name: The run's. Defaults to that of the LightningModule's class.
@@ -45,6 +47,9 @@ class RecmeterCallback(_Callback):
         """Open while the trainer fits, validates or tests."""
         self._arguments = (name, tasks, options)
         self._evaluations: dict[str, Evaluation] = {}
+        self._keys: dict[str, list[str]] = {}
+        """By evaluation: what has been logged of it."""
+        self._paused_stoppers: list[object] = []
         self._token: dict[str, Any] = {}
         """Where the model's training has got to, while this trains no run: from a checkpoint, or the last fit."""
         self._is_training = False
@@ -120,10 +125,15 @@ class RecmeterCallback(_Callback):
 
     def on_validation_epoch_end(self, trainer: "Trainer", pl_module: "LightningModule") -> None:
         evaluations, self._evaluations = self._evaluations, {}
+        self._resume_stoppers()
         for name, evaluation in evaluations.items():
             evaluation.finish()
             # One rank's wait can fail while another's succeeds, and they must agree on when to stop.
             values = trainer.strategy.broadcast(_values_of(name, evaluation))
+            if not values:  # Lightning would keep the last values, and its monitors raise if there are none.
+                values = dict.fromkeys(self._keys.get(name) or self._awaited_keys(trainer, name), math.nan)
+                self._pause_stoppers(trainer, values)
+            self._keys[name] = list(values)
             pl_module.log_dict(values, sync_dist=True, reduce_fx="max")  # Which changes nothing, but spares a warning.
 
     on_test_batch_end = on_validation_batch_end
@@ -147,12 +157,37 @@ class RecmeterCallback(_Callback):
         step = None if self._is_training else max(self._token.get("step", trainer.global_step), 0)
         self._evaluations = {each: self._open.evaluation(each, step=step) for each in names}
 
+    def _awaited_keys(self, trainer: "Trainer", name: str) -> list[str]:
+        """Those of an evaluation that are monitored, and that nobody has logged."""
+        starts = tuple(f"{name}/{task.name if isinstance(task, Task) else task}/" for task in self._arguments[1])
+        watchers = (*trainer.early_stopping_callbacks, *trainer.checkpoint_callbacks, *trainer.lr_scheduler_configs)
+        monitored = {getattr(watcher, "monitor", None) or "" for watcher in watchers}
+        return sorted(key for key in monitored - trainer.callback_metrics.keys() if key.startswith(starts))
+
+    def _pause_stoppers(self, trainer: "Trainer", keys: Container[str]) -> None:
+        """EarlyStopping would take a NaN for a model that has diverged, and has no option to skip a check."""
+        for stopper in trainer.early_stopping_callbacks:
+            if stopper.monitor in keys:
+                vars(stopper).update(dict.fromkeys(_CHECKING_HOOKS, _skip))
+                self._paused_stoppers.append(stopper)
+
+    def _resume_stoppers(self) -> None:
+        while self._paused_stoppers:
+            stopper = self._paused_stoppers.pop()
+            for hook in _CHECKING_HOOKS:
+                delattr(stopper, hook)
+
     def _close(self, exception: BaseException | None) -> None:
+        self._resume_stoppers()
         if self._is_training and named_server(self._arguments[2].get("server")):  # A private daemon ends with its run.
             self._token = self._open.state_dict()
         run, self.run, self._evaluations, self._is_training = self.run, None, {}, False
         if run is not None:
             run.__exit__(None if exception is None else type(exception), exception, None)
+
+
+def _skip(*_: object) -> None:
+    pass
 
 
 def _values_of(name: str, evaluation: Evaluation) -> dict[str, float]:
@@ -163,7 +198,7 @@ def _values_of(name: str, evaluation: Evaluation) -> dict[str, float]:
         warn(str(error))
         return {}
     if result.incomplete:
-        warn(f"evaluation {name!r} lacks rows, so its values are not logged")
+        warn(f"evaluation {name!r} lacks rows, so its values are logged as NaN")
     tasks = result.tasks if result.rows and not result.incomplete else {}
     return {f"{name}/{task}/{key}": float(value) for task in tasks for key, value in tasks[task].window.items()}
 

@@ -128,8 +128,10 @@ class Selection(torchmetrics.Metric):
         if dist.is_available() and dist.is_initialized():
             group = process_group or self.process_group
             own = {name: rows for name in self._columns if (rows := _joined(getattr(self, name))) is not None}
-            needs_gpu = self.device.type == "cpu" and dist.get_backend(group) == "nccl"
-            empty = torch.empty(0, device="cuda" if needs_gpu else self.device)
+            device = self.device
+            if device.type == "cpu" and dist.get_backend_config(group) == "cuda:nccl":  # Also the default backend.
+                device = next((rows.device for rows in own.values() if rows.is_cuda), torch.device("cuda"))
+            empty = torch.empty(0, device=device)
             forms: list[Any] = [None] * dist.get_world_size(group)
             # Objects go through the current GPU, which may be another rank's.
             with torch.cuda.device(empty.device if empty.is_cuda else -1):

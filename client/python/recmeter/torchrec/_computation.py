@@ -20,6 +20,7 @@ from recmeter.torchrec._plan import IMPLEMENTED
 from recmeter.torchrec._ranks import has_group
 from recmeter.torchrec._rec_metrics import RecMetrics
 from recmeter.torchrec._reports import MetricComputationReport, to_report
+from recmeter.torchrec._tokens import ResumeTokens
 
 _MOST_WINDOW_ROWS = 10**9  # The daemon's. Programs give more, such as sys.maxsize, to mean all the rows.
 _UNBOUNDED_WINDOW_ROWS = 10**8  # Over all tasks. The daemon wants 5 GB to be free, and takes it as rows come.
@@ -163,17 +164,21 @@ class RecMetricComputation(torch.nn.Module):
         rank = dist.get_rank(group) if world_size > 1 else 0
         module = generate_metric_module(RecMetricModule, config, 0, world_size, rank, {}, "cpu", group, None, options)
         self.rec_metrics = module.rec_metrics
-        for feed in self.rec_metrics.feeds:
+        for feed in self.rec_metrics.feeds:  # One at most.
             feed.closes_when_dropped, feed.needs_all_rows = True, is_unbounded and needs_rows
+            # Not under the window's size, which is not known before the process group is.
+            self.rec_metrics.resume_token = ResumeTokens({"run": feed})
 
     def _current(self) -> RecMetrics:
-        """Takes up a process group that has come since."""
+        """Takes up a process group that has come since, and keeps what has been loaded."""
         if self._may_get_peers and has_group() and dist.get_world_size() > 1:
-            if any(feed.step for feed in self.rec_metrics.feeds):
-                raise RecMetricException(f"{self._metric} was updated before init_process_group; call that first")
-            device = self.rec_metrics.device
+            early = self.rec_metrics
+            if any(feed.step for feed in early.feeds):
+                raise RecMetricException(f"{self._metric} was used before init_process_group; call that first")
+            for feed in early.feeds:  # One at most. A copy has a name of its own.
+                self._options["run"] = feed.name
             self._open(None)
-            self.rec_metrics.to(device).train(self.training)
+            self.rec_metrics.to(early.device).train(self.training).load_state_dict(early.state_dict())
         return self.rec_metrics
 
     def _by_task(self, what: str, tensor: Tensor, may_be_shared: bool = False) -> dict[str, Tensor]:

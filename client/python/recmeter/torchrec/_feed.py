@@ -1,6 +1,7 @@
 """One of a module's runs."""
 
 import copy
+import functools
 import re
 import time
 from collections.abc import Mapping
@@ -42,32 +43,38 @@ class Feed:
         together = [[task for task in group if task in names] for group in options.get("together", ())]
         options = options | {"grouping_keys": self.shaper.has_keys, "together": together}
         self.most_daemons = (named_server(options.get("server")) or "").count(",") + 1
-        self.run = Run(name, plan.tasks, window=plan.window, **options)
+        self.run = self._first_run = Run(name, plan.tasks, window=plan.window, **options)
         self.window = plan.window
         self._resumes = bool(options.get("resume"))
         self._plan = plan
         self._context = context
         self._begin_as(name)
 
+    @functools.cached_property
+    def run(self) -> Run:
+        """Made when it is needed, by which time a pickle's process group has told its rank."""
+        return another(self._first_run, self.name, rank=self._context.ranks.rank)
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_held": self.save(), "closes_when_dropped": True}
+        state = vars(self) | {"_held": self.save(), "closes_when_dropped": True}
+        state.pop("run", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.run = another(self.run, self.name, rank=self._context.ranks.rank)
         self._begin_as(self.name)
         self._originals = state["_originals"]
         self.load(state["_held"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Feed":
-        other, name = Feed.__new__(Feed), f"{self.name}.copy"
-        vars(other).update(vars(self), run=another(self.run, name), closes_when_dropped=True)
-        other._begin_as(name)
+        other = Feed.__new__(Feed)
+        vars(other).update(self.__getstate__())
+        other._begin_as(f"{self.name}.copy")
         other._context, other._originals = copy.deepcopy(self._context, memo), self.save()
         return other
 
     def __del__(self) -> None:
-        if self.closes_when_dropped:
+        if self.closes_when_dropped and "run" in vars(self):
             self.run.close()
 
     def _begin_as(self, name: str) -> None:
@@ -166,7 +173,8 @@ class Feed:
             self.report_unrestored(error)
             if not self._has_begun:  # The run may have rows from after the checkpoint, which this model never saw.
                 self.run.close()
-                self.run, self.step = another(self.run, self.name), 0
+                del self.run
+                self.step = 0
         else:
             self._has_begun = True
             self.reset_is_due = False

@@ -15,22 +15,24 @@ def has_group() -> bool:
 
 
 class Ranks:
+    _is_unpickled = False
+
     def __init__(self, rank: int, world_size: int, group: Any) -> None:
         self.world_size = check_integer("world_size", world_size, least=1)
-        self.rank = check_integer("my_rank", rank, least=0)
+        self._rank = check_integer("my_rank", rank, least=0)
         self._group = group
 
     def __deepcopy__(self, memo: object) -> "Ranks":
-        return Ranks(self.rank, self.world_size, self._group)
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         """No process group can be pickled, so the default one takes its place."""
-        return vars(self) | {"_group": None}
+        return vars(self) | {"_group": None, "_rank": self.rank, "_is_unpickled": True}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self.world_size > 1 and self.can_gather:  # All ranks may load what one has saved.
-            self.rank = dist.get_rank()
+    @property
+    def rank(self) -> int:
+        """All ranks may load the pickle that one has saved, even before they have a process group."""
+        return dist.get_rank() if self._is_unpickled and self.world_size > 1 and self.can_gather else self._rank
 
     @property
     def can_gather(self) -> bool:

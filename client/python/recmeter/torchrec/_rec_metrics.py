@@ -32,7 +32,7 @@ class RecMetrics(torch.nn.Module):
         self.context = context
         self._by_metric = [list(items) for _, items in itertools.groupby(selected, lambda item: item.metric)]
         # These two names are part of the state dict's keys.
-        self.resume_token = ResumeTokens(feeds)
+        self.resume_token = ResumeTokens({str(feed.window): feed for feed in feeds})
         self.tower_qps = torch.nn.ModuleList(towers)
         self.register_buffer("_anchor", torch.zeros(1, device="cpu"), persistent=False)  # Follows `to`.
         self._towers = towers

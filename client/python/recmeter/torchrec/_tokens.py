@@ -1,7 +1,7 @@
 """The entries of a state dict that take a module's runs back to a checkpoint."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -14,11 +14,11 @@ _TOKEN_BYTES = 256  # More than a token takes for each daemon, apart from the ru
 
 
 class ResumeTokens(Entries):
-    """One for each window size, as bytes. Their number is fixed, for checkpoint libraries that load in place."""
+    """One for each run, as bytes. Their number is fixed, for checkpoint libraries that load in place."""
 
-    def __init__(self, feeds: Sequence[Feed]) -> None:
-        super().__init__(str(feed.window) for feed in feeds)
-        self._feeds = {str(feed.window): feed for feed in feeds}
+    def __init__(self, feeds: Mapping[str, Feed]) -> None:
+        super().__init__(feeds)
+        self._feeds = feeds
 
     def _save(self) -> dict[str, Tensor]:
         entries = {}

@@ -12,8 +12,10 @@ namespace recmeter::client {
 absl::StatusOr<std::vector<v1::RunInfo>> Server::ListRuns(const RunQuery& query) const {
   CLIENT_ASSIGN_OR_RETURN(runs, client.ListRuns(query));
   if (is_alone) return std::move(runs);
-  std::erase_if(runs,
-                [&](const v1::RunInfo& run) { return is_list ? run.parts_size() < 2 : run.config().has_spread(); });
+  std::erase_if(runs, [&](const v1::RunInfo& run) {
+    const bool is_spread = is_list ? run.parts_size() > 1 : run.config().has_spread();
+    return (is_spread || HasSpilled(run)) != is_list;
+  });
   return std::move(runs);
 }
 

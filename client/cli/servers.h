@@ -13,7 +13,7 @@
 namespace recmeter::client {
 
 struct Server {
-  // Among several, a daemon leaves its parts of spread runs to the server that is their list, which has no others.
+  // Among several, a daemon leaves the runs that reach beyond it to the server that is their list, which has no others.
   absl::StatusOr<std::vector<v1::RunInfo>> ListRuns(const RunQuery& query = {}) const;
 
   std::string address;

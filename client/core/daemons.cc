@@ -11,7 +11,6 @@
 #include "client/core/in_parallel.h"
 #include "client/core/spread_merge.h"
 #include "client/core/spread_request.h"
-#include "client/core/spread_run.h"
 #include "client/core/trainer/placement.h"
 
 namespace recmeter::client {
@@ -25,6 +24,8 @@ constexpr absl::Duration kLaterPatience = absl::Milliseconds(1500);  // Longer t
 constexpr absl::Duration kMomentsPatience = absl::Milliseconds(200);
 
 bool IsAway(const absl::Status& status) { return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status); }
+
+bool IsNoRun(const Sighting& one) { return !one.run.ok() || MayBeSpill(*one.run); }
 
 }  // namespace
 
@@ -85,7 +86,7 @@ absl::StatusOr<Response> Daemons::AskBriefly(size_t daemon, Connection::Method<R
   return response;
 }
 
-absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::string& id, bool with_others) const {
+std::vector<Sighting> Daemons::Look(const std::string& name, const std::string& id) const {
   v1::DescribeRunRequest request;
   request.set_run(name);
   const std::set<std::string> ids = absl::StrSplit(id, kBetweenRunIds, absl::SkipEmpty());
@@ -112,9 +113,7 @@ absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::st
       note(daemon, connection.Read(&Stub::DescribeRun, name, request));
     });
   }
-  absl::StatusOr<v1::RunInfo> run = JoinRun(sightings);
-  if (run.ok() && with_others) AddOtherDaemons(sightings, *run);
-  return run;
+  return sightings;
 }
 
 absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
@@ -142,12 +141,14 @@ absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string&
 absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message& response) const {
   const bool reads_evaluations = request.GetDescriptor() == v1::GetEvaluationRequest::descriptor() ||
                                  request.GetDescriptor() == v1::ListEvaluationsRequest::descriptor();
-  CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id"), reads_evaluations));
+  const std::vector<Sighting> sightings = Look(TextField(request, "run"), TextField(request, "run_id"));
+  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(sightings));
+  if (reads_evaluations) AddOtherDaemons(sightings, run);
   std::optional<v1::RunInfo> other;
   std::map<std::string, std::string> faults;  // By server.
   CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "evaluation", run, faults));
   if (const std::string name = TextField(request, "other_run"); !name.empty()) {
-    CLIENT_ASSIGN_OR_RETURN(found, Find(name, ""));
+    CLIENT_ASSIGN_OR_RETURN(found, JoinRun(Look(name)));
     CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "other_evaluation", found, faults));
     other = std::move(found);
   }
@@ -197,13 +198,13 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
 
 absl::Status Daemons::Gather(const v1::DescribeRunRequest& request, const AskOne& /*ask*/,
                              v1::DescribeRunResponse& response) const {
-  CLIENT_ASSIGN_OR_RETURN(run, Find(request.run(), ""));
+  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run())));
   *response.mutable_run() = std::move(run);
   return absl::OkStatus();
 }
 
-absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /*ask*/,
-                             v1::ListRunsResponse& response) const {
+absl::StatusOr<v1::ListRunsResponse> Daemons::JoinLists(const v1::ListRunsRequest& request) const {
+  v1::ListRunsResponse response;
   std::vector<v1::ListRunsResponse> lists(connections_.size());
   std::vector<Sighting> unseen(lists.size());
   InParallel(lists.size(), [&](size_t daemon) {
@@ -228,10 +229,9 @@ absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /
   }
   if (response.failures_size() == std::ssize(lists)) return unseen.front().run.status();
   std::vector<std::vector<Sighting>> runs;
-  const auto is_no_run = [](const Sighting& one) { return !one.run.ok() || MayBeSpill(*one.run); };
   for (auto& [daemon, run] : unspread) {
     const auto others = spread.find(run.name());
-    const bool has_spilled = others != spread.end() && std::ranges::all_of(others->second, is_no_run);
+    const bool has_spilled = others != spread.end() && std::ranges::all_of(others->second, IsNoRun);
     (has_spilled ? others->second[daemon] : runs.emplace_back(1, unseen[daemon]).front()).run = std::move(run);
   }
   for (auto& [name, sightings] : spread) runs.push_back(std::move(sightings));
@@ -241,6 +241,21 @@ absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /
     by_name.emplace(run.name(), run);
   }
   for (auto& [name, run] : by_name) *response.add_runs() = std::move(run);
+  return response;
+}
+
+absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /*ask*/,
+                             v1::ListRunsResponse& response) const {
+  CLIENT_ASSIGN_OR_RETURN(picked, JoinLists(request));
+  response = std::move(picked);
+  if (request.tags().empty() || std::ranges::none_of(response.runs(), HasSpilled)) return absl::OkStatus();
+  v1::ListRunsRequest untagged = request;  // A spill lacks its run's tags.
+  untagged.clear_tags();
+  CLIENT_ASSIGN_OR_RETURN(all, JoinLists(untagged));
+  for (v1::RunInfo& run : *response.mutable_runs()) {
+    const auto whole = std::ranges::find(all.runs(), run.run_id(), &v1::RunInfo::run_id);
+    if (whole != all.runs().end()) run = *whole;
+  }
   return absl::OkStatus();
 }
 
@@ -259,7 +274,7 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
   std::vector<std::shared_ptr<const Connection>> homes = connections_;
   // A configuration that was read from a run means that run, wherever it lies.
   if (request.config().has_spread()) {
-    CLIENT_ASSIGN_OR_RETURN(run, Find(request.run(), ""));
+    CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run())));
     if (run.config().tasks_size() == whole.tasks_size()) {
       *whole.mutable_spread() = run.config().spread();
       homes.clear();
@@ -290,18 +305,25 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
 // What can be deleted is, so that a run whose daemon is gone for good does not stay for good.
 absl::Status Daemons::Gather(const v1::DeleteRunRequest& request, const AskOne& ask,
                              v1::DeleteRunResponse& response) const {
-  CLIENT_ASSIGN_OR_RETURN(run, Find(request.run(), request.run_id()));
+  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run(), request.run_id())));
+  std::vector<Sighting> others = Look(request.run());
+  std::erase_if(
+      others, [&](const Sighting& one) { return !one.run.ok() || absl::StrContains(run.run_id(), one.run->run_id()); });
   absl::Status outcome;
-  for (const v1::RunPart& part : run.parts()) {
+  const auto remove = [&](const std::string& server, const v1::RunInfo& there) {
     v1::DeleteRunRequest own = request;
-    own.set_run_id(part.run().run_id());
-    const std::shared_ptr<const Connection> home = Named(part.server());
+    own.set_run_id(there.run_id());
+    outcome.Update(ask(*Named(server), own, response));
+  };
+  for (const v1::RunPart& part : run.parts()) {
     if (part.has_run()) {
-      outcome.Update(ask(*home, own, response));
-    } else if (!home || !home->CheckHealth().ok()) {
+      remove(part.server(), part.run());
+    } else if (const auto home = Named(part.server()); !home || !home->CheckHealth().ok()) {
       outcome.Update(absl::UnavailableError("a part of the run is not deleted: " + part.fault()));
     }
   }
+  if (!std::ranges::all_of(others, IsNoRun)) return outcome;  // The spills may be those of another run of the name.
+  for (const Sighting& spill : others) remove(spill.server, *spill.run);
   return outcome;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "client/core/connection.h"
+#include "client/core/spread_run.h"
 
 namespace recmeter::client {
 
@@ -111,8 +112,10 @@ class Daemons {
   absl::Status Gather(const v1::OpenRunRequest& request, const AskOne& ask, v1::OpenRunResponse& response) const;
   absl::Status Gather(const v1::DeleteRunRequest& request, const AskOne& ask, v1::DeleteRunResponse& response) const;
 
-  // With an id, only that run will do. `with_others` adds to its parts as AddOtherDaemons does.
-  absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id, bool with_others = false) const;
+  // What each daemon has under the name. With an id, only that run will do.
+  std::vector<Sighting> Look(const std::string& name, const std::string& id = "") const;
+
+  absl::StatusOr<v1::ListRunsResponse> JoinLists(const v1::ListRunsRequest& request) const;
 
   // If `request` chooses an evaluation of `run` in that `field`, gives `run` its tasks, where it has them, and adds the
   // daemons that would take an earlier one for it to `faults`.

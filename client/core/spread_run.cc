@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/core/trainer/placement.h"
@@ -110,15 +111,22 @@ void NoteLags(std::vector<v1::RunPart>& parts) {
   }
 }
 
+// Null if `run` has no part of that evaluation, but at most of an earlier one.
+const v1::EvaluationSummary* PartOfSummary(const v1::RunInfo& run, const v1::EvaluationSummary& whole) {
+  const auto own = std::ranges::find_if(run.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
+    return one.name() == whole.name() && one.step() == whole.step() && one.parts() == whole.parts();
+  });
+  return own == run.latest_evaluations().end() ? nullptr : &*own;
+}
+
 // `runs` are those of all the daemons that may have a part of the evaluation.
 void JoinSummary(const std::vector<const v1::RunInfo*>& runs, v1::EvaluationSummary& whole) {
   constexpr int kMostValues = 4;
   whole.clear_values();
   uint32_t lacking = std::max(whole.parts(), 1U);
   for (const v1::RunInfo* run : runs) {
-    const auto& all = run->latest_evaluations();
-    const auto own = std::ranges::find(all, whole.name(), &v1::EvaluationSummary::name);
-    if (lacking == 0 || own == all.end() || own->step() != whole.step() || own->parts() != whole.parts()) continue;
+    const v1::EvaluationSummary* const own = PartOfSummary(*run, whole);
+    if (lacking == 0 || own == nullptr) continue;
     --lacking;
     whole.set_incomplete(whole.incomplete() || own->incomplete());
     for (int index = 0; index < own->values_size() && whole.values_size() < kMostValues; ++index) {
@@ -128,11 +136,32 @@ void JoinSummary(const std::vector<const v1::RunInfo*>& runs, v1::EvaluationSumm
   if (lacking > 0) whole.set_incomplete(true);
 }
 
+// An evaluation's values come from the daemons that have it, and the others from the run's parts, which come first.
+void JoinValues(const std::vector<const v1::RunInfo*>& runs, v1::RunInfo& whole) {
+  std::set<std::pair<std::string, std::string>> listed;
+  for (int index = 0; index < std::ssize(runs); ++index) {
+    for (const v1::ListedValue& value : runs[index]->values()) {
+      const auto evaluation = std::ranges::find_if(whole.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
+        return absl::StrContains(value.asked(), one.name() + ".") &&
+               absl::StrContains(value.value().name(), "." + one.name() + ".");
+      });
+      const bool counts = evaluation == whole.latest_evaluations().end()
+                              ? index < whole.parts_size()
+                              : PartOfSummary(*runs[index], *evaluation) != nullptr;
+      if (counts && listed.emplace(value.asked(), value.value().name()).second) *whole.add_values() = value;
+    }
+  }
+  for (v1::RunPart& part : *whole.mutable_parts()) {
+    if (part.has_run()) part.mutable_run()->clear_values();
+  }
+}
+
 bool HasPartOn(const v1::RunInfo& run, const std::string& server) {
   return std::ranges::count(run.parts(), server, &v1::RunPart::server) > 0;
 }
 
-void JoinSummaries(std::span<const Sighting> sightings, v1::RunInfo& whole) {
+// What only ListRuns gives.
+void JoinListings(std::span<const Sighting> sightings, v1::RunInfo& whole) {
   std::vector<const v1::RunInfo*> runs;
   for (const v1::RunPart& part : whole.parts()) runs.push_back(&part.run());
   for (const Sighting& one : sightings) {
@@ -141,6 +170,7 @@ void JoinSummaries(std::span<const Sighting> sightings, v1::RunInfo& whole) {
   // Every evaluation has a part on the first daemon.
   if (IsThere(whole.parts(0))) *whole.mutable_latest_evaluations() = runs.front()->latest_evaluations();
   for (v1::EvaluationSummary& summary : *whole.mutable_latest_evaluations()) JoinSummary(runs, summary);
+  JoinValues(runs, whole);
 }
 
 }  // namespace
@@ -210,8 +240,13 @@ absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings) {
   ExplainMissingParts(sightings, parts);
   NoteLags(parts);
   v1::RunInfo run = AssembleRun(std::move(parts));
-  JoinSummaries(sightings, run);
+  JoinListings(sightings, run);
   return run;
+}
+
+bool HasSpilled(const v1::RunInfo& run) {
+  return std::ranges::any_of(run.latest_evaluations(),
+                             [&](const v1::EvaluationSummary& one) { return one.parts() > PartCount(run.config()); });
 }
 
 void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run) {
@@ -237,16 +272,12 @@ v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
   if (whole.has_requested_config()) *whole.mutable_requested_config() = WholeOf(whole.requested_config());
   whole.clear_values();
   std::map<std::string, v1::InputInfo> inputs;
-  std::set<std::pair<std::string, std::string>> listed;
   std::vector<std::string> ids;
   for (v1::RunPart& part : parts) {
     ids.push_back(part.run().run_id());
     if (part.has_run()) {
       v1::RunInfo& run = *part.mutable_run();
       for (const v1::InputInfo& input : run.inputs()) inputs[input.name()].MergeFrom(input);
-      for (v1::ListedValue& value : *run.mutable_values()) {
-        if (listed.emplace(value.asked(), value.value().name()).second) *whole.add_values() = std::move(value);
-      }
       if (!run.conflict().empty()) whole.set_conflict(run.conflict());
       if (run.create_time() < whole.create_time()) *whole.mutable_create_time() = run.create_time();
       if (run.max_batch_rows() > 0 && (whole.max_batch_rows() == 0 || run.max_batch_rows() < whole.max_batch_rows())) {
@@ -254,7 +285,6 @@ v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
       }
       run.clear_config();
       run.clear_requested_config();
-      run.clear_values();
     }
     *whole.add_parts() = std::move(part);
   }

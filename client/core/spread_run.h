@@ -33,6 +33,9 @@ v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts);
 // An evaluation that has more parts than its run spills onto further daemons, where it makes runs that look like this.
 inline bool MayBeSpill(const v1::RunInfo& run) { return run.config().spread().part() > 0 && run.rows() == 0; }
 
+// Whether a latest evaluation of a listed run has done so.
+bool HasSpilled(const v1::RunInfo& run);
+
 // Appends to the `parts` of a joined run the daemons that its evaluations may have spilled onto.
 void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run);
 

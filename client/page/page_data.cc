@@ -259,12 +259,28 @@ absl::StatusOr<std::vector<v1::RunInfo>> FindRuns(const Client& client, const Na
   return absl::InvalidArgumentError(absl::StrFormat("a report has 1 to %d runs, not %d", kMostRuns, runs.size()));
 }
 
+// An evaluation beside the run may have further tasks. Their values must tell which of them have curves.
+void AddEvaluatedTasks(const Client& client, v1::RunInfo& run) {
+  const auto results = client.ListEvaluations(run.name(), {.latest = true});
+  if (!results.ok()) return;  // The page gets the error where the evaluations would be.
+  for (const v1::Snapshot& result : *results) {
+    for (const v1::TaskSnapshot& task : result.tasks()) {
+      if (std::ranges::count(run.config().tasks(), task.name(), &v1::TaskConfig::name) > 0) continue;
+      v1::TaskConfig& added = *run.mutable_config()->add_tasks();
+      added.set_name(task.name());
+      if (std::ranges::count(task.window(), "auc", &v1::MetricValue::name) == 0)
+        added.set_kind(v1::TASK_KIND_REGRESSION);
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> GatherPageData(const Client& client, const PageQuery& query) {
   CLIENT_ASSIGN_OR_RETURN(runs, FindRuns(client, query.runs));
   Names tasks;
-  for (const v1::RunInfo& run : runs) {
+  for (v1::RunInfo& run : runs) {
+    AddEvaluatedTasks(client, run);
     for (const v1::TaskConfig& task : run.config().tasks()) {
       if (!Has(tasks, task.name()) && (query.tasks.empty() || Has(query.tasks, task.name()))) {
         tasks.push_back(task.name());

@@ -176,6 +176,16 @@ def test_parts_that_runs_lack_are_left_out_or_explained(daemon, show, browser):
     assert [row[0] for row in cells(browser, "runs")[1:]] == ["no-ids-1", "no-ids-2", "sent", "empty", "regression"]
 
 
+def test_a_task_that_only_an_evaluation_has_is_shown(daemon, show, browser):
+    with recmeter.Run("beside", ["a"], server=daemon.address, window=100) as run:
+        run.update(np.array([0.2, 0.7]), np.array([0, 1]))
+    with recmeter.Run("beside", ["b"], server=daemon.address, window=100) as run, run.evaluation("test") as evaluation:
+        evaluation.update(np.array([0.875, 0.625, 0.375, 0.125]), np.array([1, 0, 1, 0]))
+    show("beside", "--task", "b")
+    assert "0.7500" in text(browser, "runs") and "curves" in browser.evaluate(SECTIONS)
+    assert "0.75" in Cli(daemon.address).run("history", "beside", "--evaluation", "test", "--task", "b").stdout
+
+
 def test_a_run_that_is_spread_over_daemons_is_one_run(daemon, start_daemon, browser, tmp_path):
     servers = f"{daemon.address},{start_daemon().address}"
     with recmeter.Run("spread", ["a", "b"], server=servers, window=100, tags={"lr": 1}) as run:

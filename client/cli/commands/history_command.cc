@@ -94,8 +94,10 @@ absl::StatusOr<Recorded> Fetch(const Client& client, const std::string& name, co
 
 // For --evaluation, whose results stand in for the points.
 absl::StatusOr<Recorded> FetchNoPoints(const Client& client, const Arguments& arguments, const std::string& name) {
-  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run, arguments.tasks));
-  CLIENT_RETURN_IF_ERROR(client.GetEvaluation(arguments.run, {.name = name}).status());
+  CLIENT_ASSIGN_OR_RETURN(result, client.GetEvaluation(arguments.run, {.name = name}));
+  std::vector<std::string> others = arguments.tasks;  // It may have tasks that the run lacks.
+  for (const v1::TaskSnapshot& task : result.tasks()) std::erase(others, task.name());
+  CLIENT_ASSIGN_OR_RETURN(run, FindRun(client, arguments.run, others));
   return Recorded{.run = std::move(run)};
 }
 

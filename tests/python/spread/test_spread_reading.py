@@ -107,6 +107,24 @@ def test_evaluation_may_have_more_or_fewer_parts_than_its_run(fleet, run_name, t
     assert verdicts(fleet.cli.run(*gate))[tasks[0]] == "ok"
 
 
+@pytest.mark.parametrize(("trained", "evaluated"), [(1, 3), (2, 3), (3, 2)])
+@pytest.mark.parametrize("picking", [(), ("--tag", "lr")], ids=["by name", "by tag"])
+def test_evaluation_is_listed_and_deleted_with_its_run(fleet, run_name, trained, evaluated, picking):
+    with fleet.open(run_name, TASKS[:trained], tags={"lr": 0.1}) as run:
+        run.update(*random_rows(0, trained, 30))
+    for count in (3, evaluated):
+        with fleet.open(run_name, TASKS[:count]) as beside, beside.evaluation("valid", timeout=PATIENCE) as evaluation:
+            evaluation.update(*random_rows(count, count, 20))
+    aucs = {name: task.window["auc"] for name, task in evaluation.result.tasks.items()}
+    (listed,) = fleet.cli.json("list", run_name, *picking, "--show", "valid.auc", "--show", "auc")["runs"]
+    assert {name[0]: value for name, value in listed["values"].items() if "valid" in name} == aucs
+    assert [name[0] for name in listed["values"] if "window" in name] == TASKS[:trained]
+    summary = listed["evaluations"]["valid"]
+    assert (summary["values"], summary["incomplete"]) == ({f"{name}.auc": auc for name, auc in aucs.items()}, False)
+    fleet.cli.run("delete", run_name, *picking, "--yes")
+    assert fleet.cli.json("list", run_name)["runs"] == []
+
+
 def test_evaluation_that_lacks_a_part_beyond_its_run_says_so(own_fleet, run_name):
     with own_fleet.open(run_name, TASKS[:2]) as run:
         run.update(*random_rows(0, 2, 30))

@@ -115,9 +115,14 @@ class DelimitedTable : public InputTable {
       if (records_.has_backslash_before_quote()) outcome = ChooseEscapes(outcome);
       if (outcome != Outcome::kRecord) return records_.Explain(outcome);
       const Cells cells = records_.cells();
-      if (AllEmpty(cells)) {
+      if (AllEmpty(cells) && !(roles_.own_columns == 1 && records_.starts_with_quote())) {
         // A spreadsheet's empty row. Unlike a blank line, it may also have been a row of missing values.
         if (cells.size() > 1 && empty_rows_++ == 0) first_empty_line_ = records_.line();
+        if (roles_.own_columns == 1 && doubtful_line_ == 0) doubtful_line_ = records_.line();
+      } else if (doubtful_line_ > 0) {
+        return LineError(doubtful_line_,
+                         "it is empty, which in a file of one column may be a missing value; remove it, or write the "
+                         "value, such as inf for the rank of an item that was not retrieved");
       } else if (!FillsColumns(cells, roles_)) {
         const char* advice = cells.size() < roles_.own_columns ? "complete the row or remove it"
                                                                : "put quotes around a value that holds the delimiter";
@@ -194,6 +199,7 @@ class DelimitedTable : public InputTable {
   int64_t title_lines_ = 0;         // Lines with text above the header.
   int64_t empty_rows_ = 0;
   int64_t first_empty_line_ = 0;
+  int64_t doubtful_line_ = 0;  // An empty one in a file of one column, which no row may follow.
   int64_t repeated_headers_ = 0;
   int64_t long_rows_ = 0;  // A pair of stray quotes can swallow the rows between them.
   int64_t first_long_line_ = 0;

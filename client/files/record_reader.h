@@ -33,6 +33,7 @@ class RecordReader {
   int64_t line() const { return text_.line(); }
   // Whether the record that Split has just found has a line end inside quotes.
   bool spans_lines() const { return record_lines_ > 1; }
+  bool starts_with_quote() const { return text_.unread().starts_with('"'); }
 
   // Whether the last Split met \" inside quotes. That ends the cell or, after SwitchEscapes, is a quote.
   bool has_backslash_before_quote() const { return has_backslash_before_quote_; }

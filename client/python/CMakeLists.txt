@@ -1,7 +1,7 @@
 # What the Python package loads with ctypes, so that one file serves every Python.
 add_library(recmeter_python MODULE binding/binding.cc binding/gatherer.cc ../files/cells.cc)
 recmeter_expose_folder(recmeter_python client/python/binding)
-# Text is hashed by the code that reads it in files, without the rest of that folder.
+# Text is hashed, and swapped columns are told, by the code that reads files, without the rest of that folder.
 recmeter_expose_folder(recmeter_python client/files)
 find_package(FastFloat CONFIG REQUIRED)
 set_target_properties(recmeter_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}

@@ -1,5 +1,6 @@
 """The kinds retrieval and rank. Both sides of each comparison sum in float64, unless a test says otherwise."""
 
+import itertools
 import math
 import subprocess
 import sys
@@ -97,7 +98,7 @@ def test_ties_share_their_places(open_retrieval, convert):
     random = np.random.default_rng(4)
     scores = random.choice([-math.inf, -0.0, 0.0, 1, math.inf], (25, 6))
     scores[0] = 7
-    grades = random.integers(-1, 3, scores.shape).astype(float)
+    grades = random.integers(-1, 3, scores.shape).clip(0).astype(float)
     grades[:, 0] = 1
     selections = [*SELECTIONS, "mrr@2"]
     expected = {
@@ -146,6 +147,27 @@ def test_each_way_to_mask_padding(open_retrieval, device):
         assert (task.window["queries"], task.undefined["window.mrr"]) == (0, "no weight")
 
 
+@pytest.mark.parametrize("negative", [-1, -999])
+def test_negative_relevance_is_invalid_unless_it_is_masked(open_retrieval, convert, negative):
+    run, absent = open_retrieval(), np.isnan(RELEVANCE)
+    padded = np.where(absent, negative, RELEVANCE)
+    ids = np.indices(SCORES.shape)[0].ravel()
+    whole = evaluated(run, convert(SCORES), convert(padded))
+    flat = evaluated(run, convert(SCORES.ravel()), convert(padded.ravel()), inputs={"session_id": convert(ids)})
+    assert (whole.invalid_rows["label"], flat.invalid_rows["label"]) == (absent.any(1).sum(), absent.sum())
+    for task in (whole, flat):
+        assert "negative relevance; give padding the relevance -100" in task.undefined["window.mrr"]
+    assert evaluated(run, convert(SCORES), convert(padded), convert(~absent)).window == close_to(EXPECTED)
+    with pytest.raises(recmeter.RecmeterError, match=f"label {negative}; a relevance is finite and not negative"):
+        recmeter.evaluate(convert(SCORES), convert(padded), kind="retrieval", on_invalid="reject")
+
+
+def test_scores_are_placed_on_their_own_device_whatever_the_default_is(device):
+    scores, relevance = (torch.tensor(each, device=device) for each in (SCORES, RELEVANCE))
+    with torch.device("meta"):
+        assert recmeter.evaluate(scores, relevance, kind="retrieval")["ndcg@10"] == close_to(EXPECTED["ndcg@10"])
+
+
 def test_weights_gains_and_invalid_queries(open_retrieval, convert):
     run = open_retrieval(metrics=["mrr", "ndcg:exponential_gain=true"])
     scores, relevance = convert([[2.0, 1.0], [1.0, 2.0]]), convert([[1, 3], [1, 0]])
@@ -178,6 +200,68 @@ def test_flat_rows_give_the_same_however_they_are_cut_and_dealt(open_retrieval):
         for part in np.array_split(np.random.default_rng(0).permutation(len(rows[0])), 5):
             evaluation.update(rows[0][part], rows[1][part], inputs={"session_id": [f"q{i}" for i in rows[2][part]]})
     assert evaluation.result.tasks["default"].window == close_to(EXPECTED)
+
+
+def send_flat(run, rows, order=slice(None)):
+    run.update(rows[0][order], rows[1][order], inputs={"session_id": rows[2][order]})
+
+
+@pytest.mark.parametrize("copies", [1, 400])
+def test_flat_rows_may_be_shuffled_within_an_update_of_any_size(open_retrieval, copies):
+    rows = flattened(*(np.tile(each, (copies, 1)) for each in (SCORES, RELEVANCE)))
+    assert (len(rows[0]) > 262_144) == (copies > 1)
+    order = np.random.default_rng(0).permutation(len(rows[0]))
+    expected = close_to(EXPECTED | {name: copies * EXPECTED[name] for name in ("queries", "empty_queries")})
+    run = open_retrieval(window=len(order))
+    send_flat(run, rows, order)
+    assert task_of(run).window == expected
+    shuffled = {"inputs": {"session_id": rows[2][order]}, "kind": "retrieval", "metrics": SELECTIONS}
+    assert dict(recmeter.evaluate(rows[0][order], rows[1][order], buffer_bytes=1 << 20, **shuffled)) == expected
+
+
+@pytest.mark.parametrize("world_size", [1, 2])
+def test_queries_that_training_cannot_join_have_no_values(open_retrieval, world_size):
+    rows = flattened(SCORES, RELEVANCE)
+    count = len(rows[0])
+    ranks = [open_retrieval(rank=rank, world_size=world_size, window=count) for rank in range(world_size)]
+    for half in range(2):
+        send_flat(ranks[half % world_size], rows, slice(half, None, 2))
+    task = task_of(ranks[0])
+    for name in ("window.mrr", "lifetime.mrr", "window.queries"):
+        assert "spread over batches or ranks" in task.undefined[name]
+    for rank, run in enumerate(ranks):
+        send_flat(run, flattened(SCORES, RELEVANCE, first_id=100 * (rank + 1)))
+    task = task_of(ranks[0])
+    assert task.window == close_to(EXPECTED) and "lifetime.mrr" in task.undefined
+
+
+def test_queries_may_come_back_each_epoch(open_retrieval):
+    scores, relevance, ids = flattened(SCORES, RELEVANCE)
+    run = open_retrieval(window=len(ids))
+    for epoch, own in enumerate((-scores, np.where(np.arange(len(ids)) == 0, np.nan, scores), scores)):
+        send_flat(run, (own, relevance, ids), np.lexsort((np.random.default_rng(epoch).random(len(ids)), ids)))
+    task = task_of(run)
+    assert (task.window, task.lifetime["queries"]) == (close_to(EXPECTED), 3 * len(SCORES))
+
+
+@pytest.mark.parametrize("ids", ["consecutive", "per_batch"])
+def test_ids_may_be_reused_for_new_queries_if_the_metrics_say_so(open_retrieval, ids):
+    run = open_retrieval(metrics=[f"default:session_ids={ids}"])
+    for half in (slice(30), slice(30, None)):
+        send_flat(run, flattened(SCORES[half], RELEVANCE[half]))
+    assert task_of(run).lifetime["ndcg@10"] == close_to(EXPECTED["ndcg@10"])
+
+
+def test_large_window_has_exactly_its_queries(open_retrieval):
+    size = 140_003
+    random = np.random.default_rng(6)
+    ranks, weights = random.integers(1, 50, 160_000), random.integers(1, 4, 160_000)
+    ranks[::7] = 2**24 + 2  # Float32 cannot count those before it.
+    run = open_retrieval(kind="rank", metrics=["mrr"], window=size)
+    for begin, end in itertools.pairwise((0, 150_000, 150_001, 150_002, 160_000)):
+        run.update(ranks[begin:end], weights=weights[begin:end])
+        mrr = np.average(1 / ranks[end - size : end], weights=weights[end - size : end])
+        assert task_of(run).window == close_to({"mrr": mrr, "queries": size, "empty_queries": 0})
 
 
 def test_flat_rows_may_be_shaped_as_tasks_by_rows(open_retrieval, convert):
@@ -239,6 +323,7 @@ def test_defaults_and_names():
         ("retrieval", None, np.ones((2, 1, 70_000)), "70000 relevant candidates"),
         ("retrieval", ["auc"], (SCORES, RELEVANCE), "needs the kind probability"),
         ("retrieval", ["mrr", "map:session=user"], (SCORES, RELEVANCE), "needs the same session"),
+        ("retrieval", ["mrr", "map:session_ids=consecutive"], (SCORES, RELEVANCE), "needs the same session"),
         ("rank", ["recall@0"], ([1],), "whole number from 1"),
         ("rank", ["recall"], ([1],), "needs the argument k, as in recall@10"),
         ("probability", None, (SCORES, RELEVANCE), 'kind="retrieval"'),
@@ -336,6 +421,22 @@ def test_command_line(backend_daemon, run_name):
     values = cli.json("eval", "-", *flags, stdin="rank\n1\n3\ninf\n")["tasks"]["default"]["window"]
     assert values == close_to({"mrr": 4 / 9, "ndcg@3": 0.5, "queries": 3, "empty_queries": 0})
     assert "has the rank inf" in cli.run("eval", "-", *flags, stdin="user,rank\na,1\nb,\n", code=6).stdout
+
+
+def test_command_line_refuses_swapped_columns(backend_daemon):
+    cli, rows = Cli(backend_daemon.address), np.column_stack(flattened(SCORES, RELEVANCE))
+    text = "label,prediction,session_id\n" + "".join(f"{p},{y},q{query:.0f}\n" for p, y, query in rows)
+    flags = ("--kind", "retrieval", "--metrics", ",".join(SELECTIONS))
+    assert "look swapped" in cli.run("eval", "-", *flags, stdin=text, code=1).stderr
+    flags += ("--prediction-column", "label", "--label-column", "prediction")
+    assert cli.json("eval", "-", *flags, stdin=text)["tasks"]["default"]["window"] == close_to(EXPECTED)
+
+
+def test_command_line_does_not_skip_a_missing_rank_in_a_file_of_one_column(backend_daemon):
+    cli, flags = Cli(backend_daemon.address), ("--kind", "rank", "--prediction-column", "rank", "--metrics", "mrr")
+    assert "line 3: it is empty" in cli.run("eval", "-", *flags, stdin="rank\n1\n\n2\n", code=1).stderr
+    assert "has the rank inf" in cli.run("eval", "-", *flags, stdin='rank\n1\n""\n2\n', code=6).stdout
+    assert cli.json("eval", "-", *flags, stdin="rank\n1\n2\n\n\n")["tasks"]["default"]["window"]["mrr"] == 0.75
 
 
 def test_two_tower_example_with_two_ranks_equals_pytrec_eval(daemon, client, tmp_path):

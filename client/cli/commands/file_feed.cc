@@ -11,6 +11,7 @@
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "client/files/errors.h"
+#include "client/files/swaps.h"
 
 namespace recmeter::client {
 namespace {
@@ -52,6 +53,7 @@ absl::StatusOr<FileFeed> FileFeed::Open(const Arguments& arguments, const Client
   CLIENT_RETURN_IF_ERROR(arguments.task_choices.Check(config));
   CLIENT_RETURN_IF_ERROR(feed.CheckPositiveLabels(config));
   CLIENT_RETURN_IF_ERROR(feed.batches_.ReadAhead());
+  CLIENT_RETURN_IF_ERROR(feed.CheckNotSwapped(config));
   return feed;
 }
 
@@ -103,6 +105,21 @@ absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
     if (IsRanked(task.kind()) || PositiveLabelOf(task).empty()) continue;
     return Refusal("task %s is %s and has no positive label; give --positive-label to the others as TASK=LABEL",
                    Quoted(task.name()), KindName(task.kind()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileFeed::CheckNotSwapped(const v1::RunConfig& config) {
+  for (const v1::TaskConfig& task : config.tasks()) {
+    if (task.kind() != v1::TASK_KIND_RETRIEVAL) continue;
+    const TaskRows& rows = batches_.rows().tasks[task_by_name_.at(NormalName(task.name()))];
+    const std::optional<double> score = LookLikeGrades(rows.predictions) ? ScoreAmong(rows.labels) : std::nullopt;
+    if (!score) continue;
+    return Refusal(
+        "%s: the predictions of task %s are a few whole numbers, while its labels are such as %.3g: they look swapped; "
+        "name the scores with --prediction-column and the relevance with --label-column. If they are right, add 0.5 to "
+        "the scores, which changes no value",
+        files().name(), Quoted(task.name()), *score);
   }
   return absl::OkStatus();
 }
@@ -162,7 +179,9 @@ Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {
   Batch batch{.segment_names_by_input = std::exchange(all.segment_names, {})};
   for (const v1::TaskConfig& task : run.config().tasks()) {
     const TaskRows& rows = all.tasks[task_by_name_.at(NormalName(task.name()))];
-    if (IsRanked(task.kind())) LookForDecisions(task.name(), std::span(rows.predictions).subspan(cut.first, cut.count));
+    if (IsRanked(task.kind()) || task.kind() == v1::TASK_KIND_RETRIEVAL) {
+      LookForDecisions(task.name(), std::span(rows.predictions).subspan(cut.first, cut.count));
+    }
     batch.predictions.push_back(view(rows.predictions));
     batch.labels.push_back(view(rows.labels));
     if (!weighted) continue;

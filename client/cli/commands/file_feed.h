@@ -45,6 +45,7 @@ class FileFeed {
   const ColumnRoles& roles() const { return batches_.reader().roles(); }
   const std::string& PositiveLabelOf(const v1::TaskConfig& task) const;
   absl::Status CheckPositiveLabels(const v1::RunConfig& config) const;
+  absl::Status CheckNotSwapped(const v1::RunConfig& config);
   void LookForDecisions(const std::string& task, std::span<const double> predictions);
   Batch TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut);
 

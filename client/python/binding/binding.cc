@@ -18,6 +18,7 @@
 #include "client/core/trainer/segment_names.h"
 #include "client/core/trainer/start.h"
 #include "client/files/cells.h"
+#include "client/files/swaps.h"
 #include "client/python/binding/gatherer.h"
 
 #define RECMETER_EXPORT extern "C" __attribute__((visibility("default")))
@@ -210,6 +211,17 @@ RECMETER_EXPORT int64_t recmeter_ask_daemon(Rank* rank, int64_t reads, double de
   const std::string_view text = rank->producer->AskDaemon(reads, ring::TimeAt(deadline));
   *answer = text.data();
   return std::ssize(text);
+}
+
+// Swapped arguments
+
+RECMETER_EXPORT bool recmeter_look_like_grades(const double* values, int64_t count) {
+  return LookLikeGrades({values, values + count});
+}
+
+// 0 if they do not look like scores.
+RECMETER_EXPORT double recmeter_score_among(const double* values, int64_t count) {
+  return ScoreAmong({values, values + count}).value_or(0);
 }
 
 // Text. Each list of texts is joined, and has the offset at which each one ends.

@@ -36,6 +36,8 @@ _FUNCTIONS = {
     "reserve": (_NUMBER, _POINTER, _POINTER),
     "publish": (_NUMBER, _POINTER, _POINTER, _NUMBER, _NUMBER, c_bool, c_bool),
     "drop": (_NUMBER, _POINTER, _POINTER, _NUMBER, c_bool),
+    "look_like_grades": (c_bool, _POINTER, _NUMBER),
+    "score_among": (c_double, _POINTER, _NUMBER),
     "hash_texts": (c_bool, _TEXT, _POINTER, _NUMBER, _POINTER),
     "open_names": (c_int, _POINTER),
     "name_segments": (None, _POINTER, _TEXT, _NUMBER, _TEXT, _POINTER, _NUMBER, _POINTER),

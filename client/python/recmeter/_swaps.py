@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from recmeter import _arrays
+from recmeter._core import library
 from recmeter._inputs import Array, Batch
 from recmeter._schema import Schema
 
 _LEAST_ROWS = 4
 _MOST_ROWS = 1024
-_MOST_GRADES = 12  # From 0 to 10, and one for padding.
 
 
 def refuse_swapped(batch: Batch, schema: Schema) -> None:
@@ -27,7 +27,7 @@ def refuse_swapped_values(predictions: Any, labels: Any) -> None:
     predictions, labels = (np.array(each[:_MOST_ROWS].tolist(), dtype=np.float64) for each in (predictions, labels))
     if len(labels) < _LEAST_ROWS or not np.isin(predictions, (0, 1)).all():
         return
-    if fraction := _typical_fraction(labels):
+    if fraction := _score_among(labels):
         raise ValueError(
             f"predictions are all 0 or 1, while labels are such as {fraction:.3g}: they look swapped, and the "
             'order is update(predictions, labels). If they are right, use kind="score"'
@@ -42,9 +42,9 @@ def refuse_misread_queries(scores: Array, relevance: Array, session: str | None)
             f"predictions has shape {list(scores.shape)}, so each query would have one candidate; give [queries, "
             f"candidates], or each row's query in inputs={{{session!r}: ...}}"
         )
-    grades = np.unique(_first_numbers(scores))
-    is_graded = 1 < len(grades) <= _MOST_GRADES and (grades == np.round(grades)).all()
-    if is_graded and (fraction := _typical_fraction(_first_numbers(relevance))):
+    grades = _first_numbers(scores)
+    is_graded = library().look_like_grades(grades.ctypes.data, len(grades))
+    if is_graded and (fraction := _score_among(_first_numbers(relevance))):
         raise ValueError(
             f"predictions are a few whole numbers, while labels are such as {fraction:.3g}: they look swapped, and the "
             "order is scores, then relevance. If they are right, add 0.5 to the scores, which changes no value"
@@ -52,18 +52,16 @@ def refuse_misread_queries(scores: Array, relevance: Array, session: str | None)
 
 
 def _first_numbers(array: Any) -> Any:
-    """Those that are finite, of whole queries. What is not an array of numbers is left for others to refuse."""
+    """Those of whole queries, as flat float64. What is not an array of numbers is left for others to refuse."""
     if not array.ndim or (isinstance(array, np.ndarray) and array.dtype.kind not in "biuf"):
         return np.empty(0)
     first = array[: 1 + _MOST_ROWS // max(math.prod(array.shape[1:]), 1)]
     numbers = first.astype(np.float64) if isinstance(first, np.ndarray) else first.detach().cpu().double().numpy()
-    return numbers[np.isfinite(numbers)]
+    return numbers.ravel()
 
 
-def _typical_fraction(labels: Any) -> float | None:
-    """Returns one of the labels if they look like scores. Smoothed labels do not, since they have two values."""
-    fractions = labels[np.isfinite(labels) & (labels != np.round(labels))]
-    return float(fractions[0]) if 2 * len(fractions) > len(labels) and len(set(fractions)) > 2 else None
+def _score_among(labels: Any) -> float:
+    return float(library().score_among(labels.ctypes.data, len(labels)))
 
 
 def _column(batch: Batch, column: int) -> Any:

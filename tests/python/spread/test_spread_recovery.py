@@ -74,7 +74,7 @@ def test_a_checkpoint_or_an_interrupt_in_the_middle_of_an_update(fleet, run_name
 
     then(lambda: tokens.append(run.state_dict()))
     run.update(*random_rows(1, 5, 30))
-    then(lambda: signal.raise_signal(signal.SIGINT))
+    then(lambda: signal.default_int_handler(signal.SIGINT, None))  # A background job ignores the signal itself.
     with pytest.raises(KeyboardInterrupt):
         run.update(*random_rows(2, 5, 30))
     assert run.compute(PATIENCE).incomplete_tasks == ("c", "b", "a")

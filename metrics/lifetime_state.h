@@ -37,11 +37,24 @@ struct OpenSession {
   std::vector<Row> rows;
 };
 
+struct SeenQuery {
+  uint64_t key = 0;
+  uint64_t digest = 0;
+};
+
+// The state of a ScatterWatch.
+struct SeenQueries {
+  bool are_scattered = false;
+  int64_t doubt = 0;
+  std::vector<SeenQuery> sample;  // In the order of their keys.
+};
+
 struct LifetimeState {
   int64_t rows = 0;
   std::vector<TaskLifetime> tasks;
   std::vector<Accumulated> accumulated;  // Without their windows.
   std::vector<OpenSession> open_sessions;
+  std::vector<SeenQueries> seen_queries;  // For each task that has queries. No engine gets them.
 };
 
 // Whether a window of `plan` that holds `window_rows` rows can take `state`.

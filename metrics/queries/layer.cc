@@ -187,7 +187,9 @@ class QueryWindow final : public Window {
   absl::Status RestoreLifetime(const LifetimeState& state) override {
     RECMETER_ASSIGN_OR_RETURN(const LifetimeState part, division_.EnginePart(state));
     RECMETER_RETURN_IF_ERROR(window_->RestoreLifetime(part));
-    for (QueryTally& tally : division_.tallies()) tally.RestoreLifetime(state);
+    std::vector<SeenQueries> seen = state.seen_queries;
+    seen.resize(division_.tallies().size());
+    for (size_t i = 0; i < seen.size(); ++i) division_.tallies()[i].RestoreLifetime(state, seen[i]);
     return absl::OkStatus();
   }
 

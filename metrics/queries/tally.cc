@@ -9,7 +9,6 @@
 #include "metrics/archive.h"
 #include "metrics/queries/kinds.h"
 #include "metrics/queries/rows.h"
-#include "metrics/scramble.h"
 
 namespace recmeter {
 namespace {
@@ -83,7 +82,7 @@ void QueryTally::Append(const BatchView& batch) {
       ReadKeys(*sessions, i, 1, &candidates_.back().session);
     }
   }
-  if (!batch.continued && !candidates_.empty() && !(is_evaluation_ && joins_batches_)) EndBatch(batch.source);
+  if (!batch.continued && !candidates_.empty() && !(is_evaluation_ && has_global_ids_)) EndBatch(batch.source);
   AddTerms(appended_, lifetime_);
   Charge();
 }
@@ -120,10 +119,8 @@ void QueryTally::EndSession(std::span<Candidate> session, int64_t last_row) {
   if (Score(session)) Count(last_row);
   if (!has_global_ids_) return;
   uint64_t digest = 0;
-  for (const Candidate& one : session) digest += Scramble(RankKey(one.relevance));
-  if (!known_ids_.Changes(session.front().session, digest)) return;
-  breaks_.came_back = std::max(breaks_.came_back, last_row);
-  MarkBroken(appended_, 1);
+  for (const Candidate& one : session) digest += ScatterWatch::DigestOf(one.relevance);
+  watch_.Note(session.front().session, digest);
 }
 
 void QueryTally::EndBatch(uint32_t source) {
@@ -158,7 +155,7 @@ void QueryTally::Continue(Open& open) {
   if (open.session != candidates_.front().session) {
     if (!open.candidates.empty()) EndSession(open.candidates, open.last_row);
   } else if (open.is_counted) {
-    breaks_.ran_on = rows_ - 1;
+    ran_on_row_ = rows_ - 1;
     MarkBroken(appended_, HUGE_VAL);
   } else {
     candidates_.insert(candidates_.begin(), open.candidates.begin(), open.candidates.end());
@@ -168,7 +165,8 @@ void QueryTally::Continue(Open& open) {
 void QueryTally::Charge() {
   size_t bytes = candidates_.capacity() * sizeof(Candidate) * 3 / 2;  // With the room to sort them.
   for (const auto& [source, open] : open_) bytes += open.candidates.capacity() * sizeof(Candidate);
-  charge_.Force(static_cast<int64_t>(bytes) + window_.bytes() + known_ids_.bytes());
+  bytes += watch_.seen().sample.capacity() * sizeof(SeenQuery);
+  charge_.Force(static_cast<int64_t>(bytes) + window_.bytes());
 }
 
 void QueryTally::Read(int64_t window_rows, std::span<Accumulated> values) {
@@ -182,8 +180,11 @@ void QueryTally::Read(int64_t window_rows, std::span<Accumulated> values) {
   };
   for (const std::span<Candidate> session : SortIntoSessions(candidates_)) add_for_now(session, session.back().row);
   for (auto& [source, open] : open_) add_for_now(open.candidates, open.last_row);
-  if (breaks_.came_back >= window_.first_row()) MarkBroken(window, 1);
-  if (breaks_.ran_on >= window_.first_row()) MarkBroken(window, HUGE_VAL);
+  if (watch_.seen().are_scattered) {
+    MarkBroken(window, 1);
+    MarkBroken(lifetime, 1);
+  }
+  if (ran_on_row_ >= window_.first_row()) MarkBroken(window, HUGE_VAL);
   for (size_t i = 0; i < accumulators_.size(); ++i) {
     values[first_ + i] = {.window = {is_evaluation_ ? lifetime[i] : window[i]}, .lifetime = {lifetime[i]}};
   }
@@ -198,9 +199,11 @@ void QueryTally::SaveLifetime(LifetimeState& state) const {
     }
     state.open_sessions.push_back(std::move(saved));
   }
+  state.seen_queries.push_back(watch_.seen());
 }
 
-void QueryTally::RestoreLifetime(const LifetimeState& state) {
+void QueryTally::RestoreLifetime(const LifetimeState& state, const SeenQueries& seen) {
+  watch_ = ScatterWatch(seen);
   for (size_t i = 0; i < lifetime_.size(); ++i) lifetime_[i] = state.accumulated[first_ + i].lifetime.front();
   const std::map<uint32_t, Open> before = std::exchange(open_, {});
   for (const OpenSession& saved : state.open_sessions) {
@@ -216,9 +219,13 @@ void QueryTally::RestoreLifetime(const LifetimeState& state) {
 
 void QueryTally::Transfer(Archive& archive) {
   archive.Value(rows_);
-  archive.Value(breaks_);
+  archive.Value(ran_on_row_);
   window_.Transfer(archive);
-  known_ids_.Transfer(archive);
+  SeenQueries seen = watch_.seen();
+  archive.Value(seen.are_scattered);
+  archive.Value(seen.doubt);
+  archive.Vector(seen.sample);
+  watch_ = ScatterWatch(std::move(seen));
   archive.Array(lifetime_.data(), lifetime_.size());
   std::vector<uint32_t> sources;
   for (const auto& [source, open] : open_) sources.push_back(source);
@@ -237,8 +244,8 @@ void QueryTally::Clear() {
   rows_ = 0;
   window_ = {accumulators_, window_rows_};
   lifetime_.assign(accumulators_.size(), {});
-  breaks_ = {};
-  known_ids_ = {};
+  ran_on_row_ = kNoRow;
+  watch_ = {};
   candidates_.clear();
   open_.clear();
   Charge();

@@ -9,20 +9,20 @@
 #include "metrics/batch.h"
 #include "metrics/cpu/budget.h"
 #include "metrics/lifetime_state.h"
-#include "metrics/queries/known_ids.h"
 #include "metrics/queries/query.h"
 #include "metrics/queries/recent_queries.h"
+#include "metrics/queries/scatter_watch.h"
 
 namespace recmeter {
 
 // The sums of one task's queries.
 //
-// Candidates wait until their session is whole: in an evaluation until it is read, and otherwise until their batch
-// ends, except that a sender's last session stays open for its next batch. A session is in the window while its last
-// row is.
+// Candidates wait until their session is whole: in an evaluation with kGlobalIds until it is read, and otherwise until
+// their batch ends, except that a sender's last session stays open for its next batch. A session is in the window while
+// its last row is.
 //
-// So training cannot join the parts of a scattered session. With kGlobalIds it notices them: an id may come back with
-// the same relevances, as in each epoch, and any others break the sums.
+// So training cannot join the parts of a scattered session. With kGlobalIds it watches for them, and from then on has
+// no values.
 class QueryTally {
  public:
   QueryTally(const Plan& plan, uint32_t task, bool is_evaluation);
@@ -39,7 +39,7 @@ class QueryTally {
 
   // The state is of the whole plan, and has a place for each of its accumulators.
   void SaveLifetime(LifetimeState& state) const;
-  void RestoreLifetime(const LifetimeState& state);
+  void RestoreLifetime(const LifetimeState& state, const SeenQueries& seen);
 
   // All of a window's state.
   void Transfer(Archive& archive);
@@ -62,12 +62,6 @@ class QueryTally {
     int64_t last_row = kNoRow;
     bool is_counted = false;  // It was too long to keep.
     std::vector<Candidate> candidates;
-  };
-
-  // The latest rows at which the sums were broken, for each cause.
-  struct Breaks {
-    int64_t came_back = kNoRow;
-    int64_t ran_on = kNoRow;
   };
 
   // These two set `query_` and `terms_`. The second returns false instead if no candidate is valid.
@@ -96,11 +90,11 @@ class QueryTally {
   int64_t rows_ = 0;
   RecentQueries window_;
   std::vector<Sums> lifetime_;
-  std::vector<Sums> appended_;  // What the current Append adds to that, summed apart to lose fewer digits.
-  Breaks breaks_;
+  std::vector<Sums> appended_;   // What the current Append adds to that, summed apart to lose fewer digits.
+  int64_t ran_on_row_ = kNoRow;  // The latest at which a session went on that was too long to keep.
   std::vector<Candidate> candidates_;
   std::map<uint32_t, Open> open_;  // By source.
-  KnownIds known_ids_;
+  ScatterWatch watch_;
 
   cpu::Charge charge_;
   cpu::OverdraftGuard guard_;

@@ -28,11 +28,14 @@ struct PackedLifetime {
   std::vector<PackedTask> tasks;
   std::vector<Accumulated> accumulated;
   std::vector<PackedSession> open_sessions;
+  std::vector<SeenQueries> seen_queries;
 };
 
 void Describe(auto& f, PackedTask& v) { InOrder(f, v.sums, v.invalid_rows, v.version1_buckets, v.census, v.buckets); }
 void Describe(auto& f, PackedSession& v) { InOrder(f, v.accumulator, v.source, v.id, v.too_long, v.rows); }
-void Describe(auto& f, PackedLifetime& v) { InOrder(f, v.rows, v.tasks, v.accumulated, v.open_sessions); }
+void Describe(auto& f, PackedLifetime& v) {
+  InOrder(f, v.rows, v.tasks, v.accumulated, v.open_sessions, v.seen_queries);
+}
 
 namespace {
 
@@ -41,7 +44,8 @@ constexpr size_t kRowBytes = 12;
 }  // namespace
 
 std::string EncodeStored(const LifetimeState& lifetime) {
-  PackedLifetime packed{.rows = lifetime.rows, .accumulated = lifetime.accumulated};
+  PackedLifetime packed{
+      .rows = lifetime.rows, .accumulated = lifetime.accumulated, .seen_queries = lifetime.seen_queries};
   for (const TaskLifetime& task : lifetime.tasks) {
     packed.tasks.push_back({.sums = task.sums,
                             .invalid_rows = task.invalid_rows,
@@ -62,7 +66,8 @@ std::string EncodeStored(const LifetimeState& lifetime) {
 absl::StatusOr<LifetimeState> DecodeLifetime(std::string_view bytes) {
   const absl::StatusOr<PackedLifetime> packed = DecodeFields<PackedLifetime>(bytes);
   if (!packed.ok()) return packed.status();
-  LifetimeState lifetime{.rows = packed->rows, .accumulated = packed->accumulated};
+  LifetimeState lifetime{
+      .rows = packed->rows, .accumulated = packed->accumulated, .seen_queries = packed->seen_queries};
   for (const PackedTask& task : packed->tasks) {
     RECMETER_ASSIGN_OR_RETURN(std::vector<SavedBucket> buckets, task.version1_buckets.empty()
                                                                     ? DecodeBuckets(task.buckets)

@@ -32,6 +32,8 @@ void Describe(auto& f, TaskTotals& v) {
           v.lifetime_census);
 }
 void Describe(auto& f, Accumulated& v) { InOrder(f, v.window, v.lifetime); }
+void Describe(auto& f, SeenQuery& v) { InOrder(f, v.key, v.digest); }
+void Describe(auto& f, SeenQueries& v) { InOrder(f, v.are_scattered, v.doubt, v.sample); }
 void Describe(auto& f, Totals& v) { InOrder(f, v.rows, v.window_rows, v.tasks, v.accumulated); }
 
 template <typename T>

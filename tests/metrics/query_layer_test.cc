@@ -37,6 +37,22 @@ class QueryLayerTest : public testing::Test {
                           .inputs = {{"session_id", view(Dtype::kInt64, sessions)}}});
   }
 
+  static void Move(Window& from, Window& to) {
+    std::vector<std::byte> bytes;
+    const ByteSink sink = [&](std::span<const std::byte> more) {
+      bytes.insert(bytes.end(), more.begin(), more.end());
+      return absl::OkStatus();
+    };
+    ASSERT_TRUE(from.Save(sink).ok());
+    std::span<const std::byte> left = bytes;
+    const ByteSource source = [&](std::span<std::byte> out) {
+      std::ranges::copy(left.first(out.size()), out.begin());
+      left = left.subspan(out.size());
+      return absl::OkStatus();
+    };
+    ASSERT_TRUE(to.Restore(source).ok());
+  }
+
   template <typename T = double>
   T Read(Window& window, std::string_view name) const {
     const auto value =
@@ -54,39 +70,26 @@ class QueryLayerTest : public testing::Test {
 TEST_F(QueryLayerTest, RestoredWindowGoesOnWithItsOpenSession) {
   const std::unique_ptr<Window> saved = Open();
   ASSERT_TRUE(Send(*saved, {2, 1, 5, 1}, {0, 1, 1, 1}, {1, 1, 2, 3}).ok());
-  std::vector<std::byte> bytes;
-  ASSERT_TRUE(saved
-                  ->Save([&](std::span<const std::byte> more) {
-                    bytes.insert(bytes.end(), more.begin(), more.end());
-                    return absl::OkStatus();
-                  })
-                  .ok());
   const std::unique_ptr<Window> restored = Open();
-  std::span<const std::byte> left = bytes;
-  const ByteSource source = [&](std::span<std::byte> out) {
-    std::ranges::copy(left.first(out.size()), out.begin());
-    left = left.subspan(out.size());
-    return absl::OkStatus();
-  };
-  ASSERT_TRUE(restored->Restore(source).ok());
+  Move(*saved, *restored);
   ASSERT_TRUE(Send(*restored, {2}, {0}, {3}).ok());
   EXPECT_EQ(Read(*restored, "window.mrr"), (1 + 0.5) / 2);
   EXPECT_EQ(Read(*restored, "lifetime.mrr"), (0.5 + 1 + 0.5) / 3);
-  ASSERT_TRUE(Send(*restored, {3, 3}, {0, 1}, {1, 4}).ok());
-  EXPECT_THAT(Read<Undefined>(*restored, "window.mrr").reason, testing::HasSubstr("came back"));
 }
 
-TEST_F(QueryLayerTest, PartsOfQueriesAreNoticedHoweverFarApart) {
+TEST_F(QueryLayerTest, PartsOfQueriesAreNoticedHoweverFarApartAndAcrossAPause) {
   const std::unique_ptr<Window> window = Open();
-  std::vector<int64_t> ids(2 * KnownIds::kMost);
+  std::vector<int64_t> ids(10 * ScatterWatch::kMostIds);
   std::iota(ids.begin(), ids.end(), 0);
   const std::vector<double> ones(ids.size(), 1);
   ASSERT_TRUE(Send(*window, ones, ones, ids).ok());
   EXPECT_EQ(Read(*window, "lifetime.mrr"), 1);
-  ids.resize(100);
+  const std::unique_ptr<Window> restored = Open();
+  Move(*window, *restored);
+  ids.resize(500);
   const std::vector<double> zeros(ids.size());
-  ASSERT_TRUE(Send(*window, zeros, zeros, ids).ok());
-  EXPECT_THAT(Read<Undefined>(*window, "lifetime.mrr").reason, testing::HasSubstr("came back"));
+  ASSERT_TRUE(Send(*restored, zeros, zeros, ids).ok());
+  EXPECT_THAT(Read<Undefined>(*restored, "lifetime.mrr").reason, testing::HasSubstr("came back"));
 }
 
 TEST_F(QueryLayerTest, WindowThatIsFittedToTheMachineHasAsManyQueriesAsRows) {

@@ -20,10 +20,10 @@ def random_queries(seed, queries, candidates, share=0.2):
     return scores, relevance
 
 
-def flattened(scores, relevance, first_id=0):
+def flattened(scores, relevance):
     """Returns the scores, relevance and session ids of the candidates that are no padding."""
     query, column = np.nonzero(~np.isnan(relevance))
-    return scores[query, column], relevance[query, column], query + first_id
+    return scores[query, column], relevance[query, column], query
 
 
 def by_pytrec_eval(scores, relevance, selections=SELECTIONS):

@@ -220,7 +220,7 @@ def test_flat_rows_may_be_shuffled_within_an_update_of_any_size(open_retrieval, 
 
 
 @pytest.mark.parametrize("world_size", [1, 2])
-def test_queries_that_training_cannot_join_have_no_values(open_retrieval, world_size):
+def test_queries_that_training_cannot_join_have_no_values(open_retrieval, world_size, logged):
     rows = flattened(SCORES, RELEVANCE)
     count = len(rows[0])
     ranks = [open_retrieval(rank=rank, world_size=world_size, window=count) for rank in range(world_size)]
@@ -229,10 +229,34 @@ def test_queries_that_training_cannot_join_have_no_values(open_retrieval, world_
     task = task_of(ranks[0])
     for name in ("window.mrr", "lifetime.mrr", "window.queries"):
         assert "spread over batches or ranks" in task.undefined[name]
-    for rank, run in enumerate(ranks):
-        send_flat(run, flattened(SCORES, RELEVANCE, first_id=100 * (rank + 1)))
-    task = task_of(ranks[0])
-    assert task.window == close_to(EXPECTED) and "lifetime.mrr" in task.undefined
+    assert logged("spread over batches or ranks") >= 1
+
+
+def test_scattered_queries_stay_noticed_after_a_rewind(open_retrieval, start_daemon, tmp_path):
+    server = start_daemon("--data-dir", tmp_path, "--segment-bytes", "65536").address
+    rows = flattened(*(np.tile(each, (50, 1)) for each in (SCORES, RELEVANCE)))
+    even = np.arange(0, len(rows[0]) - 1, 2)
+    with open_retrieval(server=server, window=1000) as run:
+        for batch in (*np.array_split(even, 40), even[:1000] + 1):
+            send_flat(run, rows, batch)
+            task_of(run)
+        token = run.state_dict()
+        send_flat(run, rows, even[1000:] + 1)
+    run = open_retrieval(server=server, window=1000)
+    run.load_state_dict(token)
+    assert all(
+        "spread over batches or ranks" in task_of(run).undefined[name] for name in ("window.mrr", "lifetime.mrr")
+    )
+
+
+def test_other_negatives_and_the_odd_cut_or_merged_query_are_no_fault(open_retrieval):
+    run, random, order = open_retrieval(metrics=["mrr"]), np.random.default_rng(0), np.arange(20)
+    for _ in range(30):
+        order = np.concatenate([order[-1:], random.permutation(order[:-1])])  # It begins with the last one's end.
+        ids = np.repeat(order, random.integers(2, 9, len(order)))
+        relevance = np.diff(ids, append=-1) != 0
+        send_flat(run, (relevance + 0.5, relevance, ids), slice(-random.integers(2) or None))
+    assert task_of(run).undefined == {}
 
 
 def test_queries_may_come_back_each_epoch(open_retrieval):
@@ -247,9 +271,11 @@ def test_queries_may_come_back_each_epoch(open_retrieval):
 @pytest.mark.parametrize("ids", ["consecutive", "per_batch"])
 def test_ids_may_be_reused_for_new_queries_if_the_metrics_say_so(open_retrieval, ids):
     run = open_retrieval(metrics=[f"default:session_ids={ids}"])
-    for half in (slice(30), slice(30, None)):
-        send_flat(run, flattened(SCORES[half], RELEVANCE[half]))
+    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
+        for half, target in itertools.product((slice(30), slice(30, None)), (run, evaluation)):
+            send_flat(target, flattened(SCORES[half], RELEVANCE[half]))
     assert task_of(run).lifetime["ndcg@10"] == close_to(EXPECTED["ndcg@10"])
+    assert evaluation.result.tasks["default"].window["ndcg@10"] == close_to(EXPECTED["ndcg@10"])
 
 
 def test_large_window_has_exactly_its_queries(open_retrieval):

@@ -83,7 +83,7 @@ class Evaluation:
         )
         if reply.body:
             self._result = from_snapshot(json.loads(reply.body))
-            self._start.latest.warn_of_invalid_rows(self._result)
+            self._start.latest.warn_of_faults(self._result)
             self._writer.unfinished_evaluations.discard(self._target)
         self._reply = reply
 

@@ -13,7 +13,9 @@ from recmeter._launch import Membership
 from recmeter._results import NoValues, Snapshot, TaskSnapshot
 from recmeter._supervisor import Fields
 
-_MANY_INVALID_ROWS = "% of the rows"  # The daemon gives their share, and the likely cure.
+# Each is in a reason that names a fault of the input, and its likely cure.
+_MANY_INVALID_ROWS = "% of the rows"
+_TORN_SESSIONS = "session id"
 
 
 class _Received:
@@ -46,8 +48,9 @@ class Latest:
     def take(self, head: Fields, body: bytes) -> None:
         if about := head.get("latest"):
             self._keep(_Received(body, about["generation"], about["own"]), about["run_id"], about["sequence"])
-            if about["has_invalid_rows"] and about["own"]:  # A trainer that never reads its values should hear too.
-                self.warn_of_invalid_rows(from_snapshot(json.loads(body)))
+            # A trainer that never reads its values should hear too.
+            if about["own"] and (about["has_invalid_rows"] or _TORN_SESSIONS.encode() in body):
+                self.warn_of_faults(from_snapshot(json.loads(body)))
         elif "connected" in head:
             self._version = ("", 0)  # After a power cut, a lower sequence number may be the newer one.
         elif "shut_out" in head:
@@ -60,14 +63,14 @@ class Latest:
         received = _Received(body, generation, own=True)
         snapshot = received.parsed
         self._keep(received, snapshot.run_id, snapshot.sequence)
-        self.warn_of_invalid_rows(snapshot)
+        self.warn_of_faults(snapshot)
         return snapshot
 
     def _keep(self, received: _Received, run_id: str, sequence: int) -> None:
         if run_id != self._version[0] or sequence >= self._version[1]:
             self._received, self._version = received, (run_id, sequence)
 
-    def warn_of_invalid_rows(self, snapshot: Snapshot) -> None:
+    def warn_of_faults(self, snapshot: Snapshot) -> None:
         where = f" of evaluation {snapshot.evaluation.name!r}" if snapshot.evaluation else ""
         if snapshot.conflicting_rows:
             self._reporter.warn_once(
@@ -76,9 +79,8 @@ class Latest:
                 "label than its first row. Give each example an id of its own, which no other rank uses for another",
             )
         for task, values in zip(self._config.tasks, snapshot.tasks.values(), strict=False):
-            if not any(values.invalid_rows.values()):
-                continue
-            if reason := next((reason for reason in values.undefined.values() if _MANY_INVALID_ROWS in reason), None):
+            faults = (why for why in values.undefined.values() if _MANY_INVALID_ROWS in why or _TORN_SESSIONS in why)
+            if reason := next(faults, None):
                 self._reporter.warn_once(
                     f"void{where}", f"the values of task {task.name!r}{where} are undefined: {reason}"
                 )

@@ -177,10 +177,13 @@ absl::Status CheckSameFields(const std::string& run, const RunConfig& existing, 
   if (existing.tasks.size() != wanted.tasks.size()) {
     return differs("the number of tasks", existing.tasks.size(), wanted.tasks.size());
   }
-  for (size_t i = 0; i < existing.tasks.size(); ++i) {
-    const TaskConfig& has = existing.tasks[i];
-    const TaskConfig& asked = wanted.tasks[i];
-    const std::string task = absl::StrCat("tasks[", i, "].");
+  // Those of the other parts too, so that all the daemons of a spread run come to one verdict.
+  const std::vector<TaskConfig> existing_tasks = AllTasks(existing);
+  const std::vector<TaskConfig> wanted_tasks = AllTasks(wanted);
+  for (size_t i = 0; i < existing_tasks.size(); ++i) {
+    const TaskConfig& has = existing_tasks[i];
+    const TaskConfig& asked = wanted_tasks[i];
+    const std::string task = "tasks[" + (existing.spread ? Quote(has.name) : absl::StrCat(i)) + "].";
     if (has.name != asked.name) return differs(task + "name", Quote(has.name), Quote(asked.name));
     if (has.kind != asked.kind) {
       return differs(task + "kind", std::string(KindName(has.kind)), std::string(KindName(asked.kind)));

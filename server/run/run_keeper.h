@@ -42,6 +42,7 @@ class RunKeeper {
 
   // Gives the run these tags, and keeps its others unless `alone`.
   absl::Status Tag(const Run& run, Tags tags, bool alone = false);
+  static absl::Status CheckRoomForTags(const Run& run, Tags tags);
 
   // With its guests.
   absl::Status Remove(const ListedRun& run);

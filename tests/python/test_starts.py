@@ -81,6 +81,17 @@ def test_job_that_is_refused_leaves_an_earlier_one_its_name(has_ended, options, 
         assert (names(client, "job"), auc(client.snapshot("job"))) == (["job"], (0.75, 4))
 
 
+def test_resume_that_is_refused_for_its_tags_fences_nobody_out(open_run):
+    live = open_run(tags={f"a{i}": 1 for i in range(600)})
+    live.update(P, Y)
+    live.compute(PATIENCE)
+    refused = open_run(resume=True, tags={f"b{i}": 1 for i in range(600)})
+    refused.update(P, FLIPPED)
+    wait_for(lambda: "1200 tags" in (refused.compute(0.1).error or ""))
+    live.update(P, Y)
+    assert auc(live.compute(PATIENCE)) == (0.75, 8)
+
+
 def test_two_live_jobs_go_on_apart_and_both_are_told(open_run, client, run_name, logged):
     first, second = open_run(), open_run()
     for _ in range(3):

@@ -47,6 +47,20 @@ def test_ranks_evaluate_and_resume(fleet, run_name):
             assert (snapshot.rows, snapshot.step, snapshot.incomplete) == (120, 2, False)
 
 
+def test_other_options_for_one_task_rewind_and_continue_no_part(fleet, run_name):
+    with fleet.open(run_name) as run:
+        run.update(*random_rows(0, 5, 30))
+        token = run.state_dict()
+        run.update(*random_rows(1, 5, 30))
+    changed = [*TASKS[:-1], recmeter.Task(TASKS[-1], metrics=["auc"])]
+    with fleet.open(run_name, changed) as run, pytest.raises(recmeter.RecmeterError, match=r'"a"\]\.metrics'):
+        run.load_state_dict(token)
+    assert [part.rows for part in fleet.client.snapshot(run_name).parts] == [60] * 3
+    run = fleet.open(run_name, changed, resume=True)
+    run.update(*random_rows(2, 5, 7))
+    assert [part.rows for part in run.compute(PATIENCE).parts] == [7] * 3
+
+
 def test_a_job_that_resumes_with_the_list_in_another_order_is_told(fleet, run_name):
     with fleet.open(run_name) as run:
         run.update(*random_rows(0, 5, 30))

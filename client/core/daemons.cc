@@ -203,16 +203,32 @@ absl::Status Daemons::Gather(const v1::DescribeRunRequest& request, const AskOne
   return absl::OkStatus();
 }
 
+Sighting Daemons::List(size_t daemon, const v1::ListRunsRequest& request, v1::ListRunsResponse& out) const {
+  auto listed = AskWhole(request, [&](const auto& page) { return AskBriefly(daemon, &Stub::ListRuns, "", page); });
+  const std::string& server = connections_[daemon]->options().address;
+  if (!listed.ok()) return {server, Naming(server, listed.status())};
+  out = *std::move(listed);
+  return {server, absl::NotFoundError("")};
+}
+
+std::vector<Sighting> Daemons::LookInLists(const std::string& name) const {
+  v1::ListRunsRequest request;
+  request.set_pattern(name);
+  std::vector<Sighting> sightings(connections_.size());
+  InParallel(sightings.size(), [&](size_t daemon) {
+    v1::ListRunsResponse list;
+    sightings[daemon] = List(daemon, request, list);
+    const auto run = std::ranges::find(list.runs(), name, &v1::RunInfo::name);
+    if (run != list.runs().end()) sightings[daemon].run = *run;
+  });
+  return sightings;
+}
+
 absl::StatusOr<v1::ListRunsResponse> Daemons::JoinLists(const v1::ListRunsRequest& request) const {
   v1::ListRunsResponse response;
   std::vector<v1::ListRunsResponse> lists(connections_.size());
   std::vector<Sighting> unseen(lists.size());
-  InParallel(lists.size(), [&](size_t daemon) {
-    auto listed = AskWhole(request, [&](const auto& page) { return AskBriefly(daemon, &Stub::ListRuns, "", page); });
-    const std::string& server = connections_[daemon]->options().address;
-    unseen[daemon] = {server, listed.ok() ? absl::NotFoundError("") : Naming(server, listed.status())};
-    if (listed.ok()) lists[daemon] = *std::move(listed);
-  });
+  InParallel(lists.size(), [&](size_t daemon) { unseen[daemon] = List(daemon, request, lists[daemon]); });
   std::map<std::string, std::vector<Sighting>> spread;
   std::vector<std::pair<size_t, v1::RunInfo>> unspread;  // With their daemons.
   for (size_t daemon = 0; daemon < lists.size(); ++daemon) {
@@ -306,9 +322,7 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
 absl::Status Daemons::Gather(const v1::DeleteRunRequest& request, const AskOne& ask,
                              v1::DeleteRunResponse& response) const {
   CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run(), request.run_id())));
-  std::vector<Sighting> others = Look(request.run());
-  std::erase_if(
-      others, [&](const Sighting& one) { return !one.run.ok() || absl::StrContains(run.run_id(), one.run->run_id()); });
+  const std::vector<Sighting> spills = SpillsOf(run, LookInLists(run.name()));
   absl::Status outcome;
   const auto remove = [&](const std::string& server, const v1::RunInfo& there) {
     v1::DeleteRunRequest own = request;
@@ -322,8 +336,14 @@ absl::Status Daemons::Gather(const v1::DeleteRunRequest& request, const AskOne& 
       outcome.Update(absl::UnavailableError("a part of the run is not deleted: " + part.fault()));
     }
   }
-  if (!std::ranges::all_of(others, IsNoRun)) return outcome;  // The spills may be those of another run of the name.
-  for (const Sighting& spill : others) remove(spill.server, *spill.run);
+  for (const Sighting& spill : spills) {
+    if (spill.run.ok()) {
+      remove(spill.server, *spill.run);
+    } else {
+      outcome.Update(absl::UnavailableError(
+          absl::StrCat("a part of an evaluation is not deleted: ", spill.run.status().message())));
+    }
+  }
   return outcome;
 }
 

@@ -114,7 +114,11 @@ class Daemons {
 
   // What each daemon has under the name. With an id, only that run will do.
   std::vector<Sighting> Look(const std::string& name, const std::string& id = "") const;
+  // The same as ListRuns describes it.
+  std::vector<Sighting> LookInLists(const std::string& name) const;
 
+  // Returns how a run that is not in `out` was sighted.
+  Sighting List(size_t daemon, const v1::ListRunsRequest& request, v1::ListRunsResponse& out) const;
   absl::StatusOr<v1::ListRunsResponse> JoinLists(const v1::ListRunsRequest& request) const;
 
   // If `request` chooses an evaluation of `run` in that `field`, gives `run` its tasks, where it has them, and adds the

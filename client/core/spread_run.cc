@@ -249,6 +249,25 @@ bool HasSpilled(const v1::RunInfo& run) {
                              [&](const v1::EvaluationSummary& one) { return one.parts() > PartCount(run.config()); });
 }
 
+std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::vector<Sighting> sightings) {
+  const auto first = std::ranges::find_if(
+      sightings, [&](const Sighting& one) { return one.run.ok() && one.run->run_id() == run.parts(0).run().run_id(); });
+  if (first == sightings.end()) return {};
+  const auto evaluations = first->run->latest_evaluations();
+  const auto is_spill = [&](const Sighting& one) {
+    return one.run.ok() && MayBeSpill(*one.run) && std::ranges::any_of(evaluations, [&](const auto& evaluation) {
+             return PartOfSummary(*one.run, evaluation) != nullptr;
+           });
+  };
+  std::erase_if(sightings, [&](const Sighting& one) { return HasPartOn(run, one.server); });
+  const int64_t found = run.parts_size() + std::ranges::count_if(sightings, is_spill);
+  const bool lacks_some = std::ranges::any_of(evaluations, [&](const auto& one) { return one.parts() > found; });
+  std::erase_if(sightings, [&](const Sighting& one) {
+    return one.run.ok() ? !is_spill(one) : !lacks_some || absl::IsNotFound(one.run.status());
+  });
+  return sightings;
+}
+
 void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run) {
   for (const Sighting& one : sightings) {
     if (absl::IsNotFound(one.run.status()) || HasPartOn(run, one.server)) continue;

@@ -36,6 +36,10 @@ inline bool MayBeSpill(const v1::RunInfo& run) { return run.config().spread().pa
 // Whether a latest evaluation of a listed run has done so.
 bool HasSpilled(const v1::RunInfo& run);
 
+// The sightings, from ListRuns, of what the latest evaluations of a joined run have spilled. If some of that is not
+// among them, those of the daemons that gave no answer too.
+std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::vector<Sighting> sightings);
+
 // Appends to the `parts` of a joined run the daemons that its evaluations may have spilled onto.
 void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run);
 

@@ -125,6 +125,22 @@ def test_evaluation_is_listed_and_deleted_with_its_run(fleet, run_name, trained,
     assert fleet.cli.json("list", run_name)["runs"] == []
 
 
+def test_delete_takes_no_other_jobs_evaluation_and_says_if_it_leaves_its_own(own_fleet):
+    servers = own_fleet.servers
+    for name, daemons in (("others", servers[1:]), ("own", servers)):
+        with own_fleet.open(name, TASKS[:1], server=servers[0]) as run:
+            run.update(*random_rows(0, 1, 30))
+        with own_fleet.open(name, TASKS[:3], server=daemons) as run, run.evaluation("valid") as evaluation:
+            evaluation.update(*random_rows(1, 3, 20))
+    own_fleet.daemons[1].stop()
+    Cli(f"{servers[0]},{servers[2]}").run("delete", "others")
+    assert "a part of an evaluation is not deleted" in own_fleet.cli.run("delete", "own", code=3).stderr
+    own_fleet.start(1)
+    own_fleet.cli.run("delete", "own")
+    assert [run.name for run in own_fleet.client.list_runs()] == ["others"]
+    assert not Cli(",".join(servers[1:])).json("get", "others", "--evaluation", "valid")["incomplete"]
+
+
 def test_evaluation_that_lacks_a_part_beyond_its_run_says_so(own_fleet, run_name):
     with own_fleet.open(run_name, TASKS[:2]) as run:
         run.update(*random_rows(0, 2, 30))

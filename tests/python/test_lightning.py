@@ -112,3 +112,12 @@ def test_an_incomplete_evaluation_neither_chooses_a_checkpoint_nor_stops_trainin
     make_trainer(9, [stopper, RecmeterCallback(), best], enable_checkpointing=True).fit(Flawed(), batches, batches)
     assert seen == pytest.approx([math.nan, 0.75, math.nan, math.nan, 0.75, 0.75], nan_ok=True)
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["epoch=1", "epoch=4"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_refused_options_end_the_job_only_if_it_monitors_their_values():
+    batches = torch.utils.data.DataLoader([(P, Y)] * 2, batch_size=None)
+    make_trainer(1, [RecmeterCallback(metrics=["acu"])]).fit(Fixed(), batches, batches)
+    stopper = pl.callbacks.EarlyStopping("valid/default/auc")
+    with pytest.raises(ValueError, match='unknown metric "acu"'):
+        make_trainer(1, [RecmeterCallback(metrics=["acu"]), stopper]).fit(Fixed(), batches, batches)

@@ -1,9 +1,7 @@
 """How trouble reaches the user: as an exception, or as a warning that cannot interrupt training."""
 
-import contextlib
 import importlib
 import logging
-from collections.abc import Callable, Iterator
 
 from recmeter._text import printable
 
@@ -16,6 +14,13 @@ class RecmeterError(RuntimeError):
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
         self.code = code
+
+
+def raise_refused_options(error: RecmeterError) -> None:
+    """Raises a ValueError with the cause alone, if the error is that the daemon refused a run's options."""
+    _, refused, cause = str(error).partition("refused the run: ")
+    if refused and error.code == "FAILED_PRECONDITION":
+        raise ValueError(cause) from None
 
 
 def require_extra(package: str, extra: str) -> None:
@@ -37,12 +42,13 @@ def warn(message: str) -> None:
 class Reporter:
     """Logs each kind of trouble of one run once. It avoids `warnings`, which a filter can turn into exceptions."""
 
-    def __init__(self, run: str) -> None:
+    def __init__(self, run: str, holds: bool = False) -> None:
         self.latest = ""
         """The last trouble, logged or not."""
         self._run = run
         self._reported: set[str] = set()
-        self._log: Callable[[str], None] = warn
+        self._held: list[str] = []
+        self._log = self._held.append if holds else warn
 
     def warn_once(self, kind: str, message: str) -> None:
         self.latest = message
@@ -50,12 +56,7 @@ class Reporter:
             self._reported.add(kind)
             self._log(f"run {self._run!r}: {message}")
 
-    @contextlib.contextmanager
-    def unless_raising(self) -> Iterator[None]:
-        """Logs at the end of the block. An exception tells the trouble by itself, and nothing more is logged."""
-        messages: list[str] = []
-        self._log = messages.append
-        yield
-        self._log = warn
-        for message in messages:
-            warn(message)
+    def release(self) -> None:
+        """Logs what has been held."""
+        while self._held:
+            warn(self._held.pop(0))

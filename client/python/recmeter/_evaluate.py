@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recmeter._config import PRIVATE, Kind, Label, Task, resolve_tasks
-from recmeter._errors import RecmeterError
+from recmeter._errors import RecmeterError, raise_refused_options
 from recmeter._evaluation import Evaluation
 from recmeter._inputs import Array, Columns
 from recmeter._results import Snapshot
@@ -21,6 +21,10 @@ _RING_BYTES = 32 << 20  # Its pieces are still in the cache when the daemon read
 
 _lock = threading.Lock()
 _idle: list[tuple[str, Run]] = []  # With their options, the least recently used first.
+
+
+class _QuietRun(Run):
+    _holds_warnings = True  # An exception tells the trouble by itself.
 
 
 def evaluate(
@@ -60,15 +64,15 @@ def evaluate(
     if grouped and grouping_keys is None:
         raise ValueError(f"{grouped[0]} needs grouping_keys")
     key = repr((resolved, sorted(options.items())))
-    run = _take(key) or Run("evaluate", resolved, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
+    run = _take(key) or _QuietRun("evaluate", resolved, **{"buffer_bytes": _RING_BYTES, **options, **_OWN_OPTIONS})
     try:
-        with run._reporter.unless_raising():
-            with run.evaluation("evaluate") as evaluation:
-                evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
-            result = _whole_result(run, evaluation)
+        with run.evaluation("evaluate") as evaluation:
+            evaluation.update(predictions, labels, weights, grouping_keys=grouping_keys, inputs=inputs)
+        result = _whole_result(run, evaluation)
     except BaseException:
         run.close(0)  # Its daemon may hold some of the rows.
         raise
+    run._reporter.release()
     if any(part.name for task in result.tasks.values() for part in task.slices):
         run.close()  # A run keeps only so many names, and the next call may bring others.
     else:
@@ -80,10 +84,8 @@ def _whole_result(run: Run, evaluation: Evaluation) -> Snapshot:
     try:
         result = evaluation.result
     except RecmeterError as error:
-        _, refused, cause = str(error).partition("refused the run: ")
-        if not refused or error.code != "FAILED_PRECONDITION":
-            raise
-        raise ValueError(cause) from None  # The caller knows of no run, only of the options.
+        raise_refused_options(error)
+        raise
     if result.incomplete:
         raise RecmeterError(f"not all the rows could be evaluated: {run._reporter.latest}")
     return result

@@ -78,6 +78,8 @@ class Run(Copyable):
         close_timeout: The most seconds that closing, or exiting, waits for the last batches.
     """
 
+    _holds_warnings = False
+
     def __init__(
         self,
         name: str,
@@ -128,7 +130,7 @@ class Run(Copyable):
         block_timeout = _config.check_timeout("block_timeout", block_timeout)
         self._close_timeout = _config.check_timeout("close_timeout", close_timeout)
         self._on_full = on_full
-        self._reporter = Reporter(name)
+        self._reporter = Reporter(name, self._holds_warnings)
         self._reads = (0, 0)
         """A step, and how many times `compute` has been called in it."""
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from recmeter._config import Task, named_server
-from recmeter._errors import RecmeterError, warn
+from recmeter._errors import RecmeterError, raise_refused_options, warn
 from recmeter._evaluation import Evaluation
 from recmeter._results import Snapshot
 from recmeter._run import Run
@@ -128,10 +128,11 @@ class RecmeterCallback(_Callback):
         self._resume_stoppers()
         for name, evaluation in evaluations.items():
             evaluation.finish()
+            awaited = self._awaited_keys(trainer, name)
             # One rank's wait can fail while another's succeeds, and they must agree on when to stop.
-            values = trainer.strategy.broadcast(_values_of(name, evaluation))
+            values = trainer.strategy.broadcast(_values_of(name, evaluation, is_awaited=bool(awaited)))
             if not values:  # Lightning would keep the last values, and its monitors raise if there are none.
-                values = dict.fromkeys(self._keys.get(name) or self._awaited_keys(trainer, name), math.nan)
+                values = dict.fromkeys(self._keys.get(name) or awaited, math.nan)
                 self._pause_stoppers(trainer, values)
             self._keys[name] = list(values)
             pl_module.log_dict(values, sync_dist=True, reduce_fx="max")  # Which changes nothing, but spares a warning.
@@ -190,11 +191,13 @@ def _skip(*_: object) -> None:
     pass
 
 
-def _values_of(name: str, evaluation: Evaluation) -> dict[str, float]:
+def _values_of(name: str, evaluation: Evaluation, is_awaited: bool) -> dict[str, float]:
     """None of an evaluation that lacks rows, by which a checkpoint could be chosen."""
     try:
         result = evaluation.result
     except RecmeterError as error:
+        if is_awaited:  # Or its monitors would wait for it to the end of training.
+            raise_refused_options(error)
         warn(str(error))
         return {}
     if result.incomplete:

@@ -7,7 +7,10 @@ find_package(FastFloat CONFIG REQUIRED)
 set_target_properties(recmeter_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
                                                  CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(recmeter_python PRIVATE recmeter_trainer absl::str_format absl::strings FastFloat::fast_float ${CMAKE_DL_LIBS})
-target_link_options(recmeter_python PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_link_options(recmeter_python PRIVATE LINKER:--exclude-libs,ALL)
+if(NOT RECMETER_FUZZ) # Clang links the sanitizers' runtime only into programs.
+  target_link_options(recmeter_python PRIVATE LINKER:--no-undefined)
+endif()
 add_dependencies(recmeter_python recmeter-sender recmeterd)
 
 if(RECMETER_HAS_CUDA)

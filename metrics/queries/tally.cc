@@ -27,8 +27,8 @@ std::vector<std::span<Candidate>> SortIntoSessions(std::vector<Candidate>& all) 
 }
 
 std::vector<Accumulator> AccumulatorsOf(const Plan& plan, uint32_t task) {
-  const auto own = std::ranges::equal_range(plan.accumulators, task, {}, &Accumulator::task);
-  return {own.begin(), own.end()};
+  return {std::ranges::lower_bound(plan.accumulators, task, {}, &Accumulator::task),
+          std::ranges::upper_bound(plan.accumulators, task, {}, &Accumulator::task)};
 }
 
 void MarkBroken(std::span<Sums> all, double cause) {
@@ -93,8 +93,8 @@ void QueryTally::Score(std::span<const Relevant> items, float weight) {
 }
 
 bool QueryTally::Score(std::span<Candidate> session) {
-  const auto invalid = std::ranges::partition(session, [](const Candidate& one) { return !std::isnan(one.score); });
-  session = session.first(session.size() - invalid.size());
+  const auto is_valid = [](const Candidate& one) { return !std::isnan(one.score); };
+  session = {session.begin(), std::partition(session.begin(), session.end(), is_valid)};
   if (session.empty()) return false;
   std::ranges::sort(session, std::greater(), &Candidate::score);
   items_.clear();

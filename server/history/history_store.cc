@@ -111,7 +111,8 @@ absl::Status HistoryStore::AddPoints(const std::string& run_id, Grid grid, std::
   RECMETER_ASSIGN_OR_RETURN(std::vector<Heading> headings, Headings(run_id));
   grid = {std::max(grid.step_level, stored.step_level), std::max(grid.row_level, stored.row_level)};
   // The others may belong to one of these.
-  std::ranges::stable_partition(points, [](const HistoryPoint& point) { return !point.snapshot.empty(); });
+  std::stable_partition(points.begin(), points.end(),
+                        [](const HistoryPoint& point) { return !point.snapshot.empty(); });
   for (HistoryPoint& added : points) {
     const std::optional<size_t> home = FindHome(headings, grid, added);
     if (!home) {

@@ -171,9 +171,10 @@ void RowShelf::Discard(const std::weak_ptr<const KeptRows>& rows) {
 void RowShelf::Release(const std::string& run_id) {
   std::vector<Item> released;  // They are freed without the lock.
   const std::lock_guard lock(mu_);
-  const auto own = std::ranges::partition(items_, [&](const Item& item) { return item.label.run_id != run_id; });
-  std::ranges::move(own, std::back_inserter(released));
-  items_.erase(own.begin(), own.end());
+  const auto own =
+      std::partition(items_.begin(), items_.end(), [&](const Item& item) { return item.label.run_id != run_id; });
+  std::move(own, items_.end(), std::back_inserter(released));
+  items_.erase(own, items_.end());
 }
 
 }  // namespace recmeter::server

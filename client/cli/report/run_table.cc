@@ -33,7 +33,7 @@ class SparseColumns {
   // Keeps `most` columns, first those in which the `rows` differ. Returns how many it removed.
   size_t Trim(size_t most, size_t rows) {
     if (headings_.size() <= most) return 0;
-    std::ranges::stable_partition(headings_, [&](const std::string& heading) {
+    std::stable_partition(headings_.begin(), headings_.end(), [&](const std::string& heading) {
       const auto& column = cells_[heading];
       const auto differs = [&](const auto& cell) { return cell.second != column.begin()->second; };
       return column.size() < rows || std::ranges::any_of(column, differs);

@@ -15,10 +15,9 @@ Value UnlessTorn(const Source& s, Value value) {
   if (std::isfinite(s[kBrokenSessions])) {
     return Undefined{
         "session ids came back with other relevant candidates, so the rows of queries seem to be spread over batches "
-        "or "
-        "ranks; send them together, or in an evaluation. If ids are reused for new queries, as by each rank, give the "
-        "metrics session_ids=consecutive, as in default:session_ids=consecutive, or per_batch if they restart in each "
-        "batch"};
+        "or ranks; send them together, or in an evaluation. If ids are reused for new queries, as by each rank, give "
+        "the metrics session_ids=consecutive, as in default:session_ids=consecutive, or per_batch if they restart in "
+        "each batch"};
   }
   return Undefined{absl::StrCat("one session id ran on over several batches for more than ", kMaxReplayRows,
                                 " rows; give the metrics session_ids=per_batch if ids restart in each batch, or send "

@@ -169,17 +169,17 @@ absl::Status CheckSameFields(const std::string& run, const RunConfig& existing, 
   if (PartName(existing) != PartName(wanted)) {
     return differs("what this daemon has of it", PartName(existing), PartName(wanted));
   }
+  // Those of the other parts too, so that all the daemons of a spread run come to one verdict.
+  const std::vector<TaskConfig> existing_tasks = AllTasks(existing);
+  const std::vector<TaskConfig> wanted_tasks = AllTasks(wanted);
   if (existing.spread &&
       (existing.spread->parts != wanted.spread->parts ||
-       !std::ranges::equal(AllTasks(existing), AllTasks(wanted), {}, &TaskConfig::name, &TaskConfig::name))) {
+       !std::ranges::equal(existing_tasks, wanted_tasks, {}, &TaskConfig::name, &TaskConfig::name))) {
     return differs("the placement of its tasks", "that of its start", "the one asked for");
   }
   if (existing.tasks.size() != wanted.tasks.size()) {
     return differs("the number of tasks", existing.tasks.size(), wanted.tasks.size());
   }
-  // Those of the other parts too, so that all the daemons of a spread run come to one verdict.
-  const std::vector<TaskConfig> existing_tasks = AllTasks(existing);
-  const std::vector<TaskConfig> wanted_tasks = AllTasks(wanted);
   for (size_t i = 0; i < existing_tasks.size(); ++i) {
     const TaskConfig& has = existing_tasks[i];
     const TaskConfig& asked = wanted_tasks[i];

@@ -58,21 +58,19 @@ absl::Status RunKeeper::Relist(const Listings& listings) {
   return absl::OkStatus();
 }
 
-absl::Status RunKeeper::CheckRoomForTags(const Run& run, Tags tags) {
+absl::StatusOr<Tags> RunKeeper::WithTagsOf(const Run& run, Tags tags) {
   const std::shared_ptr<const Tags> before = run.name().tags();
   tags.insert(before->begin(), before->end());
-  if (tags.size() <= kMostTags) return absl::OkStatus();
+  if (tags.size() <= kMostTags) return tags;
   return absl::InvalidArgumentError(
       absl::StrCat("run ", Quote(run.name().Get()), " would have ", tags.size(), " tags, and may have ", kMostTags));
 }
 
 absl::Status RunKeeper::Tag(const Run& run, Tags tags, bool alone) {
-  const std::shared_ptr<const Tags> before = run.name().tags();
   if (!alone) {
-    RECMETER_RETURN_IF_ERROR(CheckRoomForTags(run, tags));
-    tags.insert(before->begin(), before->end());
+    RECMETER_ASSIGN_OR_RETURN(tags, WithTagsOf(run, std::move(tags)));
   }
-  if (tags == *before) return absl::OkStatus();
+  if (tags == *run.name().tags()) return absl::OkStatus();
   if (folder_ != nullptr) RECMETER_RETURN_IF_ERROR(folder_->SetTags(run.id(), tags));
   run.name().SetTags(std::move(tags));
   return absl::OkStatus();

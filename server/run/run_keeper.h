@@ -40,9 +40,10 @@ class RunKeeper {
 
   absl::Status Relist(const Listings& listings);
 
+  // `tags` and the run's others, unless that makes too many.
+  static absl::StatusOr<Tags> WithTagsOf(const Run& run, Tags tags);
   // Gives the run these tags, and keeps its others unless `alone`.
   absl::Status Tag(const Run& run, Tags tags, bool alone = false);
-  static absl::Status CheckRoomForTags(const Run& run, Tags tags);
 
   // With its guests.
   absl::Status Remove(const ListedRun& run);

@@ -209,7 +209,7 @@ absl::StatusOr<ListedRun> FindOrigin(const std::string& name, CheckpointOrigin& 
 absl::StatusOr<Place> Resume(StartRequest& request, RunKeeper& keeper) {
   RECMETER_ASSIGN_OR_RETURN(const ListedRun origin, FindOrigin(request.run, request.origin, keeper));
   RECMETER_RETURN_IF_ERROR(CheckFits(origin, request.config));
-  RECMETER_RETURN_IF_ERROR(RunKeeper::CheckRoomForTags(*origin.run, request.tags));  // Before it fences anyone out.
+  RECMETER_RETURN_IF_ERROR(RunKeeper::WithTagsOf(*origin.run, request.tags).status());  // Before it fences anyone out.
   return Seat(origin, request, NextAttempt(origin, keeper.directory()));
 }
 

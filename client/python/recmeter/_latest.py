@@ -47,10 +47,11 @@ class Latest:
 
     def take(self, head: Fields, body: bytes) -> None:
         if about := head.get("latest"):
-            self._keep(_Received(body, about["generation"], about["own"]), about["run_id"], about["sequence"])
+            received = _Received(body, about["generation"], about["own"])
+            self._keep(received, about["run_id"], about["sequence"])
             # A trainer that never reads its values should hear too.
             if about["own"] and (about["has_invalid_rows"] or _TORN_SESSIONS.encode() in body):
-                self.warn_of_faults(from_snapshot(json.loads(body)))
+                self.warn_of_faults(received.parsed)
         elif "connected" in head:
             self._version = ("", 0)  # After a power cut, a lower sequence number may be the newer one.
         elif "shut_out" in head:

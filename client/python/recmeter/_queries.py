@@ -142,8 +142,9 @@ def _place_chunk(xp: Any, masks: list[Any], scores: Any, relevance: Any, weights
     relevant = present & (relevance > 0 if is_graded else relevance)
     has_nan = xp.isnan(xp.amax(scores, 1))
     has_negative = (present & (relevance < 0)).any(1) if is_graded else xp.zeros_like(has_nan)
-    relevant[has_nan | has_negative] = False
-    relevant[has_nan | has_negative, 0] = True
+    is_invalid = has_nan | has_negative
+    relevant[is_invalid] = False
+    relevant[is_invalid, 0] = True
     (found,) = xp.where(relevant.reshape(-1))
     query, column = found // scores.shape[1], found % scores.shape[1]
     counts = np.bincount(_to_host(query), minlength=len(scores))

@@ -108,6 +108,7 @@ TEST_F(StorageTest, LogDoesNotGrowWithTheJobWhileSyncsLag) {
     end.set_value();
     ASSERT_TRUE(writer.Sync());
   }
+  EXPECT_GT(most_bytes, 4 << 20);  // Files did wait.
   EXPECT_LT(most_bytes, 12 << 20);
   Crash(/*power_cut=*/true);
   EXPECT_EQ(Now().rows, 3'000'000);

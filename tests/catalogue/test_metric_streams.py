@@ -34,7 +34,7 @@ def test_oracle_judges_every_listed_metric(raw):
     def kinds(numbers):
         return {list(CLASSES)[number - 1] for number in numbers}
 
-    # tests/python/test_retrieval.py judges the metrics of the other kinds.
+    # tests/python/retrieval/ judges the metrics of the other kinds.
     listed = {info.name: info for info in raw.call("ListMetrics").metrics if min(info.kinds) <= len(CLASSES)}
     assert set(listed) == set(METRICS), "each metric needs a definition; see metric_table.py"
     found, expected = {}, {}

@@ -1,4 +1,4 @@
-// What tests/python/test_retrieval.py cannot reach through the package.
+// What tests/python/retrieval/ cannot reach through the package.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

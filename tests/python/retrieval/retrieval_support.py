@@ -1,10 +1,13 @@
-"""Queries, and the values that pytrec_eval and an oracle give them."""
+"""Queries, the values that pytrec_eval and an oracle give them, and ways to read a run's."""
 
 import itertools
 import math
 
 import numpy as np
+import pytest
 import pytrec_eval
+
+from support.waiting import PATIENCE
 
 TREC_NAMES = {"hit_rate": "success", "map": "map_cut", "precision": "P", "recall": "recall", "ndcg": "ndcg_cut"}
 UNCUT = {"mrr": "recip_rank", "map": "map", "ndcg": "ndcg"}
@@ -68,3 +71,23 @@ def over_all_orders(scores, grades, selection):
     ties = [[grade for own, grade in zip(scores, grades, strict=True) if own == score] for score in sorted({*scores})]
     orders = itertools.product(*map(itertools.permutations, reversed(ties)))
     return np.mean([of_order(list(itertools.chain(*order)), selection) for order in orders])
+
+
+def close_to(values):
+    return pytest.approx(values, abs=1e-10, nan_ok=True)
+
+
+def task_of(run, name="default"):
+    snapshot = run.compute(PATIENCE)
+    assert (snapshot.error, snapshot.incomplete) == (None, False)
+    return snapshot.tasks[name]
+
+
+def evaluated(run, *arguments, **keywords):
+    with run.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(*arguments, **keywords)
+    return evaluation.result.tasks["default"]
+
+
+SCORES, RELEVANCE = random_queries(0, 60, 25)
+EXPECTED = by_pytrec_eval(SCORES, RELEVANCE)

@@ -1,3 +1,4 @@
+# kernels/ includes runtime/, and this folder includes both.
 add_library(recmeter_gpu STATIC)
 recmeter_expose_folder(recmeter_gpu gpu)
 recmeter_join_sources(recmeter_gpu)

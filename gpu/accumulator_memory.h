@@ -6,9 +6,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/runtime/device_context.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/accumulator_set.h"
+#include "metrics/analysis.h"
 #include "metrics/passes/executor.h"
 
 namespace recmeter::gpu {

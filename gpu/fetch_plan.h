@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/batch.h"
 #include "metrics/plan.h"
 

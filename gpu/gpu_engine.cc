@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "gpu/gpu_evaluation.h"
 #include "gpu/gpu_window.h"
+#include "gpu/kernels/kernels.h"
 #include "gpu/runtime/cuda_status.h"
 #include "gpu/runtime/device_context.h"
 #include "metrics/validation.h"
@@ -87,9 +88,9 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {
 absl::StatusOr<std::unique_ptr<Engine>> CreateGpuEngine(const GpuOptions& options) {
   RECMETER_RETURN_IF_ERROR(ListDevices().status());
   absl::StatusOr<std::unique_ptr<DeviceContext>> context = DeviceContext::Create(options);
-  if (!context.ok()) {
-    return absl::UnavailableError(
-        absl::StrCat("device ", options.device, " is unusable: ", context.status().message()));
+  const absl::Status usable = context.ok() ? (*context)->Enter([] { return CheckKernelsLoad(); }) : context.status();
+  if (!usable.ok()) {
+    return absl::UnavailableError(absl::StrCat("device ", options.device, " is unusable: ", usable.message()));
   }
   return std::make_unique<GpuEngine>(*std::move(context));
 }

@@ -16,11 +16,11 @@
 #include "gpu/run_memory.h"
 #include "gpu/runtime/copy.h"
 #include "gpu/runtime/trace_range.h"
-#include "metrics/ledger.h"
+#include "metrics/cpu/ledger.h"
+#include "metrics/cpu/wide_scores.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "metrics/voiding.h"
-#include "metrics/wide_scores.h"
 
 namespace recmeter::gpu {
 namespace {

@@ -21,7 +21,7 @@
 #include "gpu/runtime/trace_range.h"
 #include "metrics/cores.h"
 #include "metrics/cpu/histogram_set.h"
-#include "metrics/ledger.h"
+#include "metrics/cpu/ledger.h"
 #include "metrics/precision.h"
 #include "metrics/sharing.h"
 #include "metrics/status_macros.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 
 namespace recmeter::gpu {
 

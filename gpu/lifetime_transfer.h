@@ -6,8 +6,8 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/runtime/device_context.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/archive.h"
 #include "metrics/lifetime_state.h"
 

@@ -5,8 +5,8 @@
 #include "absl/status/status.h"
 #include "gpu/run_memory.h"
 #include "gpu/runtime/device_context.h"
+#include "metrics/cpu/wide_scores.h"
 #include "metrics/engine.h"
-#include "metrics/wide_scores.h"
 
 namespace recmeter::gpu {
 

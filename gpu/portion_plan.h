@@ -7,21 +7,12 @@
 #include <deque>
 #include <vector>
 
+#include "gpu/runtime/layout.h"
 #include "metrics/batch.h"
 #include "metrics/portions.h"
 #include "metrics/slice_numbers.h"
 
 namespace recmeter::gpu {
-
-// Consecutive rows of a replay, or those that consecutive places of its list name.
-struct RowRange {
-  // One block of threads sums a range, and a portion has as many as it takes.
-  static constexpr uint32_t kMostRows = 2048;
-
-  uint32_t begin;
-  uint32_t rows;
-  uint32_t is_listed;
-};
 
 struct PortionPlan {
   std::vector<Portion> portions;

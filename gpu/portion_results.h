@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/portion_plan.h"
 #include "gpu/runtime/handles.h"
+#include "gpu/runtime/layout.h"
 #include "gpu/runtime/memory_pool.h"
 
 namespace recmeter::gpu {

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/runtime/device_context.h"
+#include "gpu/runtime/layout.h"
 #include "gpu/tiles.h"
 #include "metrics/batch.h"
 #include "metrics/plan.h"

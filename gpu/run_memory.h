@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/runtime/device_context.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/passes/executor.h"
 #include "metrics/plan.h"
 

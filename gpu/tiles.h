@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 #include "gpu/runtime/team.h"
 #include "metrics/batch.h"
 #include "metrics/plan.h"

@@ -1,13 +1,18 @@
 #include "metrics/analysis.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "metrics/families/families.h"
 #include "metrics/formulas.h"
 #include "metrics/voiding.h"
 
 namespace recmeter {
 namespace {
+
+const Undefined kTooFewUnits{"too few units"};
+
+// The mean was estimated from the same units, which takes one degree of freedom.
+double Unbiased(double squares, double units) { return squares * units / (units - 1.0); }
 
 constexpr double kNormalQuantile = 1.959963984540054;  // Of 97.5%.
 
@@ -44,6 +49,23 @@ void AddSlices(const Accumulator& accumulator, std::span<const Sums> all, Slices
 }
 
 }  // namespace
+
+Value AucStandardError(std::span<const Sums> spread) {
+  if (const PairSums pairs = PairsIn(spread[2]); !HasBothClasses(pairs)) return Auc(pairs);
+  const auto [positive_squares, negative_squares, products, unused] = spread[0].term;
+  const auto [positive_units, negative_units, units, differing] = spread[1].term;
+  if (positive_units < 2.0 || negative_units < 2.0) return kTooFewUnits;
+  const double variance = Unbiased(positive_squares, positive_units) + Unbiased(negative_squares, negative_units) +
+                          2.0 * Unbiased(products, units);
+  return std::sqrt(std::max(variance, 0.0));
+}
+
+Value NeStandardError(std::span<const Sums> spread) {
+  if (const PairSums pairs = PairsIn(spread[2]); !HasBothClasses(pairs)) return Auc(pairs);
+  const auto [positive_units, negative_units, units, differing] = spread[1].term;
+  if (positive_units < 2.0 || negative_units < 2.0) return kTooFewUnits;
+  return std::sqrt(Unbiased(spread[0].term[3], units));
+}
 
 std::vector<CurveBucket> ReadCurves(TaskKind kind, std::span<const Sums> answer) {
   std::vector<CurveBucket> buckets;

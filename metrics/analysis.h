@@ -74,4 +74,8 @@ struct Slices {
 // Empty if the task has none. The totals are at full depth.
 Slices ReadSlices(const Plan& plan, const Totals& totals, size_t task);
 
+// Of one task or of the difference between two, from the kSpreadSums that passes/spread.h describes.
+Value AucStandardError(std::span<const Sums> spread);
+Value NeStandardError(std::span<const Sums> spread);
+
 }  // namespace recmeter

@@ -8,10 +8,10 @@
 #include <limits>
 #include <type_traits>
 
-#include "metrics/families/example.h"
+#include "metrics/example.h"
 #include "metrics/plan.h"
-#include "metrics/queries/kinds.h"
-#include "metrics/queries/rows.h"
+#include "metrics/query_kinds.h"
+#include "metrics/query_rows.h"
 #include "metrics/scramble.h"
 
 namespace recmeter {

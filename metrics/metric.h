@@ -61,7 +61,7 @@ struct Metric {
   Kinds kinds = 0;
   Value (*formula)(const Source& source) = nullptr;
   Recipe recipe{};
-  // Such as "input weighted=true". One without a default is required. metrics/arguments.cc knows each key.
+  // Such as "input weighted=true". One without a default is required. metrics/families/arguments.cc knows each key.
   std::string_view arguments;
   Scopes scopes = Scopes::kBoth;
   Kinds default_kinds = 0;

@@ -10,10 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "metrics/accumulator_set.h"
-#include "metrics/catalogue.h"
 #include "metrics/census.h"
-#include "metrics/queries/kinds.h"
-#include "metrics/queries/rows.h"
+#include "metrics/query_kinds.h"
+#include "metrics/query_rows.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/accumulator_set.h"
 #include "metrics/analysis.h"
 #include "metrics/passes/executor.h"

@@ -13,7 +13,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/lifetime_state.h"
 
 namespace recmeter::gpu {

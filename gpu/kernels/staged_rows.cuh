@@ -2,7 +2,7 @@
 
 // Reading the static input buffer.
 
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 
 namespace recmeter::gpu {
 

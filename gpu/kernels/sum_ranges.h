@@ -5,8 +5,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "gpu/kernels/layout.h"
-#include "gpu/portion_plan.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/portions.h"
 
 namespace recmeter::gpu {

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "gpu/kernels/layout.h"
+#include "gpu/runtime/layout.h"
 #include "metrics/accumulator_set.h"
-#include "metrics/families/example.h"
+#include "metrics/example.h"
 
 namespace recmeter::gpu {
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "gpu/kernels/kernels.h"
 #include "gpu/runtime/cuda_status.h"
 #include "metrics/cores.h"
 
@@ -27,7 +26,6 @@ absl::StatusOr<std::unique_ptr<DeviceContext>> DeviceContext::Create(const GpuOp
 }
 
 absl::Status DeviceContext::Initialise() {
-  RECMETER_RETURN_IF_ERROR(CheckKernelsLoad());
   RECMETER_ASSIGN_OR_RETURN(stream_, CreateStream(Priority::kHigh));
   RECMETER_ASSIGN_OR_RETURN(sums_branch_, Branch::Create(stream(), Priority::kHigh));
   // Its kernels fill the device, and the chains of short ones beside them must not wait for their end.

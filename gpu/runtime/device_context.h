@@ -5,12 +5,12 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "gpu/gpu_engine.h"
 #include "gpu/runtime/branch.h"
 #include "gpu/runtime/device_guard.h"
 #include "gpu/runtime/fetcher.h"
 #include "gpu/runtime/handles.h"
 #include "gpu/runtime/memory_pool.h"
+#include "gpu/runtime/options.h"
 #include "gpu/runtime/scratch.h"
 #include "gpu/runtime/staging.h"
 #include "gpu/runtime/team.h"

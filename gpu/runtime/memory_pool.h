@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "gpu/gpu_engine.h"
 #include "gpu/runtime/handles.h"
+#include "gpu/runtime/options.h"
 
 namespace recmeter::gpu {
 

@@ -8,8 +8,8 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "gpu/kernels/layout.h"
 #include "gpu/runtime/handles.h"
+#include "gpu/runtime/layout.h"
 #include "gpu/runtime/memory_pool.h"
 
 namespace recmeter::gpu {

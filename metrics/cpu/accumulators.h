@@ -9,9 +9,9 @@
 #include "metrics/analysis.h"
 #include "metrics/archive.h"
 #include "metrics/batch.h"
+#include "metrics/cpu/ledger.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/scratch.h"
-#include "metrics/ledger.h"
 #include "metrics/passes/executor.h"
 
 namespace recmeter::cpu {

@@ -14,9 +14,9 @@
 #include "metrics/cpu/ring.h"
 #include "metrics/cpu/scratch.h"
 #include "metrics/cpu/task_state.h"
+#include "metrics/cpu/wide_scores.h"
 #include "metrics/plan.h"
 #include "metrics/totals.h"
-#include "metrics/wide_scores.h"
 
 namespace recmeter::cpu {
 

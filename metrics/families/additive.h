@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "metrics/families/example.h"
+#include "metrics/example.h"
 #include "metrics/formulas.h"
 
 namespace recmeter {

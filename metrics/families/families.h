@@ -2,7 +2,6 @@
 
 // The entries of the catalogue, family by family.
 
-#include <span>
 #include <vector>
 
 #include "metrics/metric.h"
@@ -15,9 +14,6 @@ std::vector<Metric> AdditiveMetrics();
 std::vector<Metric> PerSegmentMetrics();
 std::vector<Metric> PerBatchMetrics();
 std::vector<Metric> SortedWindowMetrics();
-
-// Of one task or of the difference between two, from the kSpreadSums that passes/spread.h describes.
-Value AucStandardError(std::span<const Sums> spread);
-Value NeStandardError(std::span<const Sums> spread);
+std::vector<Metric> QueryMetrics();
 
 }  // namespace recmeter

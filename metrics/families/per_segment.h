@@ -3,7 +3,7 @@
 // The per-row terms of the accumulators that have bins.
 
 #include "metrics/accumulator.h"
-#include "metrics/families/example.h"
+#include "metrics/example.h"
 
 namespace recmeter {
 

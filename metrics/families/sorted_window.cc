@@ -1,15 +1,11 @@
 // The sums are those of passes/areas.h, passes/concordance.h and passes/spread.h.
 
+#include "metrics/analysis.h"
 #include "metrics/families/families.h"
 #include "metrics/formulas.h"
 
 namespace recmeter {
 namespace {
-
-const Undefined kTooFewUnits{"too few units"};
-
-// The mean was estimated from the same units, which takes one degree of freedom.
-double Unbiased(double squares, double units) { return squares * units / (units - 1.0); }
 
 Value AveragePrecision(const Source& s) {
   if (s[0] <= 0.0) return s[1] > 0.0 ? kNoPositives : kNoWeight;
@@ -22,23 +18,6 @@ Metric Sorted(std::string_view name, std::string_view summary, Kinds kinds, Valu
 }
 
 }  // namespace
-
-Value AucStandardError(std::span<const Sums> spread) {
-  if (const PairSums pairs = PairsIn(spread[2]); !HasBothClasses(pairs)) return Auc(pairs);
-  const auto [positive_squares, negative_squares, products, unused] = spread[0].term;
-  const auto [positive_units, negative_units, units, differing] = spread[1].term;
-  if (positive_units < 2.0 || negative_units < 2.0) return kTooFewUnits;
-  const double variance = Unbiased(positive_squares, positive_units) + Unbiased(negative_squares, negative_units) +
-                          2.0 * Unbiased(products, units);
-  return std::sqrt(std::max(variance, 0.0));
-}
-
-Value NeStandardError(std::span<const Sums> spread) {
-  if (const PairSums pairs = PairsIn(spread[2]); !HasBothClasses(pairs)) return Auc(pairs);
-  const auto [positive_units, negative_units, units, differing] = spread[1].term;
-  if (positive_units < 2.0 || negative_units < 2.0) return kTooFewUnits;
-  return std::sqrt(Unbiased(spread[0].term[3], units));
-}
 
 std::vector<Metric> SortedWindowMetrics() {
   const auto rauc = [](const Source& s) { return Ratio(s[0], s[1], kNoPairs); };

@@ -9,7 +9,7 @@
 #include "metrics/census.h"
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/metric.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::kept {

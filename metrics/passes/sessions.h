@@ -4,7 +4,7 @@
 
 #include "metrics/accumulator.h"
 #include "metrics/census.h"
-#include "metrics/families/example.h"
+#include "metrics/example.h"
 #include "metrics/pairs.h"
 #include "metrics/passes/concordance.h"
 #include "metrics/passes/order.h"

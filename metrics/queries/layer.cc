@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "metrics/archive.h"
-#include "metrics/queries/kinds.h"
 #include "metrics/queries/tally.h"
+#include "metrics/query_kinds.h"
 #include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"

@@ -6,7 +6,7 @@
 #include <functional>
 #include <numbers>
 
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 namespace {

@@ -7,15 +7,9 @@
 #include <vector>
 
 #include "metrics/accumulator.h"
+#include "metrics/query_rows.h"
 
 namespace recmeter {
-
-// A relevant candidate, and where it stands among all those of its query.
-struct Relevant {
-  double higher;     // How many have a higher score. Infinite if it was not retrieved at all.
-  double tied;       // How many have the same, itself included.
-  double relevance;  // Above 0, and finite.
-};
 
 inline void AddTerms(std::span<const Sums> terms, std::span<Sums> sums) {
   for (size_t i = 0; i < sums.size(); ++i) sums[i] = sums[i] + terms[i];

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "metrics/archive.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/archive.h"
-#include "metrics/queries/kinds.h"
-#include "metrics/queries/rows.h"
+#include "metrics/query_kinds.h"
+#include "metrics/query_rows.h"
 
 namespace recmeter {
 namespace {

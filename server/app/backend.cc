@@ -9,7 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "metrics/cpu/budget.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/status_macros.h"
 #include "server/app/following_engine.h"
 #include "server/base/log.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "server/history/grid.h"
 #include "server/model/interval.h"
 

@@ -1,6 +1,6 @@
 // The tags of every stored field. None may ever change its meaning or its type.
 
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 #include "server/journal/metric_fields.h"
 
 namespace recmeter::server {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "server/base/limits.h"
 
 namespace recmeter::server {

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/catalogue.h"
+#include "metrics/families/catalogue.h"
+#include "metrics/query_kinds.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"
 #include "server/base/names.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "server/model/batch.h"
 #include "server/model/config.h"
 

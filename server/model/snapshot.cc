@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "metrics/ledger.h"
+#include "metrics/cpu/ledger.h"
 
 namespace recmeter::server {
 

@@ -1,6 +1,6 @@
 #include "absl/strings/str_cat.h"
-#include "metrics/arguments.h"
-#include "metrics/catalogue.h"
+#include "metrics/families/arguments.h"
+#include "metrics/families/catalogue.h"
 #include "metrics/status_macros.h"
 #include "server/rpc/codec.h"
 

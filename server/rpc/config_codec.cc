@@ -1,5 +1,5 @@
 #include "absl/strings/str_cat.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
 #include "server/rpc/codec.h"

@@ -10,8 +10,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "metrics/catalogue.h"
+#include "metrics/families/catalogue.h"
 #include "metrics/formulas.h"
+#include "metrics/query_kinds.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
 #include "server/explain/causes.h"

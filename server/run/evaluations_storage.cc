@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "metrics/ledger.h"
+#include "metrics/cpu/ledger.h"
 #include "metrics/queries/layer.h"
 #include "metrics/status_macros.h"
 #include "server/run/evaluations.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/base/names.h"

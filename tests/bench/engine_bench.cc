@@ -9,8 +9,8 @@
 
 #include "CLI/CLI.hpp"
 #include "gpu/gpu_engine.h"
-#include "metrics/catalogue.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
+#include "metrics/families/catalogue.h"
 #include "metrics/status_macros.h"
 #include "nlohmann/json.hpp"
 #include "tests/bench/program.h"

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 
 namespace recmeter::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "gpu/gpu_engine.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 
 namespace recmeter::test {
 

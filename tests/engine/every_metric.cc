@@ -4,7 +4,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/catalogue.h"
+#include "metrics/families/catalogue.h"
+#include "metrics/query_kinds.h"
 #include "tests/engine/random_rows.h"
 
 namespace recmeter::test {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "tests/engine/rows.h"
 
 namespace recmeter::test {

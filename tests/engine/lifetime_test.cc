@@ -1,6 +1,6 @@
 // Saving the lifetime state, and going on from it in another window.
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "tests/engine/engine_fixture.h"
 
 namespace recmeter::test {

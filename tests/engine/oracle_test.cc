@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "tests/engine/engine_fixture.h"
 
 namespace recmeter::test {

@@ -6,7 +6,7 @@
 #include <random>
 #include <tuple>
 
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "metrics/slice_numbers.h"
 #include "tests/engine/engine_fixture.h"
 #include "tests/engine/oracle.h"

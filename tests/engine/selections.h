@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "metrics/totals.h"
 
 namespace recmeter::test {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "gpu/fetch_plan.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "tests/engine/every_metric.h"
 #include "tests/engine/pack_batch.h"
 #include "tests/engine/selections.h"

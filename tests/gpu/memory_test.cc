@@ -3,7 +3,7 @@
 #include <cstring>
 #include <vector>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "tests/engine/every_metric.h"
 #include "tests/gpu/gpu_fixture.h"
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 #include "tests/engine/compare.h"
 
 namespace recmeter::test {

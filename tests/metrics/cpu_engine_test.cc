@@ -1,6 +1,6 @@
 // What only the CPU engine promises. Its values are tested with the GPU engine's, in tests/engine/.
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 
 #include <gtest/gtest.h>
 

@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "tests/engine/compare.h"
 #include "tests/engine/random_rows.h"
 

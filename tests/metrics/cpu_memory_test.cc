@@ -7,8 +7,8 @@
 #include <functional>
 
 #include "metrics/cpu/budget.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/cpu/histogram_set.h"
-#include "metrics/cpu_engine.h"
 #include "metrics/sharing.h"
 #include "tests/engine/compare.h"
 #include "tests/engine/random_rows.h"

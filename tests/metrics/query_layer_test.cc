@@ -10,12 +10,12 @@
 #include <string>
 #include <vector>
 
-#include "metrics/cpu_engine.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/cpu/cpu_engine.h"
+#include "metrics/families/selection.h"
 #include "metrics/queries/layer.h"
-#include "metrics/queries/rows.h"
 #include "metrics/queries/tally.h"
-#include "metrics/selection.h"
+#include "metrics/query_kinds.h"
+#include "metrics/query_rows.h"
 #include "metrics/sharing.h"
 
 namespace recmeter {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 
 namespace recmeter::server {
 namespace {

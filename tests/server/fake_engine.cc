@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/sharing.h"
 #include "metrics/status_macros.h"
 

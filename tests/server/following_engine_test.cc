@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/status_macros.h"
 #include "server/worker/parked_window.h"
 #include "tests/engine/rows.h"

@@ -1,7 +1,7 @@
 // What the core does at each of its bounds.
 
 #include "metrics/cpu/budget.h"
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "server/base/names.h"
 #include "tests/engine/random_rows.h"
 #include "tests/server/core_fixture.h"

@@ -3,9 +3,9 @@
 #include <cstdlib>
 #include <string>
 
-#include "metrics/cpu_engine.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "metrics/queries/layer.h"
+#include "metrics/query_kinds.h"
 #include "server/journal/records.h"
 #include "server/rpc/codec.h"
 

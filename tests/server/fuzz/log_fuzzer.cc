@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <future>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "server/run/run.h"
 #include "server/storage/format.h"
 #include "tests/server/fake_files.h"

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 #include "server/rpc/mapped_ring.h"
 
 namespace recmeter::server {

@@ -1,8 +1,8 @@
-#include "metrics/queries/rows.h"
+#include "metrics/query_rows.h"
 
 #include <cmath>
 
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 namespace {

@@ -1,7 +1,10 @@
 #pragma once
 
 // The kinds of task that rank the candidates of queries, and their accumulators. They continue the numbers of row.h and
-// accumulator.h, but no engine ever sees them: layer.h keeps them on the host. The numbers are stored.
+// accumulator.h, but no engine ever sees them: queries/layer.h keeps them on the host. The numbers are stored.
+
+#include <array>
+#include <string_view>
 
 #include "metrics/metric.h"
 
@@ -10,6 +13,12 @@ namespace recmeter {
 inline constexpr TaskKind kRetrievalKind{6};
 inline constexpr TaskKind kRankKind{7};
 inline constexpr Kinds kQueryKinds = KindBit(kRetrievalKind) | KindBit(kRankKind);
+
+// Of every kind, by number.
+inline constexpr auto kKindNames = std::to_array<std::string_view>(
+    {"probability", "logit", "score", "regression", "multiclass", "multilabel", "retrieval", "rank"});
+
+constexpr std::string_view KindName(TaskKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
 
 constexpr bool HasQueries(TaskKind kind) { return (kQueryKinds & KindBit(kind)) != 0; }
 

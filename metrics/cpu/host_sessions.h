@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "metrics/batch.h"
-#include "metrics/host_rows.h"
+#include "metrics/cpu/host_rows.h"
 #include "metrics/lifetime_state.h"
 #include "metrics/plan.h"
 

@@ -1,4 +1,4 @@
-#include "metrics/ledger.h"
+#include "metrics/cpu/ledger.h"
 
 #include <algorithm>
 

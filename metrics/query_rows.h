@@ -6,13 +6,19 @@
 #include <vector>
 
 #include "metrics/batch.h"
-#include "metrics/queries/query.h"
 #include "metrics/row.h"
 
 namespace recmeter {
 
 inline constexpr size_t kValuesPerRelevant = 3;
 inline constexpr size_t kMostRelevant = 1 << 16;  // In a row that is a whole query.
+
+// A relevant candidate, and where it stands among all those of its query.
+struct Relevant {
+  double higher;     // How many have a higher score. Infinite if it was not retrieved at all.
+  double tied;       // How many have the same, itself included.
+  double relevance;  // Above 0, and finite.
+};
 
 struct QueryRow {
   Row stand_in;  // Of KindOfRows.

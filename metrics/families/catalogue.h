@@ -24,7 +24,6 @@ std::vector<Metric> MetricsByName();
 // The metric's name or, for one of queries, such as "recall@k".
 std::string ListedName(const Metric& metric);
 
-std::string_view KindName(TaskKind kind);
 std::vector<TaskKind> ListKinds(Kinds kinds);
 std::string_view FamilyName(Family family);
 

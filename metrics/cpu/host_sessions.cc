@@ -1,4 +1,4 @@
-#include "metrics/host_sessions.h"
+#include "metrics/cpu/host_sessions.h"
 
 #include <algorithm>
 #include <cmath>

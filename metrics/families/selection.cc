@@ -1,4 +1,4 @@
-#include "metrics/selection.h"
+#include "metrics/families/selection.h"
 
 #include <algorithm>
 #include <map>
@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "metrics/arguments.h"
-#include "metrics/catalogue.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/families/arguments.h"
+#include "metrics/families/catalogue.h"
+#include "metrics/query_kinds.h"
 #include "metrics/quote.h"
 #include "metrics/status_macros.h"
 #include "metrics/voiding.h"

@@ -1,11 +1,10 @@
-#include "metrics/queries/entries.h"
-
 #include <cmath>
+#include "metrics/families/families.h"
 
 #include "absl/strings/str_cat.h"
 #include "metrics/formulas.h"
 #include "metrics/plan.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 namespace {

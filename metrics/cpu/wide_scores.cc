@@ -1,4 +1,4 @@
-#include "metrics/wide_scores.h"
+#include "metrics/cpu/wide_scores.h"
 
 #include <algorithm>
 #include <array>

@@ -1,18 +1,14 @@
-#include "metrics/catalogue.h"
+#include "metrics/families/catalogue.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/str_split.h"
 #include "metrics/families/families.h"
-#include "metrics/queries/entries.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/query_kinds.h"
 
 namespace recmeter {
 namespace {
-
-constexpr auto kKindNames = std::to_array<std::string_view>(
-    {"probability", "logit", "score", "regression", "multiclass", "multilabel", "retrieval", "rank"});
 
 std::vector<Metric> ListAll() {
   std::vector<Metric> all;
@@ -53,8 +49,6 @@ std::vector<Metric> MetricsByName() {
 std::string ListedName(const Metric& metric) {
   return std::string(metric.name) + (IsOfQueries(metric.recipe) && metric.recipe != kQueryCount ? "@k" : "");
 }
-
-std::string_view KindName(TaskKind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
 
 std::vector<TaskKind> ListKinds(Kinds kinds) {
   std::vector<TaskKind> list;

@@ -1,4 +1,4 @@
-#include "metrics/arguments.h"
+#include "metrics/families/arguments.h"
 
 #include <cfloat>
 #include <charconv>
@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "metrics/catalogue.h"
-#include "metrics/queries/kinds.h"
+#include "metrics/families/catalogue.h"
+#include "metrics/query_kinds.h"
 #include "metrics/quote.h"
 
 namespace recmeter {

@@ -1,4 +1,4 @@
-#include "metrics/host_rows.h"
+#include "metrics/cpu/host_rows.h"
 
 #include <memory>
 

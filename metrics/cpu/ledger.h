@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "metrics/accumulator_set.h"
-#include "metrics/host_sessions.h"
+#include "metrics/cpu/host_sessions.h"
 #include "metrics/lifetime_state.h"
 #include "metrics/totals.h"
 

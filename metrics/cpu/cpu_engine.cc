@@ -1,4 +1,4 @@
-#include "metrics/cpu_engine.h"
+#include "metrics/cpu/cpu_engine.h"
 
 #include <algorithm>
 #include <optional>

@@ -121,3 +121,16 @@ def test_refused_options_end_the_job_only_if_it_monitors_their_values():
     stopper = pl.callbacks.EarlyStopping("valid/default/auc")
     with pytest.raises(ValueError, match='unknown metric "acu"'):
         make_trainer(1, [RecmeterCallback(metrics=["acu"]), stopper]).fit(Fixed(), batches, batches)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_validation_step_that_returns_nothing_ends_the_job_only_if_it_monitors_the_values():
+    class Silent(Fixed):
+        def validation_step(self, batch):
+            pass
+
+    batches = torch.utils.data.DataLoader([(P, Y)] * 2, batch_size=None)
+    make_trainer(1, [RecmeterCallback()]).fit(Silent(), batches, batches)
+    stopper = pl.callbacks.EarlyStopping("valid/default/auc")
+    with pytest.raises(ValueError, match="validation_step or test_step must return a dict"):
+        make_trainer(1, [RecmeterCallback(), stopper]).fit(Silent(), batches, batches)

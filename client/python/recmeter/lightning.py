@@ -25,6 +25,7 @@ else:
 __all__ = ["RecmeterCallback"]
 
 _ROWS = ("predictions", "labels", "weights", "grouping_keys", "inputs")
+_EVALUATING_STEPS = "validation_step or test_step"
 _CHECKING_HOOKS = ("on_train_epoch_end", "on_validation_end")  # Of EarlyStopping.
 
 
@@ -119,7 +120,7 @@ class RecmeterCallback(_Callback):
         dataloader_idx: int = 0,
     ) -> None:
         if outputs is not None:
-            rows = _rows_of(outputs, "validation_step or test_step", (*_ROWS, "example_ids"))
+            rows = _rows_of(outputs, _EVALUATING_STEPS, (*_ROWS, "example_ids"))
             if self._evaluations:
                 list(self._evaluations.values())[dataloader_idx].update(**rows)
 
@@ -202,11 +203,17 @@ def _values_of(name: str, evaluation: Evaluation, is_awaited: bool) -> dict[str,
         return {}
     if result.incomplete:
         warn(f"evaluation {name!r} lacks rows, so its values are logged as NaN")
+    elif is_awaited and not result.rows:
+        raise _without_rows(_EVALUATING_STEPS)
     tasks = result.tasks if result.rows and not result.incomplete else {}
     return {f"{name}/{task}/{key}": float(value) for task in tasks for key, value in tasks[task].window.items()}
 
 
+def _without_rows(source: str) -> ValueError:
+    return ValueError(f'for RecmeterCallback, {source} must return a dict that has "predictions" and "labels"')
+
+
 def _rows_of(outputs: Any, source: str, names: Sequence[str]) -> dict[str, Any]:
     if not (isinstance(outputs, Mapping) and "predictions" in outputs):
-        raise ValueError(f'for RecmeterCallback, {source} must return a dict that has "predictions" and "labels"')
+        raise _without_rows(source)
     return {name: outputs[name] for name in names if name in outputs}

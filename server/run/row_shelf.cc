@@ -69,13 +69,18 @@ absl::StatusOr<std::weak_ptr<const KeptRows>> RowShelf::Keep(const Label& label,
   const auto make_room = [&](std::shared_ptr<KeptRows> rows) {
     std::vector<Item> displaced;  // They are freed without the lock.
     const std::lock_guard lock(mu_);
-    displaced = Displace(label, bytes);
+    displaced = Displaced(label, bytes);
+    for (const Item& item : displaced) {
+      item.rows->Discard();
+      std::erase_if(items_, [&](const Item& other) { return other.rows == item.rows; });
+    }
     if (rows) items_.push_back({label, std::move(rows)});
   };
   std::shared_ptr<KeptRows> rows;
   if (folder_ == nullptr) {
     rows = std::make_shared<KeptRows>(std::move(table));
   } else {
+    RECMETER_RETURN_IF_ERROR(CheckDisk(label, bytes));
     make_room(nullptr);
     RECMETER_ASSIGN_OR_RETURN(rows, Write(label, table));
   }
@@ -83,49 +88,55 @@ absl::StatusOr<std::weak_ptr<const KeptRows>> RowShelf::Keep(const Label& label,
   return rows;
 }
 
-std::vector<RowShelf::Item> RowShelf::Displace(const Label& label, int64_t bytes) {
+std::vector<RowShelf::Item> RowShelf::Displaced(const Label& label, int64_t bytes) {
   const std::string host = host_of_(label.run_id);
   std::ranges::stable_sort(items_, std::greater(), [](const Item& item) { return item.label.sealed; });
   // Newest first, the latest of each name get room before any earlier one does.
   std::vector<Item> latest;
   std::vector<Item> earlier;
-  std::vector<Item> staying;
   std::vector<Item> displaced;
   std::set<std::pair<std::string, std::string>> seen = {{host, label.name}};
   int64_t places = label.has_ids ? limits_.kept_evaluations - 1 : 0;
-  for (Item& item : std::exchange(items_, {})) {
+  for (const Item& item : items_) {
+    if (item.label.has_ids != label.has_ids) continue;
     const std::pair key(host_of_(item.label.run_id), item.label.name);
-    if (item.label.has_ids != label.has_ids) {
-      staying.push_back(std::move(item));
-    } else if (key == std::pair(host, label.name) && places-- <= 0) {
-      displaced.push_back(std::move(item));
+    if (key == std::pair(host, label.name) && places-- <= 0) {
+      displaced.push_back(item);
     } else {
-      (seen.insert(key).second ? latest : earlier).push_back(std::move(item));
+      (seen.insert(key).second ? latest : earlier).push_back(item);
     }
   }
   int64_t room = Room(label.has_ids) - bytes;
   for (std::vector<Item>* items : {&latest, &earlier}) {
     for (Item& item : *items) {
-      const bool fits = item.rows->bytes() <= room;
-      if (fits) room -= item.rows->bytes();
-      (fits ? staying : displaced).push_back(std::move(item));
+      if (item.rows->bytes() <= room) {
+        room -= item.rows->bytes();
+      } else {
+        displaced.push_back(std::move(item));
+      }
     }
   }
-  items_ = std::move(staying);
-  for (const Item& item : displaced) item.rows->Discard();
   return displaced;
+}
+
+absl::Status RowShelf::CheckDisk(const Label& label, int64_t bytes) {
+  int64_t freed = 0;
+  std::unique_lock lock(mu_);
+  for (const Item& item : Displaced(label, bytes)) freed += item.rows->bytes();
+  lock.unlock();
+  const int64_t total = folder_->log_bytes() - freed + bytes;
+  if (limits_.disk_bytes > 0 && total > limits_.disk_bytes) {
+    return LimitError(absl::StrCat("the data folder would take ", total, " bytes"), "disk_bytes", limits_.disk_bytes);
+  }
+  if (2 * bytes - freed > folder_->files().FreeBytes(folder_->RunFolder(label.run_id)).value_or(INT64_MAX)) {
+    return absl::ResourceExhaustedError("they would take more than half of what is free on the disk");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::shared_ptr<KeptRows>> RowShelf::Write(const Label& label, const kept::Table& table) const {
   FileSystem& files = folder_->files();
   const std::string folder = folder_->RunFolder(label.run_id);
-  const int64_t total = folder_->log_bytes() + table.Bytes();
-  if (limits_.disk_bytes > 0 && total > limits_.disk_bytes) {
-    return LimitError(absl::StrCat("the data folder would take ", total, " bytes"), "disk_bytes", limits_.disk_bytes);
-  }
-  if (table.Bytes() > files.FreeBytes(folder).value_or(INT64_MAX) / 2) {
-    return absl::ResourceExhaustedError("they would take more than half of what is free on the disk");
-  }
   const std::string path = absl::StrCat(folder, "/", KeptFileName(label));
   const absl::StatusOr<int64_t> bytes = WriteTable(files, path, table);
   const absl::Status status = bytes.ok() ? files.SyncFolder(folder) : bytes.status();

@@ -62,7 +62,7 @@ class RowShelf {
   // Both outlive it and its rows. Without a `folder` the rows stay in memory.
   RowShelf(const Limits& limits, DataFolder* folder, HostOf host_of);
 
-  // Lets older rows go to make room, and waits for the disk.
+  // Lets older rows go to make room, unless a limit refuses these anyway, and waits for the disk.
   absl::StatusOr<std::weak_ptr<const KeptRows>> Keep(const Label& label, kept::Table table);
 
   // Takes up the files of a run that is being loaded, one result for each label, and removes its other files of rows.
@@ -83,8 +83,9 @@ class RowShelf {
   };
 
   int64_t Room(bool has_ids) const;
-  // Takes the rows off the shelf that `label` and its `bytes` displace.
-  std::vector<Item> Displace(const Label& label, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // The rows that `label` and its `bytes` would displace, and whether the disk would then have room.
+  std::vector<Item> Displaced(const Label& label, int64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  absl::Status CheckDisk(const Label& label, int64_t bytes);
   absl::StatusOr<std::shared_ptr<KeptRows>> Write(const Label& label, const kept::Table& table) const;
 
   const Limits& limits_;

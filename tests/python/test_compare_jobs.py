@@ -256,6 +256,17 @@ def test_earlier_evaluations_make_room_before_a_baseline_does(start_daemon, tmp_
     assert len(kept_files(tmp_path)) == 2 * stored
 
 
+def test_rows_that_the_disk_limit_refuses_displace_no_others(start_daemon, tmp_path):
+    daemon = start_daemon("--data-dir", str(tmp_path), "--max-kept-evaluations=1", "--max-disk-bytes=40000000")
+    with recmeter.Run("a", server=daemon.address, window=1_500_000) as run:
+        run.update(*random_rows(6, 1_500_000)[:2])
+        evaluate(run, rows())
+        before = kept_files(tmp_path)
+        assert evaluate(run, rows(*random_rows(7, 850_000)[:2], np.arange(850_000))).rows == 850_000
+    assert "--max-disk-bytes" in daemon.log()
+    assert kept_files(tmp_path) == before != []
+
+
 def test_jobs_that_are_spread_over_daemons_are_compared_as_a_whole():
     tasks = [f"t{i}" for i in range(6)]
     with Daemon() as first, Daemon() as second, recmeter.Client([first.address, second.address]) as client:

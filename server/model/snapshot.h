@@ -53,6 +53,7 @@ struct Reading {
   std::optional<Repeats> repeats;  // Set if it had example ids.
   std::weak_ptr<const KeptRows> kept_rows;
 
+  std::string EvaluationName() const { return evaluation ? evaluation->target.name : ""; }
   std::vector<NamedValue> Values(size_t task, Scope scope) const;
   Slices SlicesOf(size_t task) const;
 };

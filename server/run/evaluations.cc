@@ -149,7 +149,7 @@ Time Evaluations::Advance() {
       End(open, absl::FailedPreconditionError(
                     absl::StrCat(Describe(open.id), " expired: no rank added to it or finished it for ",
                                  std::chrono::duration<double>(limits_.evaluation_idle).count(),
-                                 " s, the daemon's limit evaluation_idle")));
+                                 " s, the daemon's limit --max-evaluation-idle-seconds")));
     } else {
       next = std::min(next, end);
       ++it;
@@ -158,6 +158,10 @@ Time Evaluations::Advance() {
     it = open_.erase(it);
   }
   return next;
+}
+
+void Evaluations::EndAll(const absl::Status& reason) {
+  for (auto& [target, open] : std::exchange(open_, {})) End(open, reason);
 }
 
 void Evaluations::Abandon(const absl::Status& reason) {
@@ -238,7 +242,7 @@ absl::StatusOr<std::shared_ptr<const Reading>> Evaluations::Seal(Open& open) {
 
 RowShelf::Label Evaluations::LabelOf(const Reading& result) const {
   return {.run_id = run_.run->id,
-          .name = result.evaluation.value_or(EvaluationId()).target.name,
+          .name = result.EvaluationName(),
           .has_ids = result.repeats.has_value(),
           .sealed = result.snapshot.progress().time};
 }

@@ -47,7 +47,9 @@ class Evaluations {
   Time Advance();
   bool HasOpen() const { return !open_.empty(); }
 
-  // Frees the open evaluations and fails those who wait for them.
+  // Both free the open evaluations and fail those who wait for them. The first records that they were left unfinished,
+  // and after the second they come back from the log.
+  void EndAll(const absl::Status& reason);
   void Abandon(const absl::Status& reason);
 
   // Puts the results in the snapshot cache.

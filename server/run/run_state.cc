@@ -115,7 +115,7 @@ absl::StatusOr<Writer*> RunState::Admit(const std::function<absl::StatusOr<Write
   Record record = roster_.Store(*writer);
   if (progress_.attempt->number != attempt) {
     record.attempt = StoreAttempt(*progress_.attempt);
-    evaluations_.Abandon(progress_.CheckAttempt(attempt));
+    evaluations_.EndAll(progress_.CheckAttempt(attempt));
   }
   Commit(std::move(record));
   return writer;

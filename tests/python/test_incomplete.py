@@ -174,6 +174,26 @@ def test_evaluation_is_outdated_by_a_later_one_that_was_left_unfinished(daemon, 
     check_evaluation(daemon, run.name, code=0)
 
 
+def test_evaluation_stays_outdated_when_the_job_resumes(start_daemon, open_run, tmp_path):
+    daemon = start_daemon("--data-dir", tmp_path)
+    run = open_run(server=daemon.address)
+    run.update(P, Y)
+    evaluate(run, Y)
+    token = run.state_dict()
+    run.evaluation("valid").update(P, 1 - Y)
+    run.close()
+    run = open_run(server=daemon.address)
+    run.load_state_dict(token, timeout=PATIENCE)
+    run.update(P, Y)
+    run.compute(PATIENCE)
+    assert "left unfinished" in check_evaluation(daemon, run.name, code=6)
+    daemon.kill()
+    daemon = start_daemon("--data-dir", tmp_path)
+    assert "left unfinished" in check_evaluation(daemon, run.name, code=6)
+    evaluate(run, Y)
+    check_evaluation(daemon, run.name, code=0)
+
+
 @pytest.mark.parametrize(("steps_after", "code"), [(0, 0), (1, 6)])
 def test_evaluation_is_outdated_by_a_rewind_to_before_it(start_daemon, open_run, tmp_path, steps_after, code):
     daemon = start_daemon("--data-dir", tmp_path)

@@ -310,7 +310,8 @@ TEST_F(CoreTest, AbandonedEvaluationExpiresAndIsFreed) {
   EXPECT_TRUE(writer.Fate(FourRows(1, {{"valid", 0}})).ok());
   device_.AwaitCalls("~Evaluation", 1);
   EXPECT_THAT(writer.Fate(FourRows(2, {{"valid", 0}})), Fails(StatusCode::kFailedPrecondition, "expired"));
-  EXPECT_THAT(Finish(*run, "valid", 0, 8).Get().status(), Fails(StatusCode::kFailedPrecondition, "evaluation_idle"));
+  EXPECT_THAT(Finish(*run, "valid", 0, 8).Get().status(),
+              Fails(StatusCode::kFailedPrecondition, "--max-evaluation-idle-seconds"));
 }
 
 TEST(QuoteTest, KeepsTextAndEscapesControls) {

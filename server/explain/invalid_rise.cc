@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/model/interval_values.h"
+
 namespace recmeter::server {
 namespace {
 
@@ -10,27 +12,25 @@ constexpr double kLeastRiseScore = 5;
 constexpr double kLeastPartOfRise = 0.75;
 constexpr double kLeastTimesTheOthers = 4;
 
-double InvalidCount(const RowSums& sums) {
-  return static_cast<double>(sums.invalid_rows.weight + sums.invalid_rows.prediction + sums.invalid_rows.label);
+double UnmaskedRows(const RowSums& sums) { return sums.cell.rows + static_cast<double>(InvalidRowsIn({}, sums)); }
+
+double InvalidShare(const TaskPlan& task, const RowSums& sums) {
+  return static_cast<double>(InvalidRowsIn(task, sums)) / std::max(UnmaskedRows(sums), 1.0);
 }
-
-double UnmaskedRows(const RowSums& sums) { return sums.cell.rows + InvalidCount(sums); }
-
-double InvalidShare(const RowSums& sums) { return InvalidCount(sums) / std::max(UnmaskedRows(sums), 1.0); }
 
 // How many more invalid rows there are than at the earlier share.
-double AddedInvalid(const RowSums& before, const RowSums& after) {
-  return (InvalidShare(after) - InvalidShare(before)) * UnmaskedRows(after);
+double AddedInvalid(const TaskPlan& task, const RowSums& before, const RowSums& after) {
+  return (InvalidShare(task, after) - InvalidShare(task, before)) * UnmaskedRows(after);
 }
 
-std::optional<Part> PartWithTheRise(const Breakdown& before, const Breakdown& after) {
-  const double all_added = AddedInvalid(before.all, after.all);
+std::optional<Part> PartWithTheRise(const TaskPlan& task, const Breakdown& before, const Breakdown& after) {
+  const double all_added = AddedInvalid(task, before.all, after.all);
   std::optional<Part> best;
   double best_fit = 0;
   for (const auto& [part, sums] : after.parts) {
     const auto earlier = std::ranges::lower_bound(before.parts, part, {}, &PartSums::part);
     const bool is_new = earlier == before.parts.end() || earlier->part != part;
-    const double added = AddedInvalid(is_new ? before.all : earlier->sums, sums);
+    const double added = AddedInvalid(task, is_new ? before.all : earlier->sums, sums);
     const double rows = UnmaskedRows(sums);
     const double other_rows = UnmaskedRows(after.all) - rows;
     if (added < kLeastPartOfRise * all_added || other_rows <= 0) continue;
@@ -46,14 +46,14 @@ std::optional<Part> PartWithTheRise(const Breakdown& before, const Breakdown& af
 
 }  // namespace
 
-std::optional<InvalidRise> FindInvalidRise(const Breakdown& before, const Breakdown& after) {
-  const double was = InvalidShare(before.all);
-  const double is = InvalidShare(after.all);
+std::optional<InvalidRise> FindInvalidRise(const TaskPlan& task, const Breakdown& before, const Breakdown& after) {
+  const double was = InvalidShare(task, before.all);
+  const double is = InvalidShare(task, after.all);
   if (is <= 2 * was || UnmaskedRows(before.all) <= 0) return std::nullopt;
-  const double pooled = InvalidShare(before.all + after.all);
+  const double pooled = InvalidShare(task, before.all + after.all);
   const double variance = pooled * (1 - pooled) * (1 / UnmaskedRows(before.all) + 1 / UnmaskedRows(after.all));
   if (is - was < kLeastRiseScore * std::sqrt(variance)) return std::nullopt;
-  return InvalidRise{.share_before = was, .share_after = is, .part = PartWithTheRise(before, after)};
+  return InvalidRise{.share_before = was, .share_after = is, .part = PartWithTheRise(task, before, after)};
 }
 
 }  // namespace recmeter::server

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "metrics/plan.h"
 #include "server/model/interval.h"
 
 namespace recmeter::server {
@@ -16,6 +17,6 @@ struct InvalidRise {
 };
 
 // Nothing unless the share of invalid rows at least doubled, and rose by more than noise.
-std::optional<InvalidRise> FindInvalidRise(const Breakdown& before, const Breakdown& after);
+std::optional<InvalidRise> FindInvalidRise(const TaskPlan& task, const Breakdown& before, const Breakdown& after);
 
 }  // namespace recmeter::server

@@ -7,6 +7,19 @@
 #include "metrics/voiding.h"
 
 namespace recmeter::server {
+namespace {
+
+constexpr std::string_view kWorstNe = "worst_ne";
+constexpr std::string_view kWorstStep = "worst_step";
+
+}  // namespace
+
+int64_t InvalidRowsIn(const TaskPlan& task, const RowSums& sums) {
+  TaskTotals totals{.invalid_rows = sums.invalid_rows, .lifetime_census = sums.census};
+  ExcuseGrades(task, totals);
+  const InvalidRows& invalid = totals.invalid_rows;
+  return invalid.weight + invalid.prediction + invalid.label;
+}
 
 std::vector<NamedValue> IntervalValues(const Plan& plan, size_t task, const RowSums& sums) {
   std::vector<NamedValue> values;
@@ -20,11 +33,8 @@ std::vector<NamedValue> IntervalValues(const Plan& plan, size_t task, const RowS
   if (const std::optional<Undefined> why = WhyVoid(plan, task, sums.census)) {
     for (NamedValue& named : values) named.value = *why;
   }
-  TaskTotals totals{.invalid_rows = sums.invalid_rows, .lifetime_census = sums.census};
-  ExcuseGrades(plan.tasks[task], totals);
-  const InvalidRows& invalid = totals.invalid_rows;
   values.push_back({"rows", sums.census[Standing::kCounts]});
-  values.push_back({"invalid_rows", invalid.weight + invalid.prediction + invalid.label});
+  values.push_back({"invalid_rows", InvalidRowsIn(plan.tasks[task], sums)});
   return values;
 }
 
@@ -39,8 +49,15 @@ std::vector<NamedValue> IntervalValues(const Plan& plan, size_t task, const Inte
   }
   const Value none = Undefined{"no step has an NE"};
   values.insert(values.begin() + 1,
-                {{"worst_ne", worst ? Value(worst->ne) : none}, {"worst_step", worst ? Value(worst->step) : none}});
+                {{kWorstNe, worst ? Value(worst->ne) : none}, {kWorstStep, worst ? Value(worst->step) : none}});
   return values;
+}
+
+std::vector<std::string_view> IntervalNames(const Plan& plan, size_t task) {
+  std::vector<std::string_view> names;
+  for (const NamedValue& value : IntervalValues(plan, task, RowSums())) names.push_back(value.name);
+  if (names.front() == "ne") names.insert(names.begin() + 1, {kWorstNe, kWorstStep});
+  return names;
 }
 
 bool MatchesInterval(std::string_view wanted, std::string_view name) {

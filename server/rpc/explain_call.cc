@@ -114,8 +114,9 @@ std::string Summarize(const v1::TaskExplanation& task, const Findings& findings,
 }
 
 // It leads, since the metrics say nothing of those rows.
-std::string WithInvalidRise(const std::string& summary, const Periods& periods, const RunProgress& run) {
-  const std::optional<InvalidRise> rise = FindInvalidRise(periods.before.sums, periods.after.sums);
+std::string WithInvalidRise(const std::string& summary, uint32_t task, const Periods& periods, const RunProgress& run) {
+  const std::optional<InvalidRise> rise =
+      FindInvalidRise(run.schema->plan().tasks[task], periods.before.sums, periods.after.sums);
   if (!rise) return summary;
   const std::string where = rise->part ? ", mostly in " + NameInSummary(*rise->part, run) : "";
   return absl::StrFormat("invalid rows rose from %.3g%% to %.3g%%%s; in the valid ones, %s", 100 * rise->share_before,
@@ -167,6 +168,11 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
                         InvalidPredictionsHint(recorded.intervals, task));
       continue;
     }
+    const auto is_stray = [&](const PartSums& one) { return !IsPartOf(one.part, *run.schema); };
+    if (std::ranges::any_of(periods->before.sums.parts, is_stray) ||
+        std::ranges::any_of(periods->after.sums.parts, is_stray)) {
+      return absl::DataLossError("the history is damaged: it has a slice of a column that the run lacks");
+    }
     const Findings findings = FindCauses({.before = periods->before.sums,
                                           .after = periods->after.sums,
                                           .earlier = periods->earlier,
@@ -180,7 +186,7 @@ absl::Status Explain(const ExplainRequest& request, const Recorded& recorded, co
     EncodeChange(Gauge::kNe, whole, findings.ne_is_clear, *added.mutable_ne());
     EncodeChange(Gauge::kCalibration, whole, findings.calibration_is_clear, *added.mutable_calibration());
     for (const Cause& cause : findings.causes) EncodeCause(cause, whole, run, *added.add_causes());
-    added.set_summary(WithInvalidRise(Summarize(added, findings, run), *periods, run));
+    added.set_summary(WithInvalidRise(Summarize(added, findings, run), task, *periods, run));
     if (const std::optional<uint64_t> attempt = periods->left_attempt) {
       absl::StrAppend(added.mutable_summary(), " (in attempt ", *attempt,
                       ", before the job went back to an earlier step)");

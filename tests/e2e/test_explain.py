@@ -140,6 +140,17 @@ def test_rows_that_turn_invalid_are_named(cli, daemon, is_broken, finding):
     assert "invalid" not in summary("--steps", "11:15")
 
 
+def test_grades_are_not_invalid_for_a_task_that_has_a_graded_metric(cli, daemon):
+    sessions = {"session_id": np.arange(120) // 4}
+    with recmeter.Run("job", server=daemon.address, window=1000, metrics=["ndcg"]) as run:
+        for step in range(1, 31):
+            predictions = np.tile([0.3, np.nan if step > 20 else 0.3, 0.3, 0.3], 30)
+            run.update(predictions, np.tile([1, 0, 3 if step > 10 else 0, 0], 30), inputs=sessions)
+    graded, broken = (cli.json("explain", "job", "--steps", steps)["tasks"]["default"] for steps in ("11:20", "21:30"))
+    assert "invalid" not in graded["summary"]
+    assert broken["summary"].startswith("invalid rows rose from 0% to 25%")
+
+
 def test_slice_that_grew_is_a_change_of_mix(cli, daemon):
     train(daemon.address, "job", shares=[0.1, 0.1, 0.7, 0.1])
     click = cli.json("explain", "job", "--steps", "71:80")["tasks"]["click"]

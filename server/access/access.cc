@@ -1,4 +1,5 @@
 #include "server/access/access.h"
+#include "server/access/grpc_status.h"
 
 #include <grpc/grpc_security.h>
 #include <grpcpp/security/auth_metadata_processor.h>
@@ -51,7 +52,7 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
     if (method == kOpenMethod) return grpc::Status::OK;
     const bool reads = std::ranges::find(kReadingMethods, method) != kReadingMethods.end();
     const absl::Status status = gate_->Admit(Header(headers, "authorization"), reads ? Right::kRead : Right::kWrite);
-    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+    return ToGrpc(status);
   }
 
  private:

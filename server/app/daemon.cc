@@ -18,6 +18,7 @@
 #include "server/exporter/exporter.h"
 #include "server/history/history.h"
 #include "server/rpc/health.h"
+#include "server/rpc/history_codec.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/service.h"
 #include "server/rpc/transport_memory.h"

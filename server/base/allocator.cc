@@ -1,11 +1,20 @@
 #include "server/base/allocator.h"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include <condition_variable>
+#include <fstream>
 #include <mutex>
 
 namespace recmeter::server {
+
+int64_t ResidentBytes() {
+  int64_t all_pages = 0;
+  int64_t resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
 
 void KeepFreedMessageMemory() {
 #ifdef __GLIBC__

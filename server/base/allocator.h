@@ -1,9 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <thread>
 
 namespace recmeter::server {
+
+// Of this process.
+int64_t ResidentBytes();
 
 // Left alone, glibc hands the memory of each large message back to the system, and the next message faults it in again
 // page by page. This makes it keep freed memory. Call it before starting threads.

@@ -11,6 +11,9 @@
 
 namespace recmeter::server {
 
+// Limits::world_size can be raised to this. No stored job is larger, so a damaged log cannot ask for more memory.
+inline constexpr int64_t kMostRanks = 1 << 20;
+
 // Every bound on what clients can make the daemon hold.
 struct Limits {
   // Past one of these, a request is refused.
@@ -29,7 +32,7 @@ struct Limits {
   // For these three, 0 means all that there is.
   int64_t host_memory_bytes = 0;    // Rows, scratch and the batches that wait.
   int64_t device_memory_bytes = 0;  // Rows and scratch on each GPU.
-  int64_t disk_bytes = 0;           // The logs of all runs.
+  int64_t disk_bytes = 0;           // The logs and kept rows of all runs.
 
   int64_t ring_bytes = int64_t{16} << 30;  // Past it, a writer on this host sends its batches on the stream.
 

@@ -1,12 +1,10 @@
 #include "server/exporter/daemon_series.h"
 
-#include <unistd.h>
-
 #include <ctime>
-#include <fstream>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "server/base/allocator.h"
 
 namespace recmeter::server {
 namespace {
@@ -26,7 +24,7 @@ constexpr Series kPass{"recmeter_pass_seconds", "A worker's time to compute a sn
 constexpr Series kUsedMemory{"recmeter_engine_used_bytes", "Memory that the engines hold on a GPU or the host."};
 constexpr Series kFreeMemory{"recmeter_engine_free_bytes", "Memory that new windows could use there."};
 
-constexpr Series kLogBytes{"recmeter_disk_used_bytes", "The size of the logs of all runs."};
+constexpr Series kLogBytes{"recmeter_disk_used_bytes", "The size of the logs and kept rows of all runs."};
 constexpr Series kFreeDisk{"recmeter_disk_free_bytes", "Free space on the data folder's file system."};
 constexpr Series kRecovery{"recmeter_recovery_seconds", "How long the start took to bring the runs back from disk."};
 
@@ -81,11 +79,7 @@ void AddProcessSeries(Page& page) {
   page.Add(kBuild, {{"version", RECMETER_VERSION}}, 1);
   page.Add(kStartTime, {}, kProcessStart.time_since_epoch());
   page.Add(kCpuTime, {}, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
-  int64_t mapped_pages = 0;
-  int64_t resident_pages = 0;
-  if (std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages) {
-    page.Add(kResident, {}, resident_pages * sysconf(_SC_PAGESIZE));
-  }
+  page.Add(kResident, {}, ResidentBytes());
 }
 
 }  // namespace recmeter::server

@@ -6,26 +6,10 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "server/base/names.h"
 
 namespace recmeter::server {
 namespace {
-
-// The length of the UTF-8 character with which `text` begins, or 0 if it begins with none.
-size_t CharacterBytes(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0; };
-  const int lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  // The second byte rules out overlong forms, surrogates and all beyond U+10FFFF.
-  const int least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const int most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < least || byte(1) > most) return 0;
-  const size_t bytes = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  for (size_t i = 2; i < bytes; ++i) {
-    if ((byte(i) & 0xC0) != 0x80) return 0;
-  }
-  return bytes;
-}
 
 // Prometheus drops a whole scrape for one label that is not UTF-8. The serializer sees to quotes and line ends.
 void SpellOutStrayBytes(std::string& text) {

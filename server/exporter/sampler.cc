@@ -74,7 +74,7 @@ void Sampler::Refresh(const std::vector<std::shared_ptr<Run>>& runs, Duration ma
   for (const std::shared_ptr<MemoryMeter>& meter : meters_) meter->Ask();
   std::erase_if(reads_, [](const auto& read) { return read.second.wait_for(Duration()) == std::future_status::ready; });
   for (const std::shared_ptr<Run>& run : runs) {
-    const std::string id = run->snapshots().Now()->progress().run->id;
+    const std::string id = run->id();
     if (run->snapshots().Loaded() && !reads_.contains(id)) reads_[id] = BeginRead(*run, max_age);
   }
   for (const std::shared_ptr<MemoryMeter>& meter : meters_) meter->Wait(deadline);

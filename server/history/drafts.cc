@@ -37,7 +37,7 @@ Draft& Drafts::At(const BatchPlace& place, int64_t rows) {
 
 void Drafts::Adopt(const Grid& grid) {
   if (grid.step_level <= grid_.step_level && grid.row_level <= grid_.row_level) return;
-  grid_ = {std::max(grid_.step_level, grid.step_level), std::max(grid_.row_level, grid.row_level)};
+  grid_ = grid_.WiderOf(grid);
   Regroup();
 }
 

@@ -2,6 +2,7 @@
 
 // Where a run's points lie.
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -36,6 +37,10 @@ struct Grid {
   int LevelFor(const Position& position) const { return position.is_step ? step_level : row_level; }
   int64_t CellOf(const Position& position) const { return position.CellAt(LevelFor(position)); }
   bool Joins(const Position& a, const Position& b) const { return a.is_step == b.is_step && CellOf(a) == CellOf(b); }
+
+  Grid WiderOf(const Grid& other) const {
+    return {std::max(step_level, other.step_level), std::max(row_level, other.row_level)};
+  }
 
   // Widens the cells of steps or of rows. False if they are as wide as they get.
   bool Widen(bool steps) {

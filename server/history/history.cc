@@ -14,8 +14,6 @@ std::vector<std::shared_ptr<Run>> RunsOf(const Registry& registry) {
   return registry.List().value_or(std::vector<std::shared_ptr<Run>>());
 }
 
-bool NobodyIsSending(const RunProgress& run) { return std::ranges::none_of(run.ranks, &RankState::connected); }
-
 bool RanksAreLevel(const RunProgress& run) {
   const int64_t slowest = run.Slowest().step;
   return std::ranges::all_of(run.ranks, [&](const RankState& rank) { return rank.step <= slowest; });
@@ -99,7 +97,7 @@ void History::Settle(Run& run, const ReadRequest& request, bool is_quiet, std::f
         if (const std::shared_ptr<Track> track = TrackOf(id)) {
           if (reading.ok()) track->NoteSnapshot(reading->snapshot);
           const RunProgress* const now = reading.ok() ? &reading->snapshot.progress() : nullptr;
-          track->Settle(now != nullptr && (NobodyIsSending(*now) || (is_quiet && RanksAreLevel(*now))));
+          track->Settle(now != nullptr && (!now->HasConnectedRank() || (is_quiet && RanksAreLevel(*now))));
         }
         then();
       });
@@ -129,7 +127,7 @@ void History::ReadIntervals(const std::shared_ptr<Run>& run, const Reply<Recorde
 RecentSteps History::Recent(const RunProgress& run) {
   const std::shared_ptr<Track> track = TrackOf(run.run->id);
   if (!track || !Records()) return {};
-  if (!run.ranks.empty() && NobodyIsSending(run)) track->Settle(/*step_is_over=*/true);
+  if (!run.ranks.empty() && !run.HasConnectedRank()) track->Settle(/*step_is_over=*/true);
   return track->Recent(run);
 }
 
@@ -224,7 +222,7 @@ void History::Round() {
       own = {.rows = progress.rows, .since = now};
       ++busy_runs;
     }
-    const bool has_closed = !progress.ranks.empty() && NobodyIsSending(progress);
+    const bool has_closed = !progress.ranks.empty() && !progress.HasConnectedRank();
     const bool is_quiet = now > own.since && (has_closed || now - own.since >= options_.interval);
     if (is_quiet && !own.is_settled && own.rows > 0 && !recorder_.Owes(id)) {
       own.is_settled = true;

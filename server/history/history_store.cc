@@ -109,7 +109,7 @@ absl::Status HistoryStore::Add(const std::string& run_id, const Grid& grid, std:
 absl::Status HistoryStore::AddPoints(const std::string& run_id, Grid grid, std::vector<HistoryPoint> points) {
   RECMETER_ASSIGN_OR_RETURN(const Grid stored, GridOf(run_id));
   RECMETER_ASSIGN_OR_RETURN(std::vector<Heading> headings, Headings(run_id));
-  grid = {std::max(grid.step_level, stored.step_level), std::max(grid.row_level, stored.row_level)};
+  grid = grid.WiderOf(stored);
   // The others may belong to one of these.
   std::stable_partition(points.begin(), points.end(),
                         [](const HistoryPoint& point) { return !point.snapshot.empty(); });

@@ -12,7 +12,7 @@ namespace {
 // Only the lifetime's sums and counts are filled in.
 std::shared_ptr<const Totals> TotalsOfSums(const Plan& plan, const RunProgress& run,
                                            std::span<const RowSums> lifetime) {
-  Totals totals{.rows = run.rows, .window_rows = std::min(run.rows - run.window_from, plan.window_rows)};
+  Totals totals{.rows = run.rows, .window_rows = run.WindowRows()};
   for (size_t task = 0; task < lifetime.size(); ++task) {
     const RowSums& sums = lifetime[task];
     totals.tasks.push_back(

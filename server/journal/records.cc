@@ -11,9 +11,6 @@ namespace {
 
 using std::chrono::system_clock;
 
-// A stored job may be larger than today's limit, but its size must not decide how much memory a damaged log takes.
-constexpr int64_t kMostStoredRanks = 1 << 20;
-
 }  // namespace
 
 absl::Status MalformedRecord(const std::string& what) { return absl::DataLossError("a record is malformed: " + what); }
@@ -115,7 +112,7 @@ absl::Status RestoreCounts(const StoredCounts& counts, RunProgress& progress) {
 absl::Status RestoreRanks(const std::optional<StoredAttempt>& attempt, const std::vector<RankState>& ranks,
                           const Limits& limits, RunProgress& progress) {
   if (attempt) {
-    if (attempt->world_size > std::max(limits.world_size, kMostStoredRanks)) {
+    if (attempt->world_size > std::max(limits.world_size, kMostRanks)) {
       return MalformedRecord("an attempt has too many ranks");
     }
     progress.attempt = std::make_shared<Attempt>(Attempt{attempt->number, attempt->world_size, attempt->launch_id,

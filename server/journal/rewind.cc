@@ -80,14 +80,13 @@ absl::Status RewindRun(const RewindRequest& request, RunProgress& run, Journal& 
 }
 
 Rewound AnswerTo(const RewindRequest& request, RowHistory at_checkpoint, int64_t window_rows) {
-  constexpr uint32_t kMostRanks = 1 << 20;
   if (at_checkpoint.furthest.attempt != request.checkpoint.attempt) {
     at_checkpoint.world_size = 0;
     at_checkpoint.shares.clear();
   }
   Rewound rewound{.rows = at_checkpoint.rows};
   rewound.window_lost = at_checkpoint.window_from > 0 && at_checkpoint.rows - at_checkpoint.window_from < window_rows;
-  for (uint32_t rank = 0; rank < std::min(at_checkpoint.world_size, kMostRanks); ++rank) {
+  for (uint32_t rank = 0; rank < std::min<int64_t>(at_checkpoint.world_size, kMostRanks); ++rank) {
     // A rank without batches is at step 0.
     if (ElementOfRank(at_checkpoint.shares, rank).step.value_or(0) < request.checkpoint.step) {
       rewound.short_ranks.push_back(rank);

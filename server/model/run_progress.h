@@ -130,6 +130,8 @@ struct RunProgress {
     run = std::make_shared<RunIdentity>(std::move(moved));
   }
 
+  bool HasConnectedRank() const { return std::ranges::any_of(ranks, &RankState::connected); }
+
   // Null if it has not joined.
   const RankState* FindRank(uint32_t rank) const;
 

@@ -73,7 +73,7 @@ void SnapshotCache::PublishUnsealed(std::vector<Unsealed> unsealed) {
 bool SnapshotCache::HasUnfinishedEvaluation(const std::string& name, std::chrono::system_clock::time_point time) const {
   const std::lock_guard lock(mu_);
   const RunProgress& run = now_->progress();
-  const bool deserted = std::ranges::none_of(run.ranks, &RankState::connected);
+  const bool deserted = !run.HasConnectedRank();
   return std::ranges::any_of(unsealed_, [&](const Unsealed& one) {
     return one.name == name && (one.lost || deserted) && one.lost.value_or(run.time) > time;
   });

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "metrics/cores.h"
 #include "metrics/kept/collector.h"
+#include "metrics/kept/questions.h"
 #include "metrics/status_macros.h"
 #include "metrics/voiding.h"
 #include "server/base/names.h"
@@ -54,8 +55,7 @@ absl::StatusOr<ChosenEvaluation> ChooseEvaluation(const Registry& registry, cons
   if (choice.has_ordinal()) query.ordinal = choice.ordinal();
   RECMETER_ASSIGN_OR_RETURN(const Reading result, run->GetEvaluation(query));
   return ChosenEvaluation{result, result.kept_rows.lock(),
-                          absl::StrCat("evaluation ", Quote(result.evaluation.value_or(EvaluationId()).target.name),
-                                       " of run ", Quote(name))};
+                          absl::StrCat("evaluation ", Quote(result.EvaluationName()), " of run ", Quote(name))};
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "metrics/kept/questions.h"
 #include "recmeter/v1/analysis.pb.h"
 #include "server/base/reply.h"
 #include "server/run/registry.h"

@@ -2,17 +2,14 @@
 
 // Between the messages of recmeter.v1 and the core's types.
 
-#include <grpcpp/support/status.h>
-
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "recmeter/v1/service.pb.h"
 #include "server/run/registry.h"
 
 namespace recmeter::server {
-
-grpc::Status ToGrpc(const absl::Status& status);
 
 absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config);
 absl::StatusOr<StartRequest> Decode(const v1::StartRunRequest& request);
@@ -30,6 +27,8 @@ BatchPart DecodeBatch(std::shared_ptr<const v1::Batch> message);
 absl::StatusOr<Duration> DecodeInterval(const v1::WatchSnapshotsRequest& request);
 
 v1::TaskKind Encode(TaskKind kind);
+// In the order in which a ring's records hold them.
+std::vector<v1::InputInfo> InputsOf(const RunSchema& schema);
 // The configuration and what follows from it.
 void Encode(const RunSchema& schema, v1::RunInfo& out);
 void Encode(const NamedValue& value, v1::MetricValue& out);

@@ -58,20 +58,19 @@ void EncodeConfig(const RunConfig& config, v1::RunConfig& out) {
                                            : v1::ON_INVALID_IGNORE);
 }
 
-void EncodeInputs(const RunSchema& schema, v1::RunInfo& out) {
-  const Plan& plan = schema.plan();
-  v1::InputInfo* added = nullptr;
-  for (const InputPlan& input : plan.inputs) {
-    if (added == nullptr || added->name() != input.name) added = out.add_inputs();
-    added->set_name(input.name);
-    added->set_integer(added->integer() || input.integer);
-    added->set_session(added->session() || input.session);
-    added->set_segment(schema.IsSlicedBy(input.name));
-  }
-  if (plan.LimitsBatches()) out.set_max_batch_rows(plan.ReplayRows());
-}
-
 }  // namespace
+
+std::vector<v1::InputInfo> InputsOf(const RunSchema& schema) {
+  std::vector<v1::InputInfo> inputs;
+  for (const InputPlan& input : schema.plan().inputs) {
+    v1::InputInfo& added = inputs.empty() || inputs.back().name() != input.name ? inputs.emplace_back() : inputs.back();
+    added.set_name(input.name);
+    added.set_integer(added.integer() || input.integer);
+    added.set_session(added.session() || input.session);
+    added.set_segment(schema.IsSlicedBy(input.name));
+  }
+  return inputs;
+}
 
 absl::StatusOr<RunConfig> Decode(const v1::RunConfig& config) {
   if (!v1::OnInvalid_IsValid(config.on_invalid())) {
@@ -97,7 +96,8 @@ v1::TaskKind Encode(TaskKind kind) { return static_cast<v1::TaskKind>(static_cas
 
 void Encode(const RunSchema& schema, v1::RunInfo& out) {
   EncodeConfig(schema.config(), *out.mutable_config());
-  EncodeInputs(schema, out);
+  for (v1::InputInfo& input : InputsOf(schema)) *out.add_inputs() = std::move(input);
+  if (schema.plan().LimitsBatches()) out.set_max_batch_rows(schema.plan().ReplayRows());
 }
 
 }  // namespace recmeter::server

@@ -76,10 +76,6 @@ void EncodeInfo(const RunProgress& progress, v1::RunInfo& out) {
 
 }  // namespace
 
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
-}
-
 void Encode(const NamedValue& value, v1::MetricValue& out) {
   out.set_name(std::string(value.name));
   if (const auto* number = std::get_if<double>(&value.value)) {

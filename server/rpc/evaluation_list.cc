@@ -18,23 +18,7 @@ int64_t SealedAt(const std::shared_ptr<const Reading>& result) {
   return std::chrono::nanoseconds(result->snapshot.progress().time.time_since_epoch()).count();
 }
 
-const std::string& EvaluationName(const Reading& result) {
-  static const std::string kNone;
-  return result.evaluation ? result.evaluation->target.name : kNone;
-}
-
-}  // namespace
-
-SnapshotCache::Results LatestEvaluations(const SnapshotCache::Results& results) {
-  SnapshotCache::Results latest;
-  std::set<std::string_view> names;
-  for (auto newest = results.rbegin(); newest != results.rend(); ++newest) {
-    if ((*newest)->outdated.empty() && names.insert(EvaluationName(**newest)).second) latest.push_back(*newest);
-  }
-  std::ranges::reverse(latest);
-  return latest;
-}
-
+// Without the ranks, the slices and the lifetime scope. With only the `wanted` metrics, if there are any.
 void EncodeListed(const Reading& result, const std::vector<std::string>& wanted, v1::Snapshot& out) {
   Reading asked = result;
   asked.wanted = wanted;
@@ -47,6 +31,18 @@ void EncodeListed(const Reading& result, const std::vector<std::string>& wanted,
   }
 }
 
+}  // namespace
+
+SnapshotCache::Results LatestEvaluations(const SnapshotCache::Results& results) {
+  SnapshotCache::Results latest;
+  std::set<std::string> names;
+  for (auto newest = results.rbegin(); newest != results.rend(); ++newest) {
+    if ((*newest)->outdated.empty() && names.insert((*newest)->EvaluationName()).second) latest.push_back(*newest);
+  }
+  std::ranges::reverse(latest);
+  return latest;
+}
+
 absl::Status ListEvaluations(const Run& run, const v1::ListEvaluationsRequest& request,
                              v1::ListEvaluationsResponse& out) {
   int64_t after = INT64_MIN;
@@ -56,7 +52,7 @@ absl::Status ListEvaluations(const Run& run, const v1::ListEvaluationsRequest& r
   SnapshotCache::Results results = request.latest() ? LatestEvaluations(run.Evaluations()) : run.Evaluations();
   std::erase_if(results, [&](const std::shared_ptr<const Reading>& result) {
     return !result->outdated.empty() || SealedAt(result) <= after ||
-           (!request.name().empty() && request.name() != EvaluationName(*result));
+           (!request.name().empty() && request.name() != result->EvaluationName());
   });
   std::ranges::stable_sort(results, {}, SealedAt);
   const std::set<std::string> names(request.metrics().begin(), request.metrics().end());

@@ -2,9 +2,6 @@
 
 // A run's sealed evaluations, as lists give them.
 
-#include <string>
-#include <vector>
-
 #include "absl/status/status.h"
 #include "recmeter/v1/service.pb.h"
 #include "server/run/run.h"
@@ -13,9 +10,6 @@ namespace recmeter::server {
 
 // The latest of each name that no rewind has undone, oldest first.
 SnapshotCache::Results LatestEvaluations(const SnapshotCache::Results& results);
-
-// Without the ranks, the slices and the lifetime scope. With only the `wanted` metrics, if there are any.
-void EncodeListed(const Reading& result, const std::vector<std::string>& wanted, v1::Snapshot& out);
 
 absl::Status ListEvaluations(const Run& run, const v1::ListEvaluationsRequest& request,
                              v1::ListEvaluationsResponse& out);

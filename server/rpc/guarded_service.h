@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "server/access/grpc_status.h"
 #include "server/base/counters.h"
 #include "server/rpc/received.h"
 
@@ -61,7 +62,7 @@ class GuardedService : public grpc::Service {
   // Counts the failure.
   grpc::Status Refusal(const absl::Status& status) {
     failures_.Add(status.code());
-    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+    return ToGrpc(status);
   }
 
  private:

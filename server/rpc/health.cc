@@ -1,24 +1,14 @@
 #include "server/rpc/health.h"
 
 #include <grpcpp/alarm.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <fstream>
 #include <memory>
 #include <optional>
 
+#include "server/base/allocator.h"
+
 namespace recmeter::server {
-namespace {
-
-int64_t ResidentBytes() {
-  int64_t all_pages = 0;
-  int64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> all_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
-}
-
-}  // namespace
 
 // gRPC takes in the whole of a message, up to 4 GiB, before it compares it with the limit. It shows no progress, and
 // only the end of the call stops it. So a check whose request is still on its way while the daemon grows, or for very

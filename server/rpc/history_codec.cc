@@ -88,9 +88,8 @@ class HistoryPage {
   absl::Status ChooseValues() {
     const std::set<std::string> names(request_.metrics().begin(), request_.metrics().end());
     std::set<std::string_view> of_intervals;
-    const Interval sample{.steps = Steps(), .tasks = std::vector<TaskInterval>(schema().plan().tasks.size())};
-    for (size_t task = 0; task < sample.tasks.size(); ++task) {
-      for (const NamedValue& value : IntervalValues(schema().plan(), task, sample)) of_intervals.insert(value.name);
+    for (size_t task = 0; task < schema().plan().tasks.size(); ++task) {
+      for (const std::string_view name : IntervalNames(schema().plan(), task)) of_intervals.insert(name);
     }
     for (const std::string& name : names) {
       bool found = false;
@@ -110,7 +109,7 @@ class HistoryPage {
 
     const std::vector<std::string> wanted(names.begin(), names.end());
     Detail least = interval_names_.empty() ? Detail::kFull : Detail::kSums;
-    for (size_t task = 0; task < sample.tasks.size(); ++task) {
+    for (size_t task = 0; task < schema().plan().tasks.size(); ++task) {
       std::vector<const Selected*>& chosen = values_.emplace_back();
       for (const Selected& value : schema().metrics(task)) {
         if (!value.MatchesAny(wanted)) continue;
@@ -191,7 +190,7 @@ class HistoryPage {
     };
     add(IntervalValues(schema().plan(), task, interval), *out.mutable_interval());
     for (const auto& [part, sums] : interval.tasks[task].sums.parts) {
-      if (part.column < Part::kRanks || part.column >= std::ssize(schema().plan().slice_columns)) continue;
+      if (!IsPartOf(part, schema())) continue;
       v1::IntervalPart& added = *out.add_interval_parts();
       added.set_name(NameOf(part, run()));
       if (part.column == Part::kRanks) {
@@ -207,7 +206,7 @@ class HistoryPage {
 
   void AddSpikes(const std::vector<Spike>& spikes, v1::GetHistoryResponse& out) const {
     for (const TaskConfig& task : schema().config().tasks) out.add_tasks()->set_name(task.name);
-    const bool is_live = std::ranges::any_of(run().ranks, &RankState::connected);
+    const bool is_live = run().HasConnectedRank();
     for (const Spike& spike : spikes) {
       const bool is_outside =
           spike.steps.last < query_.min_step || (query_.max_step && spike.steps.first > *query_.max_step);

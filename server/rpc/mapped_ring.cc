@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "google/protobuf/wrappers.pb.h"
 #include "metrics/status_macros.h"
+#include "server/base/names.h"
+#include "server/rpc/codec.h"
 
 namespace recmeter::server {
 namespace {
@@ -21,22 +22,13 @@ struct Copy {
   std::unique_ptr<std::byte[]> bytes;
 };
 
-// An evaluation's name goes into messages, whose text Protobuf requires to be UTF-8.
-bool IsUtf8(const std::string& text) {
-  google::protobuf::BytesValue bytes;
-  bytes.set_value(text);
-  return google::protobuf::StringValue().ParseFromString(bytes.SerializeAsString());
-}
-
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<MappedRing>> MappedRing::Open(int file, const RunSchema& schema, Terms terms) {
   std::shared_ptr<MappedRing> mapped(new MappedRing(std::move(terms)));
   RECMETER_ASSIGN_OR_RETURN(mapped->ring_, ring::Ring::Open(file, mapped->terms_.bytes));
   std::vector<std::string>& inputs = mapped->schema_.inputs;
-  for (const InputPlan& input : schema.plan().inputs) {
-    if (inputs.empty() || inputs.back() != input.name) inputs.push_back(input.name);
-  }
+  for (const v1::InputInfo& input : InputsOf(schema)) inputs.push_back(input.name());
   // A value that is checked before it is used, or that is used as an index, must not change in between.
   mapped->is_read_in_place_ = !mapped->terms_.logs && !schema.config().reject_invalid && inputs.empty();
   for (const TaskConfig& task : schema.config().tasks) {
@@ -57,7 +49,7 @@ absl::StatusOr<BatchPart> MappedRing::TakeBatch(ring::Position& position) const 
                  .is_from_ring = true};
   if (form.target.is_training()) {
     part.step = record.step;
-  } else if (IsUtf8(form.target.name)) {
+  } else if (IsUtf8(form.target.name)) {  // It goes into messages.
     part.evaluation = {form.target.name, form.target.ordinal};
   } else {
     return absl::InvalidArgumentError(

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "server/access/grpc_status.h"
 #include "server/rpc/codec.h"
 #include "server/rpc/received.h"
 #include "server/rpc/snapshot_encoder.h"

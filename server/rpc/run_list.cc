@@ -92,7 +92,7 @@ void AddTagValues(const std::string& asked, v1::RunInfo& out) {
 }
 
 void AddEvaluationValues(const std::string& asked, const Reading& result, v1::RunInfo& out) {
-  const std::string scope = result.evaluation.value_or(EvaluationId()).target.name;
+  const std::string scope = result.EvaluationName();
   if (asked.find(scope + ".") == std::string::npos) return;
   const std::vector<TaskConfig>& tasks = result.snapshot.progress().schema->config().tasks;
   for (size_t task = 0; task < tasks.size(); ++task) {
@@ -114,10 +114,9 @@ struct Unread {
 void AddIntervalValues(const std::string& asked, const RunSchema& schema, v1::RunInfo& out, Unread& unread) {
   if (asked.find("interval.") == std::string::npos) return;
   const std::vector<TaskConfig>& tasks = schema.config().tasks;
-  const Interval sample{.steps = Steps(), .tasks = std::vector<TaskInterval>(tasks.size())};
   for (size_t task = 0; task < tasks.size(); ++task) {
-    for (const NamedValue& value : IntervalValues(schema.plan(), task, sample)) {
-      const ValuePath path{.task = tasks[task].name, .scope = "interval", .metric = value.name};
+    for (const std::string_view name : IntervalNames(schema.plan(), task)) {
+      const ValuePath path{.task = tasks[task].name, .scope = "interval", .metric = name};
       if (!path.IsNamedBy(asked)) continue;
       AddListed(asked, path.FullName(), out);
       unread.has_interval = true;
@@ -159,7 +158,7 @@ void FillTrainingValues(const v1::Snapshot& snapshot, v1::RunInfo& out) {
 
 void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   const RunProgress& progress = result.snapshot.progress();
-  out.set_name(result.evaluation.value_or(EvaluationId()).target.name);
+  out.set_name(result.EvaluationName());
   if (result.step) out.set_step(*result.step);
   out.set_rows(progress.rows);
   out.set_incomplete(result.incomplete);

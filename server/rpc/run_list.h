@@ -10,8 +10,8 @@ namespace recmeter::server {
 
 using RunPage = std::shared_ptr<v1::ListRunsResponse>;
 
-// Refuses the request, or answers `reply` once the values that it names are in. It loads no idle run and keeps none
-// from falling idle.
+// Refuses the request, or answers `reply` once the values that it names are in. It keeps no run from falling idle,
+// and loads one only for a value that its history lacks.
 absl::Status ListPage(const Registry& registry, History& history, const v1::ListRunsRequest& request,
                       const Reply<RunPage>& reply);
 

@@ -12,7 +12,7 @@
 #include "server/base/limits.h"
 #include "server/base/reply.h"
 #include "server/model/snapshot_cache.h"
-#include "server/worker/runtime.h"
+#include "server/worker/worker.h"
 
 namespace recmeter::server {
 

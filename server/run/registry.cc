@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "metrics/status_macros.h"
 #include "server/base/names.h"
 

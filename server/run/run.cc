@@ -172,7 +172,7 @@ absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
   });
   if (found != results.rend()) {
     Reading reading = **found;
-    const std::string kind = reading.evaluation.value_or(EvaluationId()).target.name;
+    const std::string kind = reading.EvaluationName();
     const auto has_later = [&](const Run* run) {
       return run->snapshots().HasUnfinishedEvaluation(kind, reading.snapshot.progress().time);
     };

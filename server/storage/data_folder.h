@@ -42,7 +42,7 @@ class DataFolder {
   const StorageOptions& options() const { return options_; }
   FileSystem& files() const { return *options_.files; }
   Syncer& syncer() { return syncer_; }
-  // The size of all the logs, which keep it up to date.
+  // The size of all the logs and kept rows, which keep it up to date.
   std::atomic<int64_t>& log_bytes() { return log_bytes_; }
   // How much of that they have let go of. A file that is deleted is taken off the other count first.
   std::atomic<int64_t>& leaving_bytes() { return leaving_bytes_; }

@@ -49,6 +49,12 @@ bool HasWholeQueries(const ColumnView& column, int64_t rows) {
   return rows > 0 && bytes > 0 && relevant_bytes > 0 && bytes % rows == 0 && bytes / rows % relevant_bytes == 0;
 }
 
+// Whether the accumulator is of a retrieval task, and the batch has a row for each of its candidates.
+bool GetsCandidates(const Accumulator& one, const BatchView& batch) {
+  return one.kind == kRetrievalKind && batch.rows > 0 &&
+         !HasWholeQueries(batch.tasks[one.task].predictions, batch.rows);
+}
+
 std::string WholeQueriesFault(const ColumnView& column, int64_t rows) {
   const size_t relevant = column.bytes.size() / rows / (kValuesPerRelevant * DtypeBytes(column.dtype));
   if (relevant <= kMostRelevant) return {};
@@ -250,14 +256,20 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
                       plan.ReplayRows()));
 }
 
-absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece) {
+absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece,
+                                   bool is_evaluation) {
   if (!is_piece && RowsOf(parts) <= plan.ReplayRows()) return absl::OkStatus();
+  const auto could_be_torn = [&](const Accumulator& one) {
+    if (HasSessions(one.recipe)) return !is_evaluation;  // An evaluation notices if one of these ids comes back.
+    // The host keeps a retrieval task's batch whole, however large, and an evaluation's global ids too.
+    if (!is_piece || (is_evaluation && (one.flags & kGlobalIds) != 0)) return false;
+    return std::ranges::any_of(parts, [&](const BatchView& part) { return GetsCandidates(one, part); });
+  };
   for (const InputPlan& input : plan.inputs) {
-    // The host keeps a retrieval task's batch whole, however large.
-    const auto engine_reads = [&](const Accumulator& one) {
-      return HasSessions(one.recipe) && &plan.inputs[one.input] == &input;
+    const auto is_at_risk = [&](const Accumulator& one) {
+      return could_be_torn(one) && &plan.inputs[one.input] == &input;
     };
-    if (!input.session || (!is_piece && std::ranges::none_of(plan.accumulators, engine_reads))) continue;
+    if (!input.session || std::ranges::none_of(plan.accumulators, is_at_risk)) continue;
     std::vector<uint64_t> ids;
     for (const BatchView& part : parts) {
       if (part.rows > 0) ListSessions(plan, part, *part.Input(input.name), ids);
@@ -275,8 +287,7 @@ absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> 
 
 absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece) {
   for (const Accumulator& one : plan.accumulators) {
-    if (one.kind != kRetrievalKind || (one.flags & kJoinsBatches) != 0 || piece.rows == 0) continue;
-    if (HasWholeQueries(piece.tasks[one.task].predictions, piece.rows)) continue;
+    if ((one.flags & kJoinsBatches) != 0 || !GetsCandidates(one, piece)) continue;
     return absl::InvalidArgumentError(
         "the batch is a piece of an update that was too large to send whole, and session_ids=per_batch would cut its "
         "queries apart; send smaller updates, or raise buffer_bytes");

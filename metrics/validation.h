@@ -21,9 +21,10 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
 // A batch of so many rows, all its parts together, is not too large.
 absl::Status CheckBatchRows(const Plan& plan, int64_t rows);
 
-// If a training batch is a piece of an update, or an engine will cut it, each session's rows lie together, so that no
-// cut can tear one apart for good. The parts have passed CheckShape.
-absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece);
+// If the batch is a piece of an update, or an engine will cut it, each session's rows lie together, so that no cut can
+// tear one apart unnoticed. The parts have passed CheckShape.
+absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece,
+                                   bool is_evaluation);
 
 // For a piece of an update that has passed CheckShape: refuses a retrieval task's candidates, unless it joins batches.
 absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece);

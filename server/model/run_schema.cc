@@ -68,8 +68,7 @@ absl::Status RunSchema::Check(const Batch& batch) const {
     if (is_piece) RECMETER_RETURN_IF_ERROR(CheckQueriesCanBeCut(plan_, part));
   }
   RECMETER_RETURN_IF_ERROR(CheckBatchRows(plan_, batch.rows()));
-  // An evaluation notices by itself if an id comes back.
-  if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts(), is_piece));
+  RECMETER_RETURN_IF_ERROR(CheckSessionsCanBeCut(plan_, batch.parts(), is_piece, batch.evaluation().has_value()));
   int64_t first_row = 0;
   for (const BatchView& part : batch.parts()) {
     if (part.rows == 0) continue;

@@ -127,6 +127,20 @@ def test_update_that_is_cut_is_refused_if_that_would_cut_its_queries():
         recmeter.evaluate(*flat, inputs={"session_id": ids}, **options)
 
 
+def test_evaluation_of_consecutive_ids_that_is_cut_needs_each_query_together():
+    options = {"kind": "retrieval", "metrics": ["mrr:session_ids=consecutive"], "buffer_bytes": 1 << 16}
+    rows = flattened(*(np.tile(each, (20, 1)) for each in (SCORES, RELEVANCE)))
+
+    def mrr(order):
+        return recmeter.evaluate(rows[0][order], rows[1][order], inputs={"session_id": rows[2][order]}, **options)[
+            "mrr"
+        ]
+
+    assert mrr(slice(None)) == close_to(EXPECTED["mrr"])
+    with pytest.raises(recmeter.RecmeterError, match="sort it by session"):
+        mrr(np.random.default_rng(0).permutation(len(rows[0])))
+
+
 @pytest.mark.parametrize("ids", ["global", "per_batch"])
 def test_session_too_long_to_keep_counts_unless_it_goes_on(open_retrieval, ids):
     run, scores = open_retrieval(metrics=[f"mrr:session=query:session_ids={ids}"], window=1 << 20), np.arange(300_000)

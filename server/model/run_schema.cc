@@ -62,6 +62,11 @@ absl::Status RunSchema::Check(const Batch& batch) const {
   RECMETER_RETURN_IF_ERROR(batch.defect());
   if (!batch.evaluation()) RECMETER_RETURN_IF_ERROR(CheckIds(batch.parts(), /*expected=*/false));
   const bool is_piece = batch.step_updates() == 0;
+  if (is_piece && plan_.LimitsBatches()) {
+    return absl::InvalidArgumentError(
+        "the batch is a piece of an update that was too large to send whole, and the run has a metric that is defined "
+        "per batch; send smaller updates, or raise buffer_bytes");
+  }
   for (const BatchView& part : batch.parts()) {
     RECMETER_RETURN_IF_ERROR(CheckKeys(part));
     RECMETER_RETURN_IF_ERROR(CheckShape(plan_, part, task_names_));

@@ -164,6 +164,20 @@ def test_update_that_its_sender_has_cut(raw):
         assert "sort it by session" in refusal.message
 
 
+def test_piece_of_an_update_is_refused_if_a_metric_is_defined_per_batch(raw):
+    with JudgedRun(raw, [Task("t", metrics=["xauc"])]) as run:
+        for target in ({}, {"evaluation": {"name": "valid"}}):
+            assert "defined per batch" in run.submit(run.message(SESSION, step_updates=0, **target)).message
+
+
+@pytest.mark.xfail(strict=True, reason="RunState::Ingest refuses the piece before its evaluation sees it")
+def test_refused_piece_counts_in_its_evaluation(raw):
+    with JudgedRun(raw, [Task("t", metrics=["xauc"])]) as run:
+        assert run.submit(run.message(SESSION, step_updates=0, evaluation={"name": "valid"}))
+        snapshot, _ = run.evaluate([SESSION])
+        assert (snapshot.refused_rows, snapshot.incomplete) == (size(SESSION), True)
+
+
 def test_padding_in_an_update_that_is_cut(raw):
     rows = {"p": [0.9, 0.1, 0] * 2, "session_id": [1, 1, 0, 2, 2, 0]}
     padded = columns(**rows, y=[1, 0, -100, 1, 0, 1], w=[1, 1, 1, 1, 1, 0])

@@ -183,14 +183,16 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
 void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& column, std::vector<uint64_t>& ids) {
   constexpr int64_t kChunkRows = 1024;
   std::array<uint64_t, kChunkRows> keys;
-  std::array<Row, kChunkRows> rows;
+  std::array<std::array<float, kChunkRows>, 3> values;
+  const RowColumns read = {values[0].data(), values[1].data(), values[2].data()};
   for (int64_t first = 0; first < batch.rows; first += kChunkRows) {
     const int64_t count = std::min(kChunkRows, batch.rows - first);
     std::bitset<kChunkRows> present;
     for (size_t task = 0; task < plan.tasks.size() && std::cmp_less(present.count(), count); ++task) {
-      ReadWholeRows(plan.tasks[task], batch.tasks[task], first, count, rows.data());
+      ReadRows(plan.tasks[task], batch.tasks[task], first, count, read);
       for (int64_t i = 0; i < count; ++i) {
-        if (StandingOf(KindOfRows(plan.tasks[task].kind), rows[i]) != Standing::kAbsent) present[i] = true;
+        const Row row = {read.predictions[i], read.labels[i], read.weights[i]};
+        if (StandingOf(KindOfRows(plan.tasks[task].kind), row) != Standing::kAbsent) present[i] = true;
       }
     }
     ReadKeys(column, first, count, keys.data());

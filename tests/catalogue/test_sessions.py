@@ -188,6 +188,13 @@ def test_padding_in_an_update_that_is_cut(raw):
         assert "session 0 lie apart" in refusal.message
 
 
+@pytest.mark.parametrize("missing", [-100, np.nan])
+def test_multiclass_padding_in_an_update_that_is_cut(raw, missing):
+    padded = columns(p=[0.9, 0.1, 0] * 2, y=[1, 0, missing] * 2, session_id=[1, 1, 0, 2, 2, 0])
+    with JudgedRun(raw, [Task("t", metrics=["ndcg"]), Task("u", "multiclass", classes=2)]) as run:
+        run.send(padded | columns("u", p=[[0.9, 0.1]] * 6, y=[1, 0, missing] * 2), step_updates=0)
+
+
 def test_long_session_in_many_batches(raw):
     whole = sorted_rows(6, 6000, session_rows=10**6)
     with JudgedRun(raw, [task_with_ids("consecutive")], 10**6) as run:

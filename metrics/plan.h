@@ -63,6 +63,8 @@ struct Plan {
   std::vector<std::vector<int32_t>> crosses;
   // The shared columns that the run is sliced by. A slice is a place in this list and a value of that column.
   std::vector<int32_t> slice_columns;
+  // The most that the host keeps beside the engine for each row of a window. See queries/layer.h.
+  int64_t query_row_bytes = 0;
 
   // The inputs and then the crosses, as an accumulator numbers them.
   size_t SharedColumns() const { return inputs.size() + crosses.size(); }

@@ -208,9 +208,10 @@ int64_t MostWindowRowsOnCpu(const Plan& plan, int64_t machine_bytes) {
   if (machine_bytes == 0) machine_bytes = cpu::MachineBytes();
   // With one thread, so that the size does not depend on the cores that happen to be usable.
   cpu::RowStore store(plan, cpu::Purpose::kWindow, 1);
-  if (store.GrowthBytes(rows) <= machine_bytes) return rows;
+  const auto full_bytes = [&] { return store.GrowthBytes(rows) + rows * plan.query_row_bytes; };
+  if (full_bytes() <= machine_bytes) return rows;
   // It could take all the memory and still not be full, so it leaves half to others, such as its trainer.
-  while (rows > kRoundRows && store.GrowthBytes(rows) > machine_bytes / 2) rows -= rows / 10;
+  while (rows > kRoundRows && full_bytes() > machine_bytes / 2) rows -= rows / 10;
   return std::max(rows / kRoundRows * kRoundRows, kRoundRows);
 }
 

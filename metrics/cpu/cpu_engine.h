@@ -17,7 +17,7 @@ struct CpuOptions {
 std::unique_ptr<Engine> CreateCpuEngine(const CpuOptions& options = {});
 
 // How many of the latest rows a window holds. They are fewer than the plan's only if it has the default size, and that
-// is too large for the machine. Its totals say how many they cover.
+// is too large for the machine. Its totals say how many they cover. The plan is as the engine gets it.
 int64_t MostWindowRowsOnCpu(const Plan& plan, int64_t machine_bytes = 0);
 
 }  // namespace recmeter

@@ -42,17 +42,12 @@ class Division {
     std::deque<std::vector<float>> columns;
   };
 
-  Division(const Plan& plan, bool is_evaluation) : plan_(plan), engine_plan_(plan) {
-    engine_plan_.accumulators.clear();
+  Division(const Plan& plan, bool is_evaluation) : plan_(plan), engine_plan_(EnginePlan(plan)) {
     for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
-      if (IsOfQueries(plan.accumulators[i].recipe)) continue;
-      engine_plan_.accumulators.push_back(plan.accumulators[i]);
-      places_.push_back(i);
+      if (!IsOfQueries(plan.accumulators[i].recipe)) places_.push_back(i);
     }
-    DropUnusedInputs(engine_plan_);
     for (uint32_t task = 0; task < plan.tasks.size(); ++task) {
       if (HasQueries(plan.tasks[task].kind)) tallies_.emplace_back(plan, task, is_evaluation);
-      engine_plan_.tasks[task].kind = KindOfRows(plan.tasks[task].kind);
     }
   }
 
@@ -140,7 +135,7 @@ class Division {
   }
 
   const Plan plan_;
-  Plan engine_plan_;
+  const Plan engine_plan_;
   std::vector<uint32_t> places_;  // Of the engine's accumulators among the plan's.
   std::deque<QueryTally> tallies_;
 };
@@ -155,7 +150,11 @@ class QueryWindow final : public Window {
   }
 
   absl::Status Reserve(std::span<const BatchView> parts) override {
-    RECMETER_RETURN_IF_ERROR(division_.CheckRoom());
+    if (!division_.CheckRoom().ok()) {
+      // If the engine has fitted the window to the machine, only a read tells the tallies which queries have left.
+      RECMETER_RETURN_IF_ERROR(Wait(Depth::kStreaming).status());
+      RECMETER_RETURN_IF_ERROR(division_.CheckRoom());
+    }
     return window_->Reserve(parts);  // It needs no stand-in, since no task with queries has AUC.
   }
   absl::Status Append(const BatchView& batch) override { return division_.Append(batch, *window_); }
@@ -245,6 +244,20 @@ class QueryEvaluation final : public Evaluation {
 };
 
 }  // namespace
+
+Plan EnginePlan(Plan plan) {
+  if (!AnyHasQueries(plan)) return plan;
+  for (uint32_t task = 0; task < plan.tasks.size(); ++task) {
+    TaskKind& kind = plan.tasks[task].kind;
+    if (!HasQueries(kind)) continue;
+    plan.query_row_bytes +=
+        RecentQueries::MostQueryBytes(kind, std::ranges::count(plan.accumulators, task, &Accumulator::task));
+    kind = KindOfRows(kind);
+  }
+  std::erase_if(plan.accumulators, [](const Accumulator& one) { return IsOfQueries(one.recipe); });
+  DropUnusedInputs(plan);
+  return plan;
+}
 
 absl::StatusOr<std::unique_ptr<Window>> OpenWindowOn(Engine& engine, const Plan& plan) {
   if (!AnyHasQueries(plan)) return engine.OpenWindow(plan);

@@ -9,6 +9,9 @@
 
 namespace recmeter {
 
+// What the engine gets of a plan.
+Plan EnginePlan(Plan plan);
+
 // As Engine's functions, which they only call if no task has queries.
 absl::StatusOr<std::unique_ptr<Window>> OpenWindowOn(Engine& engine, const Plan& plan);
 absl::StatusOr<std::unique_ptr<Evaluation>> OpenEvaluationOn(Engine& engine, const Plan& plan);

@@ -14,6 +14,11 @@ RecentQueries::RecentQueries(std::span<const Accumulator> accumulators, int64_t 
   static_assert(kMaxWindowRows < int64_t{UINT16_MAX} * UINT16_MAX, "An entry can number the rows of its block");
 }
 
+int64_t RecentQueries::MostQueryBytes(TaskKind kind, size_t accumulators) {
+  const size_t values = accumulators * sizeof(double);
+  return static_cast<int64_t>(sizeof(Entry) + (kind == kRankKind ? std::min(sizeof(Item), values) : values));
+}
+
 void RecentQueries::Add(int64_t row, const Query& query, std::span<const Sums> terms) {
   if (row < first_row_) return;
   const int64_t index = row / block_rows_ - first_row_ / block_rows_;

@@ -19,6 +19,9 @@ class RecentQueries {
   // The accumulators must outlive it.
   RecentQueries(std::span<const Accumulator> accumulators, int64_t window_rows);
 
+  // What a query of a task of that kind leaves at most.
+  static int64_t MostQueryBytes(TaskKind kind, size_t accumulators);
+
   int64_t first_row() const { return first_row_; }
   int64_t bytes() const { return bytes_; }
 

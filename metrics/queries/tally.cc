@@ -171,6 +171,7 @@ void QueryTally::Charge() {
 
 void QueryTally::Read(int64_t window_rows, std::span<Accumulated> values) {
   window_.AdvanceTo(rows_ - window_rows);
+  Charge();
   std::vector<Sums> window = window_.Sum();
   std::vector<Sums> lifetime = lifetime_;
   const auto add_for_now = [&](std::span<Candidate> session, int64_t last_row) {

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "metrics/cpu/cpu_engine.h"
+#include "metrics/queries/layer.h"
 #include "metrics/status_macros.h"
 #include "server/base/log.h"
 #include "server/base/names.h"
@@ -216,7 +217,7 @@ absl::StatusOr<Place> Resume(StartRequest& request, RunKeeper& keeper) {
 void WarnIfWindowCannotFill(const ListedRun& listed) {
   const auto progress = ProgressOf(listed);
   if (progress->run->device) return;
-  const Plan& plan = progress->schema->plan();
+  const Plan plan = EnginePlan(progress->schema->plan());
   const int64_t rows = MostWindowRowsOnCpu(plan);
   if (rows == plan.window_rows) return;
   listed.run->Announce(

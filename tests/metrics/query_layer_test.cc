@@ -105,6 +105,23 @@ TEST_F(QueryLayerTest, WindowThatIsFittedToTheMachineHasAsManyQueriesAsRows) {
   EXPECT_EQ(Read<int64_t>(*window, "window.queries"), rows);
 }
 
+TEST_F(QueryLayerTest, WindowThatIsFittedToTheMachineNeverOutgrowsItThoughNobodyReads) {
+  constexpr int64_t kMachineBytes = 4 << 20;
+  constexpr int64_t kRows = 2000;
+  engine_ = CreateCpuEngine({.machine_bytes = kMachineBytes});
+  selection_.plan.window_rows = kDefaultWindowRows;
+  const int64_t before = cpu::PromisedBytes();
+  const cpu::BudgetLimit limit(before + kMachineBytes, "");
+  const std::unique_ptr<Window> window = Open();
+  const std::vector<double> three_relevant(3 * kValuesPerRelevant * kRows, 1);
+  for (int batch = 0; batch < 200; ++batch) {
+    ASSERT_EQ(window->Reserve({}), absl::OkStatus()) << batch;
+    ASSERT_TRUE(Send(*window, three_relevant, std::vector<double>(kRows, 1), std::vector<int64_t>(kRows)).ok());
+  }
+  EXPECT_EQ(window->Wait(Depth::kFull)->window_rows, MostWindowRowsOnCpu(EnginePlan(selection_.plan), kMachineBytes));
+  EXPECT_NEAR(static_cast<double>(cpu::PromisedBytes() - before), kMachineBytes / 2.0, kMachineBytes / 10.0);
+}
+
 TEST_F(QueryLayerTest, WindowIsChargedForTheQueriesThatItHolds) {
   constexpr int64_t kRows = 20'000;
   selection_.plan.window_rows = kRows;

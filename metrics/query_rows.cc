@@ -64,8 +64,8 @@ float QueryRows::ReadItems() {
     const Relevant item = {
         .higher = values_[i], .tied = values_[i + 1], .relevance = static_cast<float>(values_[i + 2])};
     if (item.relevance == 0 || IsMissingLabel(kRetrievalKind, static_cast<float>(item.relevance))) continue;
-    if (!IsCountFrom(0, item.higher) || !IsCountFrom(1, item.tied)) return kWildStandIn;
     row_.items.push_back(item);
+    if (!IsCountFrom(0, item.higher) || !IsCountFrom(1, item.tied)) return kWildStandIn;
   }
   return kSoundStandIn;
 }

@@ -22,7 +22,7 @@ struct Relevant {
 
 struct QueryRow {
   Row stand_in;  // Of KindOfRows.
-  // A candidate has these two, and a whole query its `items`.
+  // A candidate has these two, and a whole query its `items`. They end at the first whose counts cannot be.
   double score;
   float relevance;
   std::vector<Relevant> items;

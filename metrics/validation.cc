@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <cmath>
 #include <set>
 #include <utility>
 #include <vector>
@@ -150,6 +151,13 @@ std::string RowFault(TaskKind kind, Row row, RowState state) {
   return absl::StrFormat("label %.9g; %s", row.label, LabelRule(kind));
 }
 
+std::string CountsFault(const Relevant& item) {
+  return absl::StrFormat(
+      "a relevant candidate has %.17g that score higher and %.17g that score the same; these counts are whole numbers, "
+      "from 0 and from 1",
+      item.higher, item.tied);
+}
+
 struct InvalidRow {
   int64_t index;
   std::string fault;
@@ -170,6 +178,9 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
       const RowState state = Classify(KindOfRows(kind), row);
       if (state == RowState::kCounts || state == RowState::kMasked) continue;
       if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
+      if (kind == kRetrievalKind && state == RowState::kBadPrediction && !std::isnan(row.prediction)) {
+        return InvalidRow{first + i, CountsFault(QueryRows(kind, task).Read(first + i).items.back())};
+      }
       if (kind == TaskKind::kProbability || kind == kRankKind) {
         ReadFloats(task.predictions, first + i, 1, &row.prediction);  // As it was sent.
       }

@@ -17,6 +17,7 @@
 #include "metrics/query_kinds.h"
 #include "metrics/query_rows.h"
 #include "metrics/sharing.h"
+#include "metrics/validation.h"
 
 namespace recmeter {
 namespace {
@@ -146,6 +147,15 @@ TEST_F(QueryLayerTest, PlacesThatCannotBeAreRefusedOrMadePossible) {
   ASSERT_TRUE(Send(*window, {0, 1, 1, 0, 1, 1, -1, 1, 1, 0, 0, 0, 0, 0, 1, 0, 0, 0}, {1, 1, 1}, {0, 0, 0}).ok());
   EXPECT_DOUBLE_EQ(Read(*window, "window.ndcg"), 1);
   EXPECT_EQ(window->Wait(Depth::kFull)->tasks[0].invalid_rows.prediction, 2);
+}
+
+TEST_F(QueryLayerTest, RejectedQueryIsToldWhichOfItsCountsCannotBe) {
+  const std::vector<double> values = {0, 1, 1, 2.5, 1, 1, 4, 1, 1};
+  const ColumnView query = {Dtype::kFloat64, std::as_bytes(std::span(values))};
+  const BatchView batch = {.rows = 1, .tasks = {{query, {Dtype::kFloat64, query.bytes.last(sizeof(double))}}}};
+  EXPECT_EQ(CheckRows(selection_.plan, batch, {}).message(),
+            "task 0, row 0: a relevant candidate has 2.5 that score higher and 1 that score the same; these counts are "
+            "whole numbers, from 0 and from 1");
 }
 
 TEST_F(QueryLayerTest, QueryWithTooManyRelevantCandidatesIsRefused) {

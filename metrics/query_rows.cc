@@ -29,6 +29,7 @@ const QueryRow& QueryRows::Read(int64_t row) {
   stand_in.weight = 1.0F;
   if (columns_.weights) ReadFloats(*columns_.weights, row, 1, &stand_in.weight);
   ReadFloats(columns_.labels, row, 1, &row_.relevance);
+  if (IsMissingLabel(kRetrievalKind, row_.relevance)) stand_in.weight = 0.0F;  // Padding is masked.
   ReadFloats(columns_.predictions, row * width_, width_, values_.data());
   row_.score = values_.front();
   row_.items.clear();
@@ -40,7 +41,6 @@ const QueryRow& QueryRows::Read(int64_t row) {
 // A negative relevance is invalid. To some it means padding and to others an irrelevant candidate, and either guess
 // would give the others believable and wrong values.
 float QueryRows::StandInLabel() const {
-  if (IsMissingLabel(kRetrievalKind, row_.relevance)) return NAN;
   if (row_.relevance < 0 || (std::isinf(row_.relevance) && !are_ranks_)) return row_.relevance;
   // It grows with the relevance, so that rows which share an example id are seen to differ.
   double grades = are_candidates() ? row_.relevance : 0;

@@ -126,7 +126,7 @@ constexpr const char* kMaskRule = "a mask is a whole number from 0 to 2^24 - 1";
 
 const char* LabelRule(TaskKind kind) {
   if (kind == TaskKind::kRegression) return "a label is finite";
-  if (HasQueries(kind)) return "a relevance is finite and not negative, and padding has the weight 0";
+  if (HasQueries(kind)) return "a relevance is finite and not negative, or else -100 or NaN for padding";
   if (kind == TaskKind::kMulticlass) return "a label is the number of a class, counted from 0";
   return kind == TaskKind::kMultilabel ? kMaskRule : "a label lies in [0, 1]";
 }

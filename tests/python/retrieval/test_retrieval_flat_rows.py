@@ -118,6 +118,15 @@ def test_flat_rows_may_be_shaped_as_tasks_by_rows(open_retrieval, convert):
     assert task.window == close_to(EXPECTED)
 
 
+@pytest.mark.parametrize("on_invalid", ["void", "reject"])
+@pytest.mark.parametrize("padding", [-100, np.nan])
+def test_padding_is_masked_whatever_its_score(open_retrieval, padding, on_invalid, logged):
+    absent, ids = np.isnan(RELEVANCE), np.indices(SCORES.shape)[0].ravel()
+    rows = np.where(absent, np.nan, SCORES).ravel(), np.where(absent, padding, RELEVANCE).ravel()
+    task = evaluated(open_retrieval(on_invalid=on_invalid), *rows, inputs={"session_id": ids})
+    assert (task.window, sum(task.invalid_rows.values()), logged("diverged")) == (close_to(EXPECTED), 0, 0)
+
+
 def test_update_that_is_cut_is_refused_if_that_would_cut_its_queries():
     options = {"kind": "retrieval", "metrics": ["mrr:session_ids=per_batch"], "buffer_bytes": 1 << 16}
     scores, relevance = (np.tile(each, (20, 1)) for each in (SCORES, RELEVANCE))

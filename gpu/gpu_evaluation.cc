@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_format.h"
 #include "gpu/accumulator_memory.h"
 #include "gpu/kernels/accumulator_kernels.h"
 #include "gpu/kernels/kernels.h"
@@ -155,10 +154,7 @@ class GpuEvaluation final : public Evaluation {
   absl::Status MakeRoom(int64_t rows) {
     workspace_.reset();
     const int64_t held = int64_t{rows_} + gatherer_.gathered_rows();
-    if (rows > plan_.window_rows - held) {
-      return absl::ResourceExhaustedError(absl::StrFormat(
-          "an evaluation holds at most %d rows; it has %d, and %d more do not fit", plan_.window_rows, held, rows));
-    }
+    RECMETER_RETURN_IF_ERROR(CheckEvaluationRoom(plan_, held, rows));
     const int64_t needed = held + rows;
     const int64_t capacity = memory_.view().ring_rows;
     if (needed <= capacity) return absl::OkStatus();

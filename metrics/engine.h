@@ -87,8 +87,8 @@ class Window {
   // small. An error of the sink is passed on, and harms nothing.
   virtual absl::Status Save(const ByteSink& sink) = 0;
 
-  // Becomes what a window of the same plan and backend was when this process saved it. An error of the source is passed
-  // on, and leaves the window empty.
+  // Becomes what a window of the same plan and backend was when this process saved it, without any portions to take.
+  // An error of the source is passed on, and leaves the window empty.
   virtual absl::Status Restore(const ByteSource& source) = 0;
 };
 

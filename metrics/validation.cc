@@ -269,6 +269,15 @@ absl::Status CheckBatchRows(const Plan& plan, int64_t rows) {
                       plan.ReplayRows()));
 }
 
+absl::Status CheckEvaluationRoom(const Plan& plan, int64_t held_rows, int64_t rows) {
+  if (rows < 0) {
+    return absl::InvalidArgumentError(absl::StrFormat("room for %d rows; the count cannot be negative", rows));
+  }
+  if (rows <= plan.window_rows - held_rows) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrFormat(
+      "the evaluation has %d rows, and %d more would pass its limit of %d", held_rows, rows, plan.window_rows));
+}
+
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece,
                                    bool is_evaluation) {
   if (!is_piece && RowsOf(parts) <= plan.ReplayRows()) return absl::OkStatus();

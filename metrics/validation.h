@@ -21,6 +21,9 @@ absl::Status CheckShape(const Plan& plan, const BatchView& batch, std::span<cons
 // A batch of so many rows, all its parts together, is not too large.
 absl::Status CheckBatchRows(const Plan& plan, int64_t rows);
 
+// An evaluation that has `held_rows` may take `rows` more. RESOURCE_EXHAUSTED if they would pass the plan's limit.
+absl::Status CheckEvaluationRoom(const Plan& plan, int64_t held_rows, int64_t rows);
+
 // If the batch is a piece of an update, or an engine will cut it, each session's rows lie together, so that no cut can
 // tear one apart unnoticed. The parts have passed CheckShape.
 absl::Status CheckSessionsCanBeCut(const Plan& plan, std::span<const BatchView> parts, bool is_piece,

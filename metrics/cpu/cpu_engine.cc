@@ -103,6 +103,7 @@ class CpuWindow final : public Window {
   absl::Status Restore(const ByteSource& source) override {
     Archive archive = Archive::From(source);
     state_->Clear();
+    portions_.Clear();
     int64_t rows = 0;
     archive.Value(rows);
     RECMETER_RETURN_IF_ERROR(MakeRoom(rows));
@@ -134,14 +135,7 @@ class CpuEvaluation final : public Evaluation {
       : plan_(plan.ForEvaluation()), state_(plan_, cpu::Purpose::kEvaluation, neighbourhood) {}
 
   absl::Status Reserve(int64_t rows) override {
-    if (rows < 0) {
-      return absl::InvalidArgumentError(absl::StrFormat("room for %d rows; the count cannot be negative", rows));
-    }
-    if (rows > plan_.window_rows - state_->Rows()) {
-      return absl::ResourceExhaustedError(
-          absl::StrFormat("the evaluation has %d rows, and %d more would pass its limit of %d", state_->Rows(), rows,
-                          plan_.window_rows));
-    }
+    RECMETER_RETURN_IF_ERROR(CheckEvaluationRoom(plan_, state_->Rows(), rows));
     const int64_t needed = state_->Rows() + rows;
     const absl::Status status = state_.Grow(needed, plan_.window_rows);
     return status.ok() ? status : DoesNotFit("an evaluation", needed, status);

@@ -88,6 +88,14 @@ TEST_P(EvaluationTest, RefusesWholeABatchThatWouldPassItsLimit) {
   ExpectExact(*evaluation, plan, rows, 10);
 }
 
+TEST_P(EvaluationTest, SaysWhyItCannotReserve) {
+  const auto evaluation = Require(engine_->OpenEvaluation(PlanOf(10)));
+  Require(evaluation->Append(FairRows().View()));
+  EXPECT_EQ(evaluation->Reserve(-1), absl::InvalidArgumentError("room for -1 rows; the count cannot be negative"));
+  EXPECT_EQ(evaluation->Reserve(7),
+            absl::ResourceExhaustedError("the evaluation has 4 rows, and 7 more would pass its limit of 10"));
+}
+
 TEST_P(EvaluationTest, ReserveAddsNoRowsAndCountsFromThoseAppended) {
   const Plan plan = PlanOf(5000);
   const auto evaluation = Require(engine_->OpenEvaluation(plan));

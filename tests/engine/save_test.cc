@@ -64,6 +64,16 @@ TEST_P(SaveTest, RowsThatWereNeverReadAreSavedAndLeaveInTheirTurn) {
   }
 }
 
+TEST_P(SaveTest, RestoringForgetsThePortionsOfEarlierRows) {
+  const auto window = Open(PlanOf(100));
+  const std::vector<std::byte> empty = Saved(*window);
+  window->Mark(1);
+  Require(window->Append(FairRows().View()));
+  Require(window->Wait(Depth::kStreaming));
+  Require(Restore(*window, empty));
+  EXPECT_TRUE(window->TakePortions().list.empty());
+}
+
 TEST_P(SaveTest, ItsSizeFollowsTheRowsHeld) {
   const auto window = Open(PlanOf(1'000'000));
   Require(window->Append(FairRows().Repeated(250).View()));

@@ -15,9 +15,10 @@ constexpr uint32_t kShareBytes = 96 << 10;
 void WriteTask(const TaskPlan& plan, bool unfolded, const TaskColumnsView& task, int64_t first, int64_t rows,
                float* out) {
   const auto is_float = [](const ColumnView& column) { return column.dtype == Dtype::kFloat32; };
-  float converted[3][kTileRows];
-  const RowColumns read = {converted[0], converted[1], converted[2]};
-  std::array<const void*, 3> columns = {converted[0], converted[1], converted[2]};
+  static_assert(kTileRows <= kRowsAtOnce);
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
+  std::array<const void*, 3> columns = {read.predictions, read.labels, read.weights};
   if (plan.Scores() > 0 || (plan.kind == TaskKind::kProbability && !unfolded)) {
     ReadRows(plan, task, first, rows, read);
   } else if (is_float(task.predictions) && is_float(task.labels) && !plan.positive_label && task.weights.has_value() &&

@@ -73,14 +73,12 @@ void ReadReals(const ColumnView& column, int64_t first, int64_t count, Real* out
   }
 }
 
-constexpr int64_t kChunkRows = 1024;
-
 // Writes f(value) for each value of a column, read as a double.
 template <typename F>
 void MapDoubles(const ColumnView& column, int64_t first, int64_t count, float* out, F f) {
-  std::array<double, kChunkRows> values;
-  for (int64_t done = 0; done < count; done += kChunkRows) {
-    const int64_t some = std::min(kChunkRows, count - done);
+  std::array<double, kRowsAtOnce> values;
+  for (int64_t done = 0; done < count; done += kRowsAtOnce) {
+    const int64_t some = std::min(kRowsAtOnce, count - done);
     ReadReals(column, first + done, some, values.data());
     std::transform(values.begin(), values.begin() + some, out + done, f);
   }
@@ -145,9 +143,9 @@ bool MayLoseDigits(const TaskPlan& plan, const ColumnView& predictions) {
 bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows) {
   if (!MayLoseDigits(plan, predictions)) return false;
   const auto rounds = [](double value) { return std::islessgreater(value, double{static_cast<float>(value)}); };
-  std::array<double, kChunkRows> values;
-  for (int64_t done = 0; done < rows; done += kChunkRows) {
-    const int64_t count = std::min(kChunkRows, rows - done);
+  std::array<double, kRowsAtOnce> values;
+  for (int64_t done = 0; done < rows; done += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - done);
     ReadReals(predictions, first_row + done, count, values.data());
     if (std::any_of(values.begin(), values.begin() + count, rounds)) return true;
   }
@@ -187,15 +185,14 @@ void ReadOutcomes(const TaskPlan& plan, const TaskColumnsView& task, int64_t fir
 }
 
 void ReadWholeRows(const TaskPlan& plan, const TaskColumnsView& task, int64_t first_row, int64_t rows, Row* out) {
-  std::array<float, kChunkRows> predictions;
-  std::array<float, kChunkRows> labels;
-  std::array<float, kChunkRows> weights;
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
   std::array<float, kMaxClasses> scores;
-  for (int64_t done = 0; done < rows; done += kChunkRows) {
-    const int64_t count = std::min(kChunkRows, rows - done);
-    ReadRows(plan, task, first_row + done, count, {predictions.data(), labels.data(), weights.data()});
+  for (int64_t done = 0; done < rows; done += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - done);
+    ReadRows(plan, task, first_row + done, count, read);
     for (int64_t i = 0; i < count; ++i) {
-      Row& row = out[done + i] = {predictions[i], labels[i], weights[i]};
+      Row& row = out[done + i] = read.At(i);
       if (plan.Scores() == 0) continue;
       ReadScores(plan, task, first_row + done + i, 1, scores.data());
       row = PlaceClass(row, scores.data(), plan.Scores());
@@ -233,9 +230,9 @@ void ReadCross(const Plan& plan, std::span<const int32_t> inputs, const BatchVie
   ReadKeys(*batch.Input(plan.inputs[inputs.front()].name), first_row, rows, out);
   for (const int32_t input : inputs.subspan(1)) {
     const ColumnView& column = *batch.Input(plan.inputs[input].name);
-    for (int64_t done = 0; done < rows; done += kChunkRows) {
-      uint64_t values[kChunkRows];
-      const int64_t count = std::min(kChunkRows, rows - done);
+    for (int64_t done = 0; done < rows; done += kRowsAtOnce) {
+      uint64_t values[kRowsAtOnce];
+      const int64_t count = std::min(kRowsAtOnce, rows - done);
       ReadKeys(column, first_row + done, count, values);
       for (int64_t i = 0; i < count; ++i) out[done + i] = Crossed(out[done + i], values[i]);
     }
@@ -251,9 +248,9 @@ void ReadShared(const Plan& plan, size_t index, const BatchView& batch, int64_t 
   }
   const ColumnView& column = *batch.Input(plan.inputs[index].name);
   if (plan.inputs[index].integer) return ReadKeys(column, first_row, rows, out);
-  for (int64_t done = 0; done < rows; done += kChunkRows) {
-    float values[kChunkRows];
-    const int64_t count = std::min(kChunkRows, rows - done);
+  for (int64_t done = 0; done < rows; done += kRowsAtOnce) {
+    float values[kRowsAtOnce];
+    const int64_t count = std::min(kRowsAtOnce, rows - done);
     ReadFloats(column, first_row + done, count, values);
     for (int64_t i = 0; i < count; ++i) out[done + i] = std::bit_cast<uint64_t>(double{values[i]});
   }

@@ -2,6 +2,7 @@
 
 // Borrowed views of rows as they arrive, and their conversion to the engines' types.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -9,10 +10,11 @@
 #include <string_view>
 #include <vector>
 
+#include "metrics/row.h"
+
 namespace recmeter {
 
 struct Plan;
-struct Row;
 struct TaskPlan;
 
 enum class Dtype : uint8_t { kFloat32, kFloat16, kBfloat16, kFloat64, kUint8, kInt32, kInt64 };
@@ -56,6 +58,18 @@ struct RowColumns {
   float* predictions;
   float* labels;
   float* weights;
+
+  Row At(int64_t i) const { return {predictions[i], labels[i], weights[i]}; }
+};
+
+// How many rows are converted on the stack at a time.
+inline constexpr int64_t kRowsAtOnce = 1024;
+
+// Room for so many.
+struct RowBuffer {
+  RowColumns Columns() { return {values[0].data(), values[1].data(), values[2].data()}; }
+
+  std::array<std::array<float, kRowsAtOnce>, 3> values;
 };
 
 // Converts `rows` rows from `first_row` on to the form of a Row. Missing weights become 1. The batch must have passed

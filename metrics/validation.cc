@@ -166,15 +166,13 @@ struct InvalidRow {
 // Looks at the first `rows` rows of a task.
 std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumnsView& task, int64_t rows) {
   const TaskKind kind = plan.kind;
-  constexpr int64_t kChunkRows = 1024;
-  std::array<float, kChunkRows> predictions;
-  std::array<float, kChunkRows> labels;
-  std::array<float, kChunkRows> weights;
-  for (int64_t first = 0; first < rows; first += kChunkRows) {
-    const int64_t count = std::min(kChunkRows, rows - first);
-    ReadRows(plan, task, first, count, {predictions.data(), labels.data(), weights.data()});
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
+  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, rows - first);
+    ReadRows(plan, task, first, count, read);
     for (int64_t i = 0; i < count; ++i) {
-      Row row{predictions[i], labels[i], weights[i]};
+      Row row = read.At(i);
       const RowState state = Classify(KindOfRows(kind), row);
       if (state == RowState::kCounts || state == RowState::kMasked) continue;
       if (plan.graded && StandingOf(kind, row) == Standing::kGradedLabel) continue;
@@ -192,18 +190,16 @@ std::optional<InvalidRow> FindInvalidRow(const TaskPlan& plan, const TaskColumns
 
 // Adds an id for each run of rows that have it, passing over the rows that are absent from every task.
 void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& column, std::vector<uint64_t>& ids) {
-  constexpr int64_t kChunkRows = 1024;
-  std::array<uint64_t, kChunkRows> keys;
-  std::array<std::array<float, kChunkRows>, 3> values;
-  const RowColumns read = {values[0].data(), values[1].data(), values[2].data()};
-  for (int64_t first = 0; first < batch.rows; first += kChunkRows) {
-    const int64_t count = std::min(kChunkRows, batch.rows - first);
-    std::bitset<kChunkRows> present;
+  std::array<uint64_t, kRowsAtOnce> keys;
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
+  for (int64_t first = 0; first < batch.rows; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, batch.rows - first);
+    std::bitset<kRowsAtOnce> present;
     for (size_t task = 0; task < plan.tasks.size() && std::cmp_less(present.count(), count); ++task) {
       ReadRows(plan.tasks[task], batch.tasks[task], first, count, read);
       for (int64_t i = 0; i < count; ++i) {
-        const Row row = {read.predictions[i], read.labels[i], read.weights[i]};
-        if (StandingOf(KindOfRows(plan.tasks[task].kind), row) != Standing::kAbsent) present[i] = true;
+        if (StandingOf(KindOfRows(plan.tasks[task].kind), read.At(i)) != Standing::kAbsent) present[i] = true;
       }
     }
     ReadKeys(column, first, count, keys.data());
@@ -318,14 +314,13 @@ absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece) {
 }
 
 absl::Status CheckSegments(const Plan& plan, const BatchView& batch, int64_t first_row) {
-  constexpr int64_t kChunkRows = 1024;
-  std::array<uint64_t, kChunkRows> values;
+  std::array<uint64_t, kRowsAtOnce> values;
   std::set<std::pair<int32_t, int32_t>> checked;
   for (const Accumulator& one : plan.accumulators) {
     if (one.recipe != Recipe::kSegmentSums || !checked.emplace(one.input, one.count).second) continue;
     const std::string& name = plan.inputs[one.input].name;
-    for (int64_t first = 0; first < batch.rows; first += kChunkRows) {
-      const int64_t count = std::min(kChunkRows, batch.rows - first);
+    for (int64_t first = 0; first < batch.rows; first += kRowsAtOnce) {
+      const int64_t count = std::min(kRowsAtOnce, batch.rows - first);
       ReadKeys(*batch.Input(name), first, count, values.data());
       for (int64_t i = 0; i < count; ++i) {
         if (values[i] < static_cast<uint64_t>(one.count)) continue;

@@ -41,7 +41,7 @@ void BatchPortions::Add(size_t task, int64_t first_row, const SummedBlock& block
         slice.cell = slice.cell + CellTerms(block.Terms(i));
         slice.census.Add(Standing::kCounts);
       } else if (sent.weights[i] != 0.0F) {
-        slice = slice + SumsOfRow(plan_.tasks[task].kind, {sent.predictions[i], sent.labels[i], sent.weights[i]});
+        slice = slice + SumsOfRow(plan_.tasks[task].kind, sent.At(i));
       }
     }
   }

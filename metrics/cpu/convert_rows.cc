@@ -9,15 +9,13 @@
 namespace recmeter::cpu {
 namespace {
 
-Row RowAt(RowColumns rows, int64_t i) { return {rows.predictions[i], rows.labels[i], rows.weights[i]}; }
-
 // Writes every row that does not count as an absent one. Returns whether any of those had a weight.
 template <TaskKind kKind>
 RECMETER_VECTOR_LOOP bool WriteRows(RowColumns rows, int64_t count, uint32_t* __restrict rank_keys,
                                     Outcome* __restrict outcomes) {
   uint32_t dropped_weight_bits = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const Row row = RowAt(rows, i);
+    const Row row = rows.At(i);
     // A mask, since GCC would turn several choices into one branch.
     const uint32_t keep = Classify(kKind, row) == RowState::kCounts ? ~0U : 0U;
     rank_keys[i] = RankKey(row.prediction) | ~keep;
@@ -38,8 +36,8 @@ InvalidRows ConvertRows(TaskKind kind, RowColumns rows, int64_t count, RowRoom o
   }
   for (int64_t i = 0; i < count; ++i) {
     if (out.rank_keys[i] != kIgnoredKey) continue;
-    invalid.Count(Classify(kind, RowAt(rows, i)));
-    out.outcomes[i] = IgnoredOutcome(StandingOf(kind, RowAt(rows, i)));
+    invalid.Count(Classify(kind, rows.At(i)));
+    out.outcomes[i] = IgnoredOutcome(StandingOf(kind, rows.At(i)));
   }
   return invalid;
 }

@@ -1,7 +1,6 @@
 #include "metrics/cpu/task_state.h"
 
 #include <algorithm>
-#include <array>
 
 #include "metrics/cpu/bucket_pairs.h"
 #include "metrics/cpu/convert_rows.h"
@@ -65,10 +64,8 @@ void TaskState::Append(const Ring& ring, const TaskColumnsView& columns, int64_t
 
 std::optional<BlockTotals> TaskState::AppendToBlock(const Ring& ring, const TaskColumnsView& columns, int64_t first_row,
                                                     int64_t rows, bool rounded, TaskPortions portions) {
-  std::array<float, kBlockRows> predictions;
-  std::array<float, kBlockRows> labels;
-  std::array<float, kBlockRows> weights;
-  const RowColumns read = {predictions.data(), labels.data(), weights.data()};
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
   ReadRows(plan_, columns, first_row, rows, read);
 
   if (ranking_ != nullptr) ranking_->levels().NoteLeaving(ring, Own().Columns(), rows);

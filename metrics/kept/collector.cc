@@ -106,12 +106,9 @@ Table Collector::Finish() && {
 }
 
 void Collector::Copy(const BatchView& part, int64_t first, int64_t count, int64_t to) {
-  constexpr int64_t kRowsAtOnce = 1024;
-  std::array<float, kRowsAtOnce> predictions;
-  std::array<float, kRowsAtOnce> labels;
-  std::array<float, kRowsAtOnce> weights;
   std::array<double, kRowsAtOnce> wide;
-  const RowColumns read = {predictions.data(), labels.data(), weights.data()};
+  RowBuffer buffer;
+  const RowColumns read = buffer.Columns();
   for (const auto& [name, pages] : columns_) {
     for (int64_t done = 0; done < count; done += kRowsAtOnce) {
       const int64_t some = std::min(kRowsAtOnce, count - done);

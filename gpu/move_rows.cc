@@ -11,7 +11,6 @@ namespace recmeter::gpu {
 namespace {
 
 double PredictionOfWideKey(uint64_t key) {
-  constexpr uint64_t kWideSignBit = uint64_t{1} << 63;
   return std::bit_cast<double>((key & kWideSignBit) != 0 ? key & ~kWideSignBit : ~key);
 }
 

@@ -74,8 +74,8 @@ void ReadReals(const ColumnView& column, int64_t first, int64_t count, Real* out
 }
 
 // Writes f(value) for each value of a column, read as a double.
-template <typename F>
-void MapDoubles(const ColumnView& column, int64_t first, int64_t count, float* out, F f) {
+template <typename To, typename F>
+void MapDoubles(const ColumnView& column, int64_t first, int64_t count, To* out, F f) {
   std::array<double, kRowsAtOnce> values;
   for (int64_t done = 0; done < count; done += kRowsAtOnce) {
     const int64_t some = std::min(kRowsAtOnce, count - done);
@@ -212,6 +212,10 @@ void ReadScores(const TaskPlan& plan, const TaskColumnsView& task, int64_t first
     const double own = scores[IsIndex(label, static_cast<float>(classes)) ? static_cast<size_t>(label) : 0];
     for (uint32_t i = 0; i < classes; ++i) out[row * classes + i] = scores[i] > own ? 1 : scores[i] < own ? -1 : 0;
   }
+}
+
+void ReadWideKeys(const ColumnView& predictions, int64_t first_row, int64_t rows, uint64_t* out) {
+  MapDoubles(predictions, first_row, rows, out, [](double value) { return WideKey(value); });
 }
 
 void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t* out) {

@@ -98,7 +98,10 @@ bool MayLoseDigits(const TaskPlan& plan, const ColumnView& predictions);
 // Whether it would round any of those.
 bool LosesDigits(const TaskPlan& plan, const ColumnView& predictions, int64_t first_row, int64_t rows);
 
-// The same for grouping keys. Narrow signed integers keep their value.
+// Reads the WideKey of each of those predictions.
+void ReadWideKeys(const ColumnView& predictions, int64_t first_row, int64_t rows, uint64_t* out);
+
+// Reads a column of integers, such as grouping keys. Narrow signed integers keep their value.
 void ReadKeys(const ColumnView& keys, int64_t first_row, int64_t rows, uint64_t* out);
 
 // The same for one of the plan's SharedColumns(): a cross or an integer input as keys, and any other input as the bits

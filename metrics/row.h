@@ -29,6 +29,7 @@ RECMETER_HOST_DEVICE inline float FloatOfBits(uint32_t bits) {
 }
 
 inline constexpr uint32_t kSignBit = 0x80000000U;
+inline constexpr uint64_t kWideSignBit = uint64_t{1} << 63;
 
 // The engines keep a probability folded. Up to 0.5 that is itself. Above, it is the float32 that lies as many steps
 // above 0.5 as 1 - p lies below. So the order stays, no float32 loses anything, and a float64 near 1 keeps as many
@@ -136,7 +137,6 @@ RECMETER_HOST_DEVICE inline float PredictionOfKey(uint32_t key) {
 
 // The same for a float64. No number has the key 0.
 RECMETER_HOST_DEVICE inline uint64_t WideKey(double prediction) {
-  constexpr uint64_t kWideSignBit = uint64_t{1} << 63;
   uint64_t bits = 0;
   if (prediction != 0.0) memcpy(&bits, &prediction, sizeof(bits));
   return (bits & kWideSignBit) != 0 ? ~bits : bits | kWideSignBit;

@@ -1,8 +1,5 @@
 #include "metrics/cpu/wide_scores.h"
 
-#include <algorithm>
-#include <array>
-
 namespace recmeter {
 
 WideScores::WideScores(const Plan& plan) : plan_(plan), keys_(plan.tasks.size()) {
@@ -32,14 +29,8 @@ void WideScores::ListNeeds(int64_t capacity, std::vector<cpu::Need>& needs) {
 }
 
 void WideScores::Append(const BatchView& batch) {
-  constexpr int64_t kChunkRows = 1024;
-  std::array<double, kChunkRows> values;
   for (size_t task = 0; task < batch.tasks.size(); ++task) {
-    for (int64_t done = 0; kept_[task] && done < batch.rows; done += kChunkRows) {
-      const int64_t count = std::min(kChunkRows, batch.rows - done);
-      ReadFloats(batch.tasks[task].predictions, done, count, values.data());
-      std::transform(values.begin(), values.begin() + count, keys_[task].As<uint64_t>() + rows_ + done, WideKey);
-    }
+    if (kept_[task]) ReadWideKeys(batch.tasks[task].predictions, 0, batch.rows, keys_[task].As<uint64_t>() + rows_);
   }
   rows_ += batch.rows;
 }

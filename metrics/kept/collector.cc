@@ -1,7 +1,6 @@
 #include "metrics/kept/collector.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <utility>
 
@@ -106,7 +105,6 @@ Table Collector::Finish() && {
 }
 
 void Collector::Copy(const BatchView& part, int64_t first, int64_t count, int64_t to) {
-  std::array<double, kRowsAtOnce> wide;
   RowBuffer buffer;
   const RowColumns read = buffer.Columns();
   for (const auto& [name, pages] : columns_) {
@@ -132,8 +130,7 @@ void Collector::Copy(const BatchView& part, int64_t first, int64_t count, int64_
         case Role::kOutcomes:
           break;
         case Role::kWideKeys:
-          ReadFloats(part.tasks[name.index].predictions, first + done, some, wide.data());
-          std::transform(wide.begin(), wide.begin() + some, words(), WideKey);
+          ReadWideKeys(part.tasks[name.index].predictions, first + done, some, words());
           break;
       }
     }

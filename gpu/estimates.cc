@@ -21,8 +21,8 @@ constexpr int64_t kAccumulatorRowBytes = 128;
 // For saving a histogram, and whatever does not grow with the rows.
 constexpr int64_t kLeastScratchBytes = 26 << 20;
 
-int64_t HeldBytes(const Plan& plan, RunMemory::Use use, int64_t rows) {
-  const size_t bytes = RunMemory::Bytes(plan, use, static_cast<uint32_t>(rows));
+int64_t HeldBytes(const Plan& plan, int64_t rows) {
+  const size_t bytes = RunMemory::Bytes(plan, static_cast<uint32_t>(rows));
   if (plan.accumulators.empty()) return static_cast<int64_t>(bytes);
   const std::vector<size_t> arrays = AccumulatorSet::ArrayBytes(plan, static_cast<uint32_t>(rows));
   return static_cast<int64_t>(std::accumulate(arrays.begin(), arrays.end(), bytes)) +
@@ -47,7 +47,7 @@ int64_t EstimateWindowBytes(const Plan& plan) {
   const auto delta_bytes = static_cast<int64_t>(DeltaScratchBytes(static_cast<uint32_t>(plan.tasks.size()), tiles));
   const int64_t pass_bytes = ScratchBytes(plan, kWindowSortRowBytes, plan.window_rows);
   const int64_t replay_bytes = std::max({kWindowSortRowBytes * plan.window_rows, kLeastScratchBytes, delta_bytes});
-  return HeldBytes(plan, RunMemory::Use::kWindow, plan.window_rows) + StagingBytes(plan) +
+  return HeldBytes(plan, plan.window_rows) + StagingBytes(plan) +
          (HasLongFullPass(plan) ? pass_bytes + replay_bytes : std::max(pass_bytes, replay_bytes));
 }
 
@@ -56,9 +56,8 @@ int64_t EstimateEvaluationBytes(const Plan& plan, int64_t rows) {
   rows = std::min(rows, own.window_rows);
   // The last growth may have come just before the last row, and had the earlier memory beside it.
   const int64_t capacity = std::min(std::max(2 * rows, kFirstCapacityRows), own.window_rows);
-  constexpr auto kUse = RunMemory::Use::kEvaluation;
-  return HeldBytes(own, kUse, capacity) + StagingBytes(own) +
-         std::max(HeldBytes(own, kUse, rows), ScratchBytes(own, kEvaluationSortRowBytes, rows));
+  return HeldBytes(own, capacity) + StagingBytes(own) +
+         std::max(HeldBytes(own, rows), ScratchBytes(own, kEvaluationSortRowBytes, rows));
 }
 
 }  // namespace recmeter::gpu

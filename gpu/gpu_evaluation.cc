@@ -166,10 +166,8 @@ class GpuEvaluation final : public Evaluation {
   absl::Status Grow(int64_t capacity) {
     const auto rows = static_cast<uint32_t>(capacity);
     RECMETER_ASSIGN_OR_RETURN(const AccumulatorMemory::Size accumulator_size, AccumulatorMemory::Measure(plan_, rows));
-    RECMETER_RETURN_IF_ERROR(
-        PrepareToSeal(rows, RunMemory::Bytes(plan_, RunMemory::Use::kEvaluation, rows) + accumulator_size.bytes));
-    RECMETER_ASSIGN_OR_RETURN(
-        RunMemory grown, RunMemory::Create(context_, plan_, RunMemory::Use::kEvaluation, rows, gatherer_.tile_bytes()));
+    RECMETER_RETURN_IF_ERROR(PrepareToSeal(rows, RunMemory::Bytes(plan_, rows) + accumulator_size.bytes));
+    RECMETER_ASSIGN_OR_RETURN(RunMemory grown, RunMemory::Create(context_, plan_, rows, gatherer_.tile_bytes()));
     RECMETER_ASSIGN_OR_RETURN(AccumulatorMemory grown_accumulators, AccumulatorMemory::Create(context_, plan_, rows));
     if (rows_ > 0) RECMETER_RETURN_IF_ERROR(grown.EnqueueCopyFrom(memory_, rows_, context_.stream()));
     RECMETER_RETURN_IF_ERROR(grown_accumulators.EnqueueCopyFrom(accumulator_set_, context_.stream()));

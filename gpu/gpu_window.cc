@@ -242,8 +242,7 @@ class GpuWindow final : public Window {
     const size_t pass_bytes = std::max(group_bytes, accumulator_set.deepen_scratch_bytes);
     const size_t own_bytes = HasLongFullPass(plan_) ? pass_bytes : 0;
     const size_t scratch_bytes = std::max({base_bytes, pass_bytes - own_bytes, least_scratch_bytes});
-    constexpr auto kUse = RunMemory::Use::kWindow;
-    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, kUse, window_rows_) + accumulator_set.bytes +
+    RECMETER_RETURN_IF_ERROR(MemoryPool::CheckRoom(RunMemory::Bytes(plan_, window_rows_) + accumulator_set.bytes +
                                                    own_bytes + context_.scratch().GrowthBytes(scratch_bytes)));
     if (KeepsHistogramsOnHost(plan_))
       RECMETER_RETURN_IF_ERROR(host_histograms_.emplace(plan_, UsableCores()).Allocate());
@@ -254,7 +253,7 @@ class GpuWindow final : public Window {
       full_pass_ = Pipeline(context_, [this, stream] { return EnqueueFullPass(side_scratch_.get(), stream); }, stream);
     }
     RECMETER_ASSIGN_OR_RETURN(scratch_claim_, context_.scratch().Reserve(scratch_bytes));
-    RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(context_, plan_, kUse, window_rows_, gatherer_.tile_bytes()));
+    RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(context_, plan_, window_rows_, gatherer_.tile_bytes()));
     RECMETER_ASSIGN_OR_RETURN(accumulator_set_, AccumulatorMemory::Create(context_, plan_, window_rows_));
     RECMETER_ASSIGN_OR_RETURN(
         results_, ResultSlots::Create(context_.pool(), plan_.tasks.size(), ledger_.layout().streaming_count));

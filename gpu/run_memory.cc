@@ -6,9 +6,9 @@
 
 namespace recmeter::gpu {
 
-void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_rows) {
+void RunMemory::LayOut(Carver& carver, const Plan& plan, uint32_t ring_rows) {
   const size_t task_count = plan.tasks.size();
-  const bool is_window = use == Use::kWindow;
+  const bool is_window = !plan.is_evaluation;
   const bool has_histograms = !KeepsHistogramsOnHost(plan);
   const uint32_t blocks = DivideUp(ring_rows, kBlockRows);
   tasks_.assign(task_count, {});
@@ -51,20 +51,20 @@ void RunMemory::LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_
   view_.ring_rows = ring_rows;
 }
 
-size_t RunMemory::Bytes(const Plan& plan, Use use, uint32_t ring_rows) {
+size_t RunMemory::Bytes(const Plan& plan, uint32_t ring_rows) {
   Carver carver;
-  RunMemory().LayOut(carver, plan, use, ring_rows);
+  RunMemory().LayOut(carver, plan, ring_rows);
   return carver.bytes();
 }
 
-absl::StatusOr<RunMemory> RunMemory::Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
+absl::StatusOr<RunMemory> RunMemory::Create(DeviceContext& context, const Plan& plan, uint32_t ring_rows,
                                             uint32_t tile_bytes) {
   RunMemory memory;
-  const size_t bytes = Bytes(plan, use, ring_rows);
+  const size_t bytes = Bytes(plan, ring_rows);
   MemoryPool& pool = context.pool();
-  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, use == Use::kWindow ? pool.AllocateAside(bytes) : pool.Allocate(bytes));
+  RECMETER_ASSIGN_OR_RETURN(memory.buffer_, plan.is_evaluation ? pool.Allocate(bytes) : pool.AllocateAside(bytes));
   Carver carver(memory.buffer_.get());
-  memory.LayOut(carver, plan, use, ring_rows);
+  memory.LayOut(carver, plan, ring_rows);
   memory.view_.header = context.StagingFor(plan)->static_buffer();
   memory.view_.tile_bytes = tile_bytes;
   RECMETER_RETURN_IF_ERROR(

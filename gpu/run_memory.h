@@ -17,18 +17,13 @@ namespace recmeter::gpu {
 // A lifetime histogram takes 20 MiB on the device, and on the host only what its scores touch. The host is slower.
 inline bool KeepsHistogramsOnHost(const Plan& plan) { return std::ranges::count_if(plan.tasks, &TaskPlan::auc) > 512; }
 
-// The device memory of one window or evaluation, in one allocation.
+// The device memory of one window or evaluation, in one allocation. An evaluation has rows and state only.
 class RunMemory {
  public:
-  enum class Use : uint8_t {
-    kWindow,
-    kEvaluation,  // Rows and state only.
-  };
-
-  static size_t Bytes(const Plan& plan, Use use, uint32_t ring_rows);
+  static size_t Bytes(const Plan& plan, uint32_t ring_rows);
 
   // The memory comes cleared. That of a window steps aside as it comes and goes.
-  static absl::StatusOr<RunMemory> Create(DeviceContext& context, const Plan& plan, Use use, uint32_t ring_rows,
+  static absl::StatusOr<RunMemory> Create(DeviceContext& context, const Plan& plan, uint32_t ring_rows,
                                           uint32_t tile_bytes);
 
   RunMemory() = default;
@@ -60,7 +55,7 @@ class RunMemory {
   const std::vector<TaskView>& tasks() const { return tasks_; }
 
  private:
-  void LayOut(Carver& carver, const Plan& plan, Use use, uint32_t ring_rows);
+  void LayOut(Carver& carver, const Plan& plan, uint32_t ring_rows);
 
   DeviceBuffer buffer_;
   size_t zeroed_bytes_ = 0;  // The arrays that start as zeros come first.

@@ -58,6 +58,7 @@ struct Plan {
   std::vector<Accumulator> accumulators;
   std::vector<InputPlan> inputs;  // One name may come several times, for different uses.
   bool voids_invalid = false;     // See voiding.h.
+  // A window is read again and again. An evaluation is usually read once, and has no lifetime beyond its rows.
   bool is_evaluation = false;
   // Further integer columns, each a hash of these inputs' values. No batch has them; ReadShared derives them.
   std::vector<std::vector<int32_t>> crosses;

@@ -23,7 +23,7 @@ absl::Status DoesNotFit(const char* what, int64_t rows, const absl::Status& caus
 class CpuWindow final : public Window {
  public:
   CpuWindow(Plan plan, cpu::Neighbourhood& neighbourhood)
-      : plan_(std::move(plan)), state_(plan_, cpu::Purpose::kWindow, neighbourhood), portions_(plan_) {}
+      : plan_(std::move(plan)), state_(plan_, neighbourhood), portions_(plan_) {}
 
   absl::Status Allocate() {
     // A size above the default is held to the budget at once. Up to that, it is only an upper bound for many runs.
@@ -132,7 +132,7 @@ class CpuWindow final : public Window {
 class CpuEvaluation final : public Evaluation {
  public:
   CpuEvaluation(const Plan& plan, cpu::Neighbourhood& neighbourhood)
-      : plan_(plan.ForEvaluation()), state_(plan_, cpu::Purpose::kEvaluation, neighbourhood) {}
+      : plan_(plan.ForEvaluation()), state_(plan_, neighbourhood) {}
 
   absl::Status Reserve(int64_t rows) override {
     RECMETER_RETURN_IF_ERROR(CheckEvaluationRoom(plan_, state_->Rows(), rows));
@@ -201,7 +201,7 @@ int64_t MostWindowRowsOnCpu(const Plan& plan, int64_t machine_bytes) {
   if (rows != kDefaultWindowRows) return rows;
   if (machine_bytes == 0) machine_bytes = cpu::MachineBytes();
   // With one thread, so that the size does not depend on the cores that happen to be usable.
-  cpu::RowStore store(plan, cpu::Purpose::kWindow, 1);
+  cpu::RowStore store(plan, 1);
   const auto full_bytes = [&] { return store.GrowthBytes(rows) + rows * plan.query_row_bytes; };
   if (full_bytes() <= machine_bytes) return rows;
   // It could take all the memory and still not be full, so it leaves half to others, such as its trainer.

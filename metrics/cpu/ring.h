@@ -7,9 +7,6 @@
 
 namespace recmeter::cpu {
 
-// A window is read again and again. An evaluation is usually read once, and has no lifetime beyond its rows.
-enum class Purpose : uint8_t { kWindow, kEvaluation };
-
 // Rows are stored and summed in blocks of this many slots, which fit the first-level cache.
 inline constexpr int64_t kBlockRows = 1024;
 

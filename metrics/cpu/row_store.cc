@@ -10,10 +10,11 @@
 
 namespace recmeter::cpu {
 
-RowStore::RowStore(const Plan& plan, Purpose purpose, int threads)
-    : most_threads_(threads), threads_(threads), purpose_(purpose), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
+RowStore::RowStore(const Plan& plan, int threads)
+    : plan_(plan), most_threads_(threads), threads_(threads), keeps_keys_(plan.NeedsKeys()), wide_(plan) {
   const bool alone = !keeps_keys_ && plan.accumulators.empty();
-  for (const TaskPlan& task : plan.tasks) tasks_.emplace_back(task, purpose, alone ? Slots::kFree : Slots::kFixed);
+  for (const TaskPlan& task : plan.tasks)
+    tasks_.emplace_back(task, plan.is_evaluation, alone ? Slots::kFree : Slots::kFixed);
   if (!plan.accumulators.empty()) accumulators_.emplace(plan);
 }
 
@@ -70,7 +71,7 @@ void RowStore::Append(const BatchView& batch, BatchPortions* portions) {
   ring_.end_row += batch.rows;
   lifetime_rows_ += batch.rows;
   totals_.reset();
-  if (purpose_ == Purpose::kEvaluation && threads_ > 1) TouchAhead();
+  if (plan_.is_evaluation && threads_ > 1) TouchAhead();
 }
 
 void RowStore::TouchAhead() {

@@ -25,7 +25,7 @@ namespace recmeter::cpu {
 class RowStore {
  public:
   // Has room for no rows until Grow. `plan` must outlive it.
-  RowStore(const Plan& plan, Purpose purpose, int threads);
+  RowStore(const Plan& plan, int threads);
   RowStore(const RowStore&) = delete;
   RowStore& operator=(const RowStore&) = delete;
 
@@ -75,11 +75,11 @@ class RowStore {
   void AdvanceSideBySide();
   Workspace Work() const { return {{scratch_.As<std::byte>(), static_cast<size_t>(scratch_bytes_)}, threads_}; }
 
+  const Plan& plan_;
   Pages scratch_;
   int64_t scratch_bytes_ = 0;
   const int most_threads_;
   int threads_;
-  Purpose purpose_;
   bool keeps_keys_;
   Ring ring_;
   int64_t lifetime_rows_ = 0;

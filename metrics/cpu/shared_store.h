@@ -21,11 +21,11 @@ struct Neighbourhood {
 // A RowStore whose long work is done aside.
 class SharedStore {
  public:
-  SharedStore(const Plan& plan, Purpose purpose, Neighbourhood& neighbourhood)
+  SharedStore(const Plan& plan, Neighbourhood& neighbourhood)
       : neighbourhood_(neighbourhood),
-        own_windows_(purpose == Purpose::kWindow ? 1 : 0),
+        own_windows_(plan.is_evaluation ? 0 : 1),
         columns_(std::ssize(plan.tasks) + std::ssize(plan.accumulators)),
-        store_(std::in_place, plan, purpose, neighbourhood.threads) {
+        store_(std::in_place, plan, neighbourhood.threads) {
     neighbourhood_.windows += own_windows_;
   }
 

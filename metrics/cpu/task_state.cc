@@ -18,18 +18,18 @@ int64_t CopyScratchBytes(int64_t capacity, int threads) {
 
 }  // namespace
 
-TaskState::TaskState(TaskPlan plan, Purpose purpose, Slots slots)
+TaskState::TaskState(TaskPlan plan, bool is_evaluation, Slots slots)
     : plan_(plan),
-      purpose_(purpose),
+      is_evaluation_(is_evaluation),
       slots_(slots),
       sums_(plan.kind),
-      histogram_(plan.auc && purpose == Purpose::kWindow ? std::make_unique<ScoreHistogram>() : nullptr),
-      ranking_(plan.grouped_auc || (plan.auc && purpose == Purpose::kWindow) ? std::make_unique<Ranking>() : nullptr) {}
+      histogram_(plan.auc && !is_evaluation ? std::make_unique<ScoreHistogram>() : nullptr),
+      ranking_(plan.grouped_auc || (plan.auc && !is_evaluation) ? std::make_unique<Ranking>() : nullptr) {}
 
 void TaskState::ListNeeds(int64_t capacity, std::vector<Need>& needs) {
   needs.push_back(NeedFor<uint32_t>(rank_keys_, capacity));
   needs.push_back(NeedFor<Outcome>(outcomes_, capacity));
-  if (purpose_ == Purpose::kWindow) needs.push_back(sums_.Memory(capacity));
+  if (!is_evaluation_) needs.push_back(sums_.Memory(capacity));
   if (histogram_ != nullptr) needs.push_back(histogram_->Memory());
   if (ranking_ != nullptr) needs.push_back(ranking_->Memory(capacity));
 }
@@ -55,7 +55,7 @@ void TaskState::Append(const Ring& ring, const TaskColumnsView& columns, int64_t
         AppendToBlock({ring.capacity, ring.end_row + done}, columns, done, count, rounded, portions);
     done += count;
     // An evaluation is summed when it is read, which many threads can share.
-    if (count == room && purpose_ == Purpose::kWindow) {
+    if (count == room && !is_evaluation_) {
       sums_.CloseBlock({ring.capacity, ring.end_row + done}, Own().Columns(),
                        slot % kBlockRows == 0 ? totals : std::nullopt);
     }
@@ -115,9 +115,9 @@ PairSums TaskState::EvaluationPairs(const Ring& ring, Workspace workspace) {
 }
 
 TaskTotals TaskState::StreamingTotals(const Ring& ring, Workspace workspace) {
-  if (purpose_ == Purpose::kEvaluation) sums_.CatchUp(ring, Own().Columns(), workspace.threads);
+  if (is_evaluation_) sums_.CatchUp(ring, Own().Columns(), workspace.threads);
   const Tally lifetime = sums_.Lifetime(ring, Own().Columns());
-  const Tally window = purpose_ == Purpose::kWindow ? sums_.Window(ring, Own().Columns()) : lifetime;
+  const Tally window = is_evaluation_ ? lifetime : sums_.Window(ring, Own().Columns());
   TaskTotals totals{.window = window.sums,
                     .lifetime = lifetime.sums,
                     .invalid_rows = invalid_rows_,

@@ -27,7 +27,7 @@ enum class Slots : uint8_t { kFixed, kFree };
 // Everything kept for one task: its columns of the ring, its sums, its histogram and its ranking.
 class TaskState {
  public:
-  TaskState(TaskPlan plan, Purpose purpose, Slots slots);
+  TaskState(TaskPlan plan, bool is_evaluation, Slots slots);
 
   // Adds what a ring of `capacity` rows needs to `needs`, which must be met before the calls below.
   void ListNeeds(int64_t capacity, std::vector<Need>& needs);
@@ -88,7 +88,7 @@ class TaskState {
   RingColumns Columns() const { return {Rows().keys, Own().outcomes}; }
 
   TaskPlan plan_;
-  Purpose purpose_;
+  bool is_evaluation_;
   Slots slots_;
   Pages rank_keys_;
   Pages outcomes_;

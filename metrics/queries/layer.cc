@@ -42,12 +42,12 @@ class Division {
     std::deque<std::vector<float>> columns;
   };
 
-  Division(const Plan& plan, bool is_evaluation) : plan_(plan), engine_plan_(EnginePlan(plan)) {
+  explicit Division(const Plan& plan) : plan_(plan), engine_plan_(EnginePlan(plan)) {
     for (uint32_t i = 0; i < plan.accumulators.size(); ++i) {
       if (!IsOfQueries(plan.accumulators[i].recipe)) places_.push_back(i);
     }
     for (uint32_t task = 0; task < plan.tasks.size(); ++task) {
-      if (HasQueries(plan.tasks[task].kind)) tallies_.emplace_back(plan, task, is_evaluation);
+      if (HasQueries(plan.tasks[task].kind)) tallies_.emplace_back(plan, task);
     }
   }
 
@@ -142,7 +142,7 @@ class Division {
 
 class QueryWindow final : public Window {
  public:
-  explicit QueryWindow(const Plan& plan) : division_(plan, /*is_evaluation=*/false) {}
+  explicit QueryWindow(const Plan& plan) : division_(plan) {}
 
   absl::Status Open(Engine& engine) {
     RECMETER_ASSIGN_OR_RETURN(window_, engine.OpenWindow(division_.engine_plan()));
@@ -217,7 +217,7 @@ class QueryWindow final : public Window {
 
 class QueryEvaluation final : public Evaluation {
  public:
-  explicit QueryEvaluation(const Plan& plan) : division_(plan, /*is_evaluation=*/true) {}
+  explicit QueryEvaluation(const Plan& plan) : division_(plan.ForEvaluation()) {}
 
   absl::Status Open(Engine& engine) {
     RECMETER_ASSIGN_OR_RETURN(evaluation_, engine.OpenEvaluation(division_.engine_plan()));

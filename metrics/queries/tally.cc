@@ -37,10 +37,10 @@ void MarkBroken(std::span<Sums> all, double cause) {
 
 }  // namespace
 
-QueryTally::QueryTally(const Plan& plan, uint32_t task, bool is_evaluation)
+QueryTally::QueryTally(const Plan& plan, uint32_t task)
     : task_(task),
       kind_(plan.tasks[task].kind),
-      is_evaluation_(is_evaluation),
+      is_evaluation_(plan.is_evaluation),
       window_rows_(plan.window_rows),
       accumulators_(AccumulatorsOf(plan, task)),
       first_(static_cast<uint32_t>(std::ranges::find(plan.accumulators, task, &Accumulator::task) -

@@ -25,7 +25,7 @@ namespace recmeter {
 // no values.
 class QueryTally {
  public:
-  QueryTally(const Plan& plan, uint32_t task, bool is_evaluation);
+  QueryTally(const Plan& plan, uint32_t task);
 
   // Refuses further rows while what it holds overdraws the host's budget.
   absl::Status CheckRoom();

@@ -126,7 +126,7 @@ TEST_F(QueryLayerTest, WindowThatIsFittedToTheMachineNeverOutgrowsItThoughNobody
 TEST_F(QueryLayerTest, WindowIsChargedForTheQueriesThatItHolds) {
   constexpr int64_t kRows = 20'000;
   selection_.plan.window_rows = kRows;
-  QueryTally tally(selection_.plan, 0, /*is_evaluation=*/false);
+  QueryTally tally(selection_.plan, 0);
   const std::vector<double> ones(kValuesPerRelevant * kRows, 1);
   const ColumnView queries = {Dtype::kFloat64, std::as_bytes(std::span(ones))};
   const BatchView batch = {.rows = kRows, .tasks = {{queries, {Dtype::kFloat64, queries.bytes.first(8 * kRows)}}}};

@@ -37,10 +37,9 @@ class CpuWindow final : public Window {
   }
 
   absl::Status Reserve(std::span<const BatchView> parts) override {
-    const int64_t rows = RowsOf(parts);
-    RECMETER_RETURN_IF_ERROR(MakeRoom(rows));
-    return cpu::ScoreHistogram::CheckRoom(
-        plan_, rows, [&] { return state_.Pass(rows, [&] { return state_->HistogramGrowthBytes(plan_, parts); }); });
+    RECMETER_RETURN_IF_ERROR(MakeRoom(RowsOf(parts)));
+    return cpu::ScoreHistogram::CheckRoom(plan_, parts, state_.threads(),
+                                          [&](int64_t task) { return state_->histogram(task); });
   }
 
   absl::Status Append(const BatchView& batch) override {

@@ -1,10 +1,9 @@
 #include "metrics/cpu/histogram_set.h"
 
-#include <atomic>
+#include <vector>
 
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/cpu/parallel.h"
-#include "metrics/sharing.h"
 
 namespace recmeter::cpu {
 
@@ -23,13 +22,7 @@ absl::Status HistogramSet::Allocate() {
 }
 
 absl::Status HistogramSet::CheckRoom(std::span<const BatchView> parts) const {
-  const int64_t rows = RowsOf(parts);
-  return ScoreHistogram::CheckRoom(plan_, rows, [&] {
-    std::atomic<int64_t> bytes = 0;
-    Aside(
-        [&] { ForEachTask(rows, [&](int64_t task) { bytes += histograms_[task].GrowthBytes(plan_, task, parts); }); });
-    return bytes.load();
-  });
+  return ScoreHistogram::CheckRoom(plan_, parts, threads_, [&](int64_t task) { return &histograms_[task]; });
 }
 
 void HistogramSet::Add(const BatchView& batch) {

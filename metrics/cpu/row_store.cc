@@ -1,7 +1,6 @@
 #include "metrics/cpu/row_store.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 #include <vector>
 
@@ -38,14 +37,6 @@ std::vector<Need> RowStore::ListNeeds(int64_t capacity) {
   }
   needs.push_back({&scratch_, scratch_bytes});
   return needs;
-}
-
-int64_t RowStore::HistogramGrowthBytes(const Plan& plan, std::span<const BatchView> parts) const {
-  std::atomic<int64_t> bytes = 0;
-  ParallelFor(std::ssize(tasks_), ThreadsFor(RowsOf(parts) * std::ssize(tasks_) / 2, threads_), [&](int64_t task) {
-    if (const ScoreHistogram* histogram = tasks_[task].histogram()) bytes += histogram->GrowthBytes(plan, task, parts);
-  });
-  return bytes;
 }
 
 absl::Status RowStore::Grow(int64_t capacity) {

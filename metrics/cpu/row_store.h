@@ -34,8 +34,9 @@ class RowStore {
 
   // What Grow would take.
   int64_t GrowthBytes(int64_t capacity) { return cpu::GrowthBytes(ListNeeds(capacity)); }
-  // What the lifetime histograms would take for those rows.
-  int64_t HistogramGrowthBytes(const Plan& plan, std::span<const BatchView> parts) const;
+
+  // Null without lifetime AUC.
+  const ScoreHistogram* histogram(int64_t task) const { return tasks_[task].histogram(); }
 
   // The most that the calls below use. No more than it was made with.
   void SetThreads(int threads) { threads_ = threads; }

@@ -1,11 +1,14 @@
 #include "metrics/cpu/score_histogram.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "metrics/cpu/convert_rows.h"
+#include "metrics/cpu/parallel.h"
 #include "metrics/cpu/vector_math.h"
+#include "metrics/sharing.h"
 
 namespace recmeter::cpu {
 namespace {
@@ -41,10 +44,17 @@ int64_t ScoreHistogram::GrowthBytes(const Plan& plan, int64_t task, std::span<co
   return bytes;
 }
 
-absl::Status ScoreHistogram::CheckRoom(const Plan& plan, int64_t rows, absl::FunctionRef<int64_t()> growth_bytes) {
-  const int64_t most_sections = std::min<int64_t>(rows, kSections) * std::ssize(plan.tasks);
-  if (most_sections * kSectionBytes <= UnpromisedBytes()) return absl::OkStatus();
-  const int64_t bytes = growth_bytes();
+absl::Status ScoreHistogram::CheckRoom(const Plan& plan, std::span<const BatchView> parts, int threads,
+                                       absl::FunctionRef<const ScoreHistogram*(int64_t task)> histogram_of) {
+  const int64_t rows = RowsOf(parts);
+  const int64_t tasks = std::ssize(plan.tasks);
+  if (std::min<int64_t>(rows, kSections) * tasks * kSectionBytes <= UnpromisedBytes()) return absl::OkStatus();
+  std::atomic<int64_t> bytes = 0;
+  Aside([&] {
+    ParallelFor(tasks, ThreadsFor(rows * tasks, threads), [&](int64_t task) {
+      if (plan.tasks[task].auc) bytes += histogram_of(task)->GrowthBytes(plan, task, parts);
+    });
+  });
   const int64_t free_bytes = UnpromisedBytes();
   if (bytes <= free_bytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(

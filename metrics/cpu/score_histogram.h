@@ -22,12 +22,10 @@ class ScoreHistogram {
   // Must be met before any other call.
   Need Memory() { return NeedFor<Table>(table_, 1); }
 
-  // What adding that task's rows would charge. Add does so even past the budget.
-  int64_t GrowthBytes(const Plan& plan, int64_t task, std::span<const BatchView> parts) const;
-
-  // RESOURCE_EXHAUSTED unless the budget covers what `rows` rows add to the plan's histograms. `growth_bytes` says how
-  // much that is, and is called only if the budget is tight enough to be worth its pass over the rows.
-  static absl::Status CheckRoom(const Plan& plan, int64_t rows, absl::FunctionRef<int64_t()> growth_bytes);
+  // RESOURCE_EXHAUSTED unless the budget covers what those rows add to the histograms of the plan's tasks, which Add
+  // would charge even past it. If the budget is tight, it steps aside to pass over the rows.
+  static absl::Status CheckRoom(const Plan& plan, std::span<const BatchView> parts, int threads,
+                                absl::FunctionRef<const ScoreHistogram*(int64_t task)> histogram_of);
 
   // Adds up to kBlockRows rows. Skips those of kIgnoredKey.
   void Add(TaskKind kind, RingColumns rows, int64_t count, bool rounded);
@@ -61,6 +59,7 @@ class ScoreHistogram {
 
   enum class SectionState : uint8_t { kUntouched, kEmpty, kChanged, kSummed };
 
+  int64_t GrowthBytes(const Plan& plan, int64_t task, std::span<const BatchView> parts) const;
   void NoteChange(uint32_t bucket);
 
   std::span<Bucket> Section(size_t section) const {

@@ -32,9 +32,7 @@ int64_t HeldBytes(const Plan& plan, int64_t rows) {
 int64_t StagingBytes(const Plan& plan) { return HasWideTiles(plan) ? int64_t{kWideTileBytes} + (1 << 20) : 0; }
 
 int64_t ScratchBytes(const Plan& plan, int64_t sort_row_bytes, int64_t rows) {
-  const bool sorts = std::ranges::any_of(plan.accumulators, [](const Accumulator& one) {
-    return FamilyOf(one.recipe) == Family::kSortedWindow || (one.flags & kWholePass) != 0;
-  });
+  const bool sorts = std::ranges::any_of(plan.accumulators, SortsAllRows);
   const int64_t row_bytes = sorts ? kAccumulatorRowBytes : plan.HasGroupedAuc() ? kGroupRowBytes : sort_row_bytes;
   return std::max(row_bytes * rows, kLeastScratchBytes);
 }

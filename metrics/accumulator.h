@@ -52,6 +52,13 @@ constexpr Family FamilyOf(Recipe recipe) {
   return recipe < Recipe::kAveragePrecision ? Family::kPerBatch : Family::kSortedWindow;
 }
 
+// Whether Depth::kStreaming has its value.
+constexpr bool IsStreaming(Recipe recipe) {
+  return FamilyOf(recipe) == Family::kAdditive || FamilyOf(recipe) == Family::kPerBatch;
+}
+
+constexpr bool IsBatchMean(Recipe recipe) { return recipe == Recipe::kLabelMean || recipe == Recipe::kInputMean; }
+
 enum Flag : uint32_t {
   kWeighted = 1,
   kExponentialGain = 2,
@@ -88,6 +95,11 @@ struct Accumulator {
 
   auto operator<=>(const Accumulator&) const = default;
 };
+
+// Whether it sorts all the rows of a window or an evaluation at once.
+constexpr bool SortsAllRows(const Accumulator& accumulator) {
+  return FamilyOf(accumulator.recipe) == Family::kSortedWindow || (accumulator.flags & kWholePass) != 0;
+}
 
 // How many Sums it has for each scope.
 constexpr uint32_t WindowSize(const Accumulator& accumulator) {

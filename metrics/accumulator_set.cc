@@ -83,10 +83,9 @@ ResultLayout::ResultLayout(const Plan& plan) : places(plan.accumulators.size()) 
   for (const bool streaming : {true, false}) {
     for (size_t i = 0; i < places.size(); ++i) {
       const Accumulator& one = plan.accumulators[i];
-      const Family family = FamilyOf(one.recipe);
-      if (streaming != (family == Family::kAdditive || family == Family::kPerBatch)) continue;
+      if (streaming != IsStreaming(one.recipe)) continue;
       places[i] = {count, count + WindowSize(one)};
-      count += WindowSize(one) + (family == Family::kPerBatch ? 0 : LifetimeSize(one));
+      count += WindowSize(one) + (FamilyOf(one.recipe) == Family::kPerBatch ? 0 : LifetimeSize(one));
     }
     if (streaming) streaming_count = count;
   }

@@ -19,7 +19,7 @@ constexpr std::array kFaults = {Standing::kBadWeight, Standing::kNoPrediction, S
 
 bool Harms(Standing fault, const Accumulator* accumulator) {
   if (accumulator == nullptr || IsOfQueries(accumulator->recipe)) return true;
-  if (accumulator->recipe == Recipe::kLabelMean || accumulator->recipe == Recipe::kInputMean) return false;
+  if (IsBatchMean(accumulator->recipe)) return false;
   if (FamilyOf(accumulator->recipe) == Family::kAdditive && accumulator->input >= 0) {
     return fault == Standing::kBadWeight && (accumulator->flags & kWeighted) != 0;
   }

@@ -78,9 +78,8 @@ void Ledger::NoteBatch(int64_t rows, std::span<const Sums> results) {
   for (auto& [accumulator, own] : batches_) {
     const auto replaced = instead.find(accumulator);
     const Sums& result = replaced == instead.end() ? results[layout_.places[accumulator].window] : replaced->second;
-    const Recipe recipe = accumulators_[accumulator].recipe;
     own.window.Push(rows, result, window_rows_);
-    if (recipe != Recipe::kLabelMean && recipe != Recipe::kInputMean) {
+    if (!IsBatchMean(accumulators_[accumulator].recipe)) {
       own.lifetime = own.lifetime + result;
     } else if (result.term[1] > 0.0) {
       own.lifetime = result;

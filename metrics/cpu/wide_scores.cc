@@ -7,7 +7,7 @@ WideScores::WideScores(const Plan& plan) : plan_(plan), keys_(plan.tasks.size())
     ranked_[task] = plan.tasks[task].auc || plan.tasks[task].grouped_auc;
   }
   for (const Accumulator& one : plan.accumulators) {
-    if (FamilyOf(one.recipe) == Family::kSortedWindow || (one.flags & kWholePass) != 0) ranked_[one.task] = true;
+    if (SortsAllRows(one)) ranked_[one.task] = true;
   }
 }
 

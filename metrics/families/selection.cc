@@ -201,8 +201,7 @@ void Number(std::map<Requirement, int32_t>& requirements, std::span<const SliceC
 
 Depth Selected::depth() const {
   if (metric->recipe == Recipe::kTaskAuc && scope == Scope::kWindow) return Depth::kStreaming;
-  const Family family = FamilyOf(metric->recipe);
-  return family == Family::kAdditive || family == Family::kPerBatch ? Depth::kStreaming : Depth::kFull;
+  return IsStreaming(metric->recipe) ? Depth::kStreaming : Depth::kFull;
 }
 
 bool Selected::Matches(std::string_view wanted) const {

@@ -97,7 +97,7 @@ void SumBatch(X& x, const Account& account, const AccumulatorState* state, uint3
   const Carver::Frame frame(x);
   const Accumulator& own = account.accumulator;
   const SentRows batch = {own.kind, account.task.batch_rows, state == nullptr ? nullptr : &state->batch_rows};
-  if (own.recipe == Recipe::kLabelMean || own.recipe == Recipe::kInputMean) return SumBatchMean(x, account, state, n);
+  if (IsBatchMean(own.recipe)) return SumBatchMean(x, account, state, n);
   if ((own.flags & kWholePass) == 0) SumRankedBatch(x, own, batch, account.input.batch_values, n, account.window);
 }
 

@@ -1,7 +1,6 @@
 #include "metrics/cpu/accumulators.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "metrics/cpu/executor.h"
@@ -91,12 +90,9 @@ void Accumulators::Clear() {
 
 absl::StatusOr<std::vector<Sums>> Answer(const Question& question, const WindowRows& window, int threads) {
   if (window.places == 0) return std::vector<Sums>(question.AnswerSize());
-  Executor sizer;
-  Analyse(sizer, question, window);
   Pages memory;
-  RECMETER_RETURN_IF_ERROR(GrowAll(std::array{Need{&memory, static_cast<int64_t>(sizer.bytes())}}));
-  Executor executor(memory.As<std::byte>(), threads);
-  const Sums* answer = Analyse(executor, question, window);
+  const Sums* answer = nullptr;
+  RECMETER_RETURN_IF_ERROR(RunPass(memory, threads, [&](Executor& x) { answer = Analyse(x, question, window); }));
   return std::vector<Sums>(answer, answer + question.AnswerSize());
 }
 

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 
+#include "absl/status/status.h"
+#include "metrics/cpu/pages.h"
 #include "metrics/cpu/parallel.h"
 #include "metrics/passes/executor.h"
+#include "metrics/status_macros.h"
 
 namespace recmeter::cpu {
 
@@ -45,5 +50,18 @@ class Executor : public Carver {
  private:
   int threads_;
 };
+
+// Runs `pass` twice: to measure it, and then in `scratch`, which grows to suit.
+template <typename Pass>
+absl::Status RunPass(Pages& scratch, int threads, const Pass& pass) {
+  Executor sizer;
+  pass(sizer);
+  // An executor without memory would only measure again.
+  RECMETER_RETURN_IF_ERROR(
+      GrowAll(std::array{Need{&scratch, std::max(static_cast<int64_t>(sizer.bytes()), int64_t{1})}}));
+  Executor executor(scratch.As<std::byte>(), threads);
+  pass(executor);
+  return absl::OkStatus();
+}
 
 }  // namespace recmeter::cpu

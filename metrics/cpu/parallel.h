@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "metrics/carver.h"
+
 namespace recmeter::cpu {
 
 // Calls `work(i)` for each i below `count` on up to `threads` threads, the caller's among them, and waits for all.
@@ -43,7 +45,7 @@ inline int ThreadsForLightPass(int64_t rows, int threads) { return ThreadsFor(ro
 // Passes over rows go piece by piece. The pieces do not depend on the number of threads, so neither does any sum.
 inline constexpr int64_t kPieceRows = 16'384;
 
-inline int64_t PieceCount(int64_t rows) { return (rows + kPieceRows - 1) / kPieceRows; }
+inline int64_t PieceCount(int64_t rows) { return DivideUp(rows, kPieceRows); }
 
 struct Piece {
   int64_t index;

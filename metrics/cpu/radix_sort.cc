@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "metrics/carver.h"
 #include "metrics/cpu/parallel.h"
 
 namespace recmeter::cpu {
@@ -120,7 +121,7 @@ void InsertionSort(const Range<T>& range) {
 // One reading counts every digit, all of which have as many bits.
 template <int kPasses, typename T>
 void SortFromLeastDigit(Range<T> range, Digit varying) {
-  const int bits = (varying.bits + kPasses - 1) / kPasses;
+  const int bits = DivideUp(varying.bits, kPasses);
   const auto digit = [=](int pass) { return Digit{varying.least_key, varying.shift + pass * bits, bits}; };
   const size_t buckets = digit(0).Buckets();
   std::array<std::array<uint32_t, size_t{1} << kMaxDigitBits>, kPasses> places;
@@ -144,7 +145,7 @@ void Sort(const Range<T>& range, int most_threads) {
   const int threads = ThreadsFor(range.count, most_threads);
   const Digit varying = VaryingBits(range, threads);
   const int digit_bits = std::min(kMaxDigitBits, static_cast<int>(std::bit_width(static_cast<uint64_t>(range.count))));
-  const int passes = (varying.bits + digit_bits - 1) / digit_bits;
+  const int passes = DivideUp(varying.bits, digit_bits);
   if (passes == 0) return range.Finish();
   if (range.count <= kCachedRows) {
     if (passes == 1) return SortFromLeastDigit<1>(range, varying);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "metrics/carver.h"
 #include "metrics/cpu/pages.h"
 
 namespace recmeter::cpu {
@@ -31,7 +32,7 @@ struct Workspace {
   }
 
   static constexpr int64_t kAlignment = 64;
-  static int64_t Aligned(int64_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+  static int64_t Aligned(int64_t bytes) { return DivideUp(bytes, kAlignment) * kAlignment; }
 };
 
 }  // namespace recmeter::cpu

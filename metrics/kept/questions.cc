@@ -19,16 +19,10 @@ absl::Status Allocate(cpu::Pages& pages, int64_t count) {
   return cpu::GrowAll(std::array{cpu::NeedFor<T>(pages, std::max<int64_t>(count, 1))});
 }
 
-// Runs `pass` twice: to measure it, and then in `scratch`, which grows to suit.
 template <typename Pass>
 absl::Status RunPass(cpu::Pages& scratch, const Effort& effort, const Pass& pass) {
   RECMETER_RETURN_IF_ERROR(effort.proceed());
-  cpu::Executor sizer;
-  pass(sizer);
-  RECMETER_RETURN_IF_ERROR(Allocate<std::byte>(scratch, static_cast<int64_t>(sizer.bytes())));
-  cpu::Executor executor(scratch.As<std::byte>(), effort.threads);
-  pass(executor);
-  return absl::OkStatus();
+  return cpu::RunPass(scratch, effort.threads, pass);
 }
 
 // For a column that the table's plan says it has.

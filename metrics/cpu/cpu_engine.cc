@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "metrics/cores.h"
-#include "metrics/cpu/pages.h"
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu/shared_store.h"
 #include "metrics/status_macros.h"
 #include "metrics/validation.h"

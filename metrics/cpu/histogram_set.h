@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <span>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "metrics/batch.h"

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "metrics/carver.h"
+#include "metrics/cpu/budget.h"
 #include "metrics/status_macros.h"
 
 namespace recmeter::cpu {

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "metrics/cpu/budget.h"
 
 namespace recmeter::cpu {
 

@@ -1,6 +1,5 @@
 #include "metrics/cpu/pair_scan.h"
 
-#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <vector>

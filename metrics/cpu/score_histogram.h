@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "metrics/batch.h"
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/ring.h"
 #include "metrics/histogram.h"

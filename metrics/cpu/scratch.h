@@ -1,12 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "metrics/carver.h"
-#include "metrics/cpu/pages.h"
 
 namespace recmeter::cpu {
 

@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "metrics/families/families.h"
 #include "metrics/formulas.h"
 

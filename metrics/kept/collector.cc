@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "metrics/carver.h"
 #include "metrics/census.h"
 #include "metrics/cpu/convert_rows.h"
 #include "metrics/metric.h"

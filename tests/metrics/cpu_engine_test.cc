@@ -11,6 +11,7 @@
 #include <functional>
 #include <random>
 
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu/pages.h"
 #include "metrics/cpu/radix_sort.h"
 #include "metrics/cpu/vector_math.h"

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/cpu/budget.h"
 #include "metrics/cpu/cpu_engine.h"
 #include "metrics/families/selection.h"
 #include "metrics/queries/layer.h"

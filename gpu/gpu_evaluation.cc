@@ -144,7 +144,7 @@ class GpuEvaluation final : public Evaluation {
     for (uint32_t task = 0; task < plan_.tasks.size(); ++task) {
       if (!wide_.Has(task)) continue;
       RECMETER_RETURN_IF_ERROR(EnqueueCopy(wide, wide_.Keys(task), rows_, stream));
-      RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), accumulator_set_.RingOf(task), wide, rows_,
+      RECMETER_RETURN_IF_ERROR(EnqueueRefine(memory_.OwnRows(task), accumulators_.RingOf(task), wide, rows_,
                                              workspace.refined[task], workspace.scratch, stream));
       memory_.RankBy(task, workspace.refined[task]);
     }
@@ -170,9 +170,9 @@ class GpuEvaluation final : public Evaluation {
     RECMETER_ASSIGN_OR_RETURN(RunMemory grown, RunMemory::Create(context_, plan_, rows, gatherer_.tile_bytes()));
     RECMETER_ASSIGN_OR_RETURN(AccumulatorMemory grown_accumulators, AccumulatorMemory::Create(context_, plan_, rows));
     if (rows_ > 0) RECMETER_RETURN_IF_ERROR(grown.EnqueueCopyFrom(memory_, rows_, context_.stream()));
-    RECMETER_RETURN_IF_ERROR(grown_accumulators.EnqueueCopyFrom(accumulator_set_, context_.stream()));
+    RECMETER_RETURN_IF_ERROR(grown_accumulators.EnqueueCopyFrom(accumulators_, context_.stream()));
     memory_ = std::move(grown);
-    accumulator_set_ = std::move(grown_accumulators);
+    accumulators_ = std::move(grown_accumulators);
     return absl::OkStatus();
   }
 
@@ -189,10 +189,10 @@ class GpuEvaluation final : public Evaluation {
     RECMETER_RETURN_IF_ERROR(EnqueueStoreRows(memory_.view(), tiles, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueSumEnteringRows(memory_.view(), tiles, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueUpdateSums(memory_.view(), tiles, stream));
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueUpdate(tiles, stream));
+    RECMETER_RETURN_IF_ERROR(accumulators_.EnqueueUpdate(tiles, stream));
     if (!plan_.NeedsWholeBatches()) return absl::OkStatus();
     RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums,
-                              accumulator_set_.WaitRead(ledger_.layout().streaming_count, stream));
+                              accumulators_.WaitRead(ledger_.layout().streaming_count, stream));
     ledger_.NoteBatch(staged_rows_, sums);
     return absl::OkStatus();
   }
@@ -224,7 +224,7 @@ class GpuEvaluation final : public Evaluation {
     RECMETER_RETURN_IF_ERROR(EnqueueCopy(workspace.header, &header, 1, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueRefineTasks(workspace, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueGroups(memory_, plan_, rows_, workspace.scratch, stream));
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
+    RECMETER_RETURN_IF_ERROR(accumulators_.EnqueueDeepen(memory_.Rows(rows_), workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(EnqueueBase(memory_, workspace.header, rows_, workspace.scratch, stream));
     RECMETER_RETURN_IF_ERROR(results_.EnqueueDone(rows_, stream));
     RECMETER_ASSIGN_OR_RETURN(const ResultSlots::Result result, results_.WaitTake());
@@ -233,7 +233,7 @@ class GpuEvaluation final : public Evaluation {
       totals.tasks[i].lifetime_pairs = {totals.tasks[i].window_pairs, 0.0};
       ExcuseGrades(plan_.tasks[i], totals.tasks[i]);
     }
-    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, accumulator_set_.WaitRead(ledger_.layout().count, stream));
+    RECMETER_ASSIGN_OR_RETURN(const std::vector<Sums> sums, accumulators_.WaitRead(ledger_.layout().count, stream));
     totals.accumulated = ledger_.Read(sums, Depth::kFull);
     return absl::OkStatus();
   }
@@ -247,7 +247,7 @@ class GpuEvaluation final : public Evaluation {
   WideScores wide_;
   std::vector<ColumnPlace> admitted_;  // By the last ReserveForOrder, if no Append has followed.
   RunMemory memory_;
-  AccumulatorMemory accumulator_set_;
+  AccumulatorMemory accumulators_;
   DeviceBuffer workspace_;  // Of the last seal. Giving it back is slow, so the totals do not wait for that.
   ResultSlots results_;
   RowGatherer gatherer_;

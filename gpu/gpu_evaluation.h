@@ -11,7 +11,7 @@ namespace recmeter::gpu {
 // An evaluation has room for this many rows at first, and doubles that when it must.
 inline constexpr int64_t kFirstCapacityRows = int64_t{1} << 18;
 
-// Call it inside `runtime.Enter`.
+// Call it inside `context.Enter`.
 absl::StatusOr<std::unique_ptr<Evaluation>> OpenGpuEvaluation(DeviceContext& context, const Plan& plan);
 
 }  // namespace recmeter::gpu

@@ -69,7 +69,7 @@ class GpuWindow final : public Window {
     for (uint32_t tiles = 1; !plan_.accumulators.empty() && tiles <= gatherer_.max_tiles(); tiles *= 2) {
       cudaStream_t stream = context_.sums_branch().stream();
       updates_.emplace_back(
-          context_, [this, tiles, stream] { return accumulator_set_.EnqueueUpdate(tiles, stream); }, stream);
+          context_, [this, tiles, stream] { return accumulators_.EnqueueUpdate(tiles, stream); }, stream);
     }
     RECMETER_RETURN_IF_ERROR(Allocate(scratch_bytes));
     RECMETER_RETURN_IF_ERROR(Clear());
@@ -212,7 +212,7 @@ class GpuWindow final : public Window {
     if (host_histograms_) Aside([&] { host_histograms_->Restore(state.tasks); });
     RECMETER_ASSIGN_OR_RETURN(std::vector<Sums> results, WaitAllResults());
     ledger_.RestoreLifetime(state, results);
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueWrite(results, context_.stream()));
+    RECMETER_RETURN_IF_ERROR(accumulators_.EnqueueWrite(results, context_.stream()));
     restored_rows_ = state.rows - rows_;
     return Refresh();
   }
@@ -221,7 +221,7 @@ class GpuWindow final : public Window {
   absl::Status WaitTransferAll(Archive& archive, LifetimeState& lifetime) {
     archive.Value(rows_);
     RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, memory_.FilledParts(FilledRows()), context_.stream()));
-    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, accumulator_set_.FilledParts(FilledRows()), context_.stream()));
+    RECMETER_RETURN_IF_ERROR(WaitTransfer(archive, accumulators_.FilledParts(FilledRows()), context_.stream()));
     ledger_.TransferWindows(archive);
     Transfer(archive, lifetime);
     return absl::OkStatus();
@@ -231,7 +231,7 @@ class GpuWindow final : public Window {
   uint32_t FilledRows() const { return static_cast<uint32_t>(std::min<int64_t>(rows_, window_rows_)); }
 
   absl::StatusOr<std::vector<Sums>> WaitAllResults() const {
-    return accumulator_set_.WaitRead(ledger_.layout().count, context_.stream());
+    return accumulators_.WaitRead(ledger_.layout().count, context_.stream());
   }
 
   absl::Status Allocate(size_t least_scratch_bytes) {
@@ -254,7 +254,7 @@ class GpuWindow final : public Window {
     }
     RECMETER_ASSIGN_OR_RETURN(scratch_claim_, context_.scratch().Reserve(scratch_bytes));
     RECMETER_ASSIGN_OR_RETURN(memory_, RunMemory::Create(context_, plan_, window_rows_, gatherer_.tile_bytes()));
-    RECMETER_ASSIGN_OR_RETURN(accumulator_set_, AccumulatorMemory::Create(context_, plan_, window_rows_));
+    RECMETER_ASSIGN_OR_RETURN(accumulators_, AccumulatorMemory::Create(context_, plan_, window_rows_));
     RECMETER_ASSIGN_OR_RETURN(
         results_, ResultSlots::Create(context_.pool(), plan_.tasks.size(), ledger_.layout().streaming_count));
     return absl::OkStatus();
@@ -303,7 +303,7 @@ class GpuWindow final : public Window {
     latest_ = EmptyTotals(plan_);
     latest_is_news_ = false;
     unread_sums_.reset();
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueClear(context_.stream()));
+    RECMETER_RETURN_IF_ERROR(accumulators_.EnqueueClear(context_.stream()));
     return memory_.EnqueueClear(context_.stream());
   }
 
@@ -313,7 +313,7 @@ class GpuWindow final : public Window {
     header.ring_position = static_cast<uint32_t>(rows_ % window_rows_);
     rows_ += header.rows;
     portion_planner_.Take(header.rows, next_portions_);
-    next_update_ = accumulator_set_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
+    next_update_ = accumulators_.empty() ? nullptr : &updates_[BucketOf(header.rows)];
     if (has_auc_ && !rebuild_due_ && levels_.TryAddDelta(header.rows)) {
       next_delta_ = &deltas_[BucketOf(header.rows)];
       RECMETER_RETURN_IF_ERROR(next_delta_->EnqueuePrepare(gatherer_, levels_.merge()));
@@ -336,7 +336,7 @@ class GpuWindow final : public Window {
       RECMETER_RETURN_IF_ERROR(branch.EnqueueFork());
       RECMETER_RETURN_IF_ERROR(next_update_->Enqueue());
       RECMETER_RETURN_IF_ERROR(
-          accumulator_set_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
+          accumulators_.EnqueueRead(results_.NextSums(), ledger_.layout().streaming_count, branch.stream()));
     }
     RECMETER_RETURN_IF_ERROR(next_delta_ != nullptr ? next_delta_->Enqueue(gatherer_, levels_.merge())
                                                     : rebuild_.Enqueue());
@@ -348,7 +348,7 @@ class GpuWindow final : public Window {
 
   absl::Status EnqueueFullPass(std::byte* scratch, cudaStream_t stream) {
     RECMETER_RETURN_IF_ERROR(EnqueueSumHistogram(memory_.view(), stream));
-    RECMETER_RETURN_IF_ERROR(accumulator_set_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, stream));
+    RECMETER_RETURN_IF_ERROR(accumulators_.EnqueueDeepen(memory_.Rows(window_rows_), scratch, stream));
     return EnqueueGroups(memory_, plan_, window_rows_, scratch, stream);
   }
 
@@ -453,7 +453,7 @@ class GpuWindow final : public Window {
   DeviceBuffer side_scratch_;  // These two are for a long full pass, and otherwise empty.
   Branch side_;
   RunMemory memory_;
-  AccumulatorMemory accumulator_set_;
+  AccumulatorMemory accumulators_;
   ResultSlots results_;
   RowGatherer gatherer_;
   std::vector<DeltaReplay> deltas_;  // By bucket.

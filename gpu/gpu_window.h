@@ -8,7 +8,7 @@
 
 namespace recmeter::gpu {
 
-// Allocates, warms up and captures all that the window will ever need. Call it inside `runtime.Enter`.
+// Allocates all its device memory, warms its kernels up and captures its graphs. Call it inside `context.Enter`.
 absl::StatusOr<std::unique_ptr<Window>> OpenGpuWindow(DeviceContext& context, const Plan& plan);
 
 }  // namespace recmeter::gpu

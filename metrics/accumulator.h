@@ -20,7 +20,7 @@ enum class Family : uint8_t {
 
 // How an accumulator is computed. Stored states are in the order of these numbers, so none may change.
 enum class Recipe : uint8_t {
-  // Below 100, the entries of families/additive.h.
+  // Below 90, the entries of families/additive.h. 90 to 96 are the recipes of query_kinds.h.
   kSegmentSums = 100,
   kThresholdMass,
   kScoreMass,  // Of the lifetime alone.

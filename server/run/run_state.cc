@@ -20,13 +20,6 @@ constexpr uint64_t kSequenceLeap = 1'000'000'000;
 constexpr Duration kStayAfterClosing = std::chrono::seconds(2);
 constexpr Duration kStayAfterVanishing = std::chrono::minutes(1);
 
-absl::Status CheckUncut(const Batch& batch, const Plan& plan) {
-  if (batch.step_updates() != 0 || !plan.LimitsBatches()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "the batch is a piece of an update that was too large to send whole, and the run has a metric that is defined "
-      "per batch; send smaller updates, or raise buffer_bytes");
-}
-
 }  // namespace
 
 std::shared_ptr<const RunIdentity> IdentityOn(const RunContext& context, const RunDescription& run) {
@@ -184,9 +177,8 @@ std::optional<Acknowledgement> RunState::Ingest(const Stream& stream, const Batc
   if (const absl::Status status = Prepare(batch); !status.ok()) return put_off(status);
 
   const std::optional<EvaluationTarget>& target = batch.evaluation();
-  absl::Status fate = CheckUncut(batch, progress_.schema->plan());
   bool lacks_room = false;
-  if (fate.ok()) fate = target ? Evaluate(*writer, *target, batch) : Train(*writer, batch, lacks_room);
+  const absl::Status fate = target ? Evaluate(*writer, *target, batch) : Train(*writer, batch, lacks_room);
   if (!context_.runtime.fault().ok()) return std::nullopt;
   if (lacks_room) return put_off(fate);
   std::vector<Refusal> refusals = roster_.Settle(*writer, batch, fate, is_late);

@@ -170,7 +170,6 @@ def test_piece_of_an_update_is_refused_if_a_metric_is_defined_per_batch(raw):
             assert "defined per batch" in run.submit(run.message(SESSION, step_updates=0, **target)).message
 
 
-@pytest.mark.xfail(strict=True, reason="RunState::Ingest refuses the piece before its evaluation sees it")
 def test_refused_piece_counts_in_its_evaluation(raw):
     with JudgedRun(raw, [Task("t", metrics=["xauc"])]) as run:
         assert run.submit(run.message(SESSION, step_updates=0, evaluation={"name": "valid"}))

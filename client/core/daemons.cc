@@ -1,10 +1,11 @@
 #include "client/core/daemons.h"
 
 #include <algorithm>
-#include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -25,7 +26,21 @@ constexpr absl::Duration kMomentsPatience = absl::Milliseconds(200);
 
 bool IsAway(const absl::Status& status) { return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status); }
 
-bool IsNoRun(const Sighting& one) { return !one.run.ok() || MayBeSpill(*one.run); }
+// Matches the whole family of each run that a name or a pattern does. It is no longer than that, since names have a
+// limit.
+v1::ListRunsRequest ListingOfFamilies(const std::string& pattern, v1::ListRunsRequest request = {}) {
+  const auto is_plain = [](char one) { return absl::ascii_isalnum(one) || absl::StrContains("-_./ ", one); };
+  const size_t plain = std::ranges::find_if_not(pattern, is_plain) - pattern.begin();
+  request.set_pattern(pattern.substr(0, std::min(plain, pattern.size() - 1)) + "*");
+  request.clear_tags();  // A spill lacks its run's.
+  return request;
+}
+
+bool SharesPart(const std::string& id, const std::string& other) {
+  const std::set<std::string> ids = absl::StrSplit(id, kBetweenRunIds, absl::SkipEmpty());
+  const std::vector<std::string> others = absl::StrSplit(other, kBetweenRunIds);
+  return std::ranges::any_of(others, [&](const std::string& one) { return ids.contains(one); });
+}
 
 }  // namespace
 
@@ -86,44 +101,102 @@ absl::StatusOr<Response> Daemons::AskBriefly(size_t daemon, Connection::Method<R
   return response;
 }
 
-std::vector<Sighting> Daemons::Look(const std::string& name, const std::string& id) const {
-  v1::DescribeRunRequest request;
-  request.set_run(name);
-  const std::set<std::string> ids = absl::StrSplit(id, kBetweenRunIds, absl::SkipEmpty());
-  std::vector<Sighting> sightings(connections_.size());
+std::vector<Sighting> Daemons::Look(const std::vector<std::string>& names, const std::string& id) const {
+  std::vector<v1::DescribeRunRequest> requests(names.size());
+  std::vector<Sighting> sightings(names.size());
   const auto note = [&](size_t daemon, absl::StatusOr<v1::DescribeRunResponse> answer) {
     Sighting& sighting = sightings[daemon];
     sighting.server = connections_[daemon]->options().address;
     if (!answer.ok()) {
       sighting.run = absl::IsNotFound(answer.status()) ? answer.status() : Naming(sighting.server, answer.status());
-    } else if (!ids.empty() && !ids.contains(answer->run().run_id())) {
-      sighting.run = absl::NotFoundError("another start has taken the name " + Quoted(name));
+    } else if (!id.empty() && !SharesPart(id, answer->run().run_id())) {
+      sighting.run = absl::NotFoundError("another start has taken the name " + Quoted(names[daemon]));
     } else {
       sighting.run = std::move(*answer->mutable_run());
     }
   };
-  InParallel(sightings.size(),
-             [&](size_t daemon) { note(daemon, AskBriefly(daemon, &Stub::DescribeRun, name, request)); });
+  InParallel(sightings.size(), [&](size_t daemon) {
+    requests[daemon].set_run(names[daemon]);
+    note(daemon, AskBriefly(daemon, &Stub::DescribeRun, names[daemon], requests[daemon]));
+  });
   if (std::ranges::none_of(sightings, [](const Sighting& one) { return one.run.ok(); })) {
     // There is nothing to show meanwhile, so a slow one gets all its time.
     InParallel(sightings.size(), [&](size_t daemon) {
       const Connection& connection = *connections_[daemon];
       if (!absl::IsDeadlineExceeded(sightings[daemon].run.status()) || connection.options().timeout <= kFirstPatience)
         return;
-      note(daemon, connection.Read(&Stub::DescribeRun, name, request));
+      note(daemon, connection.Read(&Stub::DescribeRun, names[daemon], requests[daemon]));
     });
   }
   return sightings;
 }
 
-absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
-                                      std::map<std::string, std::string>& faults) const {
-  const google::protobuf::FieldDescriptor* const found = request.GetDescriptor()->FindFieldByName(field);
-  if (found == nullptr || found->message_type() != v1::EvaluationChoice::descriptor()) {
-    return absl::OkStatus();
+absl::StatusOr<v1::RunInfo> Daemons::Find(const std::string& name, const std::string& id) const {
+  std::vector<std::string> names(connections_.size(), name);
+  const std::vector<Sighting> sightings = Look(names, id);
+  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(sightings));
+  const auto answered = std::ranges::count_if(
+      sightings, [](const Sighting& one) { return one.run.ok() || absl::IsNotFound(one.run.status()); });
+  if (IsWhole(run) || std::ranges::count_if(run.parts(), &v1::RunPart::has_run) == answered) return std::move(run);
+
+  // A daemon may have its part under another name, and what was found may be a part of a run that has another.
+  const std::vector<v1::RunInfo> runs = JoinLists(ListEach(ListingOfFamilies(name)));
+  const auto listed = std::ranges::find_if(
+      runs, [&](const v1::RunInfo& one) { return id.empty() ? one.name() == name : SharesPart(id, one.run_id()); });
+  if (listed == runs.end()) {
+    if (std::cmp_less(answered, sightings.size()) || runs.empty()) return std::move(run);
+    return absl::NotFoundError("there is no run " + Quoted(name));
   }
+  for (size_t daemon = 0; daemon < names.size(); ++daemon) {
+    const auto part = std::ranges::find(listed->parts(), sightings[daemon].server, &v1::RunPart::server);
+    if (part != listed->parts().end() && part->has_run()) names[daemon] = part->run().name();
+  }
+  CLIENT_ASSIGN_OR_RETURN(joined, JoinRun(Look(names, listed->run_id())));
+  joined.set_name(listed->name());
+  return std::move(joined);
+}
+
+std::vector<Holdings> Daemons::ListEach(const v1::ListRunsRequest& request) const {
+  std::vector<Holdings> lists(connections_.size());
+  InParallel(lists.size(), [&](size_t daemon) {
+    auto listed = AskWhole(request, [&](const auto& page) { return AskBriefly(daemon, &Stub::ListRuns, "", page); });
+    const std::string& server = connections_[daemon]->options().address;
+    lists[daemon].absence = {server, listed.ok() ? absl::NotFoundError("") : Naming(server, listed.status())};
+    if (listed.ok()) lists[daemon].runs.Swap(listed->mutable_runs());
+  });
+  return lists;
+}
+
+Host Daemons::AskForEvaluations(Sighting sighting) const {
+  v1::ListEvaluationsRequest request;
+  request.set_run(sighting.run->name());
+  auto listed = AskWhole(request, [&](const auto& page) {
+    return Named(sighting.server)->Read(&Stub::ListEvaluations, request.run(), page);
+  });
+  if (!listed.ok()) return {{sighting.server, Naming(sighting.server, listed.status())}, {}};
+  return {std::move(sighting), std::move(*listed->mutable_evaluations())};
+}
+
+std::vector<Host> Daemons::FindHosts(const v1::RunInfo& run, size_t parts_to_skip) const {
+  std::vector<Host> hosts;
+  const auto skipped = run.parts() | std::views::take(parts_to_skip);
+  for (const auto& [absence, runs] : ListEach(ListingOfFamilies(run.name()))) {
+    if (std::ranges::count(skipped, absence.server, &v1::RunPart::server) > 0) continue;
+    if (!absl::IsNotFound(absence.run.status())) hosts.push_back({absence, {}});
+    for (const v1::RunInfo& one : runs) {
+      if (FamilyOf(one.name()) != FamilyOf(run.name()) || one.latest_evaluations().empty()) continue;
+      hosts.push_back(AskForEvaluations({absence.server, one}));
+    }
+  }
+  return hosts;
+}
+
+absl::StatusOr<v1::Snapshot> Daemons::PlaceEvaluation(const Message& request, const std::string& field,
+                                                      v1::RunInfo& run) const {
+  const google::protobuf::FieldDescriptor* const found = request.GetDescriptor()->FindFieldByName(field);
+  if (found == nullptr || found->message_type() != v1::EvaluationChoice::descriptor()) return v1::Snapshot();
   const bool may_mean_window = request.GetDescriptor() != v1::CompareEvaluationsRequest::descriptor();
-  if (may_mean_window && !request.GetReflection()->HasField(request, found)) return absl::OkStatus();
+  if (may_mean_window && !request.GetReflection()->HasField(request, found)) return v1::Snapshot();
   const auto& choice = static_cast<const v1::EvaluationChoice&>(request.GetReflection()->GetMessage(request, found));
   v1::GetEvaluationRequest wanted;
   wanted.set_run(run.name());
@@ -131,34 +204,28 @@ absl::Status Daemons::PlaceEvaluation(const Message& request, const std::string&
   if (choice.has_attempt()) wanted.set_attempt(choice.attempt());
   if (choice.has_ordinal()) wanted.set_ordinal(choice.ordinal());
   CLIENT_ASSIGN_OR_RETURN(result, Read(&Stub::GetEvaluation, run.name(), wanted));
-  for (const v1::SnapshotPart& part : result.snapshot().parts()) {
-    if (!part.fault().empty()) faults.emplace(part.server(), "run " + Quoted(run.name()) + ": " + part.fault());
-  }
   TakeTasksOf(result.snapshot(), run);
-  return absl::OkStatus();
+  return std::move(*result.mutable_snapshot());
 }
 
 absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message& response) const {
-  const bool reads_evaluations = request.GetDescriptor() == v1::GetEvaluationRequest::descriptor() ||
-                                 request.GetDescriptor() == v1::ListEvaluationsRequest::descriptor();
-  const std::vector<Sighting> sightings = Look(TextField(request, "run"), TextField(request, "run_id"));
-  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(sightings));
-  if (reads_evaluations) AddOtherDaemons(sightings, run);
+  CLIENT_ASSIGN_OR_RETURN(run, Find(TextField(request, "run"), TextField(request, "run_id")));
+  CLIENT_ASSIGN_OR_RETURN(evaluation, PlaceEvaluation(request, "evaluation", run));
   std::optional<v1::RunInfo> other;
-  std::map<std::string, std::string> faults;  // By server.
-  CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "evaluation", run, faults));
+  v1::Snapshot other_evaluation;
   if (const std::string name = TextField(request, "other_run"); !name.empty()) {
-    CLIENT_ASSIGN_OR_RETURN(found, JoinRun(Look(name)));
-    CLIENT_RETURN_IF_ERROR(PlaceEvaluation(request, "other_evaluation", found, faults));
+    CLIENT_ASSIGN_OR_RETURN(found, Find(name));
+    CLIENT_ASSIGN_OR_RETURN(placed, PlaceEvaluation(request, "other_evaluation", found));
     other = std::move(found);
+    other_evaluation = std::move(placed);
   }
   CLIENT_ASSIGN_OR_RETURN(errands, DivideRequest(request, run, other ? &*other : nullptr));
   const auto part_of = [&](const Errand& errand) -> auto& { return run.parts(static_cast<int>(errand.part)); };
   const bool needs_all = other || !HasSnapshots(*response.GetDescriptor());
   for (const Errand& errand : errands) {
     if (needs_all && !part_of(errand).has_run()) return absl::UnavailableError(part_of(errand).fault());
-    if (faults.contains(part_of(errand).server()))
-      return absl::FailedPreconditionError(faults[part_of(errand).server()]);
+    CLIENT_RETURN_IF_ERROR(AimAtEvaluation(evaluation, part_of(errand).server(), "", *errand.request));
+    CLIENT_RETURN_IF_ERROR(AimAtEvaluation(other_evaluation, part_of(errand).server(), "other_", *errand.request));
   }
   const auto run_errand = [&](size_t index) {
     Errand& errand = errands[index];
@@ -166,8 +233,23 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
     errand.response.reset(response.New());
     errand.status = part.has_run() ? ask(*Named(part.server()), *errand.request, *errand.response)
                                    : absl::UnavailableError(part.fault());
+    if (errand.status.ok() && response.GetDescriptor() == v1::GetEvaluationResponse::descriptor()) {
+      // One that was made beside a run keeps the name that the run had then.
+      static_cast<v1::GetEvaluationResponse&>(*errand.response).mutable_snapshot()->set_run(part.run().name());
+    }
   };
   InParallel(errands.size(), run_errand);
+  size_t own_parts = run.parts_size();
+  if (request.GetDescriptor() == v1::GetEvaluationRequest::descriptor() ||
+      request.GetDescriptor() == v1::ListEvaluationsRequest::descriptor()) {
+    // The evaluations of the runs that took its name may have spilled onto its other parts.
+    if (run.name() != FamilyOf(run.name()) && errands.front().status.ok()) own_parts = 1;
+    if (const auto lacking = LackingEvaluations(own_parts, errands);
+        !lacking.empty() && own_parts < connections_.size()) {
+      AimAtSpills(lacking, FindHosts(run, own_parts), run, errands);
+      InParallel(errands.size() - own_parts, [&](size_t index) { run_errand(own_parts + index); });
+    }
+  }
   if (AlignHistories(errands, run)) InParallel(errands.size(), run_errand);
   if (run.parts_size() == 1) {
     response.GetReflection()->Swap(&response, errands.front().response.get());
@@ -180,7 +262,7 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
     const v1::RunPart& part = part_of(errand);
     PartAnswer& answer =
         answers.emplace_back(PartAnswer{.part = errand.part, .server = part.server(), .run_id = part.run().run_id()});
-    answer.is_spill = reads_evaluations && errand.part >= PartCount(run.config());
+    answer.is_spill = errand.part >= own_parts;
     if (errand.status.ok()) {
       answer.message = errand.response.get();
       // What a part lacks by now is nothing to its evaluations and its history.
@@ -198,80 +280,30 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
 
 absl::Status Daemons::Gather(const v1::DescribeRunRequest& request, const AskOne& /*ask*/,
                              v1::DescribeRunResponse& response) const {
-  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run())));
+  CLIENT_ASSIGN_OR_RETURN(run, Find(request.run()));
   *response.mutable_run() = std::move(run);
   return absl::OkStatus();
 }
 
-Sighting Daemons::List(size_t daemon, const v1::ListRunsRequest& request, v1::ListRunsResponse& out) const {
-  auto listed = AskWhole(request, [&](const auto& page) { return AskBriefly(daemon, &Stub::ListRuns, "", page); });
-  const std::string& server = connections_[daemon]->options().address;
-  if (!listed.ok()) return {server, Naming(server, listed.status())};
-  out = *std::move(listed);
-  return {server, absl::NotFoundError("")};
-}
-
-std::vector<Sighting> Daemons::LookInLists(const std::string& name) const {
-  v1::ListRunsRequest request;
-  request.set_pattern(name);
-  std::vector<Sighting> sightings(connections_.size());
-  InParallel(sightings.size(), [&](size_t daemon) {
-    v1::ListRunsResponse list;
-    sightings[daemon] = List(daemon, request, list);
-    const auto run = std::ranges::find(list.runs(), name, &v1::RunInfo::name);
-    if (run != list.runs().end()) sightings[daemon].run = *run;
-  });
-  return sightings;
-}
-
-absl::StatusOr<v1::ListRunsResponse> Daemons::JoinLists(const v1::ListRunsRequest& request) const {
-  v1::ListRunsResponse response;
-  std::vector<v1::ListRunsResponse> lists(connections_.size());
-  std::vector<Sighting> unseen(lists.size());
-  InParallel(lists.size(), [&](size_t daemon) { unseen[daemon] = List(daemon, request, lists[daemon]); });
-  std::map<std::string, std::vector<Sighting>> spread;
-  std::vector<std::pair<size_t, v1::RunInfo>> unspread;  // With their daemons.
-  for (size_t daemon = 0; daemon < lists.size(); ++daemon) {
-    const absl::Status& status = unseen[daemon].run.status();
-    if (!absl::IsNotFound(status)) response.add_failures(std::string(status.message()));
-    for (v1::RunInfo& run : *lists[daemon].mutable_runs()) {
-      if (run.config().has_spread()) {
-        Sighting& sighting = spread.try_emplace(run.name(), unseen).first->second[daemon];
-        sighting.run = std::move(run);
-      } else {
-        unspread.emplace_back(daemon, std::move(run));
-      }
-    }
-  }
-  if (response.failures_size() == std::ssize(lists)) return unseen.front().run.status();
-  std::vector<std::vector<Sighting>> runs;
-  for (auto& [daemon, run] : unspread) {
-    const auto others = spread.find(run.name());
-    const bool has_spilled = others != spread.end() && std::ranges::all_of(others->second, IsNoRun);
-    (has_spilled ? others->second[daemon] : runs.emplace_back(1, unseen[daemon]).front()).run = std::move(run);
-  }
-  for (auto& [name, sightings] : spread) runs.push_back(std::move(sightings));
-  std::multimap<std::string, v1::RunInfo> by_name;
-  for (const std::vector<Sighting>& sightings : runs) {
-    CLIENT_ASSIGN_OR_RETURN(run, JoinRun(sightings));
-    by_name.emplace(run.name(), run);
-  }
-  for (auto& [name, run] : by_name) *response.add_runs() = std::move(run);
-  return response;
-}
-
 absl::Status Daemons::Gather(const v1::ListRunsRequest& request, const AskOne& /*ask*/,
                              v1::ListRunsResponse& response) const {
-  CLIENT_ASSIGN_OR_RETURN(picked, JoinLists(request));
-  response = std::move(picked);
-  if (request.tags().empty() || std::ranges::none_of(response.runs(), HasSpilled)) return absl::OkStatus();
-  v1::ListRunsRequest untagged = request;  // A spill lacks its run's tags.
-  untagged.clear_tags();
-  CLIENT_ASSIGN_OR_RETURN(all, JoinLists(untagged));
-  for (v1::RunInfo& run : *response.mutable_runs()) {
-    const auto whole = std::ranges::find(all.runs(), run.run_id(), &v1::RunInfo::run_id);
-    if (whole != all.runs().end()) run = *whole;
+  std::vector<Holdings> lists = ListEach(request);
+  std::set<std::pair<std::string, std::string>> picked;  // Names and ids.
+  for (const auto& [absence, runs] : lists) {
+    if (!absl::IsNotFound(absence.run.status())) response.add_failures(std::string(absence.run.status().message()));
+    for (const v1::RunInfo& run : runs) picked.emplace(run.name(), run.run_id());
   }
+  if (response.failures_size() == std::ssize(lists)) return lists.front().absence.run.status();
+  std::vector<v1::RunInfo> runs = JoinLists(std::move(lists));
+  const bool may_lack_parts = !std::ranges::all_of(runs, IsWhole) || std::ranges::any_of(runs, HasSpilled);
+  if (may_lack_parts && !(request.pattern().empty() && request.tags().empty())) {
+    runs = JoinLists(ListEach(ListingOfFamilies(request.pattern(), request)));
+    std::erase_if(runs, [&](const v1::RunInfo& run) {
+      return std::ranges::none_of(
+          run.parts(), [&](const v1::RunPart& part) { return picked.contains({run.name(), part.run().run_id()}); });
+    });
+  }
+  for (v1::RunInfo& run : runs) *response.add_runs() = std::move(run);
   return absl::OkStatus();
 }
 
@@ -288,14 +320,17 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
                              v1::OpenRunResponse& response) const {
   v1::RunConfig whole = Placed(request.config(), connections_.size());
   std::vector<std::shared_ptr<const Connection>> homes = connections_;
+  std::vector<std::string> names(homes.size(), request.run());
   // A configuration that was read from a run means that run, wherever it lies.
   if (request.config().has_spread()) {
-    CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run())));
+    CLIENT_ASSIGN_OR_RETURN(run, Find(request.run()));
     if (run.config().tasks_size() == whole.tasks_size()) {
       *whole.mutable_spread() = run.config().spread();
       homes.clear();
+      names.clear();
       for (const v1::RunPart& part : run.parts()) {
         if (!homes.emplace_back(Named(part.server()))) return absl::FailedPreconditionError(part.fault());
+        names.push_back(part.has_run() ? part.run().name() : request.run());
       }
     }
   }
@@ -303,6 +338,7 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
   std::vector<absl::Status> outcomes(parts.size());
   InParallel(parts.size(), [&](size_t part) {
     v1::OpenRunRequest own = request;
+    own.set_run(names[part]);
     *own.mutable_config() = PartOf(whole, part);
     v1::OpenRunResponse opened;
     outcomes[part] = ask(*homes[part], own, opened);
@@ -321,11 +357,16 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
 // What can be deleted is, so that a run whose daemon is gone for good does not stay for good.
 absl::Status Daemons::Gather(const v1::DeleteRunRequest& request, const AskOne& ask,
                              v1::DeleteRunResponse& response) const {
-  CLIENT_ASSIGN_OR_RETURN(run, JoinRun(Look(request.run(), request.run_id())));
-  const std::vector<Sighting> spills = SpillsOf(run, LookInLists(run.name()));
+  CLIENT_ASSIGN_OR_RETURN(run, Find(request.run(), request.run_id()));
+  std::vector<Sighting> spills;
+  if (const v1::RunPart& first = run.parts(0); IsThere(first) && std::cmp_less(run.parts_size(), connections_.size())) {
+    const Host own = AskForEvaluations({first.server(), first.run()});
+    if (std::ranges::any_of(own.evaluations, &v1::Snapshot::tasks_elsewhere)) spills = SpillsOf(run, FindHosts(run, 0));
+  }
   absl::Status outcome;
   const auto remove = [&](const std::string& server, const v1::RunInfo& there) {
     v1::DeleteRunRequest own = request;
+    own.set_run(there.name());
     own.set_run_id(there.run_id());
     outcome.Update(ask(*Named(server), own, response));
   };

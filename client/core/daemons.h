@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,7 +10,8 @@
 #include <vector>
 
 #include "client/core/connection.h"
-#include "client/core/spread_run.h"
+#include "client/core/spills.h"
+#include "client/core/spread_list.h"
 
 namespace recmeter::client {
 
@@ -43,8 +43,8 @@ auto AskWhole(const Request& request, const Function& ask) {
 // merged as spread_merge.h says. Every reader's calls pass through here. Safe to use from many threads.
 //
 // A request is read by its fields' names. It goes only to the daemons of the tasks that it names in `task`, `task_a`,
-// `task_b` or `tasks`. Each daemon gets its own `run_id`, and is asked until it gives no `next_page_token`. If a part
-// is missing, an answer that has snapshots says so, and any other call fails.
+// `task_b` or `tasks`. Each daemon gets its own `run` and `run_id`, and is asked until it gives no `next_page_token`.
+// If a part is missing, an answer that has snapshots says so, and any other call fails.
 class Daemons {
  public:
   // As Connection::Create, but the address may be a list with commas.
@@ -112,19 +112,20 @@ class Daemons {
   absl::Status Gather(const v1::OpenRunRequest& request, const AskOne& ask, v1::OpenRunResponse& response) const;
   absl::Status Gather(const v1::DeleteRunRequest& request, const AskOne& ask, v1::DeleteRunResponse& response) const;
 
-  // What each daemon has under the name. With an id, only that run will do.
-  std::vector<Sighting> Look(const std::string& name, const std::string& id = "") const;
-  // The same as ListRuns describes it.
-  std::vector<Sighting> LookInLists(const std::string& name) const;
+  // The run of that name, joined. With an id, only that run will do.
+  absl::StatusOr<v1::RunInfo> Find(const std::string& name, const std::string& id = "") const;
+  // What each daemon has under its one of the names. With an id, only that run's parts will do.
+  std::vector<Sighting> Look(const std::vector<std::string>& names, const std::string& id) const;
+  std::vector<Holdings> ListEach(const v1::ListRunsRequest& request) const;
 
-  // Returns how a run that is not in `out` was sighted.
-  Sighting List(size_t daemon, const v1::ListRunsRequest& request, v1::ListRunsResponse& out) const;
-  absl::StatusOr<v1::ListRunsResponse> JoinLists(const v1::ListRunsRequest& request) const;
+  Host AskForEvaluations(Sighting sighting) const;
+  // Those of the run's family that have evaluations, but not on the daemons of its first `parts_to_skip`.
+  std::vector<Host> FindHosts(const v1::RunInfo& run, size_t parts_to_skip) const;
 
-  // If `request` chooses an evaluation of `run` in that `field`, gives `run` its tasks, where it has them, and adds the
-  // daemons that would take an earlier one for it to `faults`.
-  absl::Status PlaceEvaluation(const Message& request, const std::string& field, v1::RunInfo& run,
-                               std::map<std::string, std::string>& faults) const;
+  // If `request` chooses an evaluation of `run` in that `field`, returns it and gives `run` its tasks, where it has
+  // them.
+  absl::StatusOr<v1::Snapshot> PlaceEvaluation(const Message& request, const std::string& field,
+                                               v1::RunInfo& run) const;
 
   // A call that any daemon answers at once, so that one that does not need not keep the others' answers waiting.
   template <typename Request, typename Response>

@@ -39,15 +39,12 @@ bool IsLaterResult(const v1::Snapshot& one, const v1::Snapshot& other) {
 
 // Parts of an earlier start, or of an earlier evaluation, must not pass for the latest's.
 void DropOutdated(PartAnswers& answers) {
-  const auto identity = [](const v1::Snapshot& one) {
-    return std::tuple(one.start_stamp(), one.evaluation().name(), one.evaluation().ordinal());
-  };
   const v1::Snapshot* latest = &SnapshotOf(*std::ranges::find_if(answers, &PartAnswer::message));
   for (const PartAnswer& one : answers) {
     if (one.IsOfRun() && IsLaterResult(SnapshotOf(one), *latest)) latest = &SnapshotOf(one);
   }
   for (PartAnswer& one : answers) {
-    if (one.message == nullptr || identity(SnapshotOf(one)) == identity(*latest)) continue;
+    if (one.message == nullptr || IdentityOf(SnapshotOf(one)) == IdentityOf(*latest)) continue;
     one.fault = From(one) + (SnapshotOf(one).has_evaluation() ? " has only an earlier evaluation"
                                                               : " has no part of this start of the job");
     one.message = nullptr;
@@ -131,6 +128,7 @@ void MergeSnapshots(const v1::RunConfig& whole, PartAnswers answers, v1::Snapsho
     return std::tuple(!part.has_snapshot(), !part.fault().empty(), part.snapshot().rows());
   };
   out = std::ranges::min_element(parts, {}, order)->snapshot();
+  out.set_run(std::ranges::find_if(parts, &v1::SnapshotPart::has_snapshot)->snapshot().run());
   out.mutable_tasks()->Swap(&tasks);
   out.clear_sequence();
   if (lacks_tasks) out.set_incomplete(true);

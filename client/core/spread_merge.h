@@ -10,12 +10,20 @@
 // - Any other field is the first part's.
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "google/protobuf/message.h"
 #include "recmeter/v1/run.pb.h"
+#include "recmeter/v1/snapshot.pb.h"
 
 namespace recmeter::client {
+
+// What the parts of one evaluation, or of one start's window, have in common. Each daemon counts attempts by itself.
+using Identity = std::tuple<uint64_t, uint64_t, std::string>;
+inline Identity IdentityOf(const v1::Snapshot& part) {
+  return {part.start_stamp(), part.evaluation().ordinal(), part.evaluation().name()};
+}
 
 // What one part has given.
 struct PartAnswer {
@@ -24,7 +32,7 @@ struct PartAnswer {
   std::string fault;                             // As in SnapshotPart.
   google::protobuf::Message* message = nullptr;  // Null if it is missing.
   std::string run_id;                            // The part's, if it is known.
-  bool is_spill = false;  // The daemon has no part of the run, so it only adds to the evaluations of those that have.
+  bool is_spill = false;  // It may have other runs' evaluations, so it only adds to those of the other answers.
 
   bool IsOfRun() const { return message != nullptr && !is_spill; }
 };

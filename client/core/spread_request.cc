@@ -86,7 +86,7 @@ void TakeTasksOf(const v1::Snapshot& evaluation, v1::RunInfo& run) {
       if (!part.has_snapshot()) continue;
       v1::RunPart& spill = *run.add_parts();
       spill.set_server(part.server());
-      spill.mutable_run()->set_name(run.name());
+      spill.mutable_run()->set_name(part.snapshot().run());
     }
     for (const uint32_t task : part.tasks()) {
       config.mutable_spread()->set_parts(static_cast<int>(task), static_cast<uint32_t>(home));
@@ -135,12 +135,27 @@ absl::StatusOr<std::vector<Errand>> DivideRequest(const Message& request, const 
     Message& asked =
         *errands.emplace_back(Errand{.part = part, .request = std::unique_ptr<Message>(request.New())}).request;
     asked.CopyFrom(request);
+    SetTextField(asked, "run", PartAt(run, part).run().name());
     SetTextField(asked, "run_id", PartAt(run, part).run().run_id());
     if (list == nullptr) continue;
     reflection.ClearField(&asked, list);
     for (const std::string& task : own) reflection.AddString(&asked, list, task);
   }
   return errands;
+}
+
+absl::Status AimAtEvaluation(const v1::Snapshot& evaluation, const std::string& server, const std::string& prefix,
+                             Message& request) {
+  for (const v1::SnapshotPart& part : evaluation.parts()) {
+    if (part.server() != server) continue;
+    if (!part.fault().empty())
+      return absl::FailedPreconditionError("run " + Quoted(evaluation.run()) + ": " + part.fault());
+    SetTextField(request, prefix + "run", part.snapshot().run());
+    const FieldDescriptor* const field = request.GetDescriptor()->FindFieldByName(prefix + "evaluation");
+    Choose(part.snapshot().evaluation(),
+           static_cast<v1::EvaluationChoice&>(*request.GetReflection()->MutableMessage(&request, field)));
+  }
+  return absl::OkStatus();
 }
 
 bool AlignHistories(std::vector<Errand>& errands, const v1::RunInfo& run) {

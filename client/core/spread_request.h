@@ -31,6 +31,18 @@ struct Errand {
 absl::StatusOr<std::vector<Errand>> DivideRequest(const google::protobuf::Message& request, const v1::RunInfo& run,
                                                   const v1::RunInfo* other);
 
+// Makes an EvaluationChoice or a GetEvaluationRequest mean just that one.
+void Choose(const v1::EvaluationId& evaluation, auto& choice) {
+  choice.set_name(evaluation.name());
+  choice.set_attempt(evaluation.attempt());
+  choice.set_ordinal(evaluation.ordinal());
+}
+
+// Names a merged evaluation as `server` knows it, in the fields `run` and `evaluation` with that prefix. It fails if
+// the daemon lacks its part.
+absl::Status AimAtEvaluation(const v1::Snapshot& evaluation, const std::string& server, const std::string& prefix,
+                             google::protobuf::Message& request);
+
 // A history is thinned back from its newest point, so the parts of a live run must end at the same one. Returns whether
 // it has changed the requests to that end, and so they must be asked again.
 bool AlignHistories(std::vector<Errand>& errands, const v1::RunInfo& run);

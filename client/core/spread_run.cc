@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/core/trainer/placement.h"
@@ -33,21 +31,6 @@ v1::RunConfig WholeOf(const v1::RunConfig& part) {
   spread.clear_part();
   spread.clear_other_tasks();
   return whole;
-}
-
-// Greater for a later start. A run that has only been opened comes before all, and then one that may be a spill.
-std::tuple<bool, bool, uint64_t> Lateness(const v1::RunInfo& run) {
-  const int64_t created = google::protobuf::util::TimeUtil::TimestampToMicroseconds(run.create_time());
-  const bool has_begun = run.start_stamp() > 0 || run.rows() > 0;
-  return {has_begun, !has_begun || !MayBeSpill(run), run.start_stamp() > 0 ? run.start_stamp() : created};
-}
-
-bool IsPartOf(const v1::RunInfo& run, const v1::RunInfo& latest, const v1::RunConfig& whole) {
-  // A damaged run may not know its start.
-  if (!run.config().has_spread() || (run.start_stamp() != latest.start_stamp() && run.damage().empty())) return false;
-  return std::ranges::equal(run.config().spread().parts(), whole.spread().parts()) &&
-         std::ranges::equal(WholeOf(run.config()).tasks(), whole.tasks(), {}, &v1::TaskConfig::name,
-                            &v1::TaskConfig::name);
 }
 
 std::string WhyNoPart(const Sighting& sighting) {
@@ -111,68 +94,6 @@ void NoteLags(std::vector<v1::RunPart>& parts) {
   }
 }
 
-// Null if `run` has no part of that evaluation, but at most of an earlier one.
-const v1::EvaluationSummary* PartOfSummary(const v1::RunInfo& run, const v1::EvaluationSummary& whole) {
-  const auto own = std::ranges::find_if(run.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
-    return one.name() == whole.name() && one.step() == whole.step() && one.parts() == whole.parts();
-  });
-  return own == run.latest_evaluations().end() ? nullptr : &*own;
-}
-
-// `runs` are those of all the daemons that may have a part of the evaluation.
-void JoinSummary(const std::vector<const v1::RunInfo*>& runs, v1::EvaluationSummary& whole) {
-  constexpr int kMostValues = 4;
-  whole.clear_values();
-  uint32_t lacking = std::max(whole.parts(), 1U);
-  for (const v1::RunInfo* run : runs) {
-    const v1::EvaluationSummary* const own = PartOfSummary(*run, whole);
-    if (lacking == 0 || own == nullptr) continue;
-    --lacking;
-    whole.set_incomplete(whole.incomplete() || own->incomplete());
-    for (int index = 0; index < own->values_size() && whole.values_size() < kMostValues; ++index) {
-      *whole.add_values() = own->values(index);
-    }
-  }
-  if (lacking > 0) whole.set_incomplete(true);
-}
-
-// An evaluation's values come from the daemons that have it, and the others from the run's parts, which come first.
-void JoinValues(const std::vector<const v1::RunInfo*>& runs, v1::RunInfo& whole) {
-  std::set<std::pair<std::string, std::string>> listed;
-  for (int index = 0; index < std::ssize(runs); ++index) {
-    for (const v1::ListedValue& value : runs[index]->values()) {
-      const auto evaluation = std::ranges::find_if(whole.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
-        return absl::StrContains(value.asked(), one.name() + ".") &&
-               absl::StrContains(value.value().name(), "." + one.name() + ".");
-      });
-      const bool counts = evaluation == whole.latest_evaluations().end()
-                              ? index < whole.parts_size()
-                              : PartOfSummary(*runs[index], *evaluation) != nullptr;
-      if (counts && listed.emplace(value.asked(), value.value().name()).second) *whole.add_values() = value;
-    }
-  }
-  for (v1::RunPart& part : *whole.mutable_parts()) {
-    if (part.has_run()) part.mutable_run()->clear_values();
-  }
-}
-
-bool HasPartOn(const v1::RunInfo& run, const std::string& server) {
-  return std::ranges::count(run.parts(), server, &v1::RunPart::server) > 0;
-}
-
-// What only ListRuns gives.
-void JoinListings(std::span<const Sighting> sightings, v1::RunInfo& whole) {
-  std::vector<const v1::RunInfo*> runs;
-  for (const v1::RunPart& part : whole.parts()) runs.push_back(&part.run());
-  for (const Sighting& one : sightings) {
-    if (one.run.ok() && !HasPartOn(whole, one.server)) runs.push_back(&*one.run);
-  }
-  // Every evaluation has a part on the first daemon.
-  if (IsThere(whole.parts(0))) *whole.mutable_latest_evaluations() = runs.front()->latest_evaluations();
-  for (v1::EvaluationSummary& summary : *whole.mutable_latest_evaluations()) JoinSummary(runs, summary);
-  JoinValues(runs, whole);
-}
-
 }  // namespace
 
 v1::RunConfig Placed(v1::RunConfig config, size_t daemons) {
@@ -202,6 +123,20 @@ v1::RunConfig PartOf(const v1::RunConfig& whole, size_t part) {
   return config;
 }
 
+std::tuple<bool, bool, uint64_t> Lateness(const v1::RunInfo& run) {
+  const int64_t created = google::protobuf::util::TimeUtil::TimestampToMicroseconds(run.create_time());
+  const bool has_begun = run.start_stamp() > 0 || run.rows() > 0;
+  return {has_begun, !has_begun || !MayBeSpill(run), run.start_stamp() > 0 ? run.start_stamp() : created};
+}
+
+bool IsPartOf(const v1::RunInfo& run, const v1::RunInfo& latest) {
+  const bool may_not_know_start = !run.damage().empty() && run.name() == latest.name();
+  if (!run.config().has_spread() || (run.start_stamp() != latest.start_stamp() && !may_not_know_start)) return false;
+  return std::ranges::equal(run.config().spread().parts(), latest.config().spread().parts()) &&
+         std::ranges::equal(WholeOf(run.config()).tasks(), WholeOf(latest.config()).tasks(), {}, &v1::TaskConfig::name,
+                            &v1::TaskConfig::name);
+}
+
 absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings) {
   const Sighting* latest = nullptr;
   std::map<std::string, std::string> servers_by_id;
@@ -224,8 +159,7 @@ absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings) {
                                                       " each have a run ", Quoted(latest->run->name()),
                                                       " of their own; name the one daemon that is meant"));
   }
-  const v1::RunConfig whole = WholeOf(latest->run->config());
-  std::vector<v1::RunPart> parts(PartCount(whole));
+  std::vector<v1::RunPart> parts(PartCount(latest->run->config()));
   const auto take = [&](const Sighting& one) {
     v1::RunPart& part = parts[one.run->config().spread().part()];
     if (part.has_run()) return;
@@ -235,13 +169,11 @@ absl::StatusOr<v1::RunInfo> JoinRun(std::span<const Sighting> sightings) {
   };
   take(*latest);
   for (const Sighting& one : sightings) {
-    if (one.run.ok() && IsPartOf(*one.run, *latest->run, whole)) take(one);
+    if (one.run.ok() && IsPartOf(*one.run, *latest->run)) take(one);
   }
   ExplainMissingParts(sightings, parts);
   NoteLags(parts);
-  v1::RunInfo run = AssembleRun(std::move(parts));
-  JoinListings(sightings, run);
-  return run;
+  return AssembleRun(std::move(parts));
 }
 
 bool HasSpilled(const v1::RunInfo& run) {
@@ -249,36 +181,10 @@ bool HasSpilled(const v1::RunInfo& run) {
                              [&](const v1::EvaluationSummary& one) { return one.parts() > PartCount(run.config()); });
 }
 
-std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::vector<Sighting> sightings) {
-  const auto first = std::ranges::find_if(
-      sightings, [&](const Sighting& one) { return one.run.ok() && one.run->run_id() == run.parts(0).run().run_id(); });
-  if (first == sightings.end()) return {};
-  const auto evaluations = first->run->latest_evaluations();
-  const auto is_spill = [&](const Sighting& one) {
-    return one.run.ok() && MayBeSpill(*one.run) && std::ranges::any_of(evaluations, [&](const auto& evaluation) {
-             return PartOfSummary(*one.run, evaluation) != nullptr;
-           });
-  };
-  std::erase_if(sightings, [&](const Sighting& one) { return HasPartOn(run, one.server); });
-  const int64_t found = run.parts_size() + std::ranges::count_if(sightings, is_spill);
-  const bool lacks_some = std::ranges::any_of(evaluations, [&](const auto& one) { return one.parts() > found; });
-  std::erase_if(sightings, [&](const Sighting& one) {
-    return one.run.ok() ? !is_spill(one) : !lacks_some || absl::IsNotFound(one.run.status());
-  });
-  return sightings;
-}
+bool IsWhole(const v1::RunInfo& run) { return std::ranges::all_of(run.parts(), &v1::RunPart::has_run); }
 
-void AddOtherDaemons(std::span<const Sighting> sightings, v1::RunInfo& run) {
-  for (const Sighting& one : sightings) {
-    if (absl::IsNotFound(one.run.status()) || HasPartOn(run, one.server)) continue;
-    v1::RunPart& added = *run.add_parts();
-    added.set_server(one.server);
-    if (one.run.ok()) {
-      added.mutable_run()->set_run_id(one.run->run_id());
-    } else {
-      added.set_fault(WhyNoPart(one));
-    }
-  }
+bool HasPartOn(const v1::RunInfo& run, const std::string& server) {
+  return std::ranges::count(run.parts(), server, &v1::RunPart::server) > 0;
 }
 
 v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
@@ -289,6 +195,7 @@ v1::RunInfo AssembleRun(std::vector<v1::RunPart> parts) {
   v1::RunInfo whole = std::ranges::min_element(parts, {}, order)->run();
   *whole.mutable_config() = WholeOf(whole.config());
   if (whole.has_requested_config()) *whole.mutable_requested_config() = WholeOf(whole.requested_config());
+  whole.set_name(std::ranges::find_if(parts, &v1::RunPart::has_run)->run().name());
   whole.clear_values();
   std::map<std::string, v1::InputInfo> inputs;
   std::vector<std::string> ids;

@@ -47,6 +47,11 @@ absl::StatusOr<std::shared_ptr<WriterParts>> WriterParts::Create(const Daemons& 
   for (const v1::RunPart& part : run.parts()) {
     const std::shared_ptr<const Connection> connection = daemons.Named(part.server());
     if (!part.has_run() || !connection) return absl::UnavailableError("a part of the run is missing: " + part.fault());
+    // A rank takes the name on every daemon, but any other writer adds to the run that has it.
+    if (!options.membership && part.run().start_stamp() != run.parts(0).run().start_stamp()) {
+      return absl::FailedPreconditionError("on " + Printable(part.server()) + ", the name " + Quoted(run.name()) +
+                                           " is still that of another start; delete its run, or use another name");
+    }
     v1::RunInfo own = part.run();
     *own.mutable_config() = PartOf(run.config(), all->writers.size());
     if (run.has_requested_config()) {

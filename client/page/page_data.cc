@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <span>
 #include <utility>
 
@@ -41,6 +42,12 @@ Script Object(const std::map<std::string, Script>& fields) {
 }
 
 bool Has(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
+
+const v1::Snapshot* Namesake(const std::vector<const v1::Snapshot*>& evaluations, const v1::Snapshot& other) {
+  const auto found = std::ranges::find(evaluations, other.evaluation().name(),
+                                       [](const v1::Snapshot* one) { return one->evaluation().name(); });
+  return found == evaluations.end() ? nullptr : *found;
+}
 
 // Also writes out the values of unnamed slices, which JavaScript's numbers would round.
 template <typename Task>
@@ -100,6 +107,31 @@ class Series {
   std::map<std::pair<std::string, std::string>, std::vector<Script>> columns_;
 };
 
+// A run of the page.
+struct Subject {
+  v1::RunInfo run;
+  absl::StatusOr<std::vector<v1::Snapshot>> evaluations;  // Oldest first. One beside the run may have other tasks.
+
+  // The latest of each name, newest first. By default, those that the page shows in full.
+  std::vector<const v1::Snapshot*> Latest(size_t most = kMostEvaluationNames) const {
+    std::vector<const v1::Snapshot*> latest;
+    if (!evaluations.ok()) return latest;
+    for (const v1::Snapshot& one : std::views::reverse(*evaluations)) {
+      if (latest.size() < most && Namesake(latest, one) == nullptr) latest.push_back(&one);
+    }
+    return latest;
+  }
+
+  Names Tasks() const {
+    Names names;
+    for (const v1::TaskConfig& task : run.config().tasks()) names.push_back(task.name());
+    for (const v1::Snapshot* evaluation : Latest(SIZE_MAX)) {
+      for (const v1::TaskSnapshot& task : evaluation->tasks()) names.push_back(task.name());
+    }
+    return names;
+  }
+};
+
 // Reads one page's parts. One that the daemon declines to give becomes {error}, for the page to explain.
 class Gatherer {
  public:
@@ -108,12 +140,13 @@ class Gatherer {
   // Not OK once the daemon could not be asked.
   const absl::Status& status() const { return status_; }
 
-  // `evaluations` gets the names of those that the page shows in full.
-  Script Run(const v1::RunInfo& run, Names& evaluations) {
-    std::map<std::string, Script> fields = {{"history", History(run)}, {"evaluations", Evaluations(run, evaluations)}};
+  Script Run(const Subject& subject) {
+    const v1::RunInfo& run = subject.run;
+    std::map<std::string, Script> fields = {{"history", History(run)}, {"evaluations", Evaluations(subject)}};
     std::vector<Script> results;
-    for (const std::string& name : evaluations) results.push_back(Result(run, name));
-    if (run.rows() > 0) results.push_back(Result(run, ""));
+    for (const v1::Snapshot* one : subject.Latest())
+      results.push_back(Result(run, one->evaluation().name(), RankedTasks(run, *one)));
+    if (run.rows() > 0) results.push_back(Result(run, "", RankedTasks(run)));
     fields["results"] = Array(results);
     fields["name"] = Text(run.name());
     fields["ranks"] = absl::StrCat(run.world_size());
@@ -126,14 +159,16 @@ class Gatherer {
     return Object(fields);
   }
 
-  Script Comparison(const v1::RunInfo& a, const v1::RunInfo& b, const std::string& evaluation) {
+  Script Comparison(const v1::RunInfo& a, const v1::Snapshot& result_a, const v1::RunInfo& b,
+                    const v1::Snapshot& result_b) {
+    const std::string& evaluation = result_a.evaluation().name();
     v1::CompareEvaluationsRequest request;
     request.set_run(a.name());
     request.set_other_run(b.name());
     request.mutable_evaluation()->set_name(evaluation);
     request.mutable_other_evaluation()->set_name(evaluation);
-    const Names of_a = RankedTasks(a);
-    for (const std::string& task : RankedTasks(b)) {
+    const Names of_a = RankedTasks(a, result_a);
+    for (const std::string& task : RankedTasks(b, result_b)) {
       if (Has(of_a, task)) request.add_tasks(task);
     }
     const Script answer = Part(client_.CompareEvaluations(request), [&](v1::CompareEvaluationsResponse& compared) {
@@ -164,6 +199,17 @@ class Gatherer {
     Names names;
     for (const v1::TaskConfig& task : run.config().tasks()) {
       if (IsRanked(task.kind()) && Has(tasks_, task.name())) names.push_back(task.name());
+    }
+    return names;
+  }
+
+  // A snapshot does not tell the kind of a task that its run lacks, but only a ranked one has AUC.
+  Names RankedTasks(const v1::RunInfo& run, const v1::Snapshot& evaluation) const {
+    const Names of_run = RankedTasks(run);
+    Names names;
+    for (const v1::TaskSnapshot& task : evaluation.tasks()) {
+      const bool has_auc = std::ranges::count(task.window(), "auc", &v1::MetricValue::name) > 0;
+      if (Has(tasks_, task.name()) && (has_auc || Has(of_run, task.name()))) names.push_back(task.name());
     }
     return names;
   }
@@ -200,11 +246,8 @@ class Gatherer {
     }
   }
 
-  Script Evaluations(const v1::RunInfo& run, Names& latest) {
-    return Part(client_.ListEvaluations(run.name(), {}), [&](const std::vector<v1::Snapshot>& results) {
-      for (auto result = results.rbegin(); result != results.rend() && latest.size() < kMostEvaluationNames; ++result) {
-        if (!Has(latest, result->evaluation().name())) latest.push_back(result->evaluation().name());
-      }
+  Script Evaluations(const Subject& subject) {
+    return Part(subject.evaluations, [&](const std::vector<v1::Snapshot>& results) {
       std::map<std::string, Series> by_name;
       for (const v1::Snapshot& result : results) {
         Series& series = by_name.try_emplace(result.evaluation().name(), tasks_).first->second;
@@ -220,7 +263,7 @@ class Gatherer {
   }
 
   // Of the latest evaluation of that name or, without one, of the window.
-  Script Result(const v1::RunInfo& run, const std::string& evaluation) {
+  Script Result(const v1::RunInfo& run, const std::string& evaluation, const Names& ranked_tasks) {
     const Script snapshot = Part(evaluation.empty() ? client_.GetSnapshot(run.name(), {.run_id = run.run_id()})
                                                     : client_.GetEvaluation(run.name(), {.name = evaluation}),
                                  [&](v1::Snapshot& values) {
@@ -230,7 +273,7 @@ class Gatherer {
                                    return ToJson(values);
                                  });
     std::vector<Script> curves;
-    for (const std::string& task : RankedTasks(run)) {
+    for (const std::string& task : ranked_tasks) {
       CurvesQuery query{.task = task};
       if (!evaluation.empty()) query.evaluation = {.name = evaluation};
       curves.push_back(Object({{"task", Text(task)}, {"answer", Part(client_.GetCurves(run.name(), query), ToJson)}}));
@@ -259,32 +302,16 @@ absl::StatusOr<std::vector<v1::RunInfo>> FindRuns(const Client& client, const Na
   return absl::InvalidArgumentError(absl::StrFormat("a report has 1 to %d runs, not %d", kMostRuns, runs.size()));
 }
 
-// An evaluation beside the run may have further tasks. Their values must tell which of them have curves.
-void AddEvaluatedTasks(const Client& client, v1::RunInfo& run) {
-  const auto results = client.ListEvaluations(run.name(), {.latest = true});
-  if (!results.ok()) return;  // The page gets the error where the evaluations would be.
-  for (const v1::Snapshot& result : *results) {
-    for (const v1::TaskSnapshot& task : result.tasks()) {
-      if (std::ranges::count(run.config().tasks(), task.name(), &v1::TaskConfig::name) > 0) continue;
-      v1::TaskConfig& added = *run.mutable_config()->add_tasks();
-      added.set_name(task.name());
-      if (std::ranges::count(task.window(), "auc", &v1::MetricValue::name) == 0)
-        added.set_kind(v1::TASK_KIND_REGRESSION);
-    }
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> GatherPageData(const Client& client, const PageQuery& query) {
   CLIENT_ASSIGN_OR_RETURN(runs, FindRuns(client, query.runs));
+  std::vector<Subject> subjects;
   Names tasks;
-  for (v1::RunInfo& run : runs) {
-    AddEvaluatedTasks(client, run);
-    for (const v1::TaskConfig& task : run.config().tasks()) {
-      if (!Has(tasks, task.name()) && (query.tasks.empty() || Has(query.tasks, task.name()))) {
-        tasks.push_back(task.name());
-      }
+  for (const v1::RunInfo& run : runs) {
+    subjects.push_back({.run = run, .evaluations = client.ListEvaluations(run.name(), {})});
+    for (const std::string& task : subjects.back().Tasks()) {
+      if (!Has(tasks, task) && (query.tasks.empty() || Has(query.tasks, task))) tasks.push_back(task);
     }
   }
   for (const std::string& task : query.tasks) {
@@ -296,12 +323,13 @@ absl::StatusOr<std::string> GatherPageData(const Client& client, const PageQuery
   Gatherer gatherer(client, tasks);
   std::vector<Script> described;
   std::vector<Script> comparisons;
-  std::vector<Names> evaluations(runs.size());
-  for (size_t index = 0; index < runs.size(); ++index) {
-    described.push_back(gatherer.Run(runs[index], evaluations[index]));
-    for (const std::string& name : evaluations[index]) {
-      if (index > 0 && Has(evaluations[0], name))
-        comparisons.push_back(gatherer.Comparison(runs[0], runs[index], name));
+  const Subject& baseline = subjects.front();
+  for (const Subject& subject : subjects) {
+    described.push_back(gatherer.Run(subject));
+    for (const v1::Snapshot* result : subject.Latest()) {
+      const v1::Snapshot* const base = Namesake(baseline.Latest(), *result);
+      if (base != nullptr && base != result)
+        comparisons.push_back(gatherer.Comparison(baseline.run, *base, subject.run, *result));
     }
     CLIENT_RETURN_IF_ERROR(gatherer.status());
   }

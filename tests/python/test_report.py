@@ -186,6 +186,17 @@ def test_a_task_that_only_an_evaluation_has_is_shown(daemon, show, browser):
     assert "0.75" in Cli(daemon.address).run("history", "beside", "--evaluation", "test", "--task", "b").stdout
 
 
+def test_curves_are_of_the_ranked_tasks_that_a_window_or_an_evaluation_has(daemon):
+    with recmeter.Run("unlike", ["a"], server=daemon.address, window=100) as run:
+        run.update([0.2, 0.7], [0, 1])
+    tasks = ["b", recmeter.Task("time", "regression")]
+    with recmeter.Run("unlike", tasks, server=daemon.address, window=100) as run, run.evaluation("test") as evaluation:
+        evaluation.update([[0.2, 0.7]] * 2, [[0, 1]] * 2)
+    page = Cli(daemon.address).run("report", "unlike", "-o", "-").stdout
+    assert 'tasks:["a","b","time"]' in page
+    assert "{error:" not in page
+
+
 def test_a_run_that_is_spread_over_daemons_is_one_run(daemon, start_daemon, browser, tmp_path):
     servers = f"{daemon.address},{start_daemon().address}"
     with recmeter.Run("spread", ["a", "b"], server=servers, window=100, tags={"lr": 1}) as run:

@@ -284,3 +284,19 @@ def test_progress_shows_on_a_terminal_only(cli, command):
         assert piped.communicate(timeout=PATIENCE)[1] == ""
         (line,) = wait_for(lambda: "not a number" in terminal.written() and terminal.lines())
         assert line.startswith("recmeter: error: standard input: line ")
+
+
+def test_swapped_columns_are_refused_unless_the_kind_is_given(cli):
+    swapped = HEADER + "1,0.9\n0,0.6\n1,0.4\n0,0.1\n"
+    assert "look swapped" in cli.run("eval", "-", stdin=swapped, code=1).stderr
+    assert "look swapped" in cli.run("send", "-", "--run", "swapped", stdin=swapped, code=1).stderr
+    assert "log_loss" in cli.run("eval", "-", "--kind", "probability", stdin=swapped).stdout
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["0.8,0.9\n0,0.6\n1,0.4\n0,0.1\n", "1,0.9\n0,0.1\n1,0.9\n0,0.1\n", "0,0.9\n0,0.6\n0,0.4\n0,0.1\n"],
+    ids=["scores", "smoothed labels", "constant"],
+)
+def test_soft_labels_are_not_taken_for_predictions(cli, rows):
+    cli.run("eval", "-", stdin=HEADER + rows)

@@ -43,6 +43,10 @@ absl::StatusOr<ColumnChoices> ColumnsFor(const Arguments& arguments, const Clien
   return columns;
 }
 
+bool AreDecisions(std::span<const double> predictions) {
+  return std::ranges::all_of(predictions, [](double value) { return value == 0 || value == 1 || std::isnan(value); });
+}
+
 }  // namespace
 
 absl::StatusOr<FileFeed> FileFeed::Open(const Arguments& arguments, const Client& client, const v1::RunInfo& existing) {
@@ -111,15 +115,19 @@ absl::Status FileFeed::CheckPositiveLabels(const v1::RunConfig& config) const {
 
 absl::Status FileFeed::CheckNotSwapped(const v1::RunConfig& config) {
   for (const v1::TaskConfig& task : config.tasks()) {
-    if (task.kind() != v1::TASK_KIND_RETRIEVAL) continue;
+    const bool is_retrieval = task.kind() == v1::TASK_KIND_RETRIEVAL;
+    // Decisions may have soft labels, so any other kind that is given is believed.
+    if (!is_retrieval && task.kind() != v1::TASK_KIND_UNSPECIFIED) continue;
     const TaskRows& rows = batches_.rows().tasks[task_by_name_.at(NormalName(task.name()))];
-    const std::optional<double> score = LookLikeGrades(rows.predictions) ? ScoreAmong(rows.labels) : std::nullopt;
+    if (!LookLikeGrades(rows.predictions) || !(is_retrieval || AreDecisions(rows.predictions))) continue;
+    const std::optional<double> score = ScoreAmong(rows.labels);
     if (!score) continue;
     return Refusal(
-        "%s: the predictions of task %s are a few whole numbers, while its labels are such as %.3g: they look swapped; "
-        "name the scores with --prediction-column and the relevance with --label-column. If they are right, add 0.5 to "
-        "the scores, which changes no value",
-        files().name(), Quoted(task.name()), *score);
+        "%s: the predictions of task %s are %s, while its labels are such as %.3g: they look swapped; name the scores "
+        "with --prediction-column and the %s with --label-column. If they are right, %s",
+        files().name(), Quoted(task.name()), is_retrieval ? "a few whole numbers" : "all 0 or 1", *score,
+        is_retrieval ? "relevance" : "labels",
+        is_retrieval ? "add 0.5 to the scores, which changes no value" : "say so with --kind probability");
   }
   return absl::OkStatus();
 }
@@ -164,8 +172,7 @@ std::string FileFeed::WrittenLine() const {
 void FileFeed::LookForDecisions(const std::string& task, std::span<const double> predictions) {
   if (std::ranges::all_of(predictions, [](double value) { return std::isnan(value); })) return;
   bool& only = only_decisions_.try_emplace(task, true).first->second;
-  only = only &&
-         std::ranges::all_of(predictions, [](double value) { return value == 0 || value == 1 || std::isnan(value); });
+  only = only && AreDecisions(predictions);
 }
 
 Batch FileFeed::TakeBatch(const v1::RunInfo& run, BatchReader::Cut cut) {

@@ -1,10 +1,11 @@
 """How a run lives with its trainer's exit, signals and forks."""
 
+import gc
 import os
 import signal
 
 import pytest
-from trainer_support import assert_known_values, children, holds_a_ring, is_gone, sender_of, trainer
+from trainer_support import P, Y, assert_known_values, children, holds_a_ring, is_gone, sender_of, trainer
 
 import recmeter
 from support.daemon import BIN_DIR
@@ -99,6 +100,34 @@ def test_exit_flushes_even_after_a_crash_or_ctrl_c(tmp_path, daemon, client, run
     snapshot = client.snapshot(run_name)
     assert_known_values(snapshot, rows=400)
     assert snapshot.ranks[0].closed == clean
+
+
+def test_a_run_that_is_dropped_ends_its_processes_once_its_evaluation_is_too():
+    def processes():
+        return {*children(os.getpid(), "recmeterd"), *children(os.getpid(), "recmeter-sender")}
+
+    before = processes()
+    with recmeter.Run("dropped", window=100).evaluation("valid") as evaluation:
+        gc.collect()
+        evaluation.update(P, Y)
+    assert (evaluation.result.rows, len(processes() - before)) == (4, 2)
+    del evaluation
+    wait_for(lambda: processes() <= before)
+
+
+def test_a_run_that_is_dropped_just_before_the_exit_delivers_its_rows(tmp_path, daemon, client, run_name):
+    source = f"""
+        def train():
+            run = recmeter.Run({run_name!r}, window=10_000, close_timeout={PATIENCE})
+            for _ in range(100):
+                run.update(P, Y)
+        train()
+    """
+    with trainer(tmp_path, source, RECMETER_SERVER=daemon.address) as process:
+        assert process.wait(PATIENCE) == 0
+    snapshot = client.snapshot(run_name)
+    assert_known_values(snapshot, rows=400)
+    assert snapshot.ranks[0].closed
 
 
 def test_killed_trainer_leaves_nothing_although_its_worker_lives(tmp_path):

@@ -5,16 +5,18 @@ import threading
 import time
 from collections.abc import Mapping
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from recmeter._config import OnFull
 from recmeter._convert import from_snapshot
-from recmeter._core import Ring, Target, library
+from recmeter._core import Target, library
 from recmeter._errors import RecmeterError
 from recmeter._inputs import Array, Columns
 from recmeter._results import Snapshot
-from recmeter._start import Start
 from recmeter._supervisor import Reply
-from recmeter._writer import Writer
+
+if TYPE_CHECKING:
+    from recmeter._run import Run
 
 
 class Evaluation:
@@ -23,9 +25,9 @@ class Evaluation:
     Leaving its `with` block waits for the other ranks and never raises; `result` does, if there is none.
     """
 
-    def __init__(
-        self, name: str, step: int | None, on_full: OnFull, timeout: float, ring: Ring, writer: Writer, start: Start
-    ) -> None:
+    def __init__(self, name: str, step: int | None, on_full: OnFull, timeout: float, run: "Run") -> None:
+        self._run = run  # Which would close if it were dropped.
+        ring, writer, start = run._ring, run._writer, run._start
         start.join()
         self._name = name
         self._step = step

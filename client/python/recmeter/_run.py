@@ -1,17 +1,15 @@
 """One rank's handle on a run."""
 
-import atexit
 import contextlib
 import inspect
 import json
-import os
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
 from recmeter import _config, _convert, _latest
+from recmeter._closing import Closer
 from recmeter._config import Kind, Label, OnFull, OnInvalid, SegmentNames, Task
 from recmeter._copying import Copyable
 from recmeter._core import TRAINING, Ring, library, numbers
@@ -31,8 +29,6 @@ from recmeter._writer import Writer
 
 _COMPUTE_GRACE_SECONDS = 2.0
 _CALL_TIMEOUT_SECONDS = 60.0
-
-_open_runs: set["Run"] = set()
 
 
 class Run(Copyable):
@@ -128,7 +124,7 @@ class Run(Copyable):
         self._launch = Launch(name, rank, world_size, launch_id)
         buffer_bytes = _config.check_integer("buffer_bytes", buffer_bytes, least=1, bits=46)
         block_timeout = _config.check_timeout("block_timeout", block_timeout)
-        self._close_timeout = _config.check_timeout("close_timeout", close_timeout)
+        close_timeout = _config.check_timeout("close_timeout", close_timeout)
         self._on_full = on_full
         self._reporter = Reporter(name, self._holds_warnings)
         self._reads = (0, 0)
@@ -159,9 +155,10 @@ class Run(Copyable):
             self._start = Start(settings, daemon_flags, self._launch, self._ring, self._writer, latest, self._reporter)
             resources.callback(self._start.stop)
             self._start.open()
-            self._resources = resources.pop_all()
+            held = resources.pop_all()
             on_failure.pop_all()
-        _open_runs.add(self)
+        self._closer = Closer(self._ring, self._writer, self._start, held, self._reporter, close_timeout)
+        self._closer.follow(self)
 
     @property
     def name(self) -> str:
@@ -267,7 +264,7 @@ class Run(Copyable):
         timeout = _config.check_timeout("timeout", timeout)
         step = None if step is None else _config.check_integer("step", step, least=0)
         self._start.check()
-        return Evaluation(name, step, on_full, timeout, self._ring, self._writer, self._start)
+        return Evaluation(name, step, on_full, timeout, self)
 
     def state_dict(self) -> dict[str, Any]:
         """Marks this rank's step as a checkpoint, and returns a token of plain values to save with the model.
@@ -322,9 +319,8 @@ class Run(Copyable):
 
         It does nothing the second time, or in a forked process.
         """
-        seconds = self._close_timeout if timeout is None else _config.check_timeout("timeout", timeout)
-        if self._stop(seconds, clean=True):
-            self._writer.free_ring()
+        seconds = self._closer.timeout if timeout is None else _config.check_timeout("timeout", timeout)
+        self._closer.close(seconds, clean=True)
 
     def __enter__(self) -> "Run":
         return self
@@ -333,42 +329,7 @@ class Run(Copyable):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         clean = error is None or (isinstance(error, SystemExit) and not error.code)
-        if self._stop(self._close_timeout, clean):
-            self._writer.free_ring()
-
-    def _stop(self, timeout: float, clean: bool) -> bool:
-        """Only a rank that closes cleanly counts as having reached every step and finished every evaluation."""
-        if self._writer.closed or self._writer.is_forked():
-            return False
-        self._writer.close()
-        _open_runs.discard(self)
-        clean = clean and not self._writer.unfinished_evaluations
-        with self._resources:
-            if clean:
-                with contextlib.suppress(ValueError, RecmeterError):  # No other rank can be waiting for this one then.
-                    self._start.join_peers()
-            reply = self._start.ask("close", self._ring.progress(), time.monotonic() + timeout, clean=clean)
-        if pending := max(ring.progress().stats().batches.pending for ring in self._ring.parts):
-            self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")
-        return True
+        self._closer.close(self._closer.timeout, clean)
 
 
 RUN_OPTIONS = inspect.signature(Run).parameters.keys() - {"name"}
-
-
-def _stop_at_exit() -> None:
-    """Leaves the rings mapped: unpinning could wait for a GPU that hangs, and the process is ending anyway."""
-    crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    start = time.monotonic()
-    for run in sorted(_open_runs, key=lambda run: run._close_timeout):
-        run._stop(max(start + run._close_timeout - time.monotonic(), 0), clean=not crashed)
-
-
-def _forget_in_child() -> None:
-    for run in _open_runs:
-        run._ring.close_file()  # Or a worker that outlives the trainer would keep the ring's memory.
-    _open_runs.clear()
-
-
-atexit.register(_stop_at_exit)
-os.register_at_fork(after_in_child=_forget_in_child)

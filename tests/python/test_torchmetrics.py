@@ -51,6 +51,13 @@ def test_a_collection_its_copy_and_its_pickle(device):
     assert metrics["auc"].compute().device.type == device
 
 
+@pytest.mark.parametrize("name", ["weights", "sample_weight", "weight"])
+def test_a_collection_passes_weights_on_by_any_usual_name(name):
+    metrics, weights = MetricCollection([AUROC()]), torch.tensor([1, 2, 1, 1])
+    metrics.update(torch.tensor([0.9, 0.6, 0.4, 0.1]), torch.tensor([1, 0, 1, 0]), **{name: weights})
+    assert metrics.compute()["AUROC"] == pytest.approx(2 / 3)
+
+
 def test_forward_gives_the_batch_and_keeps_it():
     metric, p, y = AUROC(), torch.from_numpy(P), torch.from_numpy(Y)
     assert (metric(p, y), metric(p, 1 - y), metric.compute()) == (0.75, 0.25, 0.5)

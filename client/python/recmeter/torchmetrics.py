@@ -72,12 +72,18 @@ class Selection(torchmetrics.Metric):
         grouping_keys: Tensor | None = None,
         inputs: Mapping[str, Tensor] | None = None,
         indexes: Tensor | None = None,
+        sample_weight: Tensor | None = None,
+        weight: Tensor | None = None,
     ) -> None:
         """Each tensor has `target`'s shape, or is flat. A multiclass `preds` has a last dimension of classes.
 
         Of a retrieval task's [queries, candidates], only the relevant candidates are held. Ranks need no `target`.
-        `indexes` is torchmetrics' name for the input that has each row's query or session.
+        `indexes` is torchmetrics' name for the input that has each row's query or session. `sample_weight` and `weight`
+        are other names for `weights`, which a MetricCollection would drop in silence if they were unknown.
         """
+        weights, *others = [each for each in (weights, sample_weight, weight) if each is not None] or [None]
+        if others:
+            raise TypeError("give only one of weights, sample_weight and weight")
         inputs = {**({} if indexes is None else dict.fromkeys(self._sessions, indexes)), **(inputs or {})}
         if self._options["kind"] == "retrieval" and not self._inputs.keys() & inputs.keys():
             placed = place(preds, target, weights, "", *self._inputs)

@@ -165,11 +165,15 @@ void Run::FinishEvaluation(FinishRequest request, const Reply<Reading>& reply) {
 
 absl::StatusOr<Reading> Run::GetEvaluation(const EvaluationQuery& query) const {
   const SnapshotCache::Results results = Evaluations();
-  const auto found = std::find_if(results.rbegin(), results.rend(), [&](const auto& result) {
+  const auto matches = [&](const auto& result) {
     const EvaluationId& id = *result->evaluation;
     return (query.name.empty() || query.name == id.target.name) && query.attempt.value_or(id.attempt) == id.attempt &&
            query.ordinal.value_or(id.target.ordinal) == id.target.ordinal;
-  });
+  };
+  // One that a rewind has undone is the answer only if none survives.
+  auto found = std::find_if(results.rbegin(), results.rend(),
+                            [&](const auto& result) { return matches(result) && result->outdated.empty(); });
+  if (found == results.rend()) found = std::find_if(results.rbegin(), results.rend(), matches);
   if (found != results.rend()) {
     Reading reading = **found;
     const std::string kind = reading.EvaluationName();

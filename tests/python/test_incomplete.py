@@ -194,6 +194,19 @@ def test_evaluation_stays_outdated_when_the_job_resumes(start_daemon, open_run, 
     check_evaluation(daemon, run.name, code=0)
 
 
+def test_evaluation_that_survives_a_rewind_is_the_latest(start_daemon, open_run, tmp_path):
+    daemon = start_daemon("--data-dir", tmp_path)
+    run = open_run(server=daemon.address)
+    run.update(P, Y)
+    evaluate(run, Y)
+    token = run.state_dict()
+    run.update(P, Y)
+    evaluate(run, 1 - Y)
+    check_evaluation(daemon, run.name, code=5)
+    run.load_state_dict(token, timeout=PATIENCE)
+    check_evaluation(daemon, run.name, code=0)
+
+
 @pytest.mark.parametrize(("steps_after", "code"), [(0, 0), (1, 6)])
 def test_evaluation_is_outdated_by_a_rewind_to_before_it(start_daemon, open_run, tmp_path, steps_after, code):
     daemon = start_daemon("--data-dir", tmp_path)

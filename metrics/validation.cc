@@ -209,6 +209,37 @@ void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& co
   }
 }
 
+// It must be large beside the labels' spread too, or predictions that are all but perfect would be refused.
+bool RoundingSpoilsErrors(const TaskPlan& plan, const TaskColumnsView& task, int64_t rows) {
+  constexpr int64_t kLeastRows = 16;
+  constexpr double kMostShareOfErrors = 1e-2;
+  constexpr double kMostShareOfSpread = 1e-6;
+  if (plan.kind != TaskKind::kRegression || !(IsWide(task.predictions.dtype) || IsWide(task.labels.dtype)))
+    return false;
+  RowBuffer buffer;
+  std::array<double, kRowsAtOnce> predictions;
+  std::array<double, kRowsAtOnce> labels;
+  ReadRows(plan, task, 0, rows, buffer.Columns());
+  ReadFloats(task.predictions, 0, rows, predictions.data());
+  ReadFloats(task.labels, 0, rows, labels.data());
+  int64_t counted = 0;
+  double first_label = 0;
+  double rounding = 0;  // These three are sums of squares.
+  double errors = 0;
+  double spread = 0;
+  for (int64_t i = 0; i < rows; ++i) {
+    const Row row = buffer.Columns().At(i);
+    if (Classify(plan.kind, row) != RowState::kCounts) continue;
+    if (counted++ == 0) first_label = labels[i];
+    const double error = predictions[i] - labels[i];
+    rounding += std::pow(double{row.prediction} - row.label - error, 2);
+    errors += error * error;
+    spread += std::pow(labels[i] - first_label, 2);
+  }
+  return counted >= kLeastRows && spread > 0 &&
+         rounding > std::max(kMostShareOfErrors * errors, kMostShareOfSpread * spread);
+}
+
 }  // namespace
 
 absl::Status CheckPlan(const Plan& plan, std::span<const std::string> task_names) {
@@ -329,6 +360,17 @@ absl::Status CheckSegments(const Plan& plan, const BatchView& batch, int64_t fir
                             first_row + first + i, static_cast<int64_t>(values[i]), one.count, one.count - 1));
       }
     }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRounding(const Plan& plan, const BatchView& batch, std::span<const std::string> task_names) {
+  for (size_t task = 0; task < batch.tasks.size(); ++task) {
+    if (!RoundingSpoilsErrors(plan.tasks[task], batch.tasks[task], std::min(batch.rows, kRowsAtOnce))) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(TaskPlace(task, task_names),
+                     ": the labels lie too far from 0 for float32 to hold their errors; subtract the same offset from "
+                     "the predictions and the labels"));
   }
   return absl::OkStatus();
 }

@@ -35,6 +35,10 @@ absl::Status CheckQueriesCanBeCut(const Plan& plan, const BatchView& piece);
 // Every segment of a batch that has passed CheckShape is in range. Its rows are numbered from `first_row`.
 absl::Status CheckSegments(const Plan& plan, const BatchView& batch, int64_t first_row);
 
+// Rounding to float32 leaves the errors of each regression task much as they are, by the batch's first rows. It has
+// passed CheckShape.
+absl::Status CheckRounding(const Plan& plan, const BatchView& batch, std::span<const std::string> task_names);
+
 // Names the first invalid row of a batch that has passed CheckShape, numbering its rows from `first_row`.
 absl::Status CheckRows(const Plan& plan, const BatchView& batch, std::span<const std::string> task_names,
                        int64_t first_row = 0);

@@ -78,6 +78,7 @@ absl::Status RunSchema::Check(const Batch& batch) const {
   for (const BatchView& part : batch.parts()) {
     if (part.rows == 0) continue;
     RECMETER_RETURN_IF_ERROR(CheckSegments(plan_, part, first_row));
+    RECMETER_RETURN_IF_ERROR(CheckRounding(plan_, part, task_names_));
     if (config_.reject_invalid) RECMETER_RETURN_IF_ERROR(CheckRows(plan_, part, task_names_, first_row));
     first_row += part.rows;
   }

@@ -66,6 +66,39 @@ def test_several_tasks_of_a_data_frame():
     assert "auc" not in result
 
 
+def test_frames_with_the_same_columns_name_the_tasks():
+    predictions, labels = pd.DataFrame({"a": P, "b": 1 - P}), pd.DataFrame({"b": Y, "a": Y})
+    assert dict(recmeter.evaluate(predictions, labels, metrics=["auc"])) == {"a/auc": 0.75, "b/auc": 0.25}
+    assert recmeter.evaluate(predictions[["a"]], labels[["a"]])["auc"] == 0.75
+
+
+def test_the_empty_weights_of_xgboost_mean_none():
+    assert recmeter.evaluate(P, Y, np.empty(0, np.float32))["auc"] == 0.75
+
+
+def test_slices_that_are_left_out_are_logged(logged):
+    result = recmeter.evaluate(np.tile(P, 300), np.tile(Y, 300), inputs={"c": np.arange(1200) // 4}, segment_by="c")
+    assert logged(f"leaves out {300 - len(result.snapshot.tasks['default'].slices)} further slices") == 1
+
+
+@pytest.mark.parametrize(("offset", "spread", "is_refused"), [(1.7e9, 100, True), (1e7, 3, True), (1.7e9, 1e6, False)])
+def test_regression_is_right_or_refused_however_far_its_labels_are_from_0(offset, spread, is_refused):
+    random = np.random.default_rng(0)
+    labels = random.normal(offset, spread, 2000)
+    predictions = random.normal(labels, spread / 10)
+    mse = np.mean((predictions - labels) ** 2)
+    if is_refused:
+        with pytest.raises(recmeter.RecmeterError, match="subtract the same offset"):
+            recmeter.evaluate(predictions, labels, kind="regression")
+        predictions, labels = predictions - offset, labels - offset
+    assert recmeter.evaluate(predictions, labels, kind="regression")["mse"] == pytest.approx(mse, rel=1e-4)
+
+
+def test_regression_takes_errors_that_are_too_small_for_float32():
+    for labels in (np.linspace(0, 1, 100), np.full(100, 0.1)):
+        assert recmeter.evaluate(labels + 1e-10, labels, kind="regression")["mse"] < 1e-14
+
+
 def test_options_choose_the_metrics():
     p, y, w = random_rows(1, 500)
     result = recmeter.evaluate(p * 9, y, w, kind="score", metrics=["auprc"])

@@ -58,12 +58,18 @@ def read(what: str, value: Any) -> Values:
         raise ValueError(f"{what} is not an array of numbers that can be read: {error}") from error
 
 
+def frame_columns(value: Any) -> list[Any]:
+    """The names of a data frame's columns. Anything else has none."""
+    kind = type(value).__name__
+    return list(
+        value.columns if kind == "DataFrame" else value.column_names if kind in ("Table", "RecordBatch") else ()
+    )
+
+
 def split_frame(value: Any, names: Collection[str]) -> Any:
     """Returns the columns of a data frame by name, if it has all those names, and otherwise the value as it is."""
-    if type(value).__name__ not in ("DataFrame", "Table", "RecordBatch"):
-        return value
-    columns = set(value.columns if type(value).__name__ == "DataFrame" else value.column_names)
-    return {name: value[name] for name in names} if columns.issuperset(names) else value
+    columns = frame_columns(value)
+    return {name: value[name] for name in names} if columns and set(columns).issuperset(names) else value
 
 
 def has_text(array: Any) -> bool:

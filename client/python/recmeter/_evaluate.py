@@ -6,8 +6,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from recmeter._arrays import frame_columns
 from recmeter._config import PRIVATE, Kind, Label, Task, resolve_tasks
-from recmeter._errors import RecmeterError, raise_refused_options
+from recmeter._errors import RecmeterError, raise_refused_options, warn
 from recmeter._evaluation import Evaluation
 from recmeter._inputs import Array, Columns
 from recmeter._results import Snapshot
@@ -43,9 +44,9 @@ def evaluate(
 ) -> Values:
     """Returns exact values over all the rows, such as `result["auc"]`, or `result["click/auc"]` with several tasks.
 
-    The arrays are given as to `Run.update`, in any size. `tasks` defaults to the keys of a dict of predictions. The
-    other keywords are as for `Run`, and so are the options `segment_by`, `segment_names`, `on_invalid` and `device`.
-    The rows of a session may be anywhere in the arrays.
+    The arrays are given as to `Run.update`, in any size. `tasks` defaults to the keys of a dict of predictions, or to
+    the columns of a frame whose labels have them too. The other keywords are as for `Run`, and so are the options
+    `segment_by`, `segment_names`, `on_invalid` and `device`. The rows of a session may be anywhere in the arrays.
     """
     if own := sorted(options.keys() & _OWN_OPTIONS.keys()):
         raise TypeError(f"evaluate takes no {own[0]}: it covers all the rows that it is given, in this process alone")
@@ -55,7 +56,9 @@ def evaluate(
             "and options of Run such as kind and metrics"
         )
     if tasks is None:
-        tasks = list(predictions) if isinstance(predictions, Mapping) else ["default"]
+        tasks = _tasks_of(predictions, labels, kind)
+    if getattr(weights, "shape", None) == (0,):  # As XGBoost gives for a data set without weights.
+        weights = None
     resolved = [
         dataclasses.replace(task, metrics=list(map(with_global_sessions, task.metrics or ())))
         for task in resolve_tasks(tasks, kind, metrics, classes, positive_label)
@@ -73,11 +76,21 @@ def evaluate(
         run.close(0)  # Its daemon may hold some of the rows.
         raise
     run._reporter.release()
+    if omitted := max(task.omitted_slices for task in result.tasks.values()):
+        warn(f"evaluate leaves out {omitted} further slices; evaluate their rows in a call of their own")
     if any(part.name for task in result.tasks.values() for part in task.slices):
         run.close()  # A run keeps only so many names, and the next call may bring others.
     else:
         _keep(key, run)
     return Values(result)
+
+
+def _tasks_of(predictions: Columns, labels: Columns | None, kind: Kind) -> list[str]:
+    if isinstance(predictions, Mapping):
+        return list(predictions)
+    columns = frame_columns(predictions)
+    are_tasks = kind not in ("multiclass", "multilabel", "retrieval") and all(isinstance(one, str) for one in columns)
+    return columns if are_tasks and len(columns) > 1 and set(columns) <= set(frame_columns(labels)) else ["default"]
 
 
 def _whole_result(run: Run, evaluation: Evaluation) -> Snapshot:

@@ -127,6 +127,7 @@ absl::StatusOr<std::vector<Errand>> DivideRequest(const Message& request, const 
       return absl::InvalidArgumentError("no task is named, and the run has several");
     tasks_by_part.try_emplace(parts.empty() ? 0 : parts.begin()->second);
   }
+  if (tasks.empty() && other != nullptr) tasks_by_part.try_emplace(0);  // The other run may have no further part.
   const bool is_for_all = tasks_by_part.empty();
   for (int part = 0; part < run.parts_size() && is_for_all; ++part) tasks_by_part.try_emplace(part);
 

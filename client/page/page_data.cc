@@ -177,6 +177,8 @@ class Gatherer {
       for (v1::TaskComparison& task : *compared.mutable_tasks()) task.mutable_differing()->clear_examples();
       compared.mutable_only_a()->clear_examples();
       compared.mutable_only_b()->clear_examples();
+      compared.clear_tasks_only_a();
+      compared.clear_tasks_only_b();
       compared.mutable_a()->clear_parts();
       compared.mutable_b()->clear_parts();
       return ToJson(compared);

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <string>
 #include <string_view>
 
 #include "metrics/status_macros.h"
@@ -10,6 +11,33 @@
 
 namespace recmeter::server {
 namespace {
+
+bool IsRanked(const TaskConfig& task) { return (kRanked & KindBit(task.kind)) != 0; }
+
+// With those that other daemons have.
+std::set<std::string> RankedTasks(const Reading& result) {
+  const RunConfig& config = result.snapshot.progress().schema->config();
+  std::set<std::string> names;
+  const auto add = [&](const std::vector<TaskConfig>& tasks) {
+    for (const TaskConfig& task : tasks) {
+      if (IsRanked(task)) names.insert(task.name);
+    }
+  };
+  add(config.tasks);
+  if (config.spread) add(config.spread->other_tasks);
+  return names;
+}
+
+void EncodeTaskNames(const std::set<std::string>& a, const std::set<std::string>& b,
+                     v1::CompareEvaluationsResponse& out) {
+  for (const std::string& task : a) {
+    if (!b.contains(task)) out.add_tasks_only_a(task);
+  }
+  for (const std::string& task : b) {
+    if (!a.contains(task)) out.add_tasks_only_b(task);
+  }
+  out.set_shared_tasks(static_cast<uint32_t>(a.size()) - out.tasks_only_a_size());
+}
 
 void EncodeIds(const kept::SomeIds& ids, v1::ExampleIds& out) {
   out.set_count(ids.count);
@@ -45,7 +73,7 @@ std::vector<TaskPair> SharedTasks(const RunSchema& a, const RunSchema& b,
                                   const v1::CompareEvaluationsRequest& request) {
   const std::set<std::string_view> named(request.tasks().begin(), request.tasks().end());
   const auto is_wanted = [&](const TaskConfig& task) {
-    return (kRanked & KindBit(task.kind)) != 0 && (named.empty() || named.contains(task.name));
+    return IsRanked(task) && (named.empty() || named.contains(task.name));
   };
   std::map<std::string_view, uint32_t> of_a;
   for (uint32_t task = 0; task < a.config().tasks.size(); ++task) {
@@ -66,6 +94,7 @@ absl::Status EncodeJoin(const kept::Join& join, const Reading& a, const Reading&
   out.set_shared_ids(join.shared_ids());
   EncodeIds(join.only_a(), *out.mutable_only_a());
   EncodeIds(join.only_b(), *out.mutable_only_b());
+  EncodeTaskNames(RankedTasks(a), RankedTasks(b), out);
   out.set_clustered(join.clustered());
   const RunProgress& sliced = (join.has_slices_of_b() ? b : a).snapshot.progress();
   for (const TaskPair& pair : tasks) {

@@ -74,8 +74,12 @@ absl::StatusOr<std::string> CompareTasks(const Arguments& arguments) {
 absl::StatusOr<std::string> CompareEvaluations(const Arguments& arguments, const std::string& other_run) {
   CLIENT_ASSIGN_OR_RETURN(client, Client::Create(arguments.connection));
   CLIENT_ASSIGN_OR_RETURN(join, JoinEvaluations(client, arguments, arguments.run, other_run, /*with_slices=*/true));
+  if (join.shared_ids() == 0) {
+    return absl::FailedPreconditionError(
+        "the evaluations share no example id; give an example the same id in both jobs");
+  }
   if (!arguments.json) return JoinText(arguments.run, other_run, join);
-  for (const std::string& gap : JoinGaps(join)) Note("left out: " + gap);
+  for (const std::string& note : JoinNotes(join)) Note(note);
   return JoinJson(arguments.run, other_run, join);
 }
 
@@ -96,9 +100,11 @@ absl::StatusOr<v1::CompareEvaluationsResponse> JoinEvaluations(const Client& cli
     return std::ranges::count(join.tasks(), name, &v1::TaskComparison::name) == 0;
   });
   if (missing == arguments.tasks.end() && !join.tasks().empty()) return join;
-  return absl::NotFoundError(absl::StrFormat(
+  std::string problem = absl::StrFormat(
       "the evaluations share no task%s of the kind probability, logit or score; tasks are matched by name",
-      missing == arguments.tasks.end() ? "" : " " + Quoted(*missing)));
+      missing == arguments.tasks.end() ? "" : " " + Quoted(*missing));
+  for (const std::string& tasks : UnmatchedTasks(join)) problem += "; " + tasks;
+  return absl::NotFoundError(problem);
 }
 
 absl::StatusOr<std::string> Metrics(const Arguments& arguments) {

@@ -1,10 +1,10 @@
 #include <algorithm>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/report/comparison_report.h"
@@ -52,6 +52,14 @@ Reading ComparedValues(const v1::CompareEvaluationsResponse& join) {
   return reading;
 }
 
+// Such a task fails every condition that is about it.
+void AddUnmatched(const google::protobuf::RepeatedPtrField<std::string>& tasks, const std::string& run, Reading& to) {
+  const auto part = std::make_shared<const Reading>(Reading{
+      .fault = "only run " + Quoted(run) + " has this task; to do without it, name the others, as in TASK.auc.low",
+      .is_missing = true});
+  for (const std::string& task : tasks) to.tasks.emplace_back(task, std::vector<Value>(), 0).part = part;
+}
+
 std::string Staleness(const char* event, absl::Duration idle, absl::Duration max_idle) {
   if (idle <= max_idle) return "";
   return absl::StrFormat("stale: %s %s ago, and --max-idle is %s", event, RoughDuration(idle),
@@ -78,7 +86,10 @@ absl::StatusOr<Evidence> Gather(const Arguments& arguments) {
                                                   arguments.run, /*with_slices=*/false));
     evidence.compared = ComparedValues(join);
     evidence.compared.tasks.insert(evidence.compared.tasks.end(), missing.begin(), missing.end());
-    evidence.compared.tasks_elsewhere = evidence.reading.tasks_elsewhere;
+    evidence.compared.tasks_elsewhere = static_cast<uint32_t>(
+        std::max<int64_t>(evidence.reading.tasks_elsewhere, join.shared_tasks() - std::ssize(evidence.compared.tasks)));
+    AddUnmatched(join.tasks_only_a(), *arguments.baseline, evidence.compared);
+    AddUnmatched(join.tasks_only_b(), arguments.run, evidence.compared);
     evidence.join = std::move(join);
     return evidence;
   }
@@ -99,7 +110,7 @@ std::string Doubt(const Arguments& arguments, const Evidence& evidence, const Co
     if (!condition.NeedsBaseline()) {
       gaps = Gaps(subject.part ? *subject.part : evidence.reading, subject.value.scope);
     } else if (!subject.value.is_count) {
-      gaps = absl::StrJoin(JoinGaps(evidence.join, &subject.task), "; ");
+      gaps = JoinGaps(evidence.join, subject.task);
     }
     if (!gaps.empty()) return absl::StrCat("incomplete: ", gaps, "; --allow-incomplete judges it anyway");
   }

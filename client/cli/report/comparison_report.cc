@@ -1,6 +1,7 @@
 #include "client/cli/report/comparison_report.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,7 @@
 #include "client/cli/report/text_report.h"
 #include "client/cli/report/words.h"
 #include "client/core/trainer/text.h"
+#include "client/files/column_roles.h"
 
 namespace recmeter::client {
 namespace {
@@ -53,6 +55,27 @@ std::string IdsText(const v1::ExampleIds& ids, const std::string& what) {
                       absl::StrJoin(first, first + std::min(ids.examples_size(), kMostShown), ", "), ")");
 }
 
+// With a `task`, only as far as they concern that one.
+std::vector<std::string> UnmatchedIds(const v1::CompareEvaluationsResponse& join, const std::string* task) {
+  std::vector<std::string> gaps;
+  if (join.only_a().count() > 0) gaps.push_back(IdsText(join.only_a(), "only in A"));
+  if (join.only_b().count() > 0) gaps.push_back(IdsText(join.only_b(), "only in B"));
+  for (const v1::TaskComparison& one : join.tasks()) {
+    if (one.differing().count() == 0 || (task != nullptr && *task != one.name())) continue;
+    gaps.push_back(IdsText(one.differing(), "whose label, weight or validity differs in task " + Quoted(one.name())));
+  }
+  return gaps;
+}
+
+std::vector<std::string> SideGaps(const v1::CompareEvaluationsResponse& join) {
+  std::vector<std::string> gaps;
+  for (const auto& [name, side] : {std::pair("A", &join.a()), std::pair("B", &join.b())}) {
+    if (const std::string own = Gaps(FromProto(*side), kWindow); !own.empty())
+      gaps.push_back(absl::StrCat("in ", name, ": ", own));
+  }
+  return gaps;
+}
+
 Json DifferencesJson(const google::protobuf::RepeatedPtrField<v1::Difference>& differences) {
   return ByName(differences, [](const v1::Difference& one) {
     return ObjectOf(one, {"a", "b", "difference", "standard_error", "low", "high", "undefined"});
@@ -87,20 +110,28 @@ std::string ComparisonText(const std::string& subject, const std::string& scope,
                          table.Render(), Counted(comparison.units(), comparison.clustered() ? "group" : "row"));
 }
 
-std::vector<std::string> JoinGaps(const v1::CompareEvaluationsResponse& join, const std::string* task) {
-  std::vector<std::string> gaps;
-  if (join.only_a().count() > 0) gaps.push_back(IdsText(join.only_a(), "only in A"));
-  if (join.only_b().count() > 0) gaps.push_back(IdsText(join.only_b(), "only in B"));
-  for (const v1::TaskComparison& one : join.tasks()) {
-    if (one.differing().count() == 0 || (task != nullptr && *task != one.name())) continue;
-    gaps.push_back(IdsText(one.differing(), "whose label, weight or validity differs in task " + Quoted(one.name())));
+std::string JoinGaps(const v1::CompareEvaluationsResponse& join, const std::string& task) {
+  std::vector<std::string> gaps = UnmatchedIds(join, &task);
+  std::ranges::move(SideGaps(join), std::back_inserter(gaps));
+  return absl::StrJoin(gaps, "; ");
+}
+
+std::vector<std::string> JoinNotes(const v1::CompareEvaluationsResponse& join) {
+  std::vector<std::string> notes;
+  for (const std::string& tasks : UnmatchedTasks(join)) notes.push_back("left out: " + tasks);
+  for (const std::string& ids : UnmatchedIds(join, nullptr)) notes.push_back("left out: " + ids);
+  for (const std::string& gap : SideGaps(join)) notes.push_back("incomplete: " + gap);
+  return notes;
+}
+
+std::vector<std::string> UnmatchedTasks(const v1::CompareEvaluationsResponse& join) {
+  std::vector<std::string> sides;
+  for (const auto& [name, tasks] : {std::pair("A", &join.tasks_only_a()), std::pair("B", &join.tasks_only_b())}) {
+    if (tasks->empty()) continue;
+    sides.push_back(absl::StrFormat("%s only in %s (%s)", Counted(tasks->size(), "task"), name,
+                                    Listed(std::vector(tasks->begin(), tasks->end()))));
   }
-  for (const auto& [name, side] : {std::pair("A", &join.a()), std::pair("B", &join.b())}) {
-    Reading reading = FromProto(*side);
-    if (const std::string own = Gaps(reading, kWindow); !own.empty())
-      gaps.push_back(absl::StrCat("in ", name, ": ", own));
-  }
-  return gaps;
+  return sides;
 }
 
 std::string JoinText(const std::string& run_a, const std::string& run_b, const v1::CompareEvaluationsResponse& join) {
@@ -123,7 +154,7 @@ std::string JoinText(const std::string& run_a, const std::string& run_b, const v
     absl::StrAppend(&notes, "undefined in task ", Quoted(task.name()), ": ",
                     Printable(task.differences(0).difference().undefined()), "\n");
   }
-  for (const std::string& gap : JoinGaps(join)) absl::StrAppend(&notes, "left out: ", gap, "\n");
+  for (const std::string& note : JoinNotes(join)) absl::StrAppend(&notes, note, "\n");
   return absl::StrFormat(
       "evaluation %s: %s in both; A is %s, B is %s\n\n%s%s\n%sThe intervals take %s as independent.\n",
       Quoted(join.b().evaluation().name()), Counted(join.shared_ids(), "id"), SideText(run_a, join.a()),
@@ -147,6 +178,8 @@ std::string JoinJson(const std::string& run_a, const std::string& run_b, const v
                    {"shared_ids", join.shared_ids()},
                    {"only_a", IdsJson(join.only_a())},
                    {"only_b", IdsJson(join.only_b())},
+                   {"tasks_only_a", ArrayOf(join.tasks_only_a())},
+                   {"tasks_only_b", ArrayOf(join.tasks_only_b())},
                    {"clustered", join.clustered()},
                    {"tasks", ByName(join.tasks(), TaskComparisonJson)}});
 }

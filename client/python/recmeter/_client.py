@@ -227,7 +227,8 @@ class Client:
         joined = _convert.from_join(self._call("CompareEvaluations", _JOIN_SECONDS, run=run, **fields))
         if (missing := [task for task in tasks if task not in joined.tasks]) or not joined.tasks:
             named = f" {missing[0]!r}" if missing else ""
-            raise RecmeterError(f"the evaluations share no task{named} that has an AUC", "NOT_FOUND")
+            sides = f"only A has {list(joined.tasks_only_a)}, and only B {list(joined.tasks_only_b)}"
+            raise RecmeterError(f"the evaluations share no task{named} that has an AUC; {sides}", "NOT_FOUND")
         return joined
 
     def write_tensorboard(

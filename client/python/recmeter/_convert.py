@@ -158,7 +158,8 @@ def from_join(message: Fields) -> RunComparison:
     sides = {side: from_snapshot(message[side]) for side in ("a", "b")}
     unmatched = {name: _ids(message[name]) for name in ("only_a", "only_b")}
     tasks = {task["name"]: _task_comparison(task) for task in message["tasks"]}
-    return _make(RunComparison, message, tasks=tasks, **sides, **unmatched)
+    unmatched_tasks = {name: tuple(message[name]) for name in ("tasks_only_a", "tasks_only_b")}
+    return _make(RunComparison, message, tasks=tasks, **sides, **unmatched, **unmatched_tasks)
 
 
 def _task_comparison(message: Fields) -> TaskComparison:

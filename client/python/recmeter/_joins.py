@@ -53,5 +53,8 @@ class RunComparison:
     shared_ids: int
     only_a: ExampleIds
     only_b: ExampleIds
+    tasks_only_a: tuple[str, ...]
+    """The tasks with an AUC that only the baseline has, and that are left out. So are `tasks_only_b`."""
+    tasks_only_b: tuple[str, ...]
     clustered: bool
     """Whether the intervals take groups as independent, rather than rows."""

@@ -198,3 +198,53 @@ def test_a_spike_is_explained_for_each_task(fleet, run_name):
     explained = fleet.cli.json("explain", run_name, "--steps", "51:60")["tasks"]
     assert list(explained) == TASKS
     assert explained["a"]["causes"][0]["name"] == "country=FR"
+
+
+def evaluate_tasks(fleet, name, tasks, **options):
+    with fleet.open(name, tasks, **options) as run, run.evaluation("valid", timeout=PATIENCE) as evaluation:
+        evaluation.update(*(np.tile(column, (len(tasks), 1)) for column in random_rows(0, 30)), example_ids=range(30))
+
+
+@pytest.mark.parametrize("daemons", [1, 3])
+@pytest.mark.parametrize(
+    ("old", "new"), [("click buy", "click"), ("click", "click buy"), ("click buy like", "click purchase like")]
+)
+def test_gate_fails_for_a_task_that_only_one_side_has(fleet, run_name, daemons, old, new):
+    old, new, baseline = old.split(), new.split(), f"{run_name}-old"
+    for name, tasks in ((baseline, old), (run_name, new)):
+        evaluate_tasks(fleet, name, tasks, server=fleet.servers[:daemons])
+    cli = Cli(",".join(fleet.servers[:daemons]))
+    only_a, only_b = [task for task in old if task not in new], [task for task in new if task not in old]
+    gate = ("check", run_name, "--baseline", baseline, "--evaluation", "valid")
+    expected = dict.fromkeys(new, "ok") | dict.fromkeys(only_a + only_b, "FAIL")
+    assert verdicts(cli.run(*gate, "auc.low > -0.001", code=6)) == expected
+    assert verdicts(cli.run(*gate, "auc.low > -0.001", "--allow-incomplete", code=6)) == expected
+    cli.run(*gate, "click.auc.low > -0.001")
+
+    compare = ("compare", baseline, run_name, "--evaluation", "valid")
+    notes = [line for line in cli.run(*compare).stdout.splitlines() if line.startswith("left out")]
+    sides = (("A", only_a), ("B", only_b))
+    assert notes == [f'left out: 1 task only in {side} ("{task}")' for side, tasks in sides for task in tasks]
+    report, joined = cli.json(*compare), fleet.client.compare(baseline, run_name, evaluation="valid")
+    assert (report["tasks_only_a"], report["tasks_only_b"]) == (only_a, only_b)
+    assert (joined.tasks_only_a, joined.tasks_only_b) == (tuple(only_a), tuple(only_b))
+
+
+def test_runs_that_share_no_task_are_told_their_tasks(fleet, run_name):
+    evaluate_tasks(fleet, f"{run_name}-old", ["click", "buy"])
+    evaluate_tasks(fleet, run_name, ["ctr"])
+    error = fleet.cli.run("compare", f"{run_name}-old", run_name, "--evaluation", "valid", code=4).stderr
+    assert '2 tasks only in A ("buy", "click"); 1 task only in B ("ctr")' in error
+    with pytest.raises(recmeter.RecmeterError, match=r"only A has \['buy', 'click'\], and only B \['ctr'\]"):
+        fleet.client.compare(f"{run_name}-old", run_name, evaluation="valid")
+
+
+def test_gate_fails_while_spilled_tasks_cannot_be_compared(own_fleet):
+    for name in ("old", "new"):
+        with own_fleet.open(name, TASKS[:1]) as run:
+            run.update(*random_rows(0, 1, 30))
+        evaluate_tasks(own_fleet, name, TASKS[:3])
+    gate = ("check", "new", "--baseline", "old", "--evaluation", "valid", "auc.low > -0.001")
+    own_fleet.cli.run(*gate)
+    Cli(own_fleet.servers[2]).run("delete", "old")
+    assert "1 further task" in own_fleet.cli.run(*gate, code=6).stdout

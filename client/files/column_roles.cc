@@ -312,9 +312,8 @@ absl::StatusOr<ColumnRoles> ParseColumnRoles(std::span<const std::string_view> h
   if (!tasks.ok()) return tasks.status();
   if (tasks->empty()) {
     return Refusal(
-        "expected a header with the columns prediction and label, or TASK_prediction and TASK_label, but found %s; "
-        "for other names, use --prediction-column and --label-column",
-        Listed(columns));
+        "expected a header with the columns prediction and label, or TASK_prediction and TASK_label, but found %s%s",
+        Listed(columns), kColumnAdvice);
   }
   if (!flags.key.empty() && !key.ok()) return key.status();
   CLIENT_RETURN_IF_ERROR(inputs);

@@ -6,9 +6,11 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "client/core/trainer/status_macros.h"
 #include "client/core/trainer/text.h"
 #include "client/files/cells.h"
@@ -20,6 +22,17 @@ namespace recmeter::client {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kGlobAdvice = "name the files to read with a glob, such as FOLDER/*.csv";
+
+// What a file's name has in common with those of its copies.
+fs::path WithoutExtensions(fs::path name) {
+  static const std::set<std::string> kExtensions = {".csv",     ".tsv", ".txt",    ".json", ".jsonl", ".ndjson",
+                                                    ".parquet", ".pq",  ".snappy", ".gz",   ".zst",   ".zstd",
+                                                    ".xz",      ".bz2", ".lz4",    ".zip",  ".bak",   ".orig"};
+  while (kExtensions.contains(absl::AsciiStrToLower(name.extension().string()))) name = name.stem();
+  return name;
+}
 
 // The first two bytes that are not white space, or as many as there are.
 absl::StatusOr<std::string> FirstMarks(ByteSource& text) {
@@ -80,20 +93,28 @@ absl::Status DataSet::AddFiles(const File& given, std::set<std::string>& seen) {
   if (error) return Refusal("%s: cannot list it: %s", given.name, error.message());
   // Numbers go by value, so that part-2 comes before part-10.
   std::ranges::sort(names, [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  std::map<fs::path, std::string> originals;
   for (const std::string& name : names) {
     if (name == "_delta_log" || name == ".hoodie") {
       return Refusal("%s: it is a table with a log (%s), whose files may hold deleted rows; export it as plain Parquet",
                      given.name, name);
     }
-    File file{.path = fs::path(given.path) / name, .partition = given.partition};
-    if (const size_t equals = name.find('='); equals != name.npos && fs::is_directory(file.path, error)) {
+    File file{.path = fs::path(given.path) / name, .partition = given.partition, .is_from_folder = true};
+    const bool is_folder = fs::is_directory(file.path, error);
+    if (const size_t equals = name.find('='); equals != name.npos && is_folder) {
       const std::string value = PercentDecoded(name.substr(equals + 1));
       file.partition.push_back({.name = PercentDecoded(name.substr(0, equals)),
                                 .cell = std::string(value == "__HIVE_DEFAULT_PARTITION__" ? "" : Trimmed(value))});
-    } else if (name.starts_with('_')) {
+    } else if (name.starts_with('_') || name.ends_with('~')) {
       continue;
     }
     if (name.starts_with('.')) continue;
+    if (!is_folder) {
+      if (const auto [original, is_new] = originals.emplace(WithoutExtensions(name), name); !is_new) {
+        return Refusal("%s: %s and %s look like copies, whose rows would count twice; %s", given.name,
+                       Quoted(original->second), Quoted(name), kGlobAdvice);
+      }
+    }
     CLIENT_RETURN_IF_ERROR(AddFiles(file, seen));
   }
   return absl::OkStatus();
@@ -110,6 +131,10 @@ absl::StatusOr<bool> DataSet::OpenFrom(size_t index) {
     current_ = index;
     table_.reset();
     absl::StatusOr<std::unique_ptr<InputTable>> table = OpenTable();
+    if (absl::IsInvalidArgument(table.status()) && LooksStray()) {
+      return Refusal("%s: %s; if it is not a part of the data, %s", file_name(),
+                     absl::StripSuffix(table.status().message(), kColumnAdvice), kGlobAdvice);
+    }
     if (!table.ok()) return At(file_name(), table.status());
     if ((table_ = *std::move(table)) == nullptr) {
       AddNote("skipped it and any other empty file");
@@ -129,7 +154,7 @@ absl::StatusOr<std::unique_ptr<InputTable>> DataSet::OpenTable() {
   source_ = std::move(bytes);
   constexpr std::string_view kParquet = "PAR1\x15";
   CLIENT_ASSIGN_OR_RETURN(start, source_->Peek(kParquet.size()));
-  if (start.starts_with(kParquet)) return OpenParquetTable(parquet_, file.path, choices_);
+  if (start.starts_with(kParquet)) return OpenParquetTable(parquet_, file.path, choices_, has_several_files());
   CLIENT_ASSIGN_OR_RETURN(text, DecodeText(std::move(source_), encoding_));
   source_ = std::move(text);
   CLIENT_ASSIGN_OR_RETURN(marks, FirstMarks(*source_));
@@ -142,6 +167,16 @@ absl::StatusOr<std::unique_ptr<InputTable>> DataSet::OpenTable() {
   }
   const bool json = marks == "{\"" || marks == "{}" || marks == "{'";
   return (json ? OpenJsonTable : OpenDelimitedTable)(*source_, choices_);
+}
+
+bool DataSet::LooksStray() const {
+  const auto bytes = [](const File& file) {
+    std::error_code error;
+    const uintmax_t size = fs::file_size(file.path, error);
+    return error ? 0 : size;
+  };
+  const fs::path largest = std::ranges::max_element(files_, {}, bytes)->path;
+  return files_[current_].is_from_folder && fs::path(files_[current_].path).extension() != largest.extension();
 }
 
 absl::Status DataSet::TakeRoles(ColumnRoles roles) {

@@ -22,8 +22,8 @@ class DataSet {
   using Opener = std::function<absl::StatusOr<std::unique_ptr<ByteSource>>(const std::string& path)>;
 
   // Reads the header of the first file. A path may be "-", for standard input, or a folder. That stands for the files
-  // below it in the order of their names, but for those that start with "_" or ".", and each folder NAME=VALUE in it
-  // gives its files a column. `encoding` is as for DecodeText.
+  // below it in the order of their names, but for those that start with "_" or "." or end with "~". Each folder
+  // NAME=VALUE in it gives its files a column. `encoding` is as for DecodeText.
   static absl::StatusOr<std::unique_ptr<DataSet>> Open(const std::vector<std::string>& paths, ColumnChoices choices,
                                                        std::string encoding = "", Opener open = OpenFile);
 
@@ -59,6 +59,7 @@ class DataSet {
     std::string path;
     std::string name = path == "-" ? "standard input" : path;
     std::vector<PartitionColumn> partition;
+    bool is_from_folder = false;
     const char* unit = "line";
   };
 
@@ -70,6 +71,8 @@ class DataSet {
   absl::StatusOr<bool> OpenFrom(size_t index);
   // Null for a file that may be skipped.
   absl::StatusOr<std::unique_ptr<InputTable>> OpenTable();
+  // Whether the current file came with a folder, and has another extension than the largest file.
+  bool LooksStray() const;
   absl::Status TakeRoles(ColumnRoles roles);
 
   std::string name_;

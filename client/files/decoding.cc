@@ -1,6 +1,7 @@
 #include "client/files/decoding.h"
 
 #include <archive.h>
+#include <archive_entry.h>
 #include <iconv.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -33,7 +34,13 @@ absl::Status Damaged(const char* cause) {
   return Refusal("the compressed data is damaged or cut short (%s); copy the file again", cause ? cause : "no cause");
 }
 
-// Undoes zstd, xz, bzip2 and LZ4, and passes other bytes on.
+absl::Status NotText() {
+  return Refusal(
+      "it is neither text nor Parquet; save a spreadsheet or a Feather file as CSV, unpack an archive, or name the "
+      "encoding of wide text, as in --encoding UTF-16LE or UTF-32");
+}
+
+// Undoes zstd, xz, bzip2, LZ4 and a zip archive of one file, and passes other bytes on.
 class Decompressor : public Filter {
  public:
   using Filter::Filter;
@@ -41,10 +48,17 @@ class Decompressor : public Filter {
  private:
   absl::StatusOr<std::string_view> NextBlock() override {
     int result = archive_ ? ARCHIVE_OK : Open();
+    if (file_name_.ends_with(".xml") || file_name_.ends_with(".rels") || file_name_ == "mimetype") {
+      return NotText();  // Spreadsheets are zip archives that begin so.
+    }
     const void* block = nullptr;
     size_t bytes = 0;
     la_int64_t offset = 0;
-    if (result == ARCHIVE_OK) result = archive_read_data_block(archive_.get(), &block, &bytes, &offset);
+    while (result == ARCHIVE_OK && bytes == 0)
+      result = archive_read_data_block(archive_.get(), &block, &bytes, &offset);
+    if (result == ARCHIVE_EOF && is_zip_ && (result = NextFile()) == ARCHIVE_OK) {
+      return Refusal("the zip archive has several files; unpack it");
+    }
     if (!input_error_.ok()) return input_error_;
     if (result < ARCHIVE_OK) return Damaged(archive_error_string(archive_.get()));
     return std::string_view(static_cast<const char*>(block), bytes);
@@ -57,9 +71,22 @@ class Decompressor : public Filter {
           archive_read_support_filter_lz4, archive_read_support_format_raw, archive_read_support_format_empty}) {
       support(archive_.get());
     }
-    archive_entry* entry = nullptr;
+    // libarchive would also take text that starts with "PK00" for one.
+    is_zip_ = input_->Peek(4).value_or("").starts_with("PK\3\4");
+    if (is_zip_) archive_read_support_format_zip_streamable(archive_.get());
     const int result = archive_read_open(archive_.get(), this, nullptr, Supply, nullptr);
-    return result == ARCHIVE_OK ? archive_read_next_header(archive_.get(), &entry) : result;
+    return result == ARCHIVE_OK ? NextFile() : result;
+  }
+
+  int NextFile() {
+    for (archive_entry* entry = nullptr;;) {
+      // It warns of a name that the locale cannot spell.
+      const int result = archive_read_next_header(archive_.get(), &entry);
+      if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return result;
+      if (archive_entry_filetype(entry) == AE_IFDIR) continue;
+      if (const char* name = archive_entry_pathname(entry)) file_name_ = name;
+      return ARCHIVE_OK;
+    }
   }
 
   static la_ssize_t Supply(archive* /*reader*/, void* context, const void** block) {
@@ -74,6 +101,8 @@ class Decompressor : public Filter {
 
   std::unique_ptr<archive, int (*)(archive*)> archive_{nullptr, archive_read_free};
   absl::Status input_error_;
+  bool is_zip_ = false;
+  std::string file_name_;
 };
 
 // libarchive has a gzip filter too, but it skips the checksum, so a damaged file would give wrong values.
@@ -162,9 +191,7 @@ absl::StatusOr<std::unique_ptr<ByteSource>> DecodeText(std::unique_ptr<ByteSourc
   constexpr size_t kTellingBytes = 12;
   CLIENT_ASSIGN_OR_RETURN(start, source->Peek(kTellingBytes));
   if (start.substr(0, kTellingBytes).find('\0') == std::string_view::npos) return source;
-  return Refusal(
-      "it holds zero bytes; save a spreadsheet as CSV, unpack an archive, or name the encoding of wide text, as in "
-      "--encoding UTF-16LE or UTF-32");
+  return NotText();
 }
 
 }  // namespace recmeter::client

@@ -11,6 +11,9 @@ namespace recmeter::client {
 // For text that should have been UTF-8.
 inline constexpr const char* kEncodingAdvice = "name the file's encoding, as in --encoding windows-1252";
 
+// Ends the error of a file in which no task is found.
+inline constexpr const char* kColumnAdvice = "; for other names, use --prediction-column and --label-column";
+
 // An INVALID_ARGUMENT.
 template <typename... Arguments>
 absl::Status Refusal(const absl::FormatSpec<Arguments...>& format, const Arguments&... arguments) {

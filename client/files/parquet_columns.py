@@ -150,8 +150,8 @@ def send_file(path: bytes) -> None:
             send(tag, (column.stored_name + suffix).encode())
         send(b"e", str(file.metadata.num_rows).encode())
         uses = [(columns[index], use) for index, use in enumerate(receive().decode()) if use != "-"]
-        row = 1
-        for batch in batches(file, [column for column, _ in uses], min(MOST_BATCH_ROWS, MOST_BATCH_CELLS // len(uses))):
+        row, batch_rows = 1, min(MOST_BATCH_ROWS, MOST_BATCH_CELLS // max(len(uses), 1))
+        for batch in batches(file, [column for column, _ in uses], batch_rows):
             for column, use in uses:
                 send_values(values(batch, column, row), as_text=use == "t")
             row += len(batch)

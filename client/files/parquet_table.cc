@@ -92,6 +92,12 @@ class ParquetTable : public InputTable {
     return helper_.Send('u', uses);
   }
 
+  // After a failed Open: whether the file has no rows. If so, the helper is ready for the next.
+  bool SkipIfEmpty() {
+    std::string end;
+    return total_rows_ == 0 && helper_.Send('u', "").ok() && helper_.Receive(end).ok();
+  }
+
   const char* unit() const override { return "row"; }
 
   std::optional<double> ShareRead() const override {
@@ -152,7 +158,7 @@ class ParquetTable : public InputTable {
   size_t row_ = 0;  // In the batch.
   size_t batch_rows_ = 0;
   int64_t read_rows_ = 0;
-  int64_t total_rows_ = 0;
+  int64_t total_rows_ = -1;  // Until the helper has told it.
 };
 
 }  // namespace
@@ -211,14 +217,16 @@ absl::StatusOr<char> ParquetHelper::Receive(std::string& bytes) {
 }
 
 absl::StatusOr<std::unique_ptr<InputTable>> OpenParquetTable(ParquetHelper& helper, const std::string& path,
-                                                             const ColumnChoices& choices) {
+                                                             const ColumnChoices& choices, bool may_skip) {
   std::error_code error;
   const std::filesystem::path real = std::filesystem::canonical(path == "-" ? "/dev/stdin" : path, error);
   if (!std::filesystem::is_regular_file(real, error)) {
     return Refusal("Parquet cannot be read from a pipe, since its index is at the end; save it to a file");
   }
   auto table = std::make_unique<ParquetTable>(helper);
-  CLIENT_RETURN_IF_ERROR(table->Open(real, choices));
+  const absl::Status opened = table->Open(real, choices);
+  if (!opened.ok() && may_skip && table->SkipIfEmpty()) return std::unique_ptr<InputTable>();
+  CLIENT_RETURN_IF_ERROR(opened);
   return table;
 }
 

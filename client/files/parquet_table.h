@@ -32,8 +32,9 @@ class ParquetHelper {
 };
 
 // The fields of a struct are columns such as "click.label", and the elements of a list of floats such as "score_0".
-// `helper` must outlive the table, and have no other table that is still unread.
+// `helper` must outlive the table, and have no other table that is still unread. With `may_skip`, it is null for a
+// file that has no rows and lacks the columns.
 absl::StatusOr<std::unique_ptr<InputTable>> OpenParquetTable(ParquetHelper& helper, const std::string& path,
-                                                             const ColumnChoices& choices);
+                                                             const ColumnChoices& choices, bool may_skip);
 
 }  // namespace recmeter::client

@@ -1,6 +1,9 @@
 """Several files and folders give the values of one file with all their rows."""
 
 import gzip
+import io
+import sys
+import zipfile
 
 import pytest
 
@@ -31,6 +34,53 @@ def write(tmp_path):
 def values(cli, *arguments):
     report = cli.json("eval", *arguments, "--backend", "cpu")
     return report["rows"], *(task["window"]["auc"] for task in report["tasks"].values())
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+def test_a_zip_archive_of_one_file_is_read(cli, write):
+    paths = write({"a": zipped({"day/": "", "day/é.csv": FIRST}), "b": zipped({"b": SECOND}, zipfile.ZIP_STORED)})
+    assert values(cli, *paths) == (4, 0.75)
+    assert values(cli, *write({"long": zipped({"a": HEADER + ROWS * 50_000})})) == (200_000, 0.75)
+
+
+def test_backups_are_left_out_of_a_folder(cli, write, tmp_path):
+    write({"part.0.csv": FIRST, "part.1.csv": SECOND, "part.1.csv~": SECOND})
+    assert values(cli, tmp_path) == (4, 0.75)
+
+
+@pytest.mark.parametrize("copy", ["a.csv.gz", "a.parquet", "a.snappy.parquet", "a.CSV.bak"])
+def test_copies_count_only_if_they_are_named(cli, write, tmp_path, copy):
+    paths = write({"a.csv": FIRST, copy: SECOND})
+    errors = cli.run("eval", tmp_path, code=1).stderr
+    assert all(words in errors for words in ('"a.csv"', f'"{copy}"', "glob"))
+    assert values(cli, *paths) == (4, 0.75)
+
+
+@pytest.mark.parametrize("stray", [{"README.md": "# Model 2\n"}, {"metrics.json": '{"auc": 0.8}'}])
+def test_a_stray_file_is_told_from_one_with_other_columns(cli, write, tmp_path, stray):
+    write({"part-0.csv": FIRST, **stray})
+    errors = cli.run("eval", tmp_path, code=1).stderr
+    assert ("glob" in errors, "--prediction-column" in errors) == (True, False)
+    write({"0.csv": "score,clicked\n0.5,1\n"})
+    errors = cli.run("eval", tmp_path, code=1).stderr
+    assert ("glob" in errors, "--prediction-column" in errors) == (False, True)
+
+
+def test_a_parquet_part_without_columns_is_skipped(cli, write, tmp_path, monkeypatch):
+    monkeypatch.setitem(cli.environment, "RECMETER_PYTHON", sys.executable)
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    write({"part-1": FIRST})
+    pq.write_table(pa.table({}), tmp_path / "part-0")
+    pq.write_table(pa.table({"prediction": [0.375, 0.125], "label": [1, 0]}), tmp_path / "part-2")
+    assert values(cli, tmp_path) == (4, 0.75)
+    assert "it has no columns" in cli.run("eval", tmp_path / "part-0", code=1).stderr
 
 
 def test_the_parts_of_spark(cli, write, tmp_path):
@@ -79,6 +129,11 @@ def test_a_note_is_made_once(cli, write):
         ({"a": FIRST, "b": "prediction,label,weight\n"}, 'b: its tasks are "default with weights", but those'),
         ({"a": FIRST, "b": "0.5,1\n"}, "b: line 1: expected a header"),
         ({"a": FIRST, "_delta_log/0.json": "{}"}, "may hold deleted rows"),
+        ({"a": b"ARROW1\0\0\xff\xff\xff\xff"}, "it is neither text nor Parquet"),
+        ({"a": zipped({"a": FIRST, "b": SECOND})}, "several files; unpack it"),
+        ({"a": zipped({"[Content_Types].xml": "<Types/>", "xl/workbook.xml": ""})}, "save a spreadsheet"),
+        ({"a": zipped({"a": FIRST}, zipfile.ZIP_STORED).replace(b"0.875", b"0.975")}, "damaged"),
+        ({"a": zipped({"a": HEADER + ROWS})[:50]}, "cut short"),
     ],
 )
 def test_every_doubt_gives_its_cause(cli, write, tmp_path, files, cause):

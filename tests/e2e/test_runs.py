@@ -111,3 +111,8 @@ def test_absent_daemon_is_named(offline_cli):
 
 def test_server_flag_beats_the_environment(offline_cli, daemon):
     assert offline_cli.json("list", "--server", daemon.address) == {"runs": []}
+
+
+@pytest.mark.parametrize("tag", ["lr<0.05", "lr>=0.05", "lr!=0.05", "lr==0.05"])
+def test_a_tag_is_no_condition(offline_cli, tag):
+    assert "is not NAME=VALUE" in offline_cli.run("list", "--tag", tag, code=2).stderr

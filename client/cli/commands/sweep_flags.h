@@ -12,8 +12,12 @@ namespace recmeter::client {
 inline void AddTags(CLI::App& app, std::vector<v1::Tag>& tags, const std::string& help) {
   const auto parse = [&tags](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
-      if (text.empty() || text[0] == '=' || !IsUtf8(text)) {
-        throw CLI::ValidationError("--tag", Quoted(text) + " is not NAME=VALUE in UTF-8, such as lr=0.01");
+      const std::string name = text.substr(0, text.find('='));
+      const bool compares =
+          name.find_first_of("<>") != name.npos || name.ends_with('!') || text.starts_with(name + "==");
+      if (name.empty() || compares || !IsUtf8(text)) {
+        throw CLI::ValidationError("--tag", Quoted(text) + " is not NAME=VALUE in UTF-8, such as lr=0.01" +
+                                                (compares ? "; a tag takes no comparison but =" : ""));
       }
       tags.push_back(ParseTag(text));
     }

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "google/protobuf/util/time_util.h"
 
 namespace recmeter::client {
 namespace {
@@ -15,14 +14,14 @@ namespace {
 struct Entry {
   size_t daemon = 0;
   const std::string* server = nullptr;
-  v1::RunInfo* run = nullptr;
+  const v1::RunInfo* run = nullptr;
   bool is_joined = false;
 };
 
 // Null if `run` has no part of that evaluation, but at most of an earlier one.
 const v1::EvaluationSummary* PartOfSummary(const v1::RunInfo& run, const v1::EvaluationSummary& whole) {
   const auto own = std::ranges::find_if(run.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
-    return one.name() == whole.name() && one.step() == whole.step() && one.parts() == whole.parts();
+    return one.name() == whole.name() && one.step() == whole.step() && one.start_stamp() == whole.start_stamp();
   });
   return own == run.latest_evaluations().end() ? nullptr : &*own;
 }
@@ -48,14 +47,14 @@ void JoinSummary(const std::vector<const v1::RunInfo*>& runs, v1::EvaluationSumm
 void JoinValues(const std::vector<const v1::RunInfo*>& runs, v1::RunInfo& whole) {
   std::set<std::pair<std::string, std::string>> listed;
   for (int index = 0; index < std::ssize(runs); ++index) {
+    const auto& evaluations = runs[index]->latest_evaluations();
     for (const v1::ListedValue& value : runs[index]->values()) {
-      const auto evaluation = std::ranges::find_if(whole.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
+      const auto evaluation = std::ranges::find_if(evaluations, [&](const v1::EvaluationSummary& one) {
         return absl::StrContains(value.asked(), one.name() + ".") &&
                absl::StrContains(value.value().name(), "." + one.name() + ".");
       });
-      const bool counts = evaluation == whole.latest_evaluations().end()
-                              ? index < whole.parts_size()
-                              : PartOfSummary(*runs[index], *evaluation) != nullptr;
+      const bool counts =
+          evaluation == evaluations.end() ? index < whole.parts_size() : PartOfSummary(whole, *evaluation) != nullptr;
       if (counts && listed.emplace(value.asked(), value.value().name()).second) *whole.add_values() = value;
     }
   }
@@ -64,36 +63,19 @@ void JoinValues(const std::vector<const v1::RunInfo*>& runs, v1::RunInfo& whole)
   }
 }
 
-// What only ListRuns gives. A summary does not tell its start, so it goes to the latest run that it fits, which leaves
-// no more of it in `family`.
+// What only ListRuns gives.
 void JoinListings(std::span<const Entry> family, v1::RunInfo& whole) {
   // Every evaluation has a part on the first daemon.
   if (IsThere(whole.parts(0))) *whole.mutable_latest_evaluations() = whole.parts(0).run().latest_evaluations();
-  const auto has_share = [&](const v1::RunInfo& run) {
-    return std::ranges::any_of(whole.latest_evaluations(), [&](const v1::EvaluationSummary& one) {
-      return one.parts() > PartCount(whole.config()) && PartOfSummary(run, one) != nullptr;
-    });
-  };
-  std::map<size_t, const v1::RunInfo*> spills;  // By daemon.
+  std::multimap<size_t, const v1::RunInfo*> others;  // By daemon. Its evaluations may have spilled onto them.
   for (const Entry& one : family) {
-    if (HasPartOn(whole, *one.server) || !has_share(*one.run)) continue;
-    const v1::RunInfo*& newest = spills[one.daemon];
-    if (newest == nullptr || newest->create_time() < one.run->create_time()) newest = one.run;
+    if (HasSpilled(whole) && !HasPartOn(whole, *one.server)) others.emplace(one.daemon, one.run);
   }
   std::vector<const v1::RunInfo*> runs;
   for (const v1::RunPart& part : whole.parts()) runs.push_back(&part.run());
-  for (const auto& [daemon, spill] : spills) runs.push_back(spill);
+  for (const auto& [daemon, other] : others) runs.push_back(other);
   for (v1::EvaluationSummary& summary : *whole.mutable_latest_evaluations()) JoinSummary(runs, summary);
   JoinValues(runs, whole);
-  for (const Entry& one : family) {
-    if (std::ranges::count(runs, one.run->run_id(), &v1::RunInfo::run_id) == 0) continue;
-    for (const v1::EvaluationSummary& summary : whole.latest_evaluations()) {
-      if (const v1::EvaluationSummary* const own = PartOfSummary(*one.run, summary)) {
-        auto& unclaimed = *one.run->mutable_latest_evaluations();
-        unclaimed.erase(std::ranges::find(unclaimed, own->name(), &v1::EvaluationSummary::name));
-      }
-    }
-  }
 }
 
 // Joins `latest` with those of the rest that are its parts.
@@ -140,7 +122,7 @@ void JoinFamily(std::span<Entry> family, std::span<const Holdings> lists, std::v
 std::vector<v1::RunInfo> JoinLists(std::vector<Holdings> lists) {
   std::map<std::string, std::vector<Entry>> families;
   for (size_t daemon = 0; daemon < lists.size(); ++daemon) {
-    for (v1::RunInfo& run : lists[daemon].runs) {
+    for (const v1::RunInfo& run : lists[daemon].runs) {
       families[FamilyOf(run.name())].push_back(
           {.daemon = daemon, .server = &lists[daemon].absence.server, .run = &run});
     }

@@ -162,6 +162,7 @@ void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   if (result.step) out.set_step(*result.step);
   out.set_rows(progress.rows);
   out.set_incomplete(result.incomplete);
+  if (!progress.ranks.empty()) out.set_start_stamp(progress.ranks.front().start_stamp.value_or(0));
   if (const auto& spread = progress.schema->config().spread) out.set_parts(std::ranges::max(spread->parts) + 1);
   const std::vector<TaskConfig>& tasks = progress.schema->config().tasks;
   for (size_t task = 0; task < std::min(tasks.size(), kMostSummarisedTasks); ++task) {
@@ -173,10 +174,22 @@ void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   }
 }
 
+// The latest of each name. One that GetEvaluation calls outdated is incomplete.
+SnapshotCache::Results ListedEvaluations(const Run& run) {
+  SnapshotCache::Results results = LatestEvaluations(run.Evaluations());
+  for (std::shared_ptr<const Reading>& result : results) {
+    absl::StatusOr<Reading> read = run.GetEvaluation({.name = result->EvaluationName()});
+    if (!read.ok() || read->evaluation != result->evaluation || read->outdated.empty()) continue;
+    read->incomplete = true;
+    result = std::make_shared<const Reading>(*std::move(read));
+  }
+  return results;
+}
+
 Unread Describe(const Run& run, const v1::ListRunsRequest& request, v1::RunInfo& out) {
   EncodeSummary(run, out);
   const std::shared_ptr<const Revision> now = run.snapshots().Now();
-  const SnapshotCache::Results evaluations = LatestEvaluations(run.Evaluations());
+  const SnapshotCache::Results evaluations = ListedEvaluations(run);
   for (const auto& result : std::span(evaluations).last(std::min(evaluations.size(), kMostSummarisedEvaluations))) {
     Summarise(*result, *out.add_latest_evaluations());
   }

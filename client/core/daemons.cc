@@ -358,11 +358,12 @@ absl::Status Daemons::Gather(const v1::OpenRunRequest& request, const AskOne& as
 absl::Status Daemons::Gather(const v1::DeleteRunRequest& request, const AskOne& ask,
                              v1::DeleteRunResponse& response) const {
   CLIENT_ASSIGN_OR_RETURN(run, Find(request.run(), request.run_id()));
-  std::vector<Sighting> spills;
-  if (const v1::RunPart& first = run.parts(0); IsThere(first) && std::cmp_less(run.parts_size(), connections_.size())) {
-    const Host own = AskForEvaluations({first.server(), first.run()});
-    if (std::ranges::any_of(own.evaluations, &v1::Snapshot::tasks_elsewhere)) spills = SpillsOf(run, FindHosts(run, 0));
-  }
+  const auto has_spread_evaluation = [&](const v1::RunPart& part) {
+    return IsThere(part) && std::ranges::any_of(AskForEvaluations({part.server(), part.run()}).evaluations,
+                                                &v1::Snapshot::tasks_elsewhere);
+  };
+  const bool needs_family = std::ranges::any_of(run.parts(), has_spread_evaluation);
+  CLIENT_ASSIGN_OR_RETURN(spills, SpillsOf(run, needs_family ? FindHosts(run, 0) : std::vector<Host>()));
   absl::Status outcome;
   const auto remove = [&](const std::string& server, const v1::RunInfo& there) {
     v1::DeleteRunRequest own = request;

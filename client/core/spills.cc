@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/str_format.h"
 #include "client/core/spread_list.h"
+#include "client/core/trainer/status_macros.h"
+#include "client/core/trainer/text.h"
 #include "recmeter/v1/service.pb.h"
 
 namespace recmeter::client {
@@ -28,6 +31,25 @@ std::vector<v1::Snapshot*> EvaluationsIn(const Errand& errand) {
   }
   auto& list = *static_cast<v1::ListEvaluationsResponse&>(*errand.response).mutable_evaluations();
   return {list.pointer_begin(), list.pointer_end()};
+}
+
+// A daemon deletes all the evaluations that it lists with a part. `others` has the names of other runs by the starts
+// of their evaluations.
+absl::Status CheckHasNoSpills(const v1::RunInfo& run, const Host& part, const std::map<uint64_t, std::string>& others,
+                              const absl::Status& first_daemon) {
+  for (const v1::Snapshot& one : part.evaluations) {
+    if (one.run_id() == part.run->run_id()) continue;
+    const std::string start =
+        absl::StrFormat("run %s is not deleted, since its part on %s has tasks of evaluation %s", Quoted(run.name()),
+                        Printable(part.server), Quoted(one.evaluation().name()));
+    if (const auto owner = others.find(one.start_stamp()); owner != others.end()) {
+      return absl::FailedPreconditionError(
+          absl::StrFormat("%s of run %s; delete that run first", start, Quoted(owner->second)));
+    }
+    if (first_daemon.ok()) continue;
+    return absl::UnavailableError(absl::StrFormat("%s, which may be another run's: %s", start, first_daemon.message()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -81,18 +103,23 @@ void AimAtSpills(const std::set<Identity>& lacking, std::span<const Host> hosts,
   }
 }
 
-std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::span<const Host> hosts) {
+absl::StatusOr<std::vector<Sighting>> SpillsOf(const v1::RunInfo& run, std::span<const Host> hosts) {
   const auto is_first = [&](const Host& host) {
     return host.run.ok() && host.run->run_id() == run.parts(0).run().run_id();
   };
   std::set<uint64_t> own_starts;
-  std::set<uint64_t> other_starts;
+  std::map<uint64_t, std::string> other_starts;
+  absl::Status first_daemon;
   TaskCounts counts;
   for (const Host& host : hosts) {
+    if (!run.parts(0).has_run() && host.server == run.parts(0).server()) first_daemon.Update(host.run.status());
     for (const v1::Snapshot& part : host.evaluations) {
       counts.Add(part);
-      if (host.run->config().spread().part() == 0)
-        (is_first(host) ? own_starts : other_starts).insert(part.start_stamp());
+      if (is_first(host)) {
+        own_starts.insert(part.start_stamp());
+      } else if (host.run->config().spread().part() == 0 && part.tasks_elsewhere() > 0) {
+        other_starts.emplace(part.start_stamp(), host.run->name());
+      }
     }
   }
   const bool lacks_some = std::ranges::any_of(hosts, [&](const Host& host) {
@@ -100,6 +127,10 @@ std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::span<const Host> hos
   });
   std::vector<Sighting> spills;
   for (const Host& host : hosts) {
+    const auto is_host = [&](const v1::RunPart& part) { return part.run().run_id() == host.run->run_id(); };
+    if (host.run.ok() && std::ranges::any_of(run.parts(), is_host)) {
+      CLIENT_RETURN_IF_ERROR(CheckHasNoSpills(run, host, other_starts, first_daemon));
+    }
     if (HasPartOn(run, host.server)) continue;
     if (!host.run.ok() && lacks_some) spills.push_back(host);
     std::set<std::string> ids;  // Each start that has evaluated beside the host has one of its own.

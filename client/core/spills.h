@@ -28,7 +28,7 @@ void AimAtSpills(const std::set<Identity>& lacking, std::span<const Host> hosts,
 
 // What must be deleted with a joined run, whose first part is among the `hosts` of its family. A host that others need
 // stays, and only the run's own evaluations go from it. If some are not found, the daemons that gave no answer are
-// added.
-std::vector<Sighting> SpillsOf(const v1::RunInfo& run, std::span<const Host> hosts);
+// added. It fails if a part of the run itself has, or may have, an evaluation of another run, which would go with it.
+absl::StatusOr<std::vector<Sighting>> SpillsOf(const v1::RunInfo& run, std::span<const Host> hosts);
 
 }  // namespace recmeter::client

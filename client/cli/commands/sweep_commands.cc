@@ -105,6 +105,8 @@ absl::StatusOr<std::string> Delete(const Arguments& arguments) {
         absl::StrCat("no run matches ", Quoted(arguments.run), arguments.tags.empty() ? "" : " and has those tags"));
   }
   if (!arguments.yes) CLIENT_RETURN_IF_ERROR(Confirm(runs));
+  // A run's evaluations may have spilled onto one with more parts, which cannot go before it.
+  std::ranges::stable_sort(runs, {}, &v1::RunInfo::parts_size);
   for (const v1::RunInfo& run : runs) {
     // By its id, since another may have taken the name while the user thought.
     const absl::Status deleted = client.DeleteRun(run.name(), run.run_id());

@@ -69,11 +69,41 @@ def test_reruns_keep_their_own_evaluations(fleet, run_name, trained, deleted):
     for name, values in zip(names, expected, strict=True):
         assert_has(name, values)
     assert list(fleet.cli.json("compare", *names, "--evaluation", "valid")["tasks"]) == TASKS[:3]
+    if deleted == 0 and trained[0] > trained[1]:  # The newer run has spilled onto a part of the older.
+        assert f'evaluation "valid" of run "{run_name}"' in fleet.cli.run("delete", names[0], code=1).stderr
+        assert_has(names[1], expected[1])
+        deleted = 1
     fleet.cli.run("delete", names[deleted])
-    if deleted == 1 or trained[0] <= trained[1]:  # Otherwise it had spilled onto a part of the older run.
-        assert_has(names[1 - deleted], expected[1 - deleted])
+    assert_has(names[1 - deleted], expected[1 - deleted])
     fleet.cli.run("delete", names[1 - deleted])
     assert left(fleet, run_name) == [[], [], []]
+
+
+def test_pattern_deletes_a_run_before_the_one_that_it_has_spilled_onto(fleet, run_name):
+    train(fleet, run_name, 3, 30)
+    train(fleet, run_name, 1, 31)
+    evaluate(fleet, run_name, 3, 20)
+    train(fleet, run_name, 1, 32)
+    fleet.cli.run("delete", f"{run_name}*", "--yes")
+    assert left(fleet, run_name) == [[], [], []]
+
+
+def test_delete_spares_evaluations_whose_run_it_cannot_tell(own_fleet):
+    train(own_fleet, "r", 3, 30)
+    train(own_fleet, "r", 1, 31)
+    expected = evaluate(own_fleet, "r", 3, 20)
+    own_fleet.daemons[0].stop()
+    assert own_fleet.servers[0] in own_fleet.cli.run("delete", "r", code=3).stderr
+    own_fleet.start(0)
+    assert aucs(own_fleet.client.evaluation("r", "valid")) == expected
+
+
+def test_listing_gives_a_spill_to_its_own_run(fleet, run_name):
+    train(fleet, run_name, 3, 30)
+    train(fleet, run_name, 1, 31)
+    evaluate(fleet, run_name, 3, 20)
+    runs = fleet.cli.json("list", f"{run_name}*", "--show", "valid.auc")["runs"]
+    assert {run["run"]: len(run["values"]) for run in runs} == {run_name: 3, f"{run_name}@1": 0}
 
 
 @pytest.mark.parametrize("evaluated", [2, 1])

@@ -67,11 +67,15 @@ def test_values_are_nan_while_the_window_spans_dropped_rows(start_daemon, open_m
     start_daemon()
     assert all(map(math.isnan, module.compute().values()))
     assert logged("NaN while the window lacks rows; there are 1000 dropped") == 1
-    for _ in range(5):
+    whole_batches = 0
+    while whole_batches < 4:  # On a busy machine, so small a ring may drop another.
+        dropped = run.stats().rows.dropped
         module.update(batch)
         values = numbers(module.compute())
+        whole_batches = whole_batches + 1 if run.stats().rows.dropped == dropped else 0
+        assert math.isnan(values["auc-t|window_auc"]) == (whole_batches < 4)
     assert (values["auc-t|window_auc"], values["ne-t|window_ne"]) == (0.75, NE)
-    assert logged("the lifetime values lack 1000 dropped") == 1
+    assert logged(f"the lifetime values lack {dropped} dropped") == 1
 
 
 def test_values_are_nan_without_the_rows_of_a_rank(daemon, open_module, logged):

@@ -130,6 +130,7 @@ struct RunProgress {
     run = std::make_shared<RunIdentity>(std::move(moved));
   }
 
+  uint64_t StartStamp() const { return ranks.empty() ? 0 : ranks.front().start_stamp.value_or(0); }
   bool HasConnectedRank() const { return std::ranges::any_of(ranks, &RankState::connected); }
 
   // Null if it has not joined.

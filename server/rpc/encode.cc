@@ -21,10 +21,6 @@ void EncodeRanks(const RunProgress& progress, google::protobuf::RepeatedPtrField
   for (const RankState& rank : progress.ranks) Encode(rank, *progress.attempt, *out.Add());
 }
 
-uint64_t StartStamp(const RunProgress& progress) {
-  return progress.ranks.empty() ? 0 : progress.ranks.front().start_stamp.value_or(0);
-}
-
 void EncodeId(const EvaluationId& id, v1::EvaluationId& out) {
   out.set_attempt(id.attempt);
   out.set_name(id.target.name);
@@ -71,7 +67,7 @@ void EncodeInfo(const RunProgress& progress, v1::RunInfo& out) {
   if (progress.last_batch) EncodeTime(Clock::now() - *progress.last_batch, *out.mutable_idle());
   out.set_attempt(progress.attempt->number);
   out.set_world_size(progress.attempt->world_size);
-  out.set_start_stamp(StartStamp(progress));
+  out.set_start_stamp(progress.StartStamp());
 }
 
 }  // namespace
@@ -128,7 +124,7 @@ void EncodeShared(const Reading& reading, v1::Snapshot& out) {
     EncodeTask(reading, task, *out.add_tasks());
   out.set_attempt(progress.attempt->number);
   out.set_world_size(progress.attempt->world_size);
-  out.set_start_stamp(StartStamp(progress));
+  out.set_start_stamp(progress.StartStamp());
   out.set_dropped_rows(progress.dropped.rows);
   out.set_dropped_batches(progress.dropped.batches);
   out.set_refused_rows(progress.refused.rows);

@@ -162,7 +162,7 @@ void Summarise(const Reading& result, v1::EvaluationSummary& out) {
   if (result.step) out.set_step(*result.step);
   out.set_rows(progress.rows);
   out.set_incomplete(result.incomplete);
-  if (!progress.ranks.empty()) out.set_start_stamp(progress.ranks.front().start_stamp.value_or(0));
+  out.set_start_stamp(progress.StartStamp());
   if (const auto& spread = progress.schema->config().spread) out.set_parts(std::ranges::max(spread->parts) + 1);
   const std::vector<TaskConfig>& tasks = progress.schema->config().tasks;
   for (size_t task = 0; task < std::min(tasks.size(), kMostSummarisedTasks); ++task) {

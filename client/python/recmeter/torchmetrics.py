@@ -81,9 +81,10 @@ class Selection(torchmetrics.Metric):
         `indexes` is torchmetrics' name for the input that has each row's query or session. `sample_weight` and `weight`
         are other names for `weights`, which a MetricCollection would drop in silence if they were unknown.
         """
-        weights, *others = [each for each in (weights, sample_weight, weight) if each is not None] or [None]
-        if others:
+        named = [each for each in (weights, sample_weight, weight) if each is not None]
+        if len(named) > 1:
             raise TypeError("give only one of weights, sample_weight and weight")
+        weights = named[0] if named else None
         inputs = {**({} if indexes is None else dict.fromkeys(self._sessions, indexes)), **(inputs or {})}
         if self._options["kind"] == "retrieval" and not self._inputs.keys() & inputs.keys():
             placed = place(preds, target, weights, "", *self._inputs)

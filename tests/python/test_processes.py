@@ -115,6 +115,25 @@ def test_a_run_that_is_dropped_ends_its_processes_once_its_evaluation_is_too():
     wait_for(lambda: processes() <= before)
 
 
+def test_a_dropped_run_may_be_collected_while_threading_holds_its_locks(tmp_path):
+    source = """
+        import gc, threading
+        for allocations in range(12):
+            gc.collect()
+            gc.disable()
+            cycle = [recmeter.Run("dropped", window=100)]
+            cycle.append(cycle)
+            del cycle
+            (thread := threading.Thread()).start()
+            gc.set_threshold(gc.get_count()[0] + allocations - 1)
+            gc.enable()
+            thread.join()
+            gc.set_threshold(700)
+    """
+    with trainer(tmp_path, source) as process:
+        assert process.wait(PATIENCE) == 0
+
+
 def test_a_run_that_is_dropped_just_before_the_exit_delivers_its_rows(tmp_path, daemon, client, run_name):
     source = f"""
         def train():

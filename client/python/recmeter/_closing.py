@@ -1,5 +1,6 @@
 """How a rank's run ends: by a call, with the last reference to it, or with the process."""
 
+import _thread
 import atexit
 import contextlib
 import os
@@ -14,6 +15,9 @@ from recmeter._start import Start
 from recmeter._writer import Writer
 
 _open: set["Closer"] = set()
+_stopping_dropped = threading.Lock()
+_unfreed: list[Writer] = []
+"""Of dropped runs. Unpinning a ring on another thread could spoil the capture of a CUDA graph, so the next run does."""
 
 
 class Closer:
@@ -35,9 +39,12 @@ class Closer:
         self._resources = resources
         self._reporter = reporter
         _open.add(self)
+        with contextlib.suppress(IndexError):
+            while True:
+                _unfreed.pop().free_ring()
 
     def follow(self, run: object) -> None:
-        weakref.finalize(run, self._close_dropped).atexit = False
+        weakref.finalize(run, self._note_dropped).atexit = False
 
     def close(self, timeout: float, clean: bool) -> None:
         if self._stop(timeout, clean):
@@ -59,24 +66,34 @@ class Closer:
             self._reporter.warn_once("close", f"closed with {pending} batches unacknowledged: {reply.error}")
         return True
 
-    def _close_dropped(self) -> None:
-        """Garbage is collected on any thread, which may hold any lock. The process waits for this thread at its end.
+    def _note_dropped(self) -> None:
+        """Garbage is collected on any thread, which may hold any lock, even one that `threading.Thread` needs.
 
-        A rank that has peers stays until then, when it is known whether it crashed.
+        A rank that has peers stays until the process ends, when it is known whether it crashed.
         """
-        if self in _open and threading.main_thread().is_alive() and self._start.membership.world_size == 1:
-            threading.Thread(target=self.close, args=(self.timeout, True), name="recmeter-close", daemon=False).start()
+        if self in _open and self._start.membership.world_size == 1:
+            with contextlib.suppress(RuntimeError):  # The process is ending.
+                _thread.start_new_thread(self._stop_dropped, ())
+
+    def _stop_dropped(self) -> None:
+        with _stopping_dropped:
+            if self._stop(self.timeout, clean=True):
+                _unfreed.append(self._writer)
 
 
 def _stop_at_exit() -> None:
     """Leaves the rings mapped: unpinning could wait for a GPU that hangs, and the process is ending anyway."""
     crashed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
     start = time.monotonic()
-    for closer in sorted(_open, key=lambda closer: closer.timeout):
-        closer._stop(max(start + closer.timeout - time.monotonic(), 0), clean=not crashed)
+    with _stopping_dropped:
+        for closer in sorted(_open, key=lambda closer: closer.timeout):
+            closer._stop(max(start + closer.timeout - time.monotonic(), 0), clean=not crashed)
 
 
 def _forget_in_child() -> None:
+    global _stopping_dropped
+    _stopping_dropped = threading.Lock()
+    _unfreed.clear()
     for closer in _open:
         closer._ring.close_file()  # Or a worker that outlives the trainer would keep the ring's memory.
     _open.clear()

@@ -243,7 +243,10 @@ absl::Status Daemons::Gather(const Message& request, const AskOne& ask, Message&
   if (request.GetDescriptor() == v1::GetEvaluationRequest::descriptor() ||
       request.GetDescriptor() == v1::ListEvaluationsRequest::descriptor()) {
     // The evaluations of the runs that took its name may have spilled onto its other parts.
-    if (run.name() != FamilyOf(run.name()) && errands.front().status.ok()) own_parts = 1;
+    if (const absl::Status& first = errands.front().status; run.name() != FamilyOf(run.name())) {
+      if (absl::IsNotFound(first)) return first;
+      if (first.ok()) own_parts = 1;
+    }
     if (const auto lacking = LackingEvaluations(own_parts, errands);
         !lacking.empty() && own_parts < connections_.size()) {
       AimAtSpills(lacking, FindHosts(run, own_parts), run, errands);

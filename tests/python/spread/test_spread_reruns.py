@@ -33,6 +33,13 @@ def left(fleet, name):
     return names
 
 
+def test_renamed_run_does_not_pass_on_the_evaluation_of_its_successor(fleet, run_name):
+    train(fleet, run_name, 2, 30)
+    train(fleet, run_name, 1, 31)
+    evaluate(fleet, run_name, 2, 20)
+    fleet.cli.run("check", f"{run_name}@1", "--evaluation", "valid", f"{TASKS[1]}.window.auc >= 0", code=4)
+
+
 def test_renamed_run_keeps_its_spilled_evaluation(fleet, run_name):
     train(fleet, run_name, 1, 30)
     expected, old = evaluate(fleet, run_name, 3, 20), f"{run_name}@1"

@@ -51,12 +51,13 @@ class Decompressor : public Filter {
     if (file_name_.ends_with(".xml") || file_name_.ends_with(".rels") || file_name_ == "mimetype") {
       return NotText();  // Spreadsheets are zip archives that begin so.
     }
+    const bool has_file = result == ARCHIVE_OK;
     const void* block = nullptr;
     size_t bytes = 0;
     la_int64_t offset = 0;
     while (result == ARCHIVE_OK && bytes == 0)
       result = archive_read_data_block(archive_.get(), &block, &bytes, &offset);
-    if (result == ARCHIVE_EOF && is_zip_ && (result = NextFile()) == ARCHIVE_OK) {
+    if (result == ARCHIVE_EOF && is_zip_ && has_file && (result = NextFile()) == ARCHIVE_OK) {
       return Refusal("the zip archive has several files; unpack it");
     }
     if (!input_error_.ok()) return input_error_;
@@ -83,9 +84,10 @@ class Decompressor : public Filter {
       // It warns of a name that the locale cannot spell.
       const int result = archive_read_next_header(archive_.get(), &entry);
       if (result != ARCHIVE_OK && result != ARCHIVE_WARN) return result;
-      if (archive_entry_filetype(entry) == AE_IFDIR) continue;
-      if (const char* name = archive_entry_pathname(entry)) file_name_ = name;
-      return ARCHIVE_OK;
+      const char* const name = archive_entry_pathname(entry);
+      file_name_ = name != nullptr ? name : "";
+      // The Finder adds each file's attributes as another.
+      if (archive_entry_filetype(entry) != AE_IFDIR && !file_name_.starts_with("__MACOSX/")) return ARCHIVE_OK;
     }
   }
 

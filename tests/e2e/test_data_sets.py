@@ -47,6 +47,8 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
 def test_a_zip_archive_of_one_file_is_read(cli, write):
     paths = write({"a": zipped({"day/": "", "day/é.csv": FIRST}), "b": zipped({"b": SECOND}, zipfile.ZIP_STORED)})
     assert values(cli, *paths) == (4, 0.75)
+    assert values(cli, *write({"mac": zipped({"a.csv": HEADER + ROWS, "__MACOSX/._a.csv": "x"})})) == (4, 0.75)
+    assert "is empty" in cli.run("eval", *write({"folder": zipped({"day/": ""})}), code=1).stderr
     assert values(cli, *write({"long": zipped({"a": HEADER + ROWS * 50_000})})) == (200_000, 0.75)
 
 

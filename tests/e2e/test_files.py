@@ -291,6 +291,9 @@ def test_swapped_columns_are_refused_unless_the_kind_is_given(cli):
     assert "look swapped" in cli.run("eval", "-", stdin=swapped, code=1).stderr
     assert "look swapped" in cli.run("send", "-", "--run", "swapped", stdin=swapped, code=1).stderr
     assert "log_loss" in cli.run("eval", "-", "--kind", "probability", stdin=swapped).stdout
+    cli.run("send", "-", "--run", "swapped", stdin=HEADER + "0.9,1\n0.1,0\n")
+    assert "look swapped" in cli.run("send", "-", "--run", "swapped", stdin=swapped, code=1).stderr
+    cli.run("send", "-", "--run", "swapped", "--kind", "probability", stdin=swapped)
 
 
 @pytest.mark.parametrize(

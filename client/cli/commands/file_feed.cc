@@ -117,7 +117,10 @@ absl::Status FileFeed::CheckNotSwapped(const v1::RunConfig& config) {
   for (const v1::TaskConfig& task : config.tasks()) {
     const bool is_retrieval = task.kind() == v1::TASK_KIND_RETRIEVAL;
     // Decisions may have soft labels, so any other kind that is given is believed.
-    if (!is_retrieval && task.kind() != v1::TASK_KIND_UNSPECIFIED) continue;
+    v1::TaskConfig given = task;
+    if (task.kind() == v1::TASK_KIND_PROBABILITY) given.clear_kind();  // A run has it by default too.
+    arguments_.task_choices.ApplyTo(given);
+    if (!is_retrieval && given.kind() != v1::TASK_KIND_UNSPECIFIED) continue;
     const TaskRows& rows = batches_.rows().tasks[task_by_name_.at(NormalName(task.name()))];
     if (!LookLikeGrades(rows.predictions) || !(is_retrieval || AreDecisions(rows.predictions))) continue;
     const std::optional<double> score = ScoreAmong(rows.labels);

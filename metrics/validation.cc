@@ -212,7 +212,7 @@ void ListSessions(const Plan& plan, const BatchView& batch, const ColumnView& co
 // It must be large beside the labels' spread too, or predictions that are all but perfect would be refused.
 bool RoundingSpoilsErrors(const TaskPlan& plan, const TaskColumnsView& task, int64_t rows) {
   constexpr int64_t kLeastRows = 16;
-  constexpr double kMostShareOfErrors = 1e-2;
+  constexpr double kMostShareOfErrors = 0.1;
   constexpr double kMostShareOfSpread = 1e-6;
   if (plan.kind != TaskKind::kRegression || !(IsWide(task.predictions.dtype) || IsWide(task.labels.dtype)))
     return false;

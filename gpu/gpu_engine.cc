@@ -87,10 +87,10 @@ absl::StatusOr<std::vector<DeviceInfo>> ListDevices() {
 
 absl::StatusOr<std::unique_ptr<Engine>> CreateGpuEngine(const GpuOptions& options) {
   RECMETER_RETURN_IF_ERROR(ListDevices().status());
-  absl::StatusOr<std::unique_ptr<DeviceContext>> context = DeviceContext::Create(options);
-  const absl::Status usable = context.ok() ? (*context)->Enter([] { return CheckKernelsLoad(); }) : context.status();
-  if (!usable.ok()) {
-    return absl::UnavailableError(absl::StrCat("device ", options.device, " is unusable: ", usable.message()));
+  absl::StatusOr<std::unique_ptr<DeviceContext>> context = DeviceContext::Create(options, CheckKernelsLoad);
+  if (!context.ok()) {
+    return absl::UnavailableError(
+        absl::StrCat("device ", options.device, " is unusable: ", context.status().message()));
   }
   return std::make_unique<GpuEngine>(*std::move(context));
 }

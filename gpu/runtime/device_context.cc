@@ -19,9 +19,13 @@ DeviceContext::DeviceContext(const GpuOptions& options)
       counters_(options.counters != nullptr ? *options.counters : own_counters_),
       team_(std::min(UsableCores() / 4, kMostHelpers)) {}
 
-absl::StatusOr<std::unique_ptr<DeviceContext>> DeviceContext::Create(const GpuOptions& options) {
+absl::StatusOr<std::unique_ptr<DeviceContext>> DeviceContext::Create(const GpuOptions& options,
+                                                                     absl::Status (*check)()) {
   std::unique_ptr<DeviceContext> context(new DeviceContext(options));
-  RECMETER_RETURN_IF_ERROR(context->Enter([&] { return context->Initialise(); }));
+  RECMETER_RETURN_IF_ERROR(context->Enter([&] {
+    const absl::Status checked = check();
+    return checked.ok() ? context->Initialise() : checked;
+  }));
   return context;
 }
 

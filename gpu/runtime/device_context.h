@@ -27,7 +27,8 @@ class DeviceContext {
  public:
   static constexpr uint32_t kMaxLanes = 4;
 
-  static absl::StatusOr<std::unique_ptr<DeviceContext>> Create(const GpuOptions& options);
+  // `check` runs on the device before anything is made there.
+  static absl::StatusOr<std::unique_ptr<DeviceContext>> Create(const GpuOptions& options, absl::Status (*check)());
   ~DeviceContext() { BeginClosing(closing_guard_); }
 
   // Every entry into the engine goes through here. Runs `work` on this runtime's device, and keeps the first fault.

@@ -1,7 +1,6 @@
 #include "client/core/daemons.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 #include <utility>
 
@@ -179,9 +178,9 @@ Host Daemons::AskForEvaluations(Sighting sighting) const {
 
 std::vector<Host> Daemons::FindHosts(const v1::RunInfo& run, size_t parts_to_skip) const {
   std::vector<Host> hosts;
-  const auto skipped = run.parts() | std::views::take(parts_to_skip);
+  const auto skipped_end = run.parts().begin() + std::min(static_cast<int>(parts_to_skip), run.parts_size());
   for (const auto& [absence, runs] : ListEach(ListingOfFamilies(run.name()))) {
-    if (std::ranges::count(skipped, absence.server, &v1::RunPart::server) > 0) continue;
+    if (std::ranges::count(run.parts().begin(), skipped_end, absence.server, &v1::RunPart::server) > 0) continue;
     if (!absl::IsNotFound(absence.run.status())) hosts.push_back({absence, {}});
     for (const v1::RunInfo& one : runs) {
       if (FamilyOf(one.name()) != FamilyOf(run.name()) || one.latest_evaluations().empty()) continue;

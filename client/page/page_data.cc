@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <ranges>
 #include <span>
 #include <utility>
 
@@ -116,7 +115,8 @@ struct Subject {
   std::vector<const v1::Snapshot*> Latest(size_t most = kMostEvaluationNames) const {
     std::vector<const v1::Snapshot*> latest;
     if (!evaluations.ok()) return latest;
-    for (const v1::Snapshot& one : std::views::reverse(*evaluations)) {
+    for (auto newest = evaluations->rbegin(); newest != evaluations->rend(); ++newest) {
+      const v1::Snapshot& one = *newest;
       if (latest.size() < most && Namesake(latest, one) == nullptr) latest.push_back(&one);
     }
     return latest;

@@ -128,7 +128,8 @@ def test_scrapes_go_on_while_runs_come_and_go():
         churning = pool.submit(churn)
         for future in [pool.submit(watch) for _ in range(3)] + [churning]:
             future.result()
-        assert scrape_when(daemon, "recmeter_received_rows_total", 120).value("recmeter_queued_batches") == 0
+        scrape_when(daemon, "recmeter_received_rows_total", 120)  # That page may be from before the last batch's turn.
+        assert scrape_when(daemon, "recmeter_queued_batches", 0).value("recmeter_received_rows_total") == 120
 
 
 def test_silent_connection_holds_up_neither_scrapes_nor_the_stop():
